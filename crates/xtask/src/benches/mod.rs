@@ -1,0 +1,5 @@
+//! The benchmarks: a file and a line each, in alphabetical order.
+
+register! {
+    BENCH: xtask::Bench;
+}

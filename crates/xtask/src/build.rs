@@ -1,0 +1,37 @@
+//! The optimised `hvtrace` binaries. Each call builds, which is quick when nothing changed.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::{Run, cargo, setup, target_dir};
+
+/// A CPU that there is a static binary for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arch {
+    X86_64,
+    Aarch64,
+}
+
+impl Arch {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+        }
+    }
+}
+
+/// The binary for this host, with every feature.
+pub fn hvtrace_release() -> Result<PathBuf> {
+    cargo("build --release -p hvtrace-cli").run()?;
+    Ok(target_dir().join("release/hvtrace"))
+}
+
+/// The static binary for a machine under test.
+pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
+    setup(&["static"])?;
+    let target = format!("{}-unknown-linux-musl", arch.name());
+    cargo("build --release -p hvtrace-cli --no-default-features --target").arg(&target).run()?;
+    Ok(target_dir().join(target).join("release/hvtrace"))
+}

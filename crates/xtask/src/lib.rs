@@ -1,0 +1,11 @@
+//! What test steps and benchmarks are written with. `docs/testing.md` shows how to add one.
+
+mod build;
+mod measure;
+mod runner;
+mod shell;
+
+pub use build::{Arch, hvtrace_release, hvtrace_static};
+pub use measure::{Target, Usage, best_of, measure, report};
+pub use runner::{Bench, Kind, Step, Tally};
+pub use shell::{Run, cargo, command, corpus, root, scratch, setup, source_files, target_dir};

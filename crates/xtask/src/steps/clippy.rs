@@ -1,0 +1,15 @@
+use anyhow::Result;
+use xtask::{Kind, Run, Step, cargo};
+
+pub const STEP: Step = Step {
+    name: "clippy",
+    about: "clippy, with warnings as errors",
+    kind: Kind::Lint,
+    needs: &[],
+    run,
+};
+
+fn run() -> Result<()> {
+    cargo("clippy --workspace --all-targets --keep-going -- -D warnings").run()?;
+    cargo("clippy -p hvtrace-cli --no-default-features -- -D warnings").run()
+}
