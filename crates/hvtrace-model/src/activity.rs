@@ -1,0 +1,231 @@
+//! The one vocabulary in which every format says what its events mean.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Entry, Event, GroupInfo, Mark, RunState, TaskInfo, TaskKey, Ticks};
+
+/// A source's own number for an exit reason, a call, an interrupt or a cause of waiting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Code {
+    /// Which of [`crate::Source::code_sets`] names it.
+    pub set: u16,
+    /// The number.
+    pub value: u32,
+}
+
+impl Code {
+    /// `value`, named by code set `set`.
+    pub const fn new(set: u16, value: u32) -> Self {
+        Self { set, value }
+    }
+}
+
+/// Something that happened on a CPU. Unless it names a task, it is about the one running there.
+/// Rare, large ones are boxed to keep the common ones small.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs)]
+pub enum Activity {
+    /// The CPU leaves the hypervisor for the task's own code.
+    GuestEntry,
+    /// The CPU leaves the task's own code. `pc` is 0 if it is not known.
+    GuestExit {
+        reason: Option<Code>,
+        pc: u64,
+    },
+    /// The reason for the open exit, where that had none.
+    ExitReason(Code),
+    /// What the open exit touched.
+    ExitAccess {
+        space: AddressSpace,
+        address: u64,
+        write: Option<bool>,
+    },
+    /// The open exit is handed to the VMM's user space (`true`), or comes back.
+    UserSpace(bool),
+    /// The `ticks` before now went on polling for a wake-up, in the hope of not sleeping.
+    HaltPolled {
+        ticks: Ticks,
+    },
+
+    /// This task is on the CPU, whether or not it has just arrived.
+    Running(TaskKey),
+    /// The task changes state; to running, it takes this CPU. Where the source logs the state that
+    /// it left, `from` lets missing records be noticed. `why` is the source's finer state.
+    State {
+        task: TaskKey,
+        from: Option<RunState>,
+        to: RunState,
+        why: Option<Code>,
+    },
+    /// The task becomes runnable, unless it is so already or is running.
+    Wake(TaskKey),
+    /// The task's priority from now on. Greater is more urgent.
+    Priority {
+        task: TaskKey,
+        priority: i32,
+    },
+    /// The scheduler starts to switch tasks.
+    SwitchBegin,
+    SwitchEnd,
+    /// The task is gone: its key will next stand for a new one.
+    TaskEnded(TaskKey),
+    /// The VM or process is gone, with all its tasks.
+    GroupEnded(u32),
+    /// A name or another fact, true from now on.
+    Describe(Box<Description>),
+
+    /// A physical interrupt's handler starts. They nest.
+    IrqBegin(Code),
+    IrqEnd(Code),
+    /// A physical interrupt logged as one event, with how long it had taken if that is known.
+    Irq {
+        irq: Code,
+        ticks: Option<u32>,
+    },
+    /// A virtual interrupt is made pending for `target`, else for the running task.
+    VirqInjected {
+        irq: Code,
+        target: Option<TaskKey>,
+    },
+    /// A virtual interrupt reaches the running task.
+    VirqTaken(Code),
+
+    /// A hypercall, kernel call or trap whose end is not logged.
+    Call(Code),
+    CallBegin(Code),
+    /// Ends the running task's innermost call.
+    CallEnd,
+
+    /// A step of a message. Steps of one message share `token`; `peer` is the other side.
+    Message {
+        step: MessageStep,
+        token: u32,
+        peer: Option<TaskKey>,
+    },
+    Sample(Box<Sample>),
+    /// The value of a named counter of the running task (`of_task`), else of the CPU.
+    Counter {
+        name: Code,
+        of_task: bool,
+        value: i64,
+    },
+    Marker(Box<String>),
+    SpanBegin(Box<String>),
+    SpanEnd,
+
+    /// Events are lost or masked from here on. Gaps nest.
+    GapBegin,
+    GapEnd,
+    /// This thread logs what follows. It says nothing of who holds a CPU.
+    Writer(TaskKey),
+}
+
+/// See [`Activity::ExitAccess`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AddressSpace {
+    /// An x86 I/O port.
+    Port,
+    /// Device memory.
+    Mmio,
+    /// Guest memory that was not mapped.
+    Memory,
+    /// A model-specific or system register.
+    Register,
+}
+
+/// See [`Activity::Message`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MessageStep {
+    /// The client sends and waits for a reply.
+    Send,
+    /// The sender does not wait: a pulse or a signal.
+    Notify,
+    /// The server takes the message.
+    Receive,
+    /// The server answers.
+    Reply,
+}
+
+/// See [`Activity::Describe`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Description {
+    /// Of a vCPU or thread.
+    Task(TaskInfo),
+    /// Of a VM or process.
+    Group(GroupInfo),
+    /// The name of a code that only events reveal, such as an interrupt's handler.
+    Code(Code, String),
+}
+
+/// Where a profiler found a CPU.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sample {
+    /// The VM sampled, where the event names it.
+    pub group: Option<u32>,
+    /// The program counter, then return addresses outwards.
+    pub frames: Vec<u64>,
+}
+
+/// A family of activities that a trace has or lacks as a whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Topic {
+    /// Who runs where.
+    Scheduling,
+    /// Tasks becoming runnable.
+    Wakeups,
+    /// Guest entries and exits.
+    Exits,
+    Interrupts,
+    VirtualInterrupts,
+    Calls,
+    Messages,
+    Samples,
+    Devices,
+    Counters,
+    Markers,
+}
+
+/// Activities with their times, in order.
+pub type Activities = Vec<(Ticks, Activity)>;
+
+/// Says what one track's events mean. Keep next to no state: a trace may be entered in the middle,
+/// and whatever spans CPUs belongs to the analysis.
+pub trait Interpreter: Send {
+    /// Appends what `event` means, at the event's time.
+    fn interpret(&mut self, event: &Event<'_>, out: &mut Activities);
+
+    /// Forgets what a gap may have made untrue.
+    fn reset(&mut self) {}
+
+    /// Appends what `entry` means.
+    #[inline]
+    fn interpret_entry(&mut self, entry: &Entry<'_>, out: &mut Activities) {
+        match *entry {
+            Entry::Event(ref event) => self.interpret(event, out),
+            Entry::Mark(time, Mark::Losing | Mark::Masked(true)) => {
+                self.reset();
+                out.push((time, Activity::GapBegin));
+            }
+            Entry::Mark(time, Mark::Lost(_) | Mark::Masked(false)) => {
+                out.push((time, Activity::GapEnd));
+            }
+            Entry::Mark(time, Mark::Writer(task)) => out.push((time, Activity::Writer(task))),
+            Entry::Mark(_, Mark::LostBefore(_) | Mark::Complete) => {}
+        }
+    }
+
+    /// Appends what a whole batch means: one dynamic call, with `interpret` inlined in its loop.
+    fn interpret_batch(&mut self, batch: &Batch, out: &mut Activities) {
+        batch.iter().for_each(|entry| self.interpret_entry(&entry, out));
+    }
+}
+
+/// Makes an [`Interpreter`] for each track of a source.
+pub type Interpreters = Arc<dyn Fn() -> Box<dyn Interpreter> + Send + Sync>;
+
+const _: () = assert!(size_of::<(Ticks, Activity)>() <= 32, "millions of these cross cores");

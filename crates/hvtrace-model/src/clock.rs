@@ -1,0 +1,49 @@
+//! A source's clock, and how it relates to the host's.
+
+use serde::{Deserialize, Serialize};
+
+/// A time or a duration on a trace's clock.
+pub type Ticks = u64;
+
+/// The clock that stamped a source's events.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Clock {
+    /// `tsc`, `arm-counter`, `monotonic` or the producer's own name; empty if unknown.
+    pub name: String,
+    /// Ticks a second, if known.
+    pub hz: Option<u64>,
+    /// Moments at which the recorder read this clock and the host's together, oldest first.
+    pub readings: Vec<ClockReading>,
+    /// The boot of the host that took `readings`: monotonic times compare only within one.
+    pub boot_id: Option<String>,
+}
+
+/// One moment on three clocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClockReading {
+    /// The source's clock.
+    pub ticks: Ticks,
+    /// The host's `CLOCK_MONOTONIC`.
+    pub monotonic_ns: u64,
+    /// Nanoseconds since the Unix epoch.
+    pub wall_ns: u64,
+}
+
+impl Clock {
+    /// A clock that is tied to no other.
+    pub fn new(name: impl Into<String>, hz: Option<u64>) -> Self {
+        Self { name: name.into(), hz: hz.filter(|&hz| hz > 0), ..Self::default() }
+    }
+
+    /// A duration in seconds, if the rate is known.
+    pub fn seconds(&self, ticks: Ticks) -> Option<f64> {
+        self.hz.filter(|&hz| hz > 0).map(|hz| ticks as f64 / hz as f64)
+    }
+
+    /// A duration in ticks, if the rate is known. It saturates.
+    pub fn ticks(&self, duration: std::time::Duration) -> Option<Ticks> {
+        let ticks = duration.as_nanos().saturating_mul(self.hz?.into()) / 1_000_000_000;
+        Some(ticks.try_into().unwrap_or(Ticks::MAX))
+    }
+}

@@ -1,0 +1,63 @@
+//! What every trace format is read into, and what every analysis reads from.
+//!
+//! A [`Trace`] is a set of [`Track`]s, each the records of one CPU or thread in time order.
+//! A record is an [`Event`]: an id and a payload in the producer's own encoding, described by its
+//! [`Source`]'s [`Schema`]. An [`Interpreter`] says what events mean as [`Activity`]s.
+//!
+//! ```
+//! use hvtrace_model::{Activity, EventType, Field, Kind, Place, Source, Trace, Track};
+//!
+//! let mut source = Source::new("demo", hvtrace_model::DECLARED);
+//! source.schema.add(
+//!     EventType::new(1, "irq", "core", vec![Field::at("line", 0, 4, Kind::Unsigned)])
+//!         .meaning("irq(irq = line)"),
+//! );
+//! let interpreters = source.compile_meanings()?;
+//!
+//! let mut trace = Trace::new("demo");
+//! let source = trace.add_source(source, interpreters);
+//! trace.add_track(Track::in_memory(source, Place::Cpu(0), |batch| {
+//!     batch.push_copy(100, 1, &27u32.to_le_bytes());
+//! }));
+//!
+//! let mut seen = Vec::new();
+//! let totals = trace.activities(|_, time, activity| {
+//!     if let Activity::Irq { irq, .. } = activity {
+//!         seen.push((time, irq.value));
+//!     }
+//! });
+//! assert_eq!((seen, totals.events()), (vec![(100, 27)], 1));
+//! # Ok::<(), hvtrace_model::MeaningError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod activity;
+mod batch;
+mod clock;
+mod diagnostics;
+mod event;
+mod meaning;
+mod read;
+mod schema;
+mod source;
+mod task;
+mod trace;
+mod value;
+
+pub use activity::{
+    Activities, Activity, AddressSpace, Code, Description, Interpreter, Interpreters, MessageStep,
+    Sample, Topic,
+};
+pub use batch::{Batch, Tally};
+pub use clock::{Clock, ClockReading, Ticks};
+pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+pub use event::{Entry, Event, Mark};
+pub use meaning::{DECLARED, MeaningError};
+pub use read::{Entries, Totals, TrackReader};
+pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
+pub use source::{CodeSet, Source};
+pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};
+pub use trace::{Cursor, Lane, Origin, Place, Trace, Track};
+pub use value::{Numbers, Value};

@@ -1,0 +1,86 @@
+//! Every activity of a trace, in time order: the fast path of the analyses.
+//!
+//! Tracks are decoded and interpreted before they are merged, so that this work runs in parallel
+//! and events that mean nothing never reach the merge.
+
+use super::prefetch::{Job, Prefetch};
+use super::tournament::Tournament;
+use crate::{
+    Activities, Activity, Batch, Interpreter, Origin, Tally, Ticks, Totals, Trace, TrackReader,
+};
+
+/// Activities held for all tracks together, in each of two sets of buffers.
+const BUFFERED: usize = 1 << 17;
+
+struct Interpreting {
+    reader: TrackReader,
+    interpreter: Box<dyn Interpreter>,
+    /// Enough activities to be worth a hand-over between threads.
+    enough: usize,
+}
+
+#[derive(Default)]
+struct Buffer {
+    activities: Activities,
+    tally: Tally,
+}
+
+impl Job for Interpreting {
+    type Buffer = Buffer;
+
+    fn fill(&mut self, buffer: &mut Buffer, scratch: &mut Batch) {
+        buffer.activities.clear();
+        while buffer.activities.len() < self.enough && self.reader.read(scratch) {
+            self.interpreter.interpret_batch(scratch, &mut buffer.activities);
+        }
+        buffer.tally = self.reader.tally();
+    }
+}
+
+struct Head {
+    buffer: Buffer,
+    next: usize,
+    origin: Origin,
+}
+
+impl Head {
+    #[inline]
+    fn time(&self) -> Option<Ticks> {
+        self.buffer.activities.get(self.next).map(|&(time, _)| time)
+    }
+}
+
+impl Trace {
+    /// Calls `each` with every activity in time order, and returns the trace's counts.
+    ///
+    /// A track with no activities is read to its end first, so live tracks need [`Trace::entries`].
+    pub fn activities(&self, mut each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
+        let enough = (BUFFERED / self.tracks().len().max(1)).clamp(256, 16_384);
+        let jobs = self.tracks().iter().zip(self.track_interpreters());
+        let jobs = jobs.map(|(track, interpreter)| Interpreting {
+            reader: track.reader(),
+            interpreter,
+            enough,
+        });
+        let mut prefetch = Prefetch::new(jobs, self.workers);
+        let start = |origin: Origin| {
+            let mut buffer = Buffer::default();
+            prefetch.swap(origin.track, &mut buffer);
+            Head { buffer, next: 0, origin }
+        };
+        let mut heads: Vec<_> = self.origins().into_iter().map(start).collect();
+        let mut tournament = Tournament::new(&heads.iter().map(Head::time).collect::<Vec<_>>());
+        while let Some(track) = tournament.winner() {
+            let head = &mut heads[track];
+            let (time, activity) = &head.buffer.activities[head.next];
+            each(&head.origin, *time, activity);
+            head.next += 1;
+            if head.next == head.buffer.activities.len() {
+                prefetch.swap(track, &mut head.buffer);
+                head.next = 0;
+            }
+            tournament.replace(track, head.time());
+        }
+        Totals { tracks: heads.iter().map(|head| head.buffer.tally).collect() }
+    }
+}

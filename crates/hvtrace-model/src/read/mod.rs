@@ -1,0 +1,89 @@
+//! Reading a trace: one track, all entries in time order, or all activities in time order.
+
+mod activities;
+mod entries;
+mod prefetch;
+mod tournament;
+
+pub use entries::Entries;
+
+use crate::{Batch, Cursor, Tally, Ticks, Trace, Track};
+
+/// Reads one track batch by batch, and keeps its counts.
+pub struct TrackReader {
+    cursor: Option<Box<dyn Cursor>>,
+    tally: Tally,
+}
+
+impl TrackReader {
+    /// Replaces `batch` with the next records, of which there is at least one; `false` at the end.
+    pub fn read(&mut self, batch: &mut Batch) -> bool {
+        batch.restart(self.tally);
+        while let Some(cursor) = self.cursor.as_mut().filter(|_| batch.is_empty()) {
+            if !cursor.next_batch(batch) {
+                self.cursor = None;
+            }
+        }
+        self.tally = *batch.tally();
+        !batch.is_empty()
+    }
+
+    /// The counts of all that was read.
+    pub fn tally(&self) -> Tally {
+        self.tally
+    }
+}
+
+impl Track {
+    /// Starts reading the track alone.
+    pub fn reader(&self) -> TrackReader {
+        TrackReader { cursor: Some(self.cursor()), tally: Tally::default() }
+    }
+}
+
+impl Trace {
+    /// The time of the first event, found by reading the start of each track.
+    pub fn first_time(&self) -> Option<Ticks> {
+        let mut batch = Batch::default();
+        let start = |track: &Track| {
+            let mut reader = track.reader();
+            while reader.tally.events == 0 && reader.read(&mut batch) {}
+            reader.tally
+        };
+        Totals { tracks: self.tracks().iter().map(start).collect() }.first()
+    }
+}
+
+/// The counts of every track.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    /// In the order of [`Trace::tracks`].
+    pub tracks: Vec<Tally>,
+}
+
+impl Totals {
+    /// Adds up one count.
+    pub fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
+        self.tracks.iter().map(count).fold(0, u64::saturating_add)
+    }
+
+    /// Records that the producers logged.
+    pub fn events(&self) -> u64 {
+        self.sum(|tally| tally.events)
+    }
+
+    /// Events known to be lost.
+    pub fn lost(&self) -> u64 {
+        self.sum(|tally| tally.lost)
+    }
+
+    /// When the trace starts; `None` if it has no event.
+    pub fn first(&self) -> Option<Ticks> {
+        self.tracks.iter().filter(|tally| tally.events > 0).map(|tally| tally.first).min()
+    }
+
+    /// When the trace ends; `None` if it has no event.
+    pub fn last(&self) -> Option<Ticks> {
+        self.tracks.iter().filter(|tally| tally.events > 0).map(|tally| tally.last).max()
+    }
+}

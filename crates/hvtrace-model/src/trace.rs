@@ -1,0 +1,207 @@
+//! An opened trace: its sources, and tracks that can be read any number of times.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Batch, Clock, Diagnostics, Entry, Interpreter, Interpreters, Source};
+
+/// Reads one track from its start.
+pub trait Cursor: Send {
+    /// Pushes the next records on `batch`, which has none. Returns `false` at the end of the track,
+    /// where what it has just pushed still counts. Damage goes to [`Diagnostics`], and is skipped.
+    fn next_batch(&mut self, batch: &mut Batch) -> bool;
+}
+
+/// Where a track was logged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    /// On this physical CPU. Tracks of any source that name one CPU share a [`Lane`].
+    Cpu(u32),
+    /// In this ring of a process, by one thread at a time.
+    Ring(u32),
+}
+
+/// One writer's records, in time order.
+#[derive(Clone)]
+pub struct Track {
+    /// Its index in [`Trace::sources`].
+    pub source: usize,
+    /// Where it was logged.
+    pub place: Place,
+    open: Arc<dyn Fn() -> Box<dyn Cursor> + Send + Sync>,
+}
+
+impl Track {
+    /// A track that `open` reads from its start, each time it is called.
+    pub fn new<C: Cursor + 'static>(
+        source: usize,
+        place: Place,
+        open: impl Fn() -> C + Send + Sync + 'static,
+    ) -> Self {
+        Self { source, place, open: Arc::new(move || Box::new(open())) }
+    }
+
+    /// A small track whose records `fill` pushes once.
+    pub fn in_memory(source: usize, place: Place, fill: impl FnOnce(&mut Batch)) -> Self {
+        let mut whole = Batch::default();
+        fill(&mut whole);
+        let whole = Arc::new(whole);
+        Self::new(source, place, move || Replay { whole: Arc::clone(&whole), next: 0 })
+    }
+
+    pub(crate) fn cursor(&self) -> Box<dyn Cursor> {
+        (self.open)()
+    }
+}
+
+struct Replay {
+    whole: Arc<Batch>,
+    next: usize,
+}
+
+impl Cursor for Replay {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        batch.bytes.clear();
+        while let Some(entry) = self.whole.get(self.next).filter(|_| batch.len() < 1024) {
+            self.next += 1;
+            match entry {
+                Entry::Mark(time, mark) => batch.push_mark(time, mark),
+                Entry::Event(event) => {
+                    batch.set_seq(event.seq);
+                    batch.push_copy(event.time, event.id, event.payload);
+                }
+            }
+        }
+        self.next < self.whole.len()
+    }
+}
+
+/// Somewhere that does one thing at a time: a physical CPU, or a process's ring.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    /// The number shown as `cpu`. Rings are numbered after all physical CPUs.
+    pub cpu: u32,
+    /// Whether it is a physical CPU.
+    pub physical: bool,
+}
+
+/// Where an entry or an activity comes from, as dense indices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    /// Index in [`Trace::tracks`].
+    pub track: usize,
+    /// Index in [`Trace::sources`].
+    pub source: usize,
+    /// Index in [`Trace::lanes`].
+    pub lane: usize,
+    /// The lane's [`Lane::cpu`].
+    pub cpu: u32,
+}
+
+/// One or more sources on one timeline.
+#[derive(Clone)]
+pub struct Trace {
+    /// The file format, as `--input-format` names it.
+    pub format: String,
+    /// The clock of all tracks. The first source added sets it.
+    pub clock: Clock,
+    /// What was found wrong so far. Reading adds to it.
+    pub diagnostics: Diagnostics,
+    /// Threads that decode ahead of the caller. With 0 nothing is read early, as live tracks need.
+    pub workers: usize,
+    sources: Vec<Source>,
+    interpreters: Vec<Interpreters>,
+    tracks: Vec<Track>,
+}
+
+impl Trace {
+    /// A trace with no source yet.
+    pub fn new(format: &str) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self {
+            format: format.into(),
+            clock: Clock::default(),
+            diagnostics: Diagnostics::default(),
+            // One thread merges and analyses; more than a few cannot keep it busier.
+            workers: (cores - 1).min(4),
+            sources: Vec::new(),
+            interpreters: Vec::new(),
+            tracks: Vec::new(),
+        }
+    }
+
+    /// Adds a source, and returns its index for [`Track::source`].
+    pub fn add_source(&mut self, source: Source, interpreters: Interpreters) -> usize {
+        if self.sources.is_empty() {
+            self.clock = source.clock.clone();
+        }
+        self.sources.push(source);
+        self.interpreters.push(interpreters);
+        self.sources.len() - 1
+    }
+
+    /// Adds a track. At equal times, tracks are read in the order in which they were added.
+    ///
+    /// # Panics
+    /// If its source has not been added.
+    pub fn add_track(&mut self, track: Track) {
+        assert!(track.source < self.sources.len(), "a track's source is added first");
+        self.tracks.push(track);
+    }
+
+    /// The producers.
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    /// What makes the interpreters of source `source`.
+    pub fn interpreters(&self, source: usize) -> &Interpreters {
+        &self.interpreters[source]
+    }
+
+    /// The tracks of all sources.
+    pub fn tracks(&self) -> &[Track] {
+        &self.tracks
+    }
+
+    /// A fresh interpreter for each track.
+    pub fn track_interpreters(&self) -> Vec<Box<dyn Interpreter>> {
+        self.tracks.iter().map(|track| self.interpreters[track.source]()).collect()
+    }
+
+    /// The CPUs in order, then the rings.
+    pub fn lanes(&self) -> Vec<Lane> {
+        self.lanes_by_key().into_values().map(|(_, lane)| lane).collect()
+    }
+
+    /// The origin of each track's entries.
+    pub fn origins(&self) -> Vec<Origin> {
+        let lanes = self.lanes_by_key();
+        let origin = |(index, track): (usize, &Track)| {
+            let (lane, Lane { cpu, .. }) = lanes[&lane_key(track)];
+            Origin { track: index, source: track.source, lane, cpu }
+        };
+        self.tracks.iter().enumerate().map(origin).collect()
+    }
+
+    fn lanes_by_key(&self) -> BTreeMap<(Option<usize>, u32), (usize, Lane)> {
+        let keys: std::collections::BTreeSet<_> = self.tracks.iter().map(lane_key).collect();
+        let mut next = 0u32;
+        let number = |(index, key @ (owner, number)): (usize, (Option<usize>, u32))| {
+            let cpu = number.max(next);
+            next = cpu.saturating_add(1);
+            (key, (index, Lane { cpu, physical: owner.is_none() }))
+        };
+        keys.into_iter().enumerate().map(number).collect()
+    }
+}
+
+fn lane_key(track: &Track) -> (Option<usize>, u32) {
+    match track.place {
+        Place::Cpu(cpu) => (None, cpu),
+        Place::Ring(ring) => (Some(track.source), ring),
+    }
+}
