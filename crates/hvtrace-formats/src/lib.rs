@@ -1,0 +1,30 @@
+//! The trace files that hvtrace reads and writes. [`open`] recognises any of them by its content,
+//! plain or compressed, and gives a [`hvtrace_model::Trace`].
+//!
+//! ```no_run
+//! use hvtrace_formats::{OpenOptions, open};
+//!
+//! let trace = open("boot.xentrace.zst", &OpenOptions::default())?;
+//! let totals = trace.activities(|origin, time, what| println!("{time} {} {what:?}", origin.cpu));
+//! println!("{} events in {} format", totals.events(), trace.format);
+//! for problem in trace.diagnostics.all() {
+//!     eprintln!("warning: {problem}");
+//! }
+//! # Ok::<(), hvtrace_formats::Error>(())
+//! ```
+//!
+//! A new format is a folder here, and a line in [`FORMATS`].
+
+#![warn(missing_docs)]
+
+mod error;
+mod input;
+mod open;
+mod plugin;
+mod registry;
+
+pub use error::{Error, Result};
+pub use input::{Input, InputReader};
+pub use open::{OpenOptions, interpreters, open, open_input, recognise};
+pub use plugin::{ChunkDecoder, Confidence, Dialect, Encoding, Format};
+pub use registry::{DIALECTS, ENCODINGS, FORMATS};

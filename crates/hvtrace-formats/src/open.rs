@@ -1,0 +1,113 @@
+//! From a path to a trace, whatever the format.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use hvtrace_model::{DECLARED, Diagnostics, Interpreters, Source, Trace};
+
+use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result};
+
+/// What a user can say about a file that it does not say itself.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions {
+    /// The format's name, if it is not to be recognised by content.
+    pub format: Option<String>,
+    /// The clock rate, for a file that states none. It outranks a rate that is only inferred.
+    pub hz: Option<u64>,
+    /// Options that only some formats know, such as `vendor`.
+    pub settings: BTreeMap<String, String>,
+}
+
+impl OpenOptions {
+    /// The format-specific option `name`.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.settings.get(name).map(String::as_str)
+    }
+
+    /// Adds a format-specific option.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.settings.insert(name.into(), value.into());
+        self
+    }
+}
+
+/// Opens a file of any format, plain or compressed. `-` is standard input.
+pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
+    if let Some(name) = &options.format {
+        // A misspelt name should not wait for the end of a pipe.
+        format_named(name)?;
+    }
+    open_input(&Input::open(path)?, options)
+}
+
+/// Opens an input of any format.
+pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
+    let format = match &options.format {
+        Some(name) => format_named(name)?,
+        None => recognise(input).ok_or_else(|| unrecognised(input))?,
+    };
+    let mut trace = (format.open)(input, options)?;
+    match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
+        (None, given) => trace.clock.hz = given,
+        (Some(own), Some(given)) if own != given => input.diagnostics().note("hz_ignored", || {
+            format!("--hz {given} is ignored: the file gives its clock rate, {own} Hz")
+        }),
+        _ => {}
+    }
+    Ok(trace)
+}
+
+/// The format that is surest that `input` is its own.
+pub fn recognise(input: &Input) -> Option<&'static Format> {
+    let mut best = (Confidence::No, None);
+    for format in FORMATS {
+        let confidence = (format.probe)(input);
+        if confidence > best.0 {
+            best = (confidence, Some(format));
+        }
+        if confidence == Confidence::Certain {
+            break;
+        }
+    }
+    best.1
+}
+
+/// The interpreters of the source's dialect. Meanings that cannot be used are noted and left out.
+pub fn interpreters(source: &mut Source, diagnostics: &Diagnostics) -> Interpreters {
+    if let Some(dialect) = DIALECTS.iter().find(|dialect| dialect.name == source.dialect) {
+        return (dialect.interpreters)(source, diagnostics);
+    }
+    if source.dialect != DECLARED {
+        diagnostics.note("unknown_dialect", || {
+            format!(
+                "events of dialect {:?} can be printed but not analysed; a newer hvtrace may know it",
+                source.dialect
+            )
+        });
+    }
+    let (interpreters, errors) = source.compile_usable_meanings();
+    if let Some(error) = errors.first() {
+        diagnostics.note("bad_meaning", || format!("a meaning is ignored: {error}"));
+    }
+    interpreters
+}
+
+fn format_named(name: &str) -> Result<&'static Format> {
+    let unknown = || Error::Usage(format!("no input format {name:?}; there are: {}", names()));
+    FORMATS.iter().find(|format| format.name == name).ok_or_else(unknown)
+}
+
+fn unrecognised(input: &Input) -> Error {
+    match input.diagnostics().all().first() {
+        Some(cause) => input.invalid(format!("no trace could be read: {}", cause.message)),
+        None if input.is_empty() => input.invalid("the file is empty"),
+        None => input.invalid(format!(
+            "not a trace in a known format; if it is one, name it with --input-format ({})",
+            names()
+        )),
+    }
+}
+
+fn names() -> String {
+    FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,18 @@
+//! Every format, dialect and chunk encoding, a line each.
+
+use crate::{Dialect, Encoding, Format};
+
+/// The formats that can be read.
+#[rustfmt::skip]
+pub static FORMATS: &[Format] = &[
+];
+
+/// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
+#[rustfmt::skip]
+pub static DIALECTS: &[Dialect] = &[
+];
+
+/// The encodings of the chunks in a `.hvt` file.
+#[rustfmt::skip]
+pub static ENCODINGS: &[Encoding] = &[
+];

@@ -1,0 +1,3 @@
+//! Tests of every format, a module each.
+
+mod input;
