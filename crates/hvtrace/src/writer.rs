@@ -1,0 +1,325 @@
+//! The one writer of a ring.
+//!
+//! Every position is kept here, in private memory. Of the pool the writer reads only the reader's
+//! cursor, and only to choose between "full" and "not full".
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
+
+use crate::layout::{Ring, chunk, cursor, descriptor, record};
+use crate::region::{Word, fence, split};
+use crate::{Owner, Policy, store};
+
+/// Sleeps briefly under [`Policy::Wait`], and returns how many microseconds passed.
+pub type Pause = extern "C" fn() -> u32;
+
+/// The gate while an event is being written.
+const BUSY: usize = 0;
+/// An epoch that sends the next event down the slow path, to write a mark first.
+const NO_EPOCH: usize = usize::MAX;
+/// Longer records are clamped to this, which fits no chunk and overflows no commit word.
+const TOO_MANY_WORDS: usize = 0x7fff;
+
+/// The one writer of a ring.
+///
+/// It can move to another CPU or thread but not be shared with one. An interrupt or signal
+/// handler may use the writer of the code it interrupted: if that was in the middle of an event,
+/// the inner event is dropped and counted.
+///
+/// The first four fields are an interface: the C header's inline code repeats [`Writer::write`].
+#[derive(Debug)]
+#[repr(C)]
+pub struct Writer<'a> {
+    /// The open chunk, whose first word is the shared copy of `commit`.
+    chunk: Cell<*const Word>,
+    /// Words used in the open chunk, shifted left by 16, plus the number of events in it.
+    commit: Cell<usize>,
+    /// The high half of the time at the last mark, or `NO_EPOCH`.
+    epoch: AtomicUsize,
+    /// The highest `commit` that fits a chunk, or `BUSY`. So one comparison finds both a full
+    /// chunk and a ring entered twice. Whoever takes it owns the `Cell`s.
+    gate: AtomicUsize,
+
+    ring: Ring<'a>,
+    policy: Policy,
+    pause: Option<Pause>,
+    owner: Owner,
+    /// The number of the next chunk to open.
+    head: Cell<u32>,
+    /// Events in the chunks before the open one.
+    stored: Cell<u64>,
+    dropped: Cell<u64>,
+    /// Entries in the descriptor's journal of drops.
+    drop_reports: Cell<u32>,
+    /// Events dropped because the gate was busy, and how many of them `dropped` includes.
+    nested: AtomicU32,
+    nested_counted: Cell<u32>,
+    /// The last wait timed out, and the reader has made no room since.
+    gave_up: Cell<bool>,
+}
+
+// SAFETY: `chunk` points into `ring`, which is `Send`.
+unsafe impl Send for Writer<'_> {}
+
+const _: () = {
+    use core::mem::offset_of;
+    assert!(offset_of!(Writer, chunk) == 0 && chunk::COMMIT == 0);
+    assert!(offset_of!(Writer, commit) == size_of::<usize>());
+    assert!(offset_of!(Writer, epoch) == 2 * size_of::<usize>());
+    assert!(offset_of!(Writer, gate) == 3 * size_of::<usize>());
+    assert!(size_of::<Writer>() <= Writer::MAX_BYTES);
+};
+
+impl<'a> Writer<'a> {
+    /// No version of a writer is larger. For C, which has to reserve the space.
+    pub const MAX_BYTES: usize = 256;
+
+    pub(crate) fn new(ring: Ring<'a>, policy: Policy, pause: Option<Pause>, owner: Owner) -> Self {
+        let full = ring.geometry.chunk_words() << 16;
+        ring.descriptor.store_all(descriptor::OWNER, &owner.encode());
+        Self {
+            // Never used: no event fits after a full commit.
+            chunk: Cell::new(core::ptr::null()),
+            commit: Cell::new(full),
+            epoch: AtomicUsize::new(NO_EPOCH),
+            gate: AtomicUsize::new(full | 0xffff),
+            ring,
+            policy,
+            pause,
+            owner,
+            head: Cell::new(0),
+            stored: Cell::new(0),
+            dropped: Cell::new(0),
+            drop_reports: Cell::new(0),
+            nested: AtomicU32::new(0),
+            nested_counted: Cell::new(0),
+            gave_up: Cell::new(false),
+        }
+    }
+
+    /// Hands the ring on. The next event opens a new chunk; sequence numbers carry on.
+    pub fn set_owner(&mut self, owner: Owner) {
+        self.owner = owner;
+        self.ring.descriptor.store_all(descriptor::OWNER, &owner.encode());
+        self.commit.set(self.ring.geometry.chunk_words() << 16 | self.commit.get() & 0xffff);
+    }
+
+    /// Logs one event, whatever the switches say. [`events!`](crate::events) writes the calls.
+    ///
+    /// `fixed` holds the packed fixed-size fields. Each `Some` in `tails` is a string or bytes
+    /// field. `now` is called once the ring is held, so that times in a ring never step back.
+    #[inline(always)]
+    pub fn write<const N: usize, const M: usize>(
+        &self,
+        id: u16,
+        now: impl FnOnce() -> u64,
+        fixed: [u32; N],
+        tails: [Option<&[u8]>; M],
+    ) {
+        // An interrupt between these two lines runs to its end and leaves the gate as it was.
+        let gate = self.gate.load(Relaxed);
+        self.gate.store(BUSY, Relaxed);
+        // Partner: the fence in `finish`, in the code that this interrupts or is interrupted by.
+        compiler_fence(SeqCst);
+
+        let time = now();
+        let words = record_words(N, &tails);
+        let fits = self.commit.get() + (words << 16) + 1 <= gate;
+        let epoch = self.epoch.load(Relaxed);
+        // With 64 bits, no time has `NO_EPOCH` as its high half.
+        let is_marked = (time >> 32 == epoch as u64) & (usize::BITS > 32 || epoch != NO_EPOCH);
+        if fits & is_marked {
+            // SAFETY: the record fits, as just checked.
+            unsafe { self.finish(gate, id, time, &fixed, &tails) }
+        } else if tails.iter().all(Option::is_none) {
+            // Spares the usual event from building `tails` in memory.
+            self.write_slowly(gate, id, time, fixed, []);
+        } else {
+            self.write_slowly(gate, id, time, fixed, tails);
+        }
+    }
+
+    /// Out of line and last, so that the fast path saves no registers for it.
+    #[cold]
+    #[inline(never)]
+    fn write_slowly<const N: usize, const M: usize>(
+        &self,
+        gate: usize,
+        id: u16,
+        time: u64,
+        fixed: [u32; N],
+        tails: [Option<&[u8]>; M],
+    ) {
+        // SAFETY: `write` took `gate`, and `make_room` says whether the record fits.
+        unsafe {
+            if self.make_room(gate, time, record_words(N, &tails)) {
+                self.finish(gate, id, time, &fixed, &tails);
+            }
+        }
+    }
+
+    /// # Safety
+    /// The caller took `gate`, and the record fits the open chunk.
+    #[inline(always)]
+    unsafe fn finish(
+        &self,
+        gate: usize,
+        id: u16,
+        time: u64,
+        fixed: &[u32],
+        tails: &[Option<&[u8]>],
+    ) {
+        let (chunk, commit) = (self.chunk.get(), self.commit.get());
+        let words = record_words(fixed.len(), tails);
+        let next = commit + (words << 16) + 1;
+        // SAFETY: the record fits, and `open_chunk` checked that the whole chunk is writable.
+        unsafe {
+            // A chunk has fewer than 2^14 events, so one shift gives the offset in bytes.
+            let start = chunk.byte_add((commit >> 14) * (size_of::<Word>() / 4));
+            store::store_record(start, [record::header(id, words), time as u32], fixed);
+            let mut at = start.add(record::HEADER_WORDS + fixed.len());
+            for bytes in tails.iter().flatten() {
+                (*at).store((bytes.len() as u32).to_le(), Relaxed);
+                store::store_bytes(at.add(1), bytes);
+                at = at.add(1 + bytes.len().div_ceil(4));
+            }
+            // Partner: the reader's load of the commit word.
+            (*chunk).store((next as u32).to_le(), Release);
+        }
+        self.commit.set(next);
+        // Partner: the fence in `write`.
+        compiler_fence(SeqCst);
+        self.gate.store(gate, Relaxed);
+    }
+
+    /// The slow path: opens a chunk if need be, and writes a mark.
+    ///
+    /// If it returns true, a record of `words` words (header included) now fits, and the caller
+    /// must read `chunk` and `commit` again, write the record and restore the gate. If false, the
+    /// event has been counted as lost and the caller does nothing more.
+    ///
+    /// # Safety
+    /// `gate` is what the caller has just read from the gate before setting it to 0.
+    #[cold]
+    #[inline(never)]
+    pub unsafe fn make_room(&self, gate: usize, time: u64, words: usize) -> bool {
+        if gate == BUSY {
+            self.count_nested();
+            return false;
+        }
+        let needed = record::MARK_WORDS + words.min(TOO_MANY_WORDS);
+        let fits_after = |used: usize| used + needed <= self.ring.geometry.chunk_words();
+        let has_room =
+            fits_after(self.commit.get() >> 16) || fits_after(chunk::RECORDS) && self.open_chunk();
+
+        // Set before `nested` is read, so that a later nested drop still asks for its mark.
+        self.epoch.store(if has_room { (time >> 32) as usize } else { NO_EPOCH }, Relaxed);
+        compiler_fence(SeqCst);
+        self.count_drops(time, u64::from(!has_room));
+        if has_room {
+            self.write_mark(time);
+        } else {
+            // Partner: the fence in `write`.
+            compiler_fence(SeqCst);
+            self.gate.store(gate, Relaxed);
+        }
+        has_room
+    }
+
+    /// Runs without the gate, perhaps inside another call of itself, so it uses no `Cell`.
+    fn count_nested(&self) {
+        #[cfg(target_has_atomic = "32")]
+        self.nested.fetch_add(1, Relaxed);
+        #[cfg(not(target_has_atomic = "32"))]
+        self.nested.store(self.nested.load(Relaxed).wrapping_add(1), Relaxed);
+        self.epoch.store(NO_EPOCH, Relaxed);
+        loop {
+            let nested = self.nested.load(Relaxed);
+            // Partner: `RingReader::drops`.
+            self.ring.descriptor.store_release(descriptor::NESTED, nested);
+            // Again if a deeper interrupt published a newer count just before that store.
+            compiler_fence(SeqCst);
+            if self.nested.load(Relaxed) == nested {
+                break;
+            }
+        }
+    }
+
+    /// Publishes drops at once, since there may never be another event to carry a mark.
+    fn count_drops(&self, time: u64, now_dropped: u64) {
+        let nested = self.nested.load(Relaxed);
+        let new = now_dropped + u64::from(nested.wrapping_sub(self.nested_counted.replace(nested)));
+        if new == 0 {
+            return;
+        }
+        self.dropped.set(self.dropped.get().wrapping_add(new));
+        let ([low, high], [time_low, time_high]) = (split(self.dropped.get()), split(time));
+        let report = self.drop_reports.replace(self.drop_reports.get().wrapping_add(1));
+        let entry = [low, high, time_low, time_high, nested];
+        self.ring.drops().publish(report, |slot| slot.store_all(0, &entry));
+    }
+
+    /// The mark becomes visible with the event that follows it.
+    fn write_mark(&self, time: u64) {
+        let commit = self.commit.get();
+        let stored = self.stored.get().wrapping_add(commit as u64 & 0xffff);
+        let counts = [split(time), split(stored), split(self.dropped.get())];
+        let open = self.ring.chunk(self.head.get() + self.ring.geometry.chunks - 1);
+        open.store(commit >> 16, record::MARK);
+        open.store_all((commit >> 16) + 1, counts.as_flattened());
+        self.commit.set(commit + (record::MARK_WORDS << 16));
+    }
+
+    fn open_chunk(&self) -> bool {
+        let (number, geometry) = (self.head.get(), self.ring.geometry);
+        let new = self.ring.chunk(number);
+        if new.atomics().len() != geometry.chunk_words() || !self.may_reuse(number) {
+            return false;
+        }
+        self.head.set(geometry.after(number, 1));
+        // Closes the last chunk. Partner: the reader's first load of the head.
+        self.ring.descriptor.store_release(descriptor::HEAD, self.head.get());
+        // Partner: the reader's fence after its copy. If it copied any word stored from here on,
+        // it then sees the new head and throws the copy away.
+        fence(Release);
+        new.store(chunk::COMMIT, 0);
+        new.store_all(chunk::OWNER, &self.owner.encode());
+        // Partner: the reader's load of the tag, which keeps it from the old commit word.
+        new.store_release(chunk::TAG, number + 1);
+
+        self.stored.set(self.stored.get().wrapping_add(self.commit.get() as u64 & 0xffff));
+        self.chunk.set(new.atomics().as_ptr());
+        self.commit.set(chunk::RECORDS << 16);
+        true
+    }
+
+    /// Whether the policy lets chunk `number` take its slot.
+    fn may_reuse(&self, number: u32) -> bool {
+        let mut patience_us = match self.policy {
+            Policy::Overwrite => return true,
+            Policy::Wait { limit_us } if !self.gave_up.get() => limit_us,
+            Policy::Wait { .. } | Policy::Discard => 0,
+        };
+        loop {
+            // Partner: `RingReader::release`, whose copies are complete by then.
+            let cursor = self.ring.cursor.load_acquire(cursor::CHUNK);
+            let is_free = self.ring.geometry.distance(cursor, number) < self.ring.geometry.chunks;
+            match self.pause {
+                Some(pause) if !is_free && patience_us > 0 => {
+                    patience_us = patience_us.saturating_sub(pause().max(1));
+                }
+                _ => {
+                    self.gave_up.set(!is_free);
+                    return is_free;
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn record_words(fixed_words: usize, tails: &[Option<&[u8]>]) -> usize {
+    let add = |words: usize, bytes: &&[u8]| words.saturating_add(1 + bytes.len().div_ceil(4));
+    tails.iter().flatten().fold(record::HEADER_WORDS + fixed_words, add).min(TOO_MANY_WORDS)
+}
