@@ -55,6 +55,8 @@ mod name;
 mod owner;
 mod piece;
 mod pool;
+#[cfg(feature = "process")]
+pub mod process;
 mod reader;
 mod region;
 mod ring_reader;

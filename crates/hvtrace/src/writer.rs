@@ -125,7 +125,8 @@ impl<'a> Writer<'a> {
 
         let time = now();
         let words = record_words(N, &tails);
-        let fits = self.commit.get() + (words << 16) + 1 <= gate;
+        let next = self.commit.get() + (words << 16) + 1;
+        let fits = next <= gate;
         let epoch = self.epoch.load(Relaxed);
         // With 64 bits, no time has `NO_EPOCH` as its high half.
         let is_marked = (time >> 32 == epoch as u64) & (usize::BITS > 32 || epoch != NO_EPOCH);
