@@ -46,4 +46,23 @@ impl Clock {
         let ticks = duration.as_nanos().saturating_mul(self.hz?.into()) / 1_000_000_000;
         Some(ticks.try_into().unwrap_or(Ticks::MAX))
     }
+
+    /// The wall-clock time of `time`, in nanoseconds since the Unix epoch, if the trace tells.
+    pub fn wall_ns(&self, time: Ticks) -> Option<u64> {
+        let near = self.readings.iter().min_by_key(|reading| reading.ticks.abs_diff(time))?;
+        Some(extrapolate(time, (near.ticks, near.wall_ns), (self.hz?, 1_000_000_000)))
+    }
+
+    /// The inverse of [`Clock::wall_ns`].
+    pub fn at_wall_ns(&self, ns: u64) -> Option<Ticks> {
+        let near = self.readings.iter().min_by_key(|reading| reading.wall_ns.abs_diff(ns))?;
+        Some(extrapolate(ns, (near.wall_ns, near.ticks), (1_000_000_000, self.hz?)))
+    }
+}
+
+/// Carries `time` from one clock to another, given one moment on both and their rates.
+fn extrapolate(time: u64, (here, there): (u64, u64), (from_hz, to_hz): (u64, u64)) -> u64 {
+    let distance = u128::from(time.abs_diff(here)) * u128::from(to_hz) / u128::from(from_hz.max(1));
+    let distance = distance.try_into().unwrap_or(u64::MAX);
+    if time < here { there.saturating_sub(distance) } else { there.saturating_add(distance) }
 }

@@ -35,15 +35,19 @@
 
 mod activity;
 mod batch;
+mod census;
 mod clock;
 mod diagnostics;
 mod event;
+mod filter;
 mod meaning;
 mod read;
 mod schema;
 mod source;
 mod task;
 mod trace;
+mod type_cache;
+mod units;
 mod value;
 
 pub use activity::{
@@ -51,13 +55,20 @@ pub use activity::{
     Sample, Topic,
 };
 pub use batch::{Batch, Tally};
+pub use census::{Census, CpuCount, EventCount, Inventory};
 pub use clock::{Clock, ClockReading, Ticks};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use event::{Entry, Event, Mark};
+pub use filter::{
+    Condition, CpuSet, EventPattern, EventSelector, EventTest, Filter, FilterError, Moment,
+    Selector, VmSelector, Window, did_you_mean, glob_matches,
+};
 pub use meaning::{DECLARED, MeaningError};
 pub use read::{Entries, Totals, TrackReader};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
 pub use source::{CodeSet, Source};
 pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};
 pub use trace::{Cursor, Lane, Origin, Place, Trace, Track};
+pub use type_cache::TypeCache;
+pub use units::{parse_duration, parse_hz};
 pub use value::{Numbers, Value};

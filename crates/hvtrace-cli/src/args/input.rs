@@ -1,0 +1,83 @@
+//! Which files to read, and how.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser};
+use hvtrace_formats::{FORMATS, OpenOptions};
+use hvtrace_model::{Trace, parse_hz};
+
+use crate::progress::Progress;
+use crate::{Status, output};
+
+/// The files of one trace.
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Input {
+    /// The trace, in any format, plain or compressed; - is standard input. Several are merged
+    #[arg(value_name = "TRACE", required = true)]
+    pub paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub options: InputOptions,
+}
+
+impl Input {
+    /// Opens the files as one trace.
+    pub fn open(&self) -> Result<Trace> {
+        self.options.open(&self.paths)
+    }
+
+    /// See [`InputOptions::finish`].
+    pub fn finish(&self, trace: &Trace) -> Result<Status> {
+        self.options.finish(trace)
+    }
+}
+
+/// The flags of [`Input`], for a command that names its files in its own way.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Input", about = None, long_about = None)]
+pub struct InputOptions {
+    /// The format, for a file that is not recognised by its content
+    #[arg(long, value_name = "FORMAT", value_parser = format_names())]
+    pub input_format: Option<String>,
+
+    /// The clock rate, for a trace that states none: 2.4GHz, 31.25MHz, 19200000
+    #[arg(long, value_name = "RATE", value_parser = parse_hz)]
+    pub hz: Option<u64>,
+
+    /// The CPU that names exit reasons, for a trace that does not show it
+    #[arg(long, value_parser = ["intel", "amd"], ignore_case = true)]
+    pub vendor: Option<String>,
+
+    /// Exit with status 2 if part of a file cannot be read
+    #[arg(long)]
+    pub strict: bool,
+}
+
+fn format_names() -> PossibleValuesParser {
+    FORMATS.iter().map(|format| PossibleValue::new(format.name).help(format.description)).into()
+}
+
+impl InputOptions {
+    /// Opens `paths` as one trace.
+    pub fn open(&self, paths: &[impl AsRef<Path>]) -> Result<Trace> {
+        let mut options =
+            OpenOptions { format: self.input_format.clone(), hz: self.hz, ..Default::default() };
+        if let Some(vendor) = &self.vendor {
+            options = options.with("vendor", &vendor.to_lowercase());
+        }
+        let _progress = Progress::start("Opening");
+        let [path] = paths else { bail!("give one trace: these files cannot be merged") };
+        Ok(hvtrace_formats::open(path, &options)?)
+    }
+
+    /// Ends a command that has read `trace`: tells what was wrong with it, and applies `--strict`.
+    pub fn finish(&self, trace: &Trace) -> Result<Status> {
+        output::report(&trace.diagnostics);
+        if self.strict && trace.diagnostics.is_damaged() {
+            bail!("part of the trace could not be read");
+        }
+        Ok(Status::Done)
+    }
+}

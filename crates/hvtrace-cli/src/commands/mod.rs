@@ -1,0 +1,26 @@
+//! One module for each command, with its `Args` and `fn run(Args) -> anyhow::Result<Status>`.
+//! The comment on `Args` is the command's help.
+
+mod info;
+
+macro_rules! commands {
+    ($($(#[cfg($condition:meta)])? $name:literal => $variant:ident($module:ident),)*) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($(#[cfg($condition)])? #[command(name = $name)] $variant(Box<$module::Args>),)*
+        }
+
+        impl Command {
+            pub fn run(self) -> anyhow::Result<crate::Status> {
+                match self {
+                    $($(#[cfg($condition)])? Self::$variant(args) => $module::run(*args),)*
+                }
+            }
+        }
+    };
+}
+
+// In the order of `--help`: capture, then reading, then other tools' names.
+commands! {
+    "info" => Info(info),
+}

@@ -1,0 +1,4 @@
+//! The `hvtrace` binary, run as users run it.
+
+mod support;
+mod usage;

@@ -1,0 +1,50 @@
+//! `--vm`: VMs or processes, by id or by name.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{FilterError, glob_matches};
+use crate::units::parse_integer;
+
+/// VMs, written as `3,web*`. The default has all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct VmSelector {
+    ids: Vec<u32>,
+    names: Vec<String>,
+}
+
+impl VmSelector {
+    /// Whether it restricts nothing.
+    pub fn is_all(&self) -> bool {
+        self.ids.is_empty() && self.names.is_empty()
+    }
+
+    /// Whether the VM or process with this id and name is selected.
+    pub fn matches(&self, id: u32, name: Option<&str>) -> bool {
+        let fits = |name| self.names.iter().any(|own| own == name || glob_matches(own, name));
+        self.is_all() || self.ids.contains(&id) || name.is_some_and(fits)
+    }
+}
+
+impl FromStr for VmSelector {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        let mut selector = Self::default();
+        for item in text.split(',').map(str::trim) {
+            match parse_integer(item).and_then(|id| id.try_into().ok()) {
+                Some(id) => selector.ids.push(id),
+                None if !item.is_empty() => selector.names.push(item.into()),
+                None => return Err(FilterError("expected ids or names, such as 3,web*".into())),
+            }
+        }
+        Ok(selector)
+    }
+}
+
+impl fmt::Display for VmSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items = self.ids.iter().map(u32::to_string).chain(self.names.iter().cloned());
+        f.write_str(&items.collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,86 @@
+//! Durations and rates as people write them, read without rounding through a float.
+
+use std::time::Duration;
+
+const DURATION_UNITS: &[(&str, u64)] = &[
+    ("ns", 1),
+    ("us", 1_000),
+    ("µs", 1_000),
+    ("μs", 1_000),
+    ("ms", 1_000_000),
+    ("s", 1_000_000_000),
+    ("m", 60_000_000_000),
+    ("min", 60_000_000_000),
+    ("h", 3_600_000_000_000),
+];
+
+const RATE_UNITS: &[(&str, u64)] = &[
+    ("", 1),
+    ("hz", 1),
+    ("k", 1_000),
+    ("khz", 1_000),
+    ("m", 1_000_000),
+    ("mhz", 1_000_000),
+    ("g", 1_000_000_000),
+    ("ghz", 1_000_000_000),
+];
+
+/// Reads a duration such as `1.5s`, `250us` or `2min`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let nanoseconds = if text == "0" { Some(0) } else { scaled(text, DURATION_UNITS) };
+    nanoseconds.map(Duration::from_nanos).ok_or_else(|| {
+        "expected a number and a unit (ns, us, ms, s, min or h), such as 1.5s".to_owned()
+    })
+}
+
+/// Reads a clock rate such as `2.4GHz`, `31.25MHz` or `19200000`.
+pub fn parse_hz(text: &str) -> Result<u64, String> {
+    scaled(text, RATE_UNITS).filter(|&hz| hz > 0).ok_or_else(|| {
+        "expected a rate of at least 1 Hz, such as 2.4GHz, 31.25MHz or 19200000".to_owned()
+    })
+}
+
+/// Reads a decimal or `0x` integer, whose digits `_` may separate.
+pub(crate) fn parse_integer(text: &str) -> Option<u64> {
+    let (digits, radix) = match text.strip_prefix("0x").or(text.strip_prefix("0X")) {
+        Some(digits) => (digits, 16),
+        None => (text, 10),
+    };
+    digits.chars().next()?.to_digit(radix)?;
+    u64::from_str_radix(&digits.replace('_', ""), radix).ok()
+}
+
+/// A decimal number times its unit, to the nearest integer.
+fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
+    let text = text.trim().replace('_', "");
+    let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
+    let (number, unit) = text.split_at(end);
+    let &(_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
+    let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
+    (digits.checked_mul(scale.into())?.checked_add(divisor / 2)? / divisor).try_into().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_are_exact() {
+        assert_eq!(parse_hz("2.4GHz"), Ok(2_400_000_000));
+        assert_eq!(parse_hz("31.25 mhz"), Ok(31_250_000));
+        assert_eq!(parse_hz("2596139000"), Ok(2_596_139_000));
+        for bad in ["", "0", "0.1", "-1", "GHz", "1.2.3GHz", "1THz", "99999999999GHz"] {
+            assert!(parse_hz(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn durations_need_a_unit() {
+        assert_eq!(parse_duration("1.5s"), Ok(Duration::from_millis(1500)));
+        assert_eq!(parse_duration(".25µs"), Ok(Duration::from_nanos(250)));
+        assert_eq!(parse_duration("2min"), Ok(Duration::from_secs(120)));
+        assert!(parse_duration("1.5").is_err());
+    }
+}
