@@ -26,6 +26,8 @@ pub struct Tally {
     pub lost: u64,
     /// The part of `lost` that came before the track's first event.
     pub lost_before: u64,
+    /// Whether any were lost before the track's first event, counted or not.
+    pub opens_with_loss: bool,
     /// Gaps after the first event.
     pub gaps: u64,
     /// Losses whose size the source does not give.
@@ -67,7 +69,10 @@ impl Tally {
             self.unsized_losses += u64::from(count.is_none());
             match mark {
                 Mark::Lost(_) => self.gaps += 1,
-                _ => self.lost_before = self.lost_before.saturating_add(known),
+                _ => {
+                    self.opens_with_loss = true;
+                    self.lost_before = self.lost_before.saturating_add(known);
+                }
             }
         }
         if self.events > 0 && !matches!(mark, Mark::Complete) {

@@ -24,6 +24,9 @@ pub struct Source {
     pub properties: BTreeMap<String, String>,
     /// The topics that it can show, each with how to switch its events on.
     pub topics: BTreeMap<Topic, String>,
+    /// A full buffer drops new events, not old ones. Then a loss before a track's first event
+    /// hides nothing of the time since recording began.
+    pub keeps_oldest: bool,
     /// The kind of a task that nothing describes.
     pub default_kind: TaskKind,
     /// VMs and processes known from the start.

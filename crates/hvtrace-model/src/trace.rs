@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Clock, Diagnostics, Entry, Interpreter, Interpreters, Source};
+use crate::{Batch, Clock, Diagnostics, Entry, Interpreter, Interpreters, Source, Topic};
 
 /// Reads one track from its start.
 pub trait Cursor: Send {
@@ -165,6 +165,11 @@ impl Trace {
     /// The tracks of all sources.
     pub fn tracks(&self) -> &[Track] {
         &self.tracks
+    }
+
+    /// How to switch on the events of `topic`; `None` if no source has such events.
+    pub fn how_to_enable(&self, topic: Topic) -> Option<&str> {
+        self.sources.iter().find_map(|source| source.topics.get(&topic)).map(String::as_str)
     }
 
     /// A fresh interpreter for each track.

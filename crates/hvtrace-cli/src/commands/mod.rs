@@ -2,6 +2,7 @@
 //! The comment on `Args` is the command's help.
 
 mod info;
+mod summary;
 
 macro_rules! commands {
     ($($(#[cfg($condition:meta)])? $name:literal => $variant:ident($module:ident),)*) => {
@@ -23,4 +24,5 @@ macro_rules! commands {
 // In the order of `--help`: capture, then reading, then other tools' names.
 commands! {
     "info" => Info(info),
+    "summary" => Summary(summary),
 }

@@ -44,13 +44,18 @@ impl Track {
 impl Trace {
     /// The time of the first event, found by reading the start of each track.
     pub fn first_time(&self) -> Option<Ticks> {
+        self.openings().first()
+    }
+
+    /// The counts of each track up to the end of the batch that holds its first event.
+    pub fn openings(&self) -> Totals {
         let mut batch = Batch::default();
         let start = |track: &Track| {
             let mut reader = track.reader();
             while reader.tally.events == 0 && reader.read(&mut batch) {}
             reader.tally
         };
-        Totals { tracks: self.tracks().iter().map(start).collect() }.first()
+        Totals { tracks: self.tracks().iter().map(start).collect() }
     }
 }
 

@@ -1,0 +1,265 @@
+//! The state of the traced machine: who runs where, who waits, and what is open.
+//!
+//! It is a plain value. Clone or serialise it at any moment, and a copy goes on from there with the
+//! same facts as the original: that is how a trace is analysed in pieces.
+//!
+//! Time is judged when it ends, not when it starts. The record that closes a stretch often says
+//! what it was, or shows that records are missing; then it is unknown.
+
+mod codes;
+mod exits;
+mod facts;
+mod gaps;
+mod handlers;
+mod scheduling;
+mod tasks;
+
+pub use codes::{CodeId, CodeName};
+pub use facts::{
+    Call, Exit, Irq, Observer, Phase, StateSpan, Stretch, SwitchStep, Usage, Virq, VirqStep,
+};
+pub use tasks::{Group, Task, TaskId};
+
+use foldhash::HashMap;
+use hvtrace_model::{Activity, Description, Origin, RunState, TaskKind, Ticks, Topic, Trace};
+use serde::{Deserialize, Serialize};
+
+/// See the [module](self).
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Machine {
+    start: Ticks,
+    now: Ticks,
+    selected: bool,
+    sources: Vec<SourceTraits>,
+    cpus: Vec<Cpu>,
+    tasks: Vec<Task>,
+    by_key: HashMap<u64, TaskId>,
+    groups: Vec<Group>,
+    group_by_id: HashMap<u32, usize>,
+    code_names: HashMap<CodeId, String>,
+    /// Open gaps that may hide a change of any task's state.
+    blinding_gaps: u32,
+    /// Until then some CPU's records had been overwritten, which hides as much as a gap.
+    blind_until: Ticks,
+    /// The tasks whose state is not in doubt, so that a gap need not visit the others.
+    trusted: Vec<TaskId>,
+    contradictions: u64,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct SourceTraits {
+    default_kind: TaskKind,
+    schedules: bool,
+    enters_guests: bool,
+}
+
+/// One lane.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Cpu {
+    physical: bool,
+    task: Option<TaskId>,
+    /// When the open stretch began.
+    since: Ticks,
+    /// Who left last, and when, until the next task has entered its guest.
+    left: Option<(TaskId, Ticks)>,
+    switching_since: Option<Ticks>,
+    irqs: Vec<Irq>,
+    gaps: u32,
+    writer: Option<TaskId>,
+}
+
+impl Machine {
+    /// The machine as it is before the trace's first event, which this reads ahead to find.
+    pub fn new(trace: &Trace) -> Self {
+        let openings = trace.openings();
+        let start = openings.first().unwrap_or(0);
+        let traits = |source: &hvtrace_model::Source| SourceTraits {
+            default_kind: source.default_kind,
+            schedules: [Topic::Scheduling, Topic::Wakeups]
+                .iter()
+                .any(|t| source.topics.contains_key(t)),
+            enters_guests: source.topics.contains_key(&Topic::Exits),
+        };
+        let cpu = |lane: &hvtrace_model::Lane| Cpu {
+            physical: lane.physical,
+            since: start,
+            ..Cpu::default()
+        };
+        let mut machine = Self {
+            start,
+            now: start,
+            selected: true,
+            sources: trace.sources().iter().map(traits).collect(),
+            cpus: trace.lanes().iter().map(cpu).collect(),
+            tasks: Vec::new(),
+            by_key: HashMap::default(),
+            groups: Vec::new(),
+            group_by_id: HashMap::default(),
+            code_names: HashMap::default(),
+            blinding_gaps: 0,
+            blind_until: 0,
+            trusted: Vec::new(),
+            contradictions: 0,
+        };
+        for (track, tally) in trace.tracks().iter().zip(&openings.tracks) {
+            let overwritten = tally.opens_with_loss && !trace.sources()[track.source].keeps_oldest;
+            if overwritten && machine.sources[track.source].schedules {
+                machine.blind_until = machine.blind_until.max(tally.first);
+            }
+        }
+        for (index, source) in trace.sources().iter().enumerate() {
+            source.groups.iter().for_each(|group| machine.describe_group(group));
+            for info in &source.tasks {
+                let task = machine.describe_task(info, index);
+                if let Some(state) = info.initial_state {
+                    machine.enter_state(task, state, None);
+                }
+            }
+        }
+        machine
+    }
+
+    /// The time of the trace's first event.
+    pub fn start(&self) -> Ticks {
+        self.start
+    }
+
+    /// The time of the latest activity.
+    pub fn now(&self) -> Ticks {
+        self.now
+    }
+
+    /// The task that holds a lane, or else the thread that writes it.
+    #[inline]
+    pub fn current(&self, lane: usize) -> Option<TaskId> {
+        self.cpus[lane].task.or(self.cpus[lane].writer)
+    }
+
+    /// The innermost interrupt that a lane is handling.
+    pub fn open_irq(&self, lane: usize) -> Option<&Irq> {
+        self.cpus[lane].irqs.last()
+    }
+
+    /// How often a record showed that others are missing, outside any known gap.
+    pub fn contradictions(&self) -> u64 {
+        self.contradictions
+    }
+
+    /// Says whether a filter takes the event whose activities come next. Exits, calls and
+    /// interrupts that they open remember it; the machine's state does not depend on it.
+    pub fn select(&mut self, selected: bool) {
+        self.selected = selected;
+    }
+
+    /// Takes the next activity. A time earlier than the last one's counts as that time.
+    #[inline(always)]
+    pub fn apply(
+        &mut self,
+        origin: &Origin,
+        time: Ticks,
+        activity: &Activity,
+        out: &mut impl Observer,
+    ) {
+        self.now = self.now.max(time);
+        let code = |code| CodeId::new(origin.source, code);
+        match *activity {
+            Activity::Call(call) => self.call(origin, code(call), out),
+            Activity::GuestEntry => self.guest_entry(origin, out),
+            Activity::GuestExit { reason, pc } => {
+                self.guest_exit(origin, reason.map(code), pc, out)
+            }
+            _ => self.apply_rarer(origin, activity, out),
+        }
+        out.activity(self, origin, self.now, activity);
+    }
+
+    fn apply_rarer(&mut self, origin: &Origin, activity: &Activity, out: &mut impl Observer) {
+        let (lane, source) = (origin.lane, origin.source);
+        let code = |code| CodeId::new(source, code);
+        match *activity {
+            Activity::ExitReason(reason) => self.amend_exit(lane, |exit| {
+                exit.reason.get_or_insert(code(reason));
+            }),
+            Activity::ExitAccess { space, address, write } => self.amend_exit(lane, |exit| {
+                exit.access.get_or_insert((space, address, write));
+            }),
+            Activity::UserSpace(entered) => self.user_space(lane, entered, out),
+            Activity::HaltPolled { ticks } => self.halt_polled(lane, ticks, out),
+            Activity::Running(key) => {
+                let task = self.intern(key, source);
+                self.seen_running(lane, task, out);
+            }
+            Activity::State { task, from, to, why } => {
+                let task = self.intern(task, source);
+                self.change_state(lane, task, from, to, why.map(code), out);
+            }
+            Activity::Wake(key) => {
+                let task = self.intern(key, source);
+                if !matches!(self.task(task).state, RunState::Running | RunState::Runnable) {
+                    self.wake(lane, task, out);
+                }
+            }
+            Activity::Priority { task, priority } => {
+                let task = self.intern(task, source);
+                self.tasks[task.index()].priority = Some(priority);
+            }
+            Activity::SwitchBegin => self.switch_begin(lane, out),
+            Activity::SwitchEnd => self.switch_end(lane, out),
+            Activity::TaskEnded(key) => {
+                self.find(key).into_iter().for_each(|task| self.end_task(task, out))
+            }
+            Activity::GroupEnded(id) => {
+                self.end_group(id).into_iter().for_each(|task| self.end_task(task, out))
+            }
+            Activity::Describe(ref description) => match **description {
+                Description::Task(ref info) => _ = self.describe_task(info, source),
+                Description::Group(ref info) => self.describe_group(info),
+                Description::Code(named, ref name) => {
+                    _ = self.code_names.insert(code(named), name.clone())
+                }
+            },
+            Activity::IrqBegin(irq) => self.irq_begin(lane, code(irq), out),
+            Activity::IrqEnd(irq) => self.irq_end(lane, code(irq), out),
+            Activity::Irq { irq, ticks } => self.whole_irq(lane, code(irq), ticks, out),
+            Activity::VirqInjected { irq, target } => {
+                let task = match target {
+                    Some(key) => self.intern(key, source),
+                    None => self.actor(origin, out),
+                };
+                self.virq_injected(lane, task, code(irq), out);
+            }
+            Activity::VirqTaken(irq) => self.virq_taken(origin, code(irq), out),
+            Activity::CallBegin(call) => self.call_begin(origin, code(call), out),
+            Activity::CallEnd => self.call_end(lane, out),
+            Activity::GapBegin => self.gap_begin(origin, out),
+            Activity::GapEnd => self.gap_end(origin, out),
+            Activity::Writer(key) => {
+                let living = self.find(key).filter(|&task| !self.task(task).ended);
+                let task =
+                    living.unwrap_or_else(|| self.add_named(key, self.find(key), TaskKind::Thread));
+                self.cpus[lane].writer = Some(task);
+            }
+            // The rest change nothing here; observers take them from `Observer::activity`.
+            _ => {}
+        }
+    }
+
+    /// Ends the trace at `end`, and tells all that is still open. To report in mid-trace, finish a
+    /// clone.
+    pub fn finish(&mut self, end: Ticks, out: &mut impl Observer) {
+        self.now = self.now.max(end);
+        for lane in 0..self.cpus.len() {
+            self.cut_stretch(lane, out);
+            self.abandon_irqs(lane, out);
+        }
+        let real = self.tasks().filter(|(_, task)| task.identified_as.is_none());
+        for task in real.map(|(id, _)| id).collect::<Vec<_>>() {
+            self.abandon_work(task, out);
+            let record = &mut self.tasks[task.index()];
+            // No later record can confirm a last wait, and this task's waits have been wrong.
+            record.doubtful |=
+                record.contradicted && record.state != RunState::Running && !record.ended;
+            self.close_state(task, RunState::Unknown, None, out);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! Applies a whole filter to entries, `--vm` included, which takes knowing who runs.
+
+use hvtrace_model::{
+    Activities, Activity, Description, Entry, Interpreter, Origin, Selector, TaskKey, Trace,
+    VmSelector,
+};
+
+use crate::Machine;
+use crate::machine::TaskId;
+
+/// Decides which entries a filter takes. Show it every entry of the trace, in time order.
+pub struct Selection<'a> {
+    trace: &'a Trace,
+    selector: Selector,
+    /// Only with `--vm`.
+    tracking: Option<Tracking>,
+}
+
+struct Tracking {
+    machine: Machine,
+    interpreters: Vec<Box<dyn Interpreter>>,
+    meant: Activities,
+    matched: bool,
+}
+
+impl<'a> Selection<'a> {
+    /// Starts at the beginning of `trace`.
+    pub fn new(trace: &'a Trace, selector: Selector) -> Self {
+        let tracking = (!selector.vms.is_all()).then(|| Tracking {
+            machine: Machine::new(trace),
+            interpreters: trace.track_interpreters(),
+            meant: Activities::new(),
+            matched: false,
+        });
+        Self { trace, selector, tracking }
+    }
+
+    /// Whether the next entry is selected. An event belongs to the VMs of the tasks that it names,
+    /// or else to the VM that runs on its CPU.
+    #[inline]
+    pub fn accepts(&mut self, origin: &Origin, entry: &Entry<'_>) -> bool {
+        let in_vm =
+            self.tracking.as_mut().is_none_or(|it| it.follow(&self.selector.vms, origin, entry));
+        in_vm && self.selector.accepts(self.trace, origin, entry)
+    }
+}
+
+impl Drop for Selection<'_> {
+    fn drop(&mut self) {
+        if let Some(tracking) = self.tracking.as_ref().filter(|tracking| !tracking.matched) {
+            note_unmatched_vms(self.trace, &self.selector.vms, &tracking.machine);
+        }
+    }
+}
+
+impl Tracking {
+    fn follow(&mut self, vms: &VmSelector, origin: &Origin, entry: &Entry<'_>) -> bool {
+        self.meant.clear();
+        self.interpreters[origin.track].interpret_entry(entry, &mut self.meant);
+        let mut verdict = None;
+        for (time, activity) in &self.meant {
+            self.machine.apply(origin, *time, activity, &mut ());
+            if let Some(task) = named_task(activity).and_then(|key| self.machine.find(key)) {
+                *verdict.get_or_insert(false) |= self.machine.is_in(task, vms);
+            }
+        }
+        let runs =
+            || self.machine.current(origin.lane).is_some_and(|task| self.machine.is_in(task, vms));
+        let in_vm = verdict.unwrap_or_else(runs);
+        self.matched |= in_vm;
+        in_vm || matches!(entry, Entry::Mark(..))
+    }
+}
+
+fn named_task(activity: &Activity) -> Option<TaskKey> {
+    match *activity {
+        Activity::Running(task)
+        | Activity::State { task, .. }
+        | Activity::Wake(task)
+        | Activity::TaskEnded(task) => Some(task),
+        Activity::VirqInjected { target, .. } => target,
+        Activity::Describe(ref description) => match **description {
+            Description::Task(ref info) => Some(info.key),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+impl Machine {
+    /// Whether `--vm` takes a task. A thread whose process is unknown goes by its own id and name.
+    pub fn is_in(&self, task: TaskId, vms: &VmSelector) -> bool {
+        let id = self.resolve(task);
+        vms.is_all()
+            || match (self.group(id), self.task(id)) {
+                (Some(group), _) => vms.matches(group.id, group.name.as_deref()),
+                (None, task) => {
+                    task.tid().is_some_and(|tid| vms.matches(tid, task.name.as_deref()))
+                }
+            }
+    }
+}
+
+/// Tells the user which VMs there are, if `--vm` names none of them.
+pub(crate) fn note_unmatched_vms(trace: &Trace, vms: &VmSelector, machine: &Machine) {
+    if vms.is_all() || machine.tasks().any(|(id, _)| machine.is_in(id, vms)) {
+        return;
+    }
+    trace.diagnostics.note("no_such_vm", || {
+        let busy = machine.tasks().filter(|(_, task)| task.kind != hvtrace_model::TaskKind::Idle);
+        let groups =
+            busy.filter_map(|(id, task)| machine.group(id).map(|it| (task.kind, it.id, &it.name)));
+        let groups: std::collections::BTreeSet<_> = groups.collect();
+        let name = |(_, id, name): &(_, u32, &Option<String>)| match name {
+            Some(name) => format!("{id} ({name})"),
+            None => id.to_string(),
+        };
+        match groups.iter().take(12).map(name).collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => "--vm selects nothing: the trace names no VM".into(),
+            some if groups.len() > 12 => {
+                format!("--vm selects nothing; the trace has {some} and more")
+            }
+            all => format!("--vm selects nothing; the trace has {all}"),
+        }
+    });
+}

@@ -1,0 +1,124 @@
+//! What a summary cannot tell, said in plain words with the remedy.
+
+use hvtrace_model::{Selector, TaskKind, Topic, Totals, Trace};
+use serde::Serialize;
+
+use super::Report;
+use crate::Machine;
+
+/// One limit of a report.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Caveat {
+    /// A stable name for scripts.
+    pub kind: &'static str,
+    /// A sentence or two for people.
+    pub text: String,
+}
+
+pub(super) fn find(
+    trace: &Trace,
+    selector: &Selector,
+    machine: &Machine,
+    totals: &Totals,
+    report: &Report,
+) -> Vec<Caveat> {
+    let mut caveats = Vec::new();
+    let mut say = |kind, text: String| caveats.push(Caveat { kind, text });
+    let remedy = |topic| {
+        trace.how_to_enable(topic).map_or(String::new(), |how| format!(" To see them, {how}."))
+    };
+
+    if report.gaps > 0 {
+        let at_least = if totals.sum(|tally| tally.unsized_losses) > 0 { "At least " } else { "" };
+        let (lost, gaps) = (report.lost.saturating_sub(report.lost_before), report.gaps);
+        let size = if lost > 0 { format!("{at_least}{lost} events") } else { "Events".into() };
+        let places = if gaps == 1 { "1 gap".into() } else { format!("{gaps} gaps") };
+        say(
+            "lost_events",
+            format!(
+                "{size} were lost in {places}. The time that they hide is unknown, and counts are lower bounds. Record with larger buffers or fewer events."
+            ),
+        );
+    }
+    if report.lost_before > 0 {
+        say(
+            "lost_before",
+            format!(
+                "{} events were dropped before the trace begins; they take nothing from it.",
+                report.lost_before
+            ),
+        );
+    }
+    if machine.contradictions() > 0 {
+        say(
+            "missing_records",
+            format!(
+                "Records are missing in {} places outside any known loss, as when only some CPUs or events are traced. The time before each is unknown.",
+                machine.contradictions()
+            ),
+        );
+    }
+    let backward = totals.sum(|tally| tally.backward_steps);
+    if backward > 0 {
+        say(
+            "backward_time",
+            format!(
+                "{backward} events are stamped earlier than one before them on their CPU; they count as happening at that one's time."
+            ),
+        );
+    }
+
+    let named_tasks = || machine.tasks().filter(|(_, task)| task.key.is_some());
+    if report.events > 0 && named_tasks().all(|(_, task)| task.last_lane.is_none()) {
+        let text = match trace.how_to_enable(Topic::Scheduling) {
+            Some(how) => format!("No event says who runs. To see VMs and their states, {how}."),
+            None => "No event of this trace says who runs, so it has no run states.".into(),
+        };
+        say("no_scheduling", text);
+    } else if selector.is_all()
+        && !report.vcpus.is_empty()
+        && report.vcpus.iter().all(|row| row.states.runnable == 0)
+        && report.context_switches.count > 0
+    {
+        say(
+            "no_wakeups",
+            format!(
+                "No task is seen waiting for a CPU: the trace may lack wake-ups.{}",
+                remedy(Topic::Wakeups)
+            ),
+        );
+    }
+
+    let mut undivided: Vec<_> = named_tasks()
+        .filter(|(id, task)| {
+            task.kind == TaskKind::Vcpu
+                && task.last_lane.is_some()
+                && !task.has_entries
+                && machine.is_in(*id, &selector.vms)
+        })
+        .filter_map(|(id, _)| Some(machine.group(id)?.id))
+        .collect();
+    undivided.sort_unstable();
+    undivided.dedup();
+    if !undivided.is_empty() {
+        let shown: Vec<_> = undivided.iter().take(8).map(u32::to_string).collect();
+        let more = if undivided.len() > shown.len() { " and more" } else { "" };
+        let remedy = match trace.how_to_enable(Topic::Exits) {
+            Some(how) if machine.tasks().all(|(_, task)| !task.has_entries) => {
+                format!(" For other kinds of guest, {how}.")
+            }
+            _ => String::new(),
+        };
+        say(
+            "no_entries",
+            format!(
+                "No guest entry or exit is logged for VM {}{more}, as is so for paravirtual guests: the hypervisor's work for them counts as guest time.{remedy}",
+                shown.join(", ")
+            ),
+        );
+    }
+    if report.hz.is_none() && report.events > 0 {
+        say("no_clock_rate", "The trace does not say how fast its clock runs, so times are in ticks. For seconds, pass --hz, such as --hz 2.4GHz.".into());
+    }
+    caveats
+}

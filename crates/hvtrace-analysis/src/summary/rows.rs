@@ -1,0 +1,278 @@
+//! Turns sums into a report: resolves tasks, names codes, selects and sorts.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
+
+use super::sums::{ExitSums, Handled, LaneSums, Merge, TaskSums};
+use super::{
+    CallRow, CpuRow, CpuTime, ExitRow, Report, StateTime, Sums, Switches, TaskRow, UnattributedRow,
+    VirqRow, VmRow, WaitRow, caveats,
+};
+use crate::Machine;
+use crate::machine::{CodeId, CodeName, Phase, TaskId};
+
+struct Rows<'a> {
+    trace: &'a Trace,
+    machine: &'a Machine,
+    lanes: Vec<Lane>,
+    duration: Ticks,
+}
+
+impl Report {
+    /// Reports on `sums`, which a finished `machine` has filled.
+    pub fn new(
+        trace: &Trace,
+        selector: &Selector,
+        machine: &Machine,
+        totals: &Totals,
+        sums: &Sums,
+    ) -> Self {
+        let span = selector.window.clip(machine.start()..machine.now());
+        let duration = span.end - span.start;
+        let rows = Rows { trace, machine, lanes: trace.lanes(), duration };
+        let (named, anonymous) = rows.wanted_tasks(selector, sums);
+        let mut all = TaskSums::default();
+        for sums in named.iter().map(|(_, sums)| &**sums).chain(anonymous.values()) {
+            all.exits.merge(&sums.exits);
+            all.unexplained_exits.merge(&sums.unexplained_exits);
+            all.calls.merge(&sums.calls);
+            all.virqs.merge(&sums.virqs);
+        }
+
+        let lanes = rows
+            .lanes
+            .iter()
+            .zip(&sums.totals.lanes)
+            .filter(|(lane, _)| selector.cpus.contains(lane.cpu));
+        let cpus: Vec<_> = lanes.map(|(lane, sums)| rows.cpu(lane, sums)).collect();
+        let mut vcpus: Vec<_> = named.iter().map(|(id, sums)| rows.task(*id, sums)).collect();
+        vcpus.sort_by_key(|row| {
+            (row.vm.is_none(), row.vm, row.kind, row.vcpu, row.tid, row.generation)
+        });
+        let unattributed = anonymous.iter().map(|(&cpu, sums)| UnattributedRow {
+            cpu,
+            exits: rows.exits(sums),
+            calls: rows.handled(&sums.calls),
+        });
+        let mut report = Self {
+            hz: trace.clock.hz,
+            start: span.start,
+            duration,
+            events: totals.events(),
+            lost: totals.lost(),
+            lost_before: totals.sum(|tally| tally.lost_before),
+            gaps: totals.sum(|tally| tally.gaps),
+            vms: rows.vms(&named),
+            vcpus,
+            unattributed: unattributed
+                .filter(|row| row.exits.len() + row.calls.len() > 0)
+                .collect(),
+            exits: rows.exits(&all),
+            calls: rows.handled(&all.calls),
+            virtual_interrupts: rows.virqs(&all),
+            interrupts: rows.handled(&sums.totals.irqs),
+            context_switches: Switches {
+                count: cpus.iter().map(|cpu| cpu.switches).sum(),
+                cost: sums.totals.switch_cost.distribution(),
+                to_guest_entry: sums.totals.switch_to_entry.distribution(),
+            },
+            cpus,
+            caveats: Vec::new(),
+        };
+        report.caveats = caveats::find(trace, selector, machine, totals, &report);
+        report
+    }
+}
+
+type Named<'a> = Vec<(TaskId, std::borrow::Cow<'a, TaskSums>)>;
+
+impl Rows<'_> {
+    /// The sums of each wanted task, with those of its stand-ins; and of the rest by CPU.
+    fn wanted_tasks<'s>(
+        &self,
+        selector: &Selector,
+        sums: &'s Sums,
+    ) -> (Named<'s>, BTreeMap<u32, TaskSums>) {
+        let (mut named, mut anonymous) = (BTreeMap::new(), BTreeMap::<u32, TaskSums>::new());
+        for ((id, _), sums) in self.machine.tasks().zip(&sums.totals.tasks) {
+            let id = self.machine.resolve(id);
+            let task = self.machine.task(id);
+            if task.kind == TaskKind::Idle || !self.machine.is_in(id, &selector.vms) {
+                continue;
+            }
+            if task.key.is_some() {
+                let add =
+                    |earlier: &mut std::borrow::Cow<'_, TaskSums>| earlier.to_mut().merge(sums);
+                named.entry(id).and_modify(add).or_insert(std::borrow::Cow::Borrowed(sums));
+            } else if let Some(lane) = task.last_lane {
+                anonymous.entry(self.lanes[lane].cpu).or_default().merge(sums);
+            }
+        }
+        let all_cpus = self.lanes.iter().all(|lane| selector.cpus.contains(lane.cpu));
+        let ran_there = |sums: &TaskSums| {
+            sums.lanes.iter().any(|&lane| selector.cpus.contains(self.lanes[lane].cpu))
+        };
+        (named.into_iter().filter(|(_, sums)| all_cpus || ran_there(sums)).collect(), anonymous)
+    }
+
+    fn cpu(&self, lane: &Lane, sums: &LaneSums) -> CpuRow {
+        let [guest, hypervisor, host, idle, _] = sums.usage;
+        let unknown = self.duration - (guest + hypervisor + host + idle);
+        CpuRow {
+            cpu: lane.cpu,
+            physical: lane.physical,
+            time: CpuTime { guest, hypervisor, host, idle, unknown },
+            switching: sums.switching,
+            switches: sums.switches,
+            interrupts: sums.interrupts,
+            interrupt_time: sums.interrupt_time,
+        }
+    }
+
+    /// The states of `tasks` tasks. Time before a task's first mention is unknown too.
+    fn states(&self, sums: &TaskSums, tasks: usize) -> StateTime {
+        let [running, runnable, blocked, offline, _] = sums.states;
+        let whole = self.duration.saturating_mul(tasks as u64);
+        let known = &sums.states[..RunState::Unknown as usize];
+        let unknown = known.iter().fold(whole, |rest, &ticks| rest.saturating_sub(ticks));
+        StateTime { running, runnable, blocked, offline, unknown }
+    }
+
+    fn task(&self, id: TaskId, sums: &TaskSums) -> TaskRow {
+        let (task, group) = (self.machine.task(id), self.machine.group(id));
+        let wait = |(name, time): (CodeName, crate::Histogram)| WaitRow {
+            state: name.name,
+            code: name.number,
+            time: time.distribution(),
+        };
+        let mut waits: Vec<_> = self.by_name(&sums.waits).into_iter().map(wait).collect();
+        waits.sort_by_key(|row| Reverse(row.time.total));
+        TaskRow {
+            vm: group.map(|group| group.id),
+            vcpu: task.number().unwrap_or_default(),
+            kind: task.kind,
+            name: task.name.clone().or_else(|| group?.name.clone()),
+            label: self.machine.label(id),
+            tid: task.tid(),
+            generation: task.generation,
+            states: self.states(sums, 1),
+            own: sums.phases[Phase::Own as usize],
+            handling: sums.phases[Phase::Handling as usize],
+            user_space: sums.phases[Phase::UserSpace as usize],
+            polling: sums.phases[Phase::Polling as usize],
+            cpus: sums.lanes.iter().map(|&lane| self.lanes[lane].cpu).collect(),
+            migrations: sums.migrations,
+            wake_latency: sums.wake_latency.distribution(),
+            preemptions: sums.preemptions.distribution(),
+            waits,
+            exits: self.exits(sums),
+            calls: self.handled(&sums.calls),
+            virtual_interrupts: self.virqs(sums),
+        }
+    }
+
+    fn vms(&self, tasks: &Named<'_>) -> Vec<VmRow> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (id, sums) in tasks {
+            if let Some(group) = self.machine.group(*id) {
+                let member = (self.machine.task(*id).kind, &**sums);
+                groups.entry((group.id, group.generation, &group.name)).or_default().push(member);
+            }
+        }
+        let row = |((vm, generation, name), mut members): (
+            (_, _, &Option<String>),
+            Vec<(TaskKind, &TaskSums)>,
+        )| {
+            let kind = members.iter().map(|member| member.0).min().unwrap_or_default();
+            members.retain(|member| kind != TaskKind::Vcpu || member.0 == kind);
+            let mut sums = TaskSums::default();
+            members.iter().for_each(|member| sums.merge(member.1));
+            VmRow {
+                vm,
+                generation,
+                name: name.clone(),
+                kind,
+                vcpus: members.len(),
+                states: self.states(&sums, members.len()),
+                own: sums.phases[Phase::Own as usize],
+                handling: sums.phases[Phase::Handling as usize],
+                user_space: sums.phases[Phase::UserSpace as usize],
+                polling: sums.phases[Phase::Polling as usize],
+                wake_latency: sums.wake_latency.distribution(),
+                exits: self.exits(&sums),
+                calls: self.handled(&sums.calls),
+            }
+        };
+        groups.into_iter().map(row).collect()
+    }
+
+    fn by_name<V: Merge + Default>(&self, sums: &HashMap<CodeId, V>) -> BTreeMap<CodeName, V> {
+        let mut named = BTreeMap::<_, V>::new();
+        for (&code, sums) in sums {
+            named
+                .entry(self.machine.code_name(self.trace.sources(), code))
+                .or_default()
+                .merge(sums);
+        }
+        named
+    }
+
+    fn exits(&self, sums: &TaskSums) -> Vec<ExitRow> {
+        let row = |reason: String, code: Option<u32>, sums: &ExitSums| ExitRow {
+            reason,
+            code,
+            time: sums.handling.distribution(),
+            user_space: sums.user_space,
+            polling: sums.polling,
+            unfinished: sums.unfinished,
+        };
+        let named = self.by_name(&sums.exits).into_iter();
+        let mut rows: Vec<_> =
+            named.map(|(name, sums)| row(name.name, name.number, &sums)).collect();
+        if sums.unexplained_exits.handling.count() > 0 {
+            rows.push(row("no reason logged".into(), None, &sums.unexplained_exits));
+        }
+        rows.sort_by_key(|row| {
+            Reverse((row.time.total.saturating_add(row.user_space), row.time.count))
+        });
+        rows
+    }
+
+    fn handled(&self, sums: &HashMap<CodeId, Handled>) -> Vec<CallRow> {
+        let row = |(name, sums): (CodeName, Handled)| {
+            let time = Some(sums.timed.distribution()).filter(|time| time.count > 0);
+            CallRow {
+                kind: name.kind,
+                name: name.name,
+                code: name.number,
+                count: sums.count,
+                timed: sums.timed.count(),
+                total: time.map(|time| time.total),
+                p50: time.map(|time| time.p50),
+                p99: time.map(|time| time.p99),
+                max: time.map(|time| time.max),
+            }
+        };
+        let mut rows: Vec<_> = self.by_name(sums).into_iter().map(row).collect();
+        rows.sort_by_key(|row| Reverse((row.total, row.count)));
+        rows
+    }
+
+    fn virqs(&self, sums: &TaskSums) -> Vec<VirqRow> {
+        let named = self.by_name(&sums.virqs).into_iter();
+        let mut rows: Vec<_> = named
+            .map(|(name, sums)| VirqRow {
+                name: name.name,
+                code: name.number,
+                injected: sums.injected,
+                taken: sums.taken,
+                latency: sums.latency.distribution(),
+            })
+            .collect();
+        rows.sort_by_key(|row| Reverse(row.injected.max(row.taken)));
+        rows
+    }
+}

@@ -1,0 +1,6 @@
+//! The analyses, on schedules written by hand and drawn at random.
+
+mod histogram;
+mod pieces;
+mod script;
+mod summary;

@@ -1,0 +1,143 @@
+//! Properties that hold for any activities at all, however little sense they make.
+
+use hvtrace_analysis::machine::{StateSpan, Stretch};
+use hvtrace_analysis::summary::{Report, Sums, summarise};
+use hvtrace_analysis::{Machine, Observer, replay};
+use hvtrace_model::{Activity, RunState, Selector, TaskKey, Ticks};
+use proptest::prelude::*;
+
+use crate::script::{IDLE_VM, Script, Step, code, exit, seeded};
+
+fn any_step() -> impl Strategy<Value = Step> {
+    let vm = prop::sample::select(vec![1, 2, IDLE_VM]);
+    let state = || prop::sample::select(RunState::ALL.to_vec());
+    (0..26, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
+        |(kind, vm, id, to, from, n)| {
+            let task = TaskKey::new(vm, id);
+            Step::Do(match kind {
+                0..=2 => Activity::GuestEntry,
+                3..=5 => exit(n),
+                6 => Activity::Running(task),
+                7 => Activity::Wake(task),
+                8 => Activity::IrqBegin(code(n)),
+                9 => Activity::IrqEnd(code(n)),
+                10 => [Activity::Call(code(n)), Activity::CallBegin(code(n)), Activity::CallEnd]
+                    [n as usize]
+                    .clone(),
+                11 => [Activity::SwitchBegin, Activity::SwitchEnd, Activity::Writer(task)]
+                    [n as usize]
+                    .clone(),
+                12 => Activity::UserSpace(n == 0),
+                13 => Activity::HaltPolled { ticks: n.into() },
+                14 => Activity::VirqInjected { irq: code(n), target: Some(task) },
+                15 => Activity::VirqTaken(code(n)),
+                16 if n == 0 => Activity::GroupEnded(vm),
+                16 => Activity::TaskEnded(task),
+                17 => return Step::Lose(n.into()),
+                18..=20 => Activity::State { task, from: Some(RunState::Running), to, why: None },
+                _ => Activity::State { task, from, to, why: (n == 0).then_some(code(n)) },
+            })
+        },
+    )
+}
+
+fn any_script() -> impl Strategy<Value = Script> {
+    prop::collection::vec((0..3u32, -2..9i64, any_step()), 1..120).prop_map(|steps| {
+        let mut now = 1000u64;
+        let timed = steps.into_iter().map(|(cpu, delta, step)| {
+            now = now.saturating_add_signed(delta);
+            (
+                cpu,
+                now,
+                if let Step::Lose(length) = step { Step::Lose(now + 5 * length) } else { step },
+            )
+        });
+        Script { steps: timed.collect() }
+    })
+}
+
+#[test]
+fn two_pieces_split_anywhere_give_the_summary_of_the_whole() {
+    let check = |script: Script| {
+        let (trace, selector) = (script.trace(), Selector::default());
+        let whole = summarise(&trace, &selector);
+        let mut all = Vec::new();
+        let totals =
+            trace.activities(|origin, time, activity| all.push((*origin, time, activity.clone())));
+        for cut in 0..=all.len() {
+            let (mut machine, mut first) = (Machine::new(&trace), Sums::new(&trace, &selector));
+            all[..cut].iter().for_each(|(origin, time, activity)| {
+                machine.apply(origin, *time, activity, &mut first)
+            });
+
+            // Now and then the state travels as text, as it would to another computer.
+            if cut % 16 == 0 {
+                (machine, first) =
+                    serde_json::from_str(&serde_json::to_string(&(machine, first))?)?;
+            }
+            let mut second = Sums::new(&trace, &selector);
+            all[cut..].iter().for_each(|(origin, time, activity)| {
+                machine.apply(origin, *time, activity, &mut second)
+            });
+            machine.finish(totals.last().unwrap_or(0), &mut second);
+            second.merge(&first);
+            prop_assert_eq!(&Report::new(&trace, &selector, &machine, &totals, &second), &whole);
+        }
+        Ok(())
+    };
+    seeded(25).run(&any_script(), check).unwrap();
+}
+
+/// Checks that stretches and spans follow one another with no hole or overlap.
+#[derive(Default)]
+struct Tiling {
+    lanes: std::collections::BTreeMap<usize, (Ticks, Ticks)>,
+    tasks: std::collections::BTreeMap<usize, Ticks>,
+}
+
+impl Observer for Tiling {
+    fn stretch(&mut self, stretch: &Stretch) {
+        let (_, end) = self.lanes.entry(stretch.lane).or_insert((stretch.start, stretch.start));
+        assert!(*end == stretch.start && stretch.start < stretch.end, "{stretch:?} after {end}");
+        *end = stretch.end;
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        let end = self.tasks.insert(span.task.index(), span.end).unwrap_or(span.start);
+        assert!(end == span.start && span.start <= span.end, "{span:?} after {end}");
+    }
+}
+
+#[test]
+fn every_tick_of_every_cpu_and_task_is_told_exactly_once() {
+    let check = |script: Script| {
+        let (trace, mut tiling) = (script.trace(), Tiling::default());
+        let (machine, totals) = replay(&trace, &Selector::default(), &mut tiling);
+        let (Some(first), Some(last)) = (totals.first(), totals.last()) else { return Ok(()) };
+        prop_assert_eq!(machine.now(), last);
+        prop_assert!(tiling.lanes.values().all(|&covered| covered == (first, last)));
+        prop_assert!(tiling.tasks.values().all(|&end| end == last));
+        for row in summarise(&trace, &Selector::default()).vcpus {
+            let time = row.states;
+            prop_assert_eq!(
+                time.running + time.runnable + time.blocked + time.offline + time.unknown,
+                last - first
+            );
+        }
+        Ok(())
+    };
+    seeded(600).run(&any_script(), check).unwrap();
+}
+
+#[test]
+fn reading_ahead_on_threads_changes_nothing() {
+    let check = |script: Script| {
+        let mut trace = script.trace();
+        trace.workers = 0;
+        let alone = summarise(&trace, &Selector::default());
+        trace.workers = 3;
+        prop_assert_eq!(summarise(&trace, &Selector::default()), alone);
+        Ok(())
+    };
+    seeded(50).run(&any_script(), check).unwrap();
+}

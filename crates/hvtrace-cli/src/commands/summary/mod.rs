@@ -1,0 +1,81 @@
+//! `hvtrace summary`.
+
+mod causes;
+mod overview;
+
+use anyhow::Result;
+use hvtrace_analysis::Distribution;
+use hvtrace_analysis::summary::{Report, summarise};
+
+use crate::progress::Progress;
+use crate::render::{Page, Style, Time, count, shorten};
+use crate::{Status, args, output};
+
+/// Say where the time went: by CPU, VM and vCPU, and by exit, call and interrupt
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvtrace summary trace.hvt
+  hvtrace summary --hz 2.4GHz --vm 3 --from 1.5s --until 2s xen.trace")]
+pub struct Args {
+    #[command(flatten)]
+    input: args::Input,
+    #[command(flatten)]
+    filters: args::Filters,
+    #[command(flatten)]
+    report: args::Report,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let trace = args.input.open()?;
+    let selector = args.filters.resolve(&trace)?;
+    let progress = Progress::start("Reading");
+    let report = summarise(&trace, &selector);
+    drop(progress);
+    if args.report.json {
+        output::print_json_with(&report, &trace.diagnostics)?;
+    } else {
+        page(&report, args.report).print()?;
+    }
+    args.input.finish(&trace)
+}
+
+/// A report on its way to a page.
+struct Sheet<'a> {
+    report: &'a Report,
+    limits: args::Report,
+    time: Time,
+    page: Page,
+}
+
+fn page(report: &Report, limits: args::Report) -> Page {
+    let mut sheet = Sheet { report, limits, time: Time::at(report.hz), page: Page::default() };
+    sheet.headline();
+    sheet.whole_machine();
+    sheet.tasks();
+    sheet.each_cpu();
+    sheet.exits();
+    sheet.calls();
+    sheet.interrupts();
+    sheet.switches();
+    // A loss inside the trace is in the headline.
+    for (index, caveat) in report.caveats.iter().filter(|it| it.kind != "lost_events").enumerate() {
+        if index == 0 {
+            sheet.page.heading("Good to know");
+        }
+        sheet.page.paragraph(Style::Plain, format!("  {}", caveat.text));
+    }
+    sheet.page
+}
+
+impl Sheet<'_> {
+    /// Count, total, p50, p99 and max.
+    fn cells(&self, of: &Distribution) -> [String; 5] {
+        let time = |ticks| if of.count == 0 { "-".into() } else { self.time.duration(ticks) };
+        [count(of.count), time(of.total), time(of.p50), time(of.p99), time(of.max)]
+    }
+
+    /// A name that leaves a table room for its numbers.
+    fn label(&self, name: &str) -> String {
+        shorten(name, 30).into()
+    }
+}
