@@ -22,6 +22,8 @@ mod input;
 mod open;
 mod plugin;
 mod registry;
+pub mod x86;
+pub mod xen;
 
 pub use error::{Error, Result};
 pub use input::{Input, InputReader};

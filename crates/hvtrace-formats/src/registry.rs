@@ -5,14 +5,18 @@ use crate::{Dialect, Encoding, Format};
 /// The formats that can be read.
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
+    crate::xen::FORMAT,
+    crate::xen::FIXED_FORMAT,
 ];
 
 /// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
 #[rustfmt::skip]
 pub static DIALECTS: &[Dialect] = &[
+    crate::xen::DIALECT,
 ];
 
 /// The encodings of the chunks in a `.hvt` file.
 #[rustfmt::skip]
 pub static ENCODINGS: &[Encoding] = &[
+    crate::xen::ENCODING,
 ];

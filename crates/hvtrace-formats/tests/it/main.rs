@@ -1,3 +1,4 @@
 //! Tests of every format, a module each.
 
 mod input;
+mod xen;

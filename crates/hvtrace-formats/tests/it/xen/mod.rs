@@ -1,0 +1,3 @@
+//! The Xen reader, on records built here and on a real capture.
+
+mod sample;
