@@ -14,6 +14,7 @@ pub trait Observer {
     /// Each lane's stretches follow one another from the start of the trace to its end.
     fn stretch(&mut self, stretch: &Stretch) {}
     /// Each task's spans follow one another from its first mention to the end of the trace.
+    /// Those of an anonymous task stop when it is identified.
     fn state(&mut self, span: &StateSpan) {}
     /// An exit ended, or was cut short.
     fn exit(&mut self, task: TaskId, exit: &Exit) {}

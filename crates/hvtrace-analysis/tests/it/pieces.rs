@@ -116,7 +116,8 @@ fn every_tick_of_every_cpu_and_task_is_told_exactly_once() {
         let (Some(first), Some(last)) = (totals.first(), totals.last()) else { return Ok(()) };
         prop_assert_eq!(machine.now(), last);
         prop_assert!(tiling.lanes.values().all(|&covered| covered == (first, last)));
-        prop_assert!(tiling.tasks.values().all(|&end| end == last));
+        let mut real = machine.tasks().filter(|&(id, _)| machine.resolve(id) == id);
+        prop_assert!(real.all(|(id, _)| tiling.tasks[&id.index()] == last));
         for row in summarise(&trace, &Selector::default()).vcpus {
             let time = row.states;
             prop_assert_eq!(
