@@ -146,12 +146,15 @@ impl Roles<'_> {
                 Some(Box::new(move |_| Some((state, None))))
             }
             Some(Ok(field)) => {
-                let set = self.code_set_of(&field, "state");
+                let (set, number) =
+                    (self.code_set_of(&field, "state"), self.integer_of(field.clone()));
                 let known = self.by_label(field, |value, label| {
                     let finer = (RunState::Blocked, Some(Code::new(set, value as u32)));
                     Some(run_state(label).map_or(finer, |state| (state, None)))
                 })?;
-                Some(Box::new(move |event| known(event).or(Some((RunState::Unknown, None)))))
+                Some(Box::new(move |event| {
+                    known(event).or_else(|| number(event).map(|_| (RunState::Unknown, None)))
+                }))
             }
         })
     }
