@@ -13,6 +13,9 @@ use serde::Serialize;
 
 use crate::render::{Style, escape};
 
+/// The context for an error from [`Stdout`].
+pub const CANNOT_WRITE: &str = "cannot write to standard output";
+
 /// Relaxed everywhere: it guards no other data.
 static PIPE_CLOSED: AtomicBool = AtomicBool::new(false);
 
@@ -47,7 +50,7 @@ pub(crate) fn pipe_closed() -> bool {
 pub fn print(text: impl AsRef<[u8]>) -> Result<()> {
     match Stdout::new().and_then(|mut out| out.write_all(text.as_ref())) {
         Err(_) if pipe_closed() => Ok(()),
-        outcome => outcome.context("cannot write to standard output"),
+        outcome => outcome.context(CANNOT_WRITE),
     }
 }
 

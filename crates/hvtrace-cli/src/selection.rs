@@ -10,11 +10,20 @@ pub fn for_each(
     selector: Selector,
     mut visit: impl FnMut(&Origin, &Entry<'_>) -> Result<()>,
 ) -> Result<()> {
+    for_each_while(trace, selector, |origin, entry| visit(origin, entry).map(|()| true))
+}
+
+/// As [`for_each`], but stops reading once `visit` returns false.
+pub fn for_each_while(
+    trace: &Trace,
+    selector: Selector,
+    mut visit: impl FnMut(&Origin, &Entry<'_>) -> Result<bool>,
+) -> Result<()> {
     let mut selection = Selection::new(trace, selector);
     let mut entries = trace.entries();
     while let Some((origin, entry)) = entries.next() {
-        if selection.accepts(origin, &entry) {
-            visit(origin, &entry)?;
+        if selection.accepts(origin, &entry) && !visit(origin, &entry)? {
+            break;
         }
     }
     Ok(())

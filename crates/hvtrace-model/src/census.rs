@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::{CpuSet, Entry, EventType, Origin, Tally, Ticks, Totals, Trace, TypeCache};
+use crate::{CpuSet, Entry, EventType, Mark, Origin, Tally, Ticks, Totals, Trace, TypeCache};
 
 /// Counts the entries that it is given.
 pub struct Census<'a> {
@@ -100,6 +100,8 @@ impl<'a> Census<'a> {
         let (tally, source) = (&mut self.totals.tracks[origin.track], origin.source);
         let event = match *entry {
             Entry::Event(ref event) => event,
+            // These pass a filter's window, and must not stretch it.
+            Entry::Mark(_, Mark::Writer(_)) => return,
             Entry::Mark(time, mark) => return tally.count_mark(time, mark),
         };
         tally.count(event.time);

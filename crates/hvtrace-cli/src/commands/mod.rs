@@ -2,6 +2,7 @@
 //! The comment on `Args` is the command's help.
 
 mod info;
+mod print;
 mod summary;
 
 macro_rules! commands {
@@ -24,5 +25,6 @@ macro_rules! commands {
 // In the order of `--help`: capture, then reading, then other tools' names.
 commands! {
     "info" => Info(info),
+    "print" => Print(print),
     "summary" => Summary(summary),
 }

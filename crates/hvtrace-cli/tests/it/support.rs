@@ -41,7 +41,6 @@ impl Outcome {
 
     /// The JSON document of a run that succeeded.
     #[track_caller]
-    #[allow(dead_code)]
     pub fn json(self) -> serde_json::Value {
         serde_json::from_str(&self.text()).expect("the output is JSON")
     }

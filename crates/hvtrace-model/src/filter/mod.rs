@@ -20,7 +20,7 @@ pub use glob::glob_matches;
 pub use time::{Moment, Window};
 pub use vms::VmSelector;
 
-use crate::{Entry, Origin, Trace};
+use crate::{Entry, Mark, Origin, Trace};
 
 /// Why a filter cannot be read, or cannot apply to a trace. It says what to write instead.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,11 +87,15 @@ impl Selector {
     /// what was lost might have been selected.
     #[inline]
     pub fn accepts(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) -> bool {
-        self.window.contains(entry.time())
-            && self.cpus.contains(origin.cpu)
+        self.cpus.contains(origin.cpu)
             && match entry {
-                Entry::Event(event) => self.events.accepts(trace.sources(), origin.source, event),
-                Entry::Mark(..) => true,
+                Entry::Event(event) => {
+                    self.window.contains(event.time)
+                        && self.events.accepts(trace.sources(), origin.source, event)
+                }
+                // It says who logs the events that follow, which may be inside the window.
+                Entry::Mark(_, Mark::Writer(_)) => true,
+                Entry::Mark(time, _) => self.window.contains(*time),
             }
     }
 }

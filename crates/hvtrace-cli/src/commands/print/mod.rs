@@ -1,0 +1,73 @@
+//! `hvtrace print`. It runs for millions of events, so whatever depends only on an event's type or
+//! track is formatted once, and the rest is written as bytes without `std::fmt`.
+
+mod buffer;
+mod plan;
+mod printer;
+mod stamp;
+mod values;
+
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Context, Result};
+
+use self::printer::Printer;
+use self::stamp::TimeStyle;
+use crate::args::{Filters, Input};
+use crate::output::{self, CANNOT_WRITE, Stdout};
+use crate::render::counted;
+use crate::{Status, selection};
+
+/// List events in time order: time, CPU, name and fields
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  hvtrace print trace.bin --from 1.5s --until 1.6s --cpu 0-3
+  hvtrace print trace.bin --event 'sched:*' --vm 3 -n 20
+  hvtrace print trace.bin --where 'port in (0x3f8, 0x2f8)' --json | jq .fields")]
+pub struct Args {
+    /// Stop after N events
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<u64>,
+
+    /// How to show each event's time
+    #[arg(long, value_name = "STYLE", default_value = "offset", conflicts_with = "json")]
+    time: TimeStyle,
+
+    /// Show named values as numbers
+    #[arg(long)]
+    numeric: bool,
+
+    /// Write a JSON object for each event, one a line, with times in ticks
+    #[arg(long)]
+    json: bool,
+
+    /// With --json, add lines for losses, mask changes and damage, each with a `mark` key
+    #[arg(long, requires = "json")]
+    marks: bool,
+
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let trace = args.input.open()?;
+    let selector = args.filters.resolve(&trace)?;
+    let mut printer = Printer::new(&trace, &args, Stdout::new()?)?;
+    let limit = args.limit.unwrap_or(u64::MAX);
+    if limit > 0 {
+        selection::for_each_while(&trace, selector, |origin, entry| {
+            printer.entry(origin, entry).context(CANNOT_WRITE)?;
+            Ok(printer.events() < limit)
+        })?;
+    }
+    let unshown_losses = printer.finish().context(CANNOT_WRITE)?;
+    if unshown_losses > 0 {
+        let places = counted(unshown_losses, "place");
+        output::warning(format_args!("events were lost in {places}; --marks shows where"));
+    }
+    args.input.finish(&trace)
+}

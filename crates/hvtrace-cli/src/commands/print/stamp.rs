@@ -1,0 +1,68 @@
+//! The time at the start of a line of text.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+use hvtrace_model::{Clock, Ticks, Trace};
+
+use super::buffer::Buffer;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum TimeStyle {
+    /// Since the trace's first event: in seconds, or in ticks if there is no clock rate
+    Offset,
+    /// Since the line before
+    Delta,
+    /// The clock's own reading
+    Ticks,
+    /// Date and time in UTC, if the trace has them
+    Wall,
+}
+
+pub struct Stamp {
+    style: TimeStyle,
+    clock: Clock,
+    /// What offsets and deltas count from.
+    base: Ticks,
+}
+
+impl Stamp {
+    pub fn new(trace: &Trace, style: TimeStyle) -> Result<Self> {
+        let (mut clock, base) = (trace.clock.clone(), trace.first_time().unwrap_or(0));
+        clock.hz = clock.hz.filter(|&hz| hz > 0);
+        let is_possible = style != TimeStyle::Wall || clock.wall_ns(base).is_some();
+        ensure!(is_possible, "--time wall: the trace has no wall-clock time");
+        Ok(Self { style, clock, base })
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, out: &mut Buffer, time: Ticks) {
+        match self.style {
+            TimeStyle::Ticks => return out.decimal(time),
+            TimeStyle::Wall => return self.write_wall(out, time),
+            TimeStyle::Offset | TimeStyle::Delta => {}
+        }
+        let ticks = time.abs_diff(self.base);
+        if time < self.base {
+            out.put("-");
+        } else if self.clock.hz.is_none() {
+            out.put("+");
+        }
+        if self.style == TimeStyle::Delta {
+            self.base = time;
+        }
+        let Some(hz) = self.clock.hz else { return out.decimal(ticks) };
+        let nanoseconds = match (ticks % hz).checked_mul(1_000_000_000) {
+            Some(scaled) => scaled / hz,
+            None => (u128::from(ticks % hz) * 1_000_000_000 / u128::from(hz)) as u64,
+        };
+        out.decimal(ticks / hz);
+        out.put(".");
+        out.nine_digits(nanoseconds as u32);
+    }
+
+    fn write_wall(&self, out: &mut Buffer, time: Ticks) {
+        let since_epoch = Duration::from_nanos(self.clock.wall_ns(time).unwrap_or(0));
+        out.put(humantime::format_rfc3339_nanos(UNIX_EPOCH + since_epoch).to_string());
+    }
+}

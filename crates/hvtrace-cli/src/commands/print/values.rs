@@ -1,0 +1,87 @@
+//! Any field's value, as text or as JSON.
+
+use hvtrace_model::Value;
+
+use super::buffer::Buffer;
+use crate::render::is_harmful;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    Text,
+    Json,
+}
+
+impl Syntax {
+    pub fn value(self, out: &mut Buffer, value: Value<'_>) {
+        match (value, self) {
+            (Value::Hex(n), Self::Text) => {
+                out.put("0x");
+                out.hex(n);
+            }
+            (Value::Unsigned(n) | Value::Hex(n) | Value::Enum(n, None), _) => out.decimal(n),
+            (Value::Signed(n), _) => out.signed(n),
+            (Value::Bool(on), _) => out.put(if on { "true" } else { "false" }),
+            (Value::Float(x), Self::Json) if !x.is_finite() => out.put(format!("\"{x}\"")),
+            (Value::Float(x), _) => out.put(format!("{x:?}")),
+            (Value::Enum(_, Some(label)), _) => self.name(out, label),
+            (Value::Text(text), _) => self.string(out, text),
+            (Value::Bytes(bytes), _) => {
+                out.put("\"");
+                out.hex_bytes(bytes);
+                out.put("\"");
+            }
+            (Value::Array(items), _) => {
+                out.put("[");
+                for (index, item) in items.enumerate() {
+                    if index > 0 {
+                        out.put(",");
+                    }
+                    self.value(out, item);
+                }
+                out.put("]");
+            }
+        }
+    }
+
+    /// A name from the schema. In text it is quoted only if it would not read as one word.
+    pub fn name(self, out: &mut Buffer, name: &str) {
+        let breaks = |c: char| is_harmful(c) || c.is_whitespace() || matches!(c, '"' | '=');
+        if self == Self::Text && !name.is_empty() && !name.contains(breaks) {
+            out.put(name);
+        } else {
+            self.string(out, name.as_bytes());
+        }
+    }
+
+    /// Quoted, on one line and harmless to a terminal. Bytes that are not UTF-8 become `\xff` in
+    /// text and U+FFFD in JSON.
+    pub fn string(self, out: &mut Buffer, text: &[u8]) {
+        out.put("\"");
+        if text.iter().all(|&byte| matches!(byte, b' '..=b'~') && byte != b'"' && byte != b'\\') {
+            out.put(text);
+        } else {
+            for chunk in text.utf8_chunks() {
+                chunk.valid().chars().for_each(|c| self.character(out, c));
+                match self {
+                    Self::Text => out.0.extend(chunk.invalid().escape_ascii()),
+                    Self::Json if chunk.invalid().is_empty() => {}
+                    Self::Json => out.put("\u{fffd}"),
+                }
+            }
+        }
+        out.put("\"");
+    }
+
+    fn character(self, out: &mut Buffer, c: char) {
+        if !is_harmful(c) && c != '"' && c != '\\' {
+            out.put(c.encode_utf8(&mut [0; 4]));
+        } else if self == Self::Text || matches!(c, '"' | '\\' | '\n' | '\r' | '\t') {
+            out.0.extend(c.escape_default().map(|ascii| ascii as u8));
+        } else {
+            for unit in c.encode_utf16(&mut [0; 2]) {
+                out.put("\\u");
+                out.hex_bytes(&unit.to_be_bytes());
+            }
+        }
+    }
+}
