@@ -27,6 +27,7 @@
 mod config;
 pub mod control;
 mod directory;
+mod events;
 pub mod group;
 pub mod id;
 mod mailbox;
@@ -39,6 +40,7 @@ pub use config::{
 pub use directory::{
     DEVICE_TREE_COMPATIBLE, DEVICE_TREE_NODE, Descriptor, Directory, MAX_POOLS, PoolKind,
 };
+pub use events::ev;
 pub use mailbox::{Mailbox, Ticket};
 pub use masks::Masks;
 pub use smccc::CallError;

@@ -1,0 +1,26 @@
+//! The kernel's own calls: `hvc` from a VM, `svc` from a process. Registers are used as for the
+//! trace calls.
+
+/// Does nothing.
+pub const NULL: u32 = 0xC600_0000;
+/// Blocks for `x1` ticks of the system counter.
+pub const SLEEP: u32 = 0xC600_0001;
+/// Ends the calling thread.
+pub const EXIT: u32 = 0xC600_0002;
+/// Finishes serving the process's interrupt, and blocks until it fires again.
+pub const WAIT_FOR_IRQ: u32 = 0xC600_0003;
+/// For a sidekick: returns the id of partition number `x1` in the top 16 bits, and below them the
+/// ticks for which it has run.
+pub const RUN_TIME: u32 = 0xC600_0004;
+
+/// The Power State Coordination Interface, version 1.0.
+pub mod psci {
+    pub const VERSION: u32 = 0x8400_0000;
+    pub const CPU_SUSPEND: u32 = 0xC400_0001;
+    pub const CPU_OFF: u32 = 0x8400_0002;
+    pub const CPU_ON: u32 = 0xC400_0003;
+    pub const AFFINITY_INFO: u32 = 0xC400_0004;
+    pub const SYSTEM_OFF: u32 = 0x8400_0008;
+    pub const SYSTEM_RESET: u32 = 0x8400_0009;
+    pub const FEATURES: u32 = 0x8400_000A;
+}

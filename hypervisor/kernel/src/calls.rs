@@ -1,0 +1,65 @@
+//! The table of hypercalls.
+
+use crate::arch::{self, gic};
+use crate::cpu::{Cpu, NEVER};
+use crate::vcpu::{State, Vcpu};
+use crate::{psci, tracing, trap, vm};
+use core::sync::atomic::Ordering::SeqCst;
+use hvtrace_arm::{CallError, ev, smccc};
+use hypervisor_abi::{call, pct::Kind};
+
+/// The service that owns a function id, in bits 24 to 29.
+const STANDARD_SERVICE: u32 = 4;
+
+pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
+    let [x0, x1, x2, x3, ..] = vcpu.registers.x;
+    let function = x0 as u32;
+    trace!(cpu.tracer, ev::hypercall(function));
+    let result = match function {
+        call::NULL => Ok(0),
+        call::SLEEP => {
+            vcpu.block(cpu, State::Sleeping, arch::now().saturating_add(x1));
+            Ok(0)
+        }
+        call::EXIT => return vcpu.power_off(cpu),
+        call::WAIT_FOR_IRQ => match wait_for_irq(cpu, vcpu) {
+            Some(result) => result,
+            None => return trap::restart_call(vcpu),
+        },
+        call::RUN_TIME => run_time(vcpu, x1),
+        _ if function >> 24 & 0x3f == STANDARD_SERVICE && !vcpu.is_thread() => {
+            vcpu.registers.x[0] = psci::handle(cpu, vcpu, function, [x1, x2, x3]) as u64;
+            return;
+        }
+        _ => tracing::hypercall(cpu, vcpu, function, [x1, x2, x3]),
+    };
+    vcpu.registers.x[0] = smccc::status(&result);
+    vcpu.registers.x[1] = result.unwrap_or(0);
+}
+
+/// Returns `None` if the thread has to wait.
+fn wait_for_irq(cpu: &mut Cpu, vcpu: &mut Vcpu) -> Option<Result<u64, CallError>> {
+    let irq = vcpu.vm.config.device_irq as u32;
+    if irq == 0 || vcpu.number != 0 || !vcpu.is_thread() {
+        return Some(Err(CallError::Denied));
+    }
+    if vcpu.serving_irq {
+        trace!(cpu.tracer, ev::rist_end(irq as u16, vcpu.vm.id, vcpu.number));
+    }
+    vcpu.serving_irq = vcpu.shared.interrupts.take_signal();
+    if vcpu.serving_irq {
+        trace!(cpu.tracer, ev::rist_begin(irq as u16, vcpu.vm.id, vcpu.number));
+        return Some(Ok(irq.into()));
+    }
+    gic::set_enabled(cpu.id, irq, true);
+    vcpu.block(cpu, State::WaitingForInterrupt, NEVER);
+    None
+}
+
+fn run_time(caller: &Vcpu, index: u64) -> Result<u64, CallError> {
+    if caller.vm.kind != Kind::Sidekick {
+        return Err(CallError::Denied);
+    }
+    let vm = vm::all().get(index as usize).ok_or(CallError::InvalidParameter)?;
+    Ok(u64::from(vm.id) << 48 | vm.run_time.load(SeqCst) & ((1 << 48) - 1))
+}

@@ -1,0 +1,46 @@
+//! Emulated devices.
+
+pub mod uart;
+pub mod vgic;
+mod vgic_registers;
+
+use crate::cpu::Cpu;
+use crate::tracing;
+use crate::vcpu::Vcpu;
+use hypervisor_abi::layout::*;
+
+/// A trapped load or store.
+#[derive(Clone, Copy, Default)]
+pub struct Access {
+    /// Guest-physical; for a device, the offset in its registers.
+    pub address: u64,
+    /// In bytes.
+    pub width: u64,
+    /// The value, if it is a store.
+    pub write: Option<u64>,
+}
+
+impl Access {
+    fn within(self, base: u64, size: u64) -> Option<Self> {
+        let address = self.address.wrapping_sub(base);
+        (address < size).then_some(Self { address, ..self })
+    }
+}
+
+/// Performs the access and returns what a load reads, or `None` if no device answers.
+pub fn emulate(cpu: &mut Cpu, vcpu: &Vcpu, access: Access) -> Option<u64> {
+    const PAGE: u64 = hvtrace_arm::PAGE_BYTES as u64;
+    let vm = vcpu.vm;
+    let redistributors_size = GIC_REDISTRIBUTOR_SIZE * vm.vcpus.len() as u64;
+    if let Some(access) = access.within(UART, PAGE) {
+        Some(vm.uart.lock().access(cpu, vm, access))
+    } else if vcpu.is_thread() {
+        None
+    } else if let Some(access) = access.within(GIC_DISTRIBUTOR, GIC_DISTRIBUTOR_SIZE) {
+        Some(vgic_registers::distributor(cpu, vm, access))
+    } else if let Some(access) = access.within(GIC_REDISTRIBUTORS, redistributors_size) {
+        Some(vgic_registers::redistributor(cpu, vm, access))
+    } else {
+        tracing::control_page(cpu, vm, access.within(guest::CONTROL, PAGE)?)
+    }
+}
