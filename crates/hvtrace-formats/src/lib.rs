@@ -18,15 +18,20 @@
 #![warn(missing_docs)]
 
 mod error;
+pub mod hvt;
 mod input;
+mod lines;
 mod open;
 mod plugin;
 mod registry;
+mod spool;
 pub mod x86;
 pub mod xen;
 
 pub use error::{Error, Result};
 pub use input::{Input, InputReader};
+pub use lines::Lines;
 pub use open::{OpenOptions, interpreters, open, open_input, recognise};
 pub use plugin::{ChunkDecoder, Confidence, Dialect, Encoding, Format};
 pub use registry::{DIALECTS, ENCODINGS, FORMATS};
+pub use spool::Spool;

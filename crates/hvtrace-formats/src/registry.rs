@@ -5,6 +5,7 @@ use crate::{Dialect, Encoding, Format};
 /// The formats that can be read.
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
+    crate::hvt::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
 ];
@@ -18,5 +19,6 @@ pub static DIALECTS: &[Dialect] = &[
 /// The encodings of the chunks in a `.hvt` file.
 #[rustfmt::skip]
 pub static ENCODINGS: &[Encoding] = &[
+    crate::hvt::PACKED,
     crate::xen::ENCODING,
 ];

@@ -115,6 +115,18 @@ impl Batch {
         self.push(time, id, start..self.bytes.len());
     }
 
+    /// Adds a copy of an entry, with its sequence number. Clear `bytes` before the batch's first.
+    #[inline]
+    pub fn push_entry(&mut self, entry: &Entry<'_>) {
+        match *entry {
+            Entry::Mark(time, mark) => self.push_mark(time, mark),
+            Entry::Event(event) => {
+                self.set_seq(event.seq);
+                self.push_copy(event.time, event.id, event.payload);
+            }
+        }
+    }
+
     /// Sets the next event's sequence number. Otherwise events and losses are counted from 0.
     #[inline]
     pub fn set_seq(&mut self, seq: u64) {

@@ -54,12 +54,18 @@ type Found = BTreeMap<(Severity, Arc<str>, &'static str), (String, BTreeSet<u64>
 pub struct Diagnostics {
     file: Arc<str>,
     found: Arc<Mutex<Found>>,
+    joined: Arc<[Diagnostics]>,
 }
 
 impl Diagnostics {
     /// The same log, for reports about `file`.
     pub fn for_file(&self, file: &str) -> Self {
-        Self { file: file.into(), found: Arc::clone(&self.found) }
+        Self { file: file.into(), ..self.clone() }
+    }
+
+    /// A new log that also shows what is reported to these, now or later.
+    pub fn join(logs: impl IntoIterator<Item = Self>) -> Self {
+        Self { joined: logs.into_iter().collect(), ..Self::default() }
     }
 
     /// Reports bytes that could not be read, at offset or line `place`.
@@ -84,17 +90,21 @@ impl Diagnostics {
             let (file, message) = (file.to_string(), message.clone());
             Diagnostic { severity, file, kind, message, count: places.len() }
         });
-        entries.collect()
+        let mut all: Vec<_> = entries.chain(self.joined.iter().flat_map(Self::all)).collect();
+        all.sort_by_key(|diagnostic| diagnostic.severity);
+        all
     }
 
     /// Whether a file ended early.
     pub fn is_truncated(&self) -> bool {
         self.lock().keys().any(|key| key.0 == Severity::Truncated)
+            || self.joined.iter().any(Self::is_truncated)
     }
 
     /// Whether anything could not be read, by truncation too.
     pub fn is_damaged(&self) -> bool {
         self.lock().keys().any(|key| key.0 != Severity::Note)
+            || self.joined.iter().any(Self::is_damaged)
     }
 
     fn report(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Clock, Diagnostics, Entry, Interpreter, Interpreters, Source, Topic};
+use crate::{Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic};
 
 /// Reads one track from its start.
 pub trait Cursor: Send {
@@ -67,13 +67,7 @@ impl Cursor for Replay {
         batch.bytes.clear();
         while let Some(entry) = self.whole.get(self.next).filter(|_| batch.len() < 1024) {
             self.next += 1;
-            match entry {
-                Entry::Mark(time, mark) => batch.push_mark(time, mark),
-                Entry::Event(event) => {
-                    batch.set_seq(event.seq);
-                    batch.push_copy(event.time, event.id, event.payload);
-                }
-            }
+            batch.push_entry(&entry);
         }
         self.next < self.whole.len()
     }

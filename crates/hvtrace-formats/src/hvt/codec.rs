@@ -1,0 +1,99 @@
+//! The compression of a frame's body.
+
+use std::cell::RefCell;
+
+/// How frames are compressed. One that would not shrink is stored plainly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Codec {
+    /// Not at all.
+    None = 0,
+    /// Fast enough for any recording.
+    Lz4 = 1,
+    /// Smaller and slower. A build without the `zstd` feature writes LZ4 instead.
+    Zstd = 2,
+}
+
+impl std::str::FromStr for Codec {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "none" => Ok(Self::None),
+            "lz4" => Ok(Self::Lz4),
+            "zstd" => Ok(Self::Zstd),
+            _ => Err(format!("no codec {name:?}; there are: none, lz4, zstd")),
+        }
+    }
+}
+
+pub(super) struct Compressor {
+    codec: Codec,
+    /// Only grows, so that it is not zeroed for each frame.
+    buffer: Vec<u8>,
+    #[cfg(feature = "zstd")]
+    zstd: zstd::bulk::Compressor<'static>,
+}
+
+impl Compressor {
+    pub fn new(codec: Codec) -> std::io::Result<Self> {
+        Ok(Self {
+            codec,
+            buffer: Vec::new(),
+            #[cfg(feature = "zstd")]
+            zstd: zstd::bulk::Compressor::new(1)?,
+        })
+    }
+
+    /// The codec used, and the bytes to store.
+    pub fn compress<'a>(&'a mut self, plain: &'a [u8]) -> (Codec, &'a [u8]) {
+        let room = lz4_flex::block::get_maximum_output_size(plain.len());
+        if self.codec != Codec::None && self.buffer.len() < room {
+            self.buffer.resize(room, 0);
+        }
+        let buffer = self.buffer.as_mut_slice();
+        let (codec, size) = match self.codec {
+            Codec::None => (Codec::None, None),
+            #[cfg(feature = "zstd")]
+            Codec::Zstd => (Codec::Zstd, self.zstd.compress_to_buffer(plain, buffer).ok()),
+            _ => (Codec::Lz4, lz4_flex::block::compress_into(plain, buffer).ok()),
+        };
+        match size {
+            Some(size) if size < plain.len() => (codec, &self.buffer[..size]),
+            _ => (Codec::None, plain),
+        }
+    }
+}
+
+/// Replaces `plain` with the `size` bytes that `stored` holds.
+pub(super) fn decompress(
+    codec: u8,
+    stored: &[u8],
+    size: usize,
+    plain: &mut Vec<u8>,
+) -> Result<(), String> {
+    plain.resize(size, 0);
+    let found = match codec {
+        0 if stored.len() == size => {
+            plain.copy_from_slice(stored);
+            size
+        }
+        0 => stored.len(),
+        1 => lz4_flex::block::decompress_into(stored, plain).map_err(|e| format!("LZ4: {e}"))?,
+        2 => unzstd(stored, plain).map_err(|cause| format!("zstd: {cause}"))?,
+        _ => return Err(format!("its codec, {codec}, needs a newer hvtrace")),
+    };
+    if found == size { Ok(()) } else { Err(format!("it holds {found} bytes, not {size}")) }
+}
+
+// Contexts are large, so there is one for each thread and not for each track.
+#[cfg(feature = "zstd")]
+fn unzstd(stored: &[u8], plain: &mut [u8]) -> Result<usize, impl std::fmt::Display + use<>> {
+    thread_local!(static CONTEXT: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default());
+    CONTEXT.with_borrow_mut(|context| context.decompress_to_buffer(stored, plain))
+}
+
+#[cfg(not(feature = "zstd"))]
+fn unzstd(stored: &[u8], plain: &mut [u8]) -> Result<usize, impl std::fmt::Display + use<>> {
+    thread_local!(static CONTEXT: RefCell<ruzstd::decoding::FrameDecoder> = RefCell::default());
+    CONTEXT.with_borrow_mut(|context| context.decode_all(stored, plain))
+}

@@ -1,0 +1,153 @@
+//! Turns one track's frames into batches, with a gap wherever records are missing.
+
+use std::ops::Range;
+
+use hvtrace_model::{Batch, Diagnostics, Mark, Source, Ticks};
+
+use super::frame::{Header, Label};
+use super::parts::{self, Part, Standing};
+use crate::{ChunkDecoder, ENCODINGS};
+
+pub struct TrackDecoder {
+    decoder: Option<Box<dyn ChunkDecoder>>,
+    log: Diagnostics,
+    next_ordinal: u32,
+    /// Records are missing, and the gap will end at the next entry.
+    missing: bool,
+    /// The marks in force after the entries pushed so far.
+    standing: Standing,
+    /// The latest time of a [`Mark::Complete`].
+    complete: Ticks,
+}
+
+impl TrackDecoder {
+    /// A decoder for the frames from `ordinal` on.
+    pub fn new(label: &Label, source: &Source, ordinal: u32, log: &Diagnostics) -> Self {
+        let encoding = ENCODINGS.iter().find(|it| it.name.as_bytes() == label.encoding());
+        Self {
+            decoder: encoding.map(|encoding| (encoding.decoder)(source, label.place())),
+            log: log.clone(),
+            next_ordinal: ordinal,
+            missing: false,
+            standing: Standing::default(),
+            complete: 0,
+        }
+    }
+
+    /// Pushes the entries of a chunk frame, whose checksums are right, on an empty `batch`.
+    pub fn frame(&mut self, header: &Header, offset: u64, stored: &[u8], batch: &mut Batch) {
+        if header.ordinal < self.next_ordinal {
+            return header.report(offset, "bad_order", "it is repeated or out of order", &self.log);
+        }
+        self.expect(header.ordinal, offset);
+        self.next_ordinal = header.ordinal.saturating_add(1);
+        if !header.unpack(offset, stored, &mut batch.bytes, &self.log) {
+            return self.lose();
+        }
+        if let Err(cause) = self.parts(header, offset, batch) {
+            header.report(offset, "bad_chunk", &cause, &self.log);
+            self.lose();
+        }
+    }
+
+    /// Passes over the frame `ordinal`, whose damage has been reported.
+    pub fn skip(&mut self, ordinal: u32) {
+        if ordinal >= self.next_ordinal {
+            self.next_ordinal = ordinal.saturating_add(1);
+            self.lose();
+        }
+    }
+
+    /// Says that `ordinal` frames of the track came before `offset`.
+    pub fn expect(&mut self, ordinal: u32, offset: u64) {
+        if ordinal > self.next_ordinal {
+            self.log.damage("missing_chunk", offset, || {
+                format!("chunks before offset {offset} are missing; their time counts as unknown")
+            });
+            self.skip(ordinal - 1);
+        }
+    }
+
+    /// Ends the track. Unless it is `whole`, nothing is known of the time after its last entry.
+    pub fn end(&mut self, whole: bool, batch: &mut Batch) {
+        if self.missing || !whole {
+            batch.push_mark(batch.tally().last.max(self.complete), Mark::Losing);
+        }
+    }
+
+    fn lose(&mut self) {
+        self.missing = true;
+        if let Some(decoder) = &mut self.decoder {
+            decoder.reset();
+        }
+    }
+
+    fn parts(&mut self, header: &Header, offset: u64, batch: &mut Batch) -> Result<(), String> {
+        let length = batch.bytes.len();
+        let (before, after) = parts::standing(&batch.bytes);
+        if before != self.standing {
+            // Dated no later than the frame's first entry, whatever the index says of that.
+            let time = batch.tally().last.max(self.complete);
+            self.standing.catch_up(before, time, batch);
+        }
+        self.standing = after;
+        let mut at = 0;
+        while at < length {
+            match parts::read(batch.bytes.get(..length).unwrap_or_default(), &mut at)? {
+                Part::Data(chunk) => {
+                    if let Err(cause) = self.data(&header.label, chunk, batch) {
+                        header.report(offset, "bad_chunk", &cause, &self.log);
+                        self.lose();
+                    }
+                }
+                Part::Mark(time, mark) => {
+                    self.end_gap(time, batch);
+                    batch.push_mark(time, mark);
+                    if mark == Mark::Complete {
+                        self.complete = self.complete.max(time);
+                    }
+                }
+                Part::Loss { since, until, count } => {
+                    self.end_gap(since.unwrap_or(until), batch);
+                    batch.push_loss(since, until, count);
+                }
+                Part::Standing { .. } | Part::Unknown => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn data(
+        &mut self,
+        label: &Label,
+        chunk: Range<usize>,
+        batch: &mut Batch,
+    ) -> Result<(), String> {
+        let decoder = self.decoder.as_mut().ok_or_else(|| {
+            format!("its encoding, {}, needs a newer hvtrace", label.encoding().escape_ascii())
+        })?;
+        if !self.missing {
+            return decoder.decode(batch, chunk);
+        }
+        // The gap ends at the chunk's first entry, which is known only once it is decoded.
+        let mut ahead = Batch::default();
+        ahead.restart(*batch.tally());
+        ahead.bytes = batch.bytes[chunk.clone()].to_vec();
+        let outcome = decoder.decode(&mut ahead, 0..chunk.len());
+        for entry in ahead.iter() {
+            self.end_gap(entry.time(), batch);
+            batch.push_entry(&entry);
+        }
+        outcome
+    }
+
+    fn end_gap(&mut self, until: Ticks, batch: &mut Batch) {
+        if std::mem::take(&mut self.missing) {
+            // A gap even before the first event: unlike a producer's opening loss, it is known to
+            // lie within the recording.
+            let until = until.max(batch.tally().last);
+            batch.push_mark(self.complete.clamp(batch.tally().last, until), Mark::Losing);
+            batch.push_mark(until, Mark::Lost(None));
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Reads one track's sorted runs as one.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::ops::Range;
+use std::sync::Arc;
+
+use hvtrace_model::{Batch, Cursor, Diagnostics, Ticks};
+
+use super::Run;
+use super::row::Row;
+use crate::input::Store;
+
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_ENTRIES: usize = 2048;
+
+struct Storage {
+    store: Arc<Store>,
+    read_bytes: usize,
+    log: Diagnostics,
+}
+
+struct RunReader {
+    /// What is left of the run, last piece first.
+    pieces: Vec<Range<u64>>,
+    buffer: Vec<u8>,
+    start: usize,
+}
+
+impl RunReader {
+    /// Reads until the next row is whole in the buffer, and returns its time.
+    fn time(&mut self, storage: &Storage) -> Option<Ticks> {
+        loop {
+            if let Some((row, _)) = Row::read(&self.buffer[self.start..]) {
+                return Some(row.time);
+            }
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            let piece = self.pieces.last_mut()?;
+            let wanted = (piece.end - piece.start).min(storage.read_bytes as u64) as usize;
+            let kept = self.buffer.len();
+            self.buffer.resize(kept + wanted, 0);
+            if storage.store.read_at(piece.start, &mut self.buffer[kept..], &storage.log) < wanted {
+                return None;
+            }
+            piece.start += wanted as u64;
+            self.pieces.pop_if(|piece| piece.is_empty());
+        }
+    }
+}
+
+pub(super) struct Merge {
+    storage: Storage,
+    runs: Vec<RunReader>,
+    /// The next time of each run that has one. At equal times the earlier run goes first.
+    heads: BinaryHeap<Reverse<(Ticks, usize)>>,
+}
+
+impl Merge {
+    pub fn new(store: &Arc<Store>, runs: &[Run], read_bytes: usize, log: &Diagnostics) -> Self {
+        let storage = Storage { store: Arc::clone(store), read_bytes, log: log.clone() };
+        let start = |run: &Run| RunReader {
+            pieces: run.iter().rev().cloned().collect(),
+            buffer: Vec::new(),
+            start: 0,
+        };
+        let mut runs: Vec<_> = runs.iter().map(start).collect();
+        let head =
+            |(index, run): (usize, &mut RunReader)| Some(Reverse((run.time(&storage)?, index)));
+        let heads = runs.iter_mut().enumerate().filter_map(head).collect();
+        Self { storage, runs, heads }
+    }
+}
+
+impl Cursor for Merge {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        batch.bytes.clear();
+        while batch.len() < BATCH_ENTRIES && batch.bytes.len() < BATCH_BYTES {
+            let Some(mut head) = self.heads.peek_mut() else { return false };
+            let run = &mut self.runs[head.0.1];
+            let (row, length) = Row::read(&run.buffer[run.start..]).expect("a head's row is whole");
+            row.push_on(batch);
+            run.start += length;
+            match run.time(&self.storage) {
+                Some(time) => head.0.0 = time,
+                None => drop(PeekMut::pop(head)),
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,111 @@
+//! Tracks and interpreters as seen from another clock.
+
+use std::sync::Arc;
+
+use super::ClockMap;
+use crate::{
+    Activities, Activity, Batch, Clock, Cursor, Entry, Event, Interpreter, Interpreters, Mark,
+    Place, Ticks, Track, TrackReader,
+};
+
+/// The time after a file's end for which nothing else tells of a CPU: from, and until.
+pub(super) type Uncovered = (Ticks, Option<Ticks>);
+
+pub(super) fn track(
+    track: &Track,
+    source: usize,
+    place: Place,
+    map: &ClockMap,
+    uncovered: Option<Uncovered>,
+) -> Track {
+    let (mut own, map) = (track.clone(), map.clone());
+    (own.source, own.place) = (source, place);
+    if map.is_identity() && uncovered.is_none() {
+        return own;
+    }
+    Track::new(source, place, move || Retimed {
+        reader: own.reader(),
+        own: Batch::default(),
+        map: map.clone(),
+        uncovered,
+    })
+}
+
+struct Retimed {
+    reader: TrackReader,
+    own: Batch,
+    map: ClockMap,
+    uncovered: Option<Uncovered>,
+}
+
+impl Cursor for Retimed {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        if !self.reader.read(&mut self.own) {
+            if let Some((from, until)) = self.uncovered {
+                batch.push_mark(from, Mark::Masked(true));
+                until.into_iter().for_each(|until| batch.push_mark(until, Mark::Masked(false)));
+            }
+            return false;
+        }
+        batch.bytes.clear();
+        for entry in self.own.iter() {
+            let time = self.map.apply(entry.time());
+            batch.push_entry(&match entry {
+                Entry::Event(event) => Entry::Event(Event { time, ..event }),
+                Entry::Mark(_, mark) => Entry::Mark(time, mark),
+            });
+        }
+        true
+    }
+}
+
+/// Durations inside payloads stay in the source's ticks, so they are converted as they are read.
+pub(super) fn interpreters(own: &Interpreters, from: &Clock, to: &Clock) -> Interpreters {
+    let own = Arc::clone(own);
+    let Some(rates) = from.hz.zip(to.hz).filter(|(from, to)| from != to) else { return own };
+    let scale = ClockMap::pinned(0, 0, rates);
+    Arc::new(move || Box::new(Rescaled { own: own(), scale: scale.clone() }))
+}
+
+struct Rescaled {
+    own: Box<dyn Interpreter>,
+    scale: ClockMap,
+}
+
+impl Rescaled {
+    fn convert(
+        &mut self,
+        out: &mut Activities,
+        add: impl FnOnce(&mut dyn Interpreter, &mut Activities),
+    ) {
+        let start = out.len();
+        add(self.own.as_mut(), out);
+        for (_, activity) in &mut out[start..] {
+            match activity {
+                Activity::HaltPolled { ticks } => *ticks = self.scale.apply(*ticks),
+                Activity::Irq { ticks: Some(ticks), .. } => {
+                    *ticks = self.scale.apply((*ticks).into()).try_into().unwrap_or(u32::MAX);
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Interpreter for Rescaled {
+    fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
+        self.convert(out, |own, out| own.interpret(event, out));
+    }
+
+    fn interpret_entry(&mut self, entry: &Entry<'_>, out: &mut Activities) {
+        self.convert(out, |own, out| own.interpret_entry(entry, out));
+    }
+
+    fn interpret_batch(&mut self, batch: &Batch, out: &mut Activities) {
+        self.convert(out, |own, out| own.interpret_batch(batch, out));
+    }
+
+    fn reset(&mut self) {
+        self.own.reset();
+    }
+}
