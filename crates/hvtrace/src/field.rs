@@ -127,22 +127,39 @@ const fn bound(bytes: usize) -> u32 {
     if bytes < 1 << 24 { bytes as u32 } else { 1 << 24 }
 }
 
-/// Packs values, each with its size in bytes, into words without padding.
+/// An event's fields: `WORDS` words of fixed ones without padding, and `TAILS` strings or bytes.
 ///
-/// The sizes are constants, so this compiles to the shifts that a person would write.
+/// Every offset is a constant and there is no loop, so this compiles to plain shifts.
 #[doc(hidden)]
-#[inline(always)]
-pub fn pack<const WORDS: usize, const N: usize>(fields: [(u64, usize); N]) -> [u32; WORDS] {
-    let mut words = [0; WORDS];
-    let mut at = 0;
-    for (bits, bytes) in fields {
-        let shifted = u128::from(bits) << (at % 4 * 8);
-        for i in 0..3 {
-            if let Some(word) = words.get_mut(at / 4 + i) {
-                *word |= (shifted >> (32 * i)) as u32;
-            }
+pub struct Packed<'a, const WORDS: usize, const TAILS: usize> {
+    pub fixed: [u32; WORDS],
+    pub tails: [&'a [u8]; TAILS],
+    fixed_bytes: usize,
+    tail_count: usize,
+}
+
+impl<'a, const WORDS: usize, const TAILS: usize> Packed<'a, WORDS, TAILS> {
+    pub const EMPTY: Self =
+        Self { fixed: [0; WORDS], tails: [&[]; TAILS], fixed_bytes: 0, tail_count: 0 };
+
+    #[inline(always)]
+    pub fn push<F: Field>(&mut self, value: F::Arg<'a>) {
+        if let (Some(bytes), Some(tail)) = (F::tail(value), self.tails.get_mut(self.tail_count)) {
+            *tail = bytes;
+            self.tail_count += 1;
         }
-        at += bytes;
+        let (at, shift) = (self.fixed_bytes / 4, self.fixed_bytes % 4 * 8);
+        let bits = F::bits(value);
+        self.merge(at, bits << shift);
+        self.merge(at + 1, bits >> (32 - shift));
+        self.merge(at + 2, bits >> 32 >> (32 - shift));
+        self.fixed_bytes += F::BYTES;
     }
-    words
+
+    #[inline(always)]
+    fn merge(&mut self, at: usize, bits: u64) {
+        if let Some(word) = self.fixed.get_mut(at) {
+            *word |= bits as u32;
+        }
+    }
 }

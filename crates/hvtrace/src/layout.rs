@@ -26,6 +26,7 @@ pub(crate) mod descriptor {
     pub const OWNER: usize = 2;
     pub const DROPS: usize = 8;
     pub const DROP_WORDS: usize = 5;
+    pub const WRAPPED: usize = 19;
     pub const WORDS: usize = 32;
 }
 

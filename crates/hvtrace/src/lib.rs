@@ -45,6 +45,7 @@
 extern crate std;
 
 pub mod clock;
+mod commit;
 mod error;
 pub mod field;
 mod header;

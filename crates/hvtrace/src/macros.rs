@@ -126,6 +126,8 @@ macro_rules! events {
                     pub const GROUP: $crate::Group = groups::$event_group;
                     const __WORDS: usize =
                         (0usize $(+ <$ty as $crate::field::Field>::BYTES)*).div_ceil(4);
+                    const __TAILS: usize =
+                        0 $(+ (<$ty as $crate::field::Field>::BYTES == 0) as usize)*;
 
                     /// Logs the event whatever the switches say, at `time` or else now.
                     #[inline(always)]
@@ -135,15 +137,13 @@ macro_rules! events {
                         $($field: <$ty as $crate::field::Field>::Arg<'_>),*
                     ) {
                         if $crate::ENABLED {
-                            $crate::Sink::with_writer(sink, #[inline(always)] |writer| writer.write(
-                                ID,
-                                || time.unwrap_or_else(|| $crate::Sink::now(sink)),
-                                $crate::field::pack::<__WORDS, _>([$((
-                                    <$ty as $crate::field::Field>::bits($field),
-                                    <$ty as $crate::field::Field>::BYTES,
-                                )),*]),
-                                [$(<$ty as $crate::field::Field>::tail($field)),*],
-                            ));
+                            $crate::Sink::with_writer(sink, #[inline(always)] move |writer| {
+                                #[allow(unused_mut)]
+                                let mut fields = $crate::field::Packed::<__WORDS, __TAILS>::EMPTY;
+                                $(fields.push::<$ty>($field);)*
+                                let now = || time.unwrap_or_else(|| $crate::Sink::now(sink));
+                                writer.write(ID, now, fields.fixed, fields.tails);
+                            });
                         }
                     }
                 }

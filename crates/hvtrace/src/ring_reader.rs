@@ -44,25 +44,23 @@ enum Step {
 }
 
 impl<'a> RingReader<'a> {
-    fn at(ring: Ring<'a>, index: u32, chunk: u32, created: u64) -> Self {
-        let position = Position { time: created, stored: 0, dropped: 0 };
-        let (offset, owner) = (chunk::RECORDS, Owner::None);
-        Self { ring, index, chunk, offset, position, owner, caught_up: false, damaged_chunks: 0 }
-    }
-
     pub(crate) fn oldest(ring: Ring<'a>, index: u32, created: u64) -> Self {
-        // If the ring has wrapped, the first read finds chunk 0 gone and moves to the oldest.
-        let head = ring.descriptor.load(descriptor::HEAD);
-        let chunks = ring.geometry.chunks;
-        // Only after chunk numbers have wrapped does the last slot hold one above the head.
-        let wrapped =
-            (1..chunks).contains(&head) && ring.chunk(chunks - 1).load(chunk::TAG) > chunks;
-        let first = if wrapped { ring.geometry.wrap() - chunks } else { 0 };
-        Self::at(ring, index, first, created)
+        // If that chunk is gone, the first read moves to the oldest that is left.
+        let wrapped = ring.descriptor.load(descriptor::WRAPPED) != 0;
+        Self {
+            ring,
+            index,
+            chunk: if wrapped { ring.geometry.wrap() - ring.geometry.chunks } else { 0 },
+            offset: chunk::RECORDS,
+            position: Position { time: created, stored: 0, dropped: 0 },
+            owner: Owner::None,
+            caught_up: false,
+            damaged_chunks: 0,
+        }
     }
 
     pub(crate) fn resume(ring: Ring<'a>, index: u32, created: u64) -> Self {
-        let mut reader = Self::at(ring, index, 0, created);
+        let mut reader = Self::oldest(ring, index, created);
         if let Some([chunk, offset, position @ ..]) = ring.bookmark().latest::<8>()
             && offset as usize >= chunk::RECORDS
         {
@@ -89,7 +87,7 @@ impl<'a> RingReader<'a> {
                 Step::MovedOn => {}
                 Step::Copied { words, owner, next } => {
                     self.owner = owner;
-                    let piece = self.seal(buffer, words);
+                    let piece = self.seal(buffer, words, owner);
                     if let Some(next) = next {
                         self.move_to(next);
                     }
@@ -165,7 +163,11 @@ impl<'a> RingReader<'a> {
         let present = end.min(source.bytes() / 4);
         let words = if is_valid { present.saturating_sub(self.offset) } else { 0 };
         source.copy_out(self.offset, &mut out[..words * 4]);
-        let owner = Owner::decode(source.load_all(chunk::OWNER));
+        let knows_owner = self.offset != chunk::RECORDS && self.owner != Owner::None;
+        let owner = match words == 0 || knows_owner {
+            true => self.owner,
+            false => Owner::decode(source.load_all(chunk::OWNER)),
+        };
         // Partner: the fence in `Writer::open_chunk`.
         fence(Acquire);
         let head = self.ring.descriptor.load(descriptor::HEAD);
@@ -198,8 +200,8 @@ impl<'a> RingReader<'a> {
         self.offset = past_end;
     }
 
-    fn seal<'b>(&mut self, buffer: &'b mut [u8], words: usize) -> Piece<'b> {
-        let piece = Piece::seal(buffer, words, self.index, self.owner, &mut self.position);
+    fn seal<'b>(&mut self, buffer: &'b mut [u8], words: usize, owner: Owner) -> Piece<'b> {
+        let piece = Piece::seal(buffer, words, self.index, owner, &mut self.position);
         if piece.damaged {
             self.abandon_chunk();
         }
@@ -208,14 +210,14 @@ impl<'a> RingReader<'a> {
 
     /// A piece with only the mark that the writer has had no occasion to write.
     fn trailing_loss<'b>(&mut self, buffer: &'b mut [u8], dropped: u64, time: u64) -> Piece<'b> {
-        if self.owner == Owner::None {
-            let last = self.ring.chunk(self.chunk).load_all(chunk::OWNER);
-            self.owner = Owner::decode(last);
-        }
+        let owner = match Owner::decode(self.ring.descriptor.load_all(descriptor::OWNER)) {
+            Owner::None => self.owner,
+            current => current,
+        };
         let time = time.max(self.position.time);
         let counts = [split(time), split(self.position.stored), split(dropped)];
         put_words(&mut buffer[Piece::HEADER_BYTES..], &[record::MARK]);
         put_words(&mut buffer[Piece::HEADER_BYTES + 4..], counts.as_flattened());
-        self.seal(buffer, record::MARK_WORDS)
+        self.seal(buffer, record::MARK_WORDS, owner)
     }
 }

@@ -7,6 +7,7 @@ use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 
+use crate::commit::{NO_EPOCH, TOO_MANY_WORDS, can_append, fixed_step, record_words, step};
 use crate::layout::{Ring, chunk, cursor, descriptor, record};
 use crate::region::{Word, fence, split};
 use crate::{Owner, Policy, store};
@@ -16,10 +17,6 @@ pub type Pause = extern "C" fn() -> u32;
 
 /// The gate while an event is being written.
 const BUSY: usize = 0;
-/// An epoch that sends the next event down the slow path, to write a mark first.
-const NO_EPOCH: usize = usize::MAX;
-/// Longer records are clamped to this, which fits no chunk and overflows no commit word.
-const TOO_MANY_WORDS: usize = 0x7fff;
 
 /// The one writer of a ring.
 ///
@@ -107,15 +104,15 @@ impl<'a> Writer<'a> {
 
     /// Logs one event, whatever the switches say. [`events!`](crate::events) writes the calls.
     ///
-    /// `fixed` holds the packed fixed-size fields. Each `Some` in `tails` is a string or bytes
-    /// field. `now` is called once the ring is held, so that times in a ring never step back.
+    /// `fixed` holds the packed fixed-size fields. `tails` are the string and bytes
+    /// fields. `now` is called once the ring is held, so that times in a ring never step back.
     #[inline(always)]
     pub fn write<const N: usize, const M: usize>(
         &self,
         id: u16,
         now: impl FnOnce() -> u64,
         fixed: [u32; N],
-        tails: [Option<&[u8]>; M],
+        tails: [&[u8]; M],
     ) {
         // An interrupt between these two lines runs to its end and leaves the gate as it was.
         let gate = self.gate.load(Relaxed);
@@ -124,20 +121,15 @@ impl<'a> Writer<'a> {
         compiler_fence(SeqCst);
 
         let time = now();
+        let (chunk, commit) = (self.chunk.get(), self.commit.get());
         let words = record_words(N, &tails);
-        let next = self.commit.get() + (words << 16) + 1;
-        let fits = next <= gate;
-        let epoch = self.epoch.load(Relaxed);
-        // With 64 bits, no time has `NO_EPOCH` as its high half.
-        let is_marked = (time >> 32 == epoch as u64) & (usize::BITS > 32 || epoch != NO_EPOCH);
-        if fits & is_marked {
+        let next = if M == 0 { fixed_step::<N>(commit) } else { step(commit, words) };
+        if can_append(next, gate, time, self.epoch.load(Relaxed)) {
+            let header = [record::header(id, words), time as u32];
             // SAFETY: the record fits, as just checked.
-            unsafe { self.finish(gate, id, time, &fixed, &tails) }
-        } else if tails.iter().all(Option::is_none) {
-            // Spares the usual event from building `tails` in memory.
-            self.write_slowly(gate, id, time, fixed, []);
+            unsafe { self.finish(gate, (chunk, commit, next), header, &fixed, &tails) }
         } else {
-            self.write_slowly(gate, id, time, fixed, tails);
+            self.write_slowly(fixed, id, time, gate, tails);
         }
     }
 
@@ -146,41 +138,42 @@ impl<'a> Writer<'a> {
     #[inline(never)]
     fn write_slowly<const N: usize, const M: usize>(
         &self,
-        gate: usize,
+        fixed: [u32; N],
         id: u16,
         time: u64,
-        fixed: [u32; N],
-        tails: [Option<&[u8]>; M],
+        gate: usize,
+        tails: [&[u8]; M],
     ) {
+        let words = record_words(N, &tails);
         // SAFETY: `write` took `gate`, and `make_room` says whether the record fits.
         unsafe {
-            if self.make_room(gate, time, record_words(N, &tails)) {
-                self.finish(gate, id, time, &fixed, &tails);
+            if self.make_room(gate, time, words) {
+                let place = (self.chunk.get(), self.commit.get(), step(self.commit.get(), words));
+                self.finish(gate, place, [record::header(id, words), time as u32], &fixed, &tails);
             }
         }
     }
 
+    /// Stores a record in `chunk` at `commit`, commits `next`, and gives the gate back.
+    ///
     /// # Safety
     /// The caller took `gate`, and the record fits the open chunk.
     #[inline(always)]
     unsafe fn finish(
         &self,
         gate: usize,
-        id: u16,
-        time: u64,
+        (chunk, commit, next): (*const Word, usize, usize),
+        header: [u32; 2],
         fixed: &[u32],
-        tails: &[Option<&[u8]>],
+        tails: &[&[u8]],
     ) {
-        let (chunk, commit) = (self.chunk.get(), self.commit.get());
-        let words = record_words(fixed.len(), tails);
-        let next = commit + (words << 16) + 1;
         // SAFETY: the record fits, and `open_chunk` checked that the whole chunk is writable.
         unsafe {
             // A chunk has fewer than 2^14 events, so one shift gives the offset in bytes.
             let start = chunk.byte_add((commit >> 14) * (size_of::<Word>() / 4));
-            store::store_record(start, [record::header(id, words), time as u32], fixed);
+            store::store_record(start, header, fixed);
             let mut at = start.add(record::HEADER_WORDS + fixed.len());
-            for bytes in tails.iter().flatten() {
+            for bytes in tails {
                 (*at).store((bytes.len() as u32).to_le(), Relaxed);
                 store::store_bytes(at.add(1), bytes);
                 at = at.add(1 + bytes.len().div_ceil(4));
@@ -279,6 +272,9 @@ impl<'a> Writer<'a> {
             return false;
         }
         self.head.set(geometry.after(number, 1));
+        if self.head.get() == 0 {
+            self.ring.descriptor.store(descriptor::WRAPPED, 1);
+        }
         // Closes the last chunk. Partner: the reader's first load of the head.
         self.ring.descriptor.store_release(descriptor::HEAD, self.head.get());
         // Partner: the reader's fence after its copy. If it copied any word stored from here on,
@@ -319,8 +315,38 @@ impl<'a> Writer<'a> {
     }
 }
 
-#[inline(always)]
-fn record_words(fixed_words: usize, tails: &[Option<&[u8]>]) -> usize {
-    let add = |words: usize, bytes: &&[u8]| words.saturating_add(1 + bytes.len().div_ceil(4));
-    tails.iter().flatten().fold(record::HEADER_WORDS + fixed_words, add).min(TOO_MANY_WORDS)
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::{Config, Geometry, Item, Pool, PoolReader, Region, RingReader, Take};
+
+    /// Reaching the wrap by logging would take 2^31 chunks.
+    #[test]
+    fn chunk_numbers_wrap() {
+        let memory = [const { AtomicU32::new(0) }; 8192];
+        let geometry = Geometry { rings: 1, chunks: 3, chunk_bytes: 128 };
+        let config = Config::new("wrap", &[], geometry, &|| 0);
+        let mut pool = Pool::create(Region::new(&memory), &config).unwrap();
+        let writer = pool.writer(Owner::None).unwrap();
+        writer.head.set(geometry.wrap() - 5);
+        let reader = PoolReader::open(Region::new(&memory)).unwrap();
+        let count = |ring: &mut RingReader| {
+            let (mut buffer, mut events) = ([0; 256], 0);
+            while let Some(piece) = ring.read(Take::All, &mut buffer) {
+                for item in piece.items() {
+                    if let Item::Event(event) = item {
+                        assert_eq!(event.time, event.seq);
+                        events += 1;
+                    }
+                }
+            }
+            events
+        };
+        let mut follower = reader.oldest(0).unwrap();
+        for seq in 0..12 {
+            writer.write(1, || seq, [0; 15], []); // Fills a chunk.
+            assert_eq!(count(&mut follower), 1);
+            assert_eq!(count(&mut reader.oldest(0).unwrap()), (seq + 1).min(3));
+        }
+    }
 }
