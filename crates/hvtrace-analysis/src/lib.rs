@@ -26,12 +26,14 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod delays;
 mod histogram;
 pub mod machine;
 mod replay;
 mod selection;
 pub mod summary;
 
+pub use delays::{Delay, DelayKind, Delays};
 pub use histogram::{Distribution, Histogram};
 pub use machine::{Machine, Observer};
 pub use replay::replay;

@@ -87,6 +87,8 @@ pub struct Stretch {
     pub task: Option<TaskId>,
     pub phase: Phase,
     pub usage: Usage,
+    /// The reason for the exit that the task is in.
+    pub reason: Option<CodeId>,
 }
 
 /// Time that one task spent in one state. It may be empty.
@@ -107,8 +109,15 @@ pub struct StateSpan {
     pub lane: Option<usize>,
     /// It runs next, on another lane than it last did.
     pub migrates: bool,
-    /// Who ran on the CPU that logged the end of a blocked span.
+    /// Who ended a blocked span: the task that ran where that was logged, unless it was idle or
+    /// interrupted.
     pub waker: Option<TaskId>,
+    /// The interrupt whose handler ended a blocked span.
+    pub waking_irq: Option<CodeId>,
+    /// The reason for the exit that the task is in.
+    pub reason: Option<CodeId>,
+    /// That exit waits for a device, for memory or for the VMM.
+    pub needs_host: bool,
 }
 
 impl StateSpan {
@@ -172,6 +181,8 @@ pub struct Irq {
     pub start: Ticks,
     /// `None` if its end is not in the trace.
     pub end: Option<Ticks>,
+    /// The task that it interrupted.
+    pub task: Option<TaskId>,
     /// The part of it that went on interrupts nested inside.
     pub nested: Ticks,
     pub selected: bool,

@@ -12,6 +12,7 @@ const OPEN_LIMIT: usize = 16;
 impl Machine {
     pub(super) fn irq_begin(&mut self, lane: usize, code: CodeId, out: &mut impl Observer) {
         self.split_guest_time(lane, out);
+        let task = self.cpus[lane].task;
         let irqs = &mut self.cpus[lane].irqs;
         if irqs.len() == OPEN_LIMIT {
             out.irq(&irqs.remove(0));
@@ -21,6 +22,7 @@ impl Machine {
             code,
             start: self.now,
             end: None,
+            task,
             nested: 0,
             selected: self.selected,
         });
@@ -59,6 +61,7 @@ impl Machine {
             code,
             start,
             end: ticks.map(|_| self.now),
+            task: self.cpus[lane].task,
             nested: 0,
             selected: self.selected,
         });

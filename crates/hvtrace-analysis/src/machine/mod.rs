@@ -254,12 +254,12 @@ impl Machine {
         }
         let real = self.tasks().filter(|(_, task)| task.identified_as.is_none());
         for task in real.map(|(id, _)| id).collect::<Vec<_>>() {
-            self.abandon_work(task, out);
             let record = &mut self.tasks[task.index()];
             // No later record can confirm a last wait, and this task's waits have been wrong.
             record.doubtful |=
                 record.contradicted && record.state != RunState::Running && !record.ended;
             self.close_state(task, RunState::Unknown, None, out);
+            self.abandon_work(task, out);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Who holds each CPU, and each task's run state.
 
-use hvtrace_model::{Origin, RunState, TaskKind};
+use hvtrace_model::{AddressSpace, Origin, RunState, TaskKind};
 
 use super::tasks::Side;
 use super::{CodeId, Machine, Observer, Phase, StateSpan, Stretch, SwitchStep, TaskId, Usage};
@@ -36,37 +36,77 @@ impl Machine {
         &mut self,
         lane: usize,
         end: u64,
-        mut phase: Phase,
+        phase: Phase,
         out: &mut impl Observer,
     ) {
-        let cpu = &mut self.cpus[lane];
-        let start = std::mem::replace(&mut cpu.since, end);
-        if start == end {
+        if self.cpus[lane].since == end {
             return;
         }
+        let stretch = self.stretch_until(lane, end, phase);
+        self.cpus[lane].since = end;
+        if let Some(exit) = stretch.task.and_then(|task| self.tasks[task.index()].exit.as_mut()) {
+            match stretch.phase {
+                Phase::Handling => exit.handling += end - stretch.start,
+                Phase::UserSpace => exit.user_space += end - stretch.start,
+                Phase::Polling => exit.polling += end - stretch.start,
+                _ => {}
+            }
+        }
+        out.stretch(&stretch);
+    }
+
+    #[inline(always)]
+    fn stretch_until(&self, lane: usize, end: u64, mut phase: Phase) -> Stretch {
+        let cpu = &self.cpus[lane];
         if cpu.gaps > 0 {
             phase = Phase::Unknown;
         } else if cpu.switching_since.is_some() {
             phase = Phase::Switching;
         }
-        let mut kind = TaskKind::Hypervisor;
-        if let Some(task) = cpu.task.map(|task| &mut self.tasks[task.index()]) {
-            kind = task.kind;
-            match (&mut task.exit, phase) {
-                (Some(exit), Phase::Handling) => exit.handling += end - start,
-                (Some(exit), Phase::UserSpace) => exit.user_space += end - start,
-                (Some(exit), Phase::Polling) => exit.polling += end - start,
-                _ => {}
-            }
+        let task = cpu.task.map(|task| self.task(task));
+        let usage = Usage::of(phase, task.map_or(TaskKind::Hypervisor, |task| task.kind));
+        let reason = task.and_then(|task| task.exit.as_ref()?.reason);
+        Stretch { lane, start: cpu.since, end, task: cpu.task, phase, usage, reason }
+    }
+
+    /// The stretch that a lane is in, up to now. It may be empty, and later records may deny it.
+    pub fn open_stretch(&self, lane: usize) -> Stretch {
+        self.stretch_until(lane, self.now, self.phase(lane))
+    }
+
+    /// The span that a task is in, up to now. Later records may deny it.
+    pub fn open_span(&self, id: TaskId) -> StateSpan {
+        self.span(id, RunState::Unknown, None)
+    }
+
+    #[inline]
+    fn span(&self, id: TaskId, after: RunState, logged_on: Option<usize>) -> StateSpan {
+        let task = self.task(id);
+        let state = if task.doubtful { RunState::Unknown } else { task.state };
+        let woken_on = logged_on.filter(|_| state == RunState::Blocked);
+        let waking_irq = woken_on.and_then(|lane| self.open_irq(lane)).map(|irq| irq.code);
+        let could_wake = |&other: &TaskId| other != id && self.task(other).kind != TaskKind::Idle;
+        let runs_next = after == RunState::Running;
+        let access = task.exit.as_ref().and_then(|exit| exit.access);
+        StateSpan {
+            task: id,
+            start: task.since,
+            end: self.now,
+            state,
+            why: task.why.filter(|_| !task.doubtful),
+            before: task.before,
+            after,
+            lane: if runs_next { logged_on } else { task.last_lane },
+            migrates: runs_next && task.last_lane.is_some() && task.last_lane != logged_on,
+            waker: woken_on
+                .filter(|_| waking_irq.is_none())
+                .and_then(|lane| self.current(lane))
+                .filter(could_wake),
+            waking_irq,
+            reason: task.exit.as_ref().and_then(|exit| exit.reason),
+            needs_host: task.side == Side::UserSpace
+                || access.is_some_and(|(space, ..)| space != AddressSpace::Register),
         }
-        out.stretch(&Stretch {
-            lane,
-            start,
-            end,
-            task: cpu.task,
-            phase,
-            usage: Usage::of(phase, kind),
-        });
     }
 
     /// Ends the open stretch with no record to confirm it.
@@ -84,24 +124,9 @@ impl Machine {
         logged_on: Option<usize>,
         out: &mut impl Observer,
     ) {
-        let waker = logged_on.and_then(|lane| self.current(lane)).filter(|&other| other != id);
+        out.state(&self.span(id, after, logged_on));
         let task = &mut self.tasks[id.index()];
-        let state = if task.doubtful { RunState::Unknown } else { task.state };
-        task.told = true;
-        out.state(&StateSpan {
-            task: id,
-            start: std::mem::replace(&mut task.since, self.now),
-            end: self.now,
-            state,
-            why: task.why.filter(|_| !task.doubtful),
-            before: task.before,
-            after,
-            lane: if after == RunState::Running { logged_on } else { task.last_lane },
-            migrates: after == RunState::Running
-                && task.last_lane.is_some()
-                && task.last_lane != logged_on,
-            waker: waker.filter(|_| state == RunState::Blocked),
-        });
+        (task.since, task.told) = (self.now, true);
     }
 
     /// Starts a state, once the one before is closed.

@@ -1,0 +1,262 @@
+//! Finds delays among a machine's facts. `why`, triggers, budgets and `diff` share this definition.
+
+use foldhash::{HashMap, HashSet};
+use hvtrace_model::{Activity, AddressSpace, Code, MessageStep, Origin, RunState, Ticks, Trace};
+use serde::{Deserialize, Serialize};
+
+use crate::machine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
+use crate::{Machine, Observer};
+
+/// A way of being late.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DelayKind {
+    /// From a wake-up until the task runs.
+    WakeLatency,
+    /// From losing a CPU while runnable until getting one back.
+    Preempted,
+    /// A vCPU sleeps inside an exit that needs a device, memory or the VMM.
+    BlockedInHost,
+    /// From a virtual interrupt's injection until it reaches the guest.
+    InterruptLatency,
+    /// The CPU time of one exit, halt polling aside.
+    LongExit,
+    /// From sending a message until its reply.
+    MessageRoundTrip,
+    /// A thread waits for a lock.
+    LockWait,
+}
+
+impl DelayKind {
+    /// Every kind, in the order of its discriminant.
+    pub const ALL: [Self; 7] = [
+        Self::WakeLatency,
+        Self::Preempted,
+        Self::BlockedInHost,
+        Self::InterruptLatency,
+        Self::LongExit,
+        Self::MessageRoundTrip,
+        Self::LockWait,
+    ];
+
+    /// The name in JSON, triggers and rules.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::WakeLatency => "wake_latency",
+            Self::Preempted => "preempted",
+            Self::BlockedInHost => "blocked_in_host",
+            Self::InterruptLatency => "interrupt_latency",
+            Self::LongExit => "long_exit",
+            Self::MessageRoundTrip => "message_round_trip",
+            Self::LockWait => "lock_wait",
+        }
+    }
+
+    /// The inverse of [`DelayKind::name`].
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// One time that a task was late.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Delay {
+    pub kind: DelayKind,
+    /// It may be anonymous; see [`Machine::resolve`].
+    pub task: TaskId,
+    pub start: Ticks,
+    pub end: Ticks,
+    /// `end - start`, but for an exit only its time on a CPU.
+    pub duration: Ticks,
+    /// The lane that it waited for or happened on.
+    pub lane: Option<usize>,
+    /// The exit's reason, the interrupt, or the state of a lock wait.
+    pub code: Option<CodeId>,
+    /// What the exit touched.
+    pub access: Option<(AddressSpace, u64)>,
+    /// The server that replied.
+    pub peer: Option<TaskId>,
+    /// If not, a gap or the end of the trace cut it short.
+    pub finished: bool,
+}
+
+/// An observer that collects delays as they end. Take them with [`Delays::drain`].
+#[derive(Clone, Debug)]
+pub struct Delays {
+    halts: HashSet<CodeId>,
+    locks: HashSet<CodeId>,
+    /// When each client sent its message, and its token.
+    sent: HashMap<TaskId, (Ticks, u32)>,
+    found: Vec<Delay>,
+}
+
+/// The codes with one of `words` in their label. Sources name these things, but do not class them.
+fn codes_named(trace: &Trace, words: &[&str]) -> HashSet<CodeId> {
+    let mut codes = HashSet::default();
+    for (index, source) in trace.sources().iter().enumerate() {
+        for (set, labels) in
+            (0..=u16::MAX).zip(&source.code_sets).map(|(set, it)| (set, &it.labels))
+        {
+            let fits = |label: &str| {
+                let mut parts = label.split(|c: char| !c.is_ascii_alphanumeric());
+                parts.any(|part| words.iter().any(|word| word.eq_ignore_ascii_case(part)))
+            };
+            let named = labels.iter().filter(|(_, label)| fits(label));
+            codes.extend(named.map(|(&value, _)| CodeId::new(index, Code::new(set, value as u32))));
+        }
+    }
+    codes
+}
+
+impl Delays {
+    /// For the facts of `trace`.
+    pub fn new(trace: &Trace) -> Self {
+        Self {
+            halts: codes_named(trace, &["hlt", "halt", "wfi", "wfe", "wfx", "mwait", "idle"]),
+            locks: codes_named(trace, &["mutex", "rwlock", "lock"]),
+            sent: HashMap::default(),
+            found: Vec::new(),
+        }
+    }
+
+    /// Whether an exit is the guest's own wish to rest.
+    #[inline]
+    pub fn is_halt(&self, reason: Option<CodeId>) -> bool {
+        reason.is_some_and(|reason| self.halts.contains(&reason))
+    }
+
+    /// Whether any delay waits to be taken.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.found.is_empty()
+    }
+
+    /// The delays that have ended since the last call. An idle task's are among them: it "waits"
+    /// whenever its CPU works, so callers leave out tasks of that kind.
+    #[inline]
+    pub fn drain(&mut self) -> impl Iterator<Item = Delay> {
+        self.found.drain(..)
+    }
+
+    /// One delay that has ended, for a caller that cannot hold on to [`Delays::drain`].
+    #[inline]
+    pub fn pop(&mut self) -> Option<Delay> {
+        self.found.pop()
+    }
+
+    fn message(&mut self, machine: &Machine, lane: usize, activity: &Activity) {
+        let (&Activity::Message { step, token, peer }, Some(actor)) =
+            (activity, machine.current(lane))
+        else {
+            return;
+        };
+        if step == MessageStep::Send {
+            self.sent.insert(actor, (machine.now(), token));
+        } else if step == MessageStep::Reply {
+            let by_token = || {
+                self.sent
+                    .iter()
+                    .filter(|(_, sent)| sent.1 == token)
+                    .map(|(&client, sent)| (sent.0, client))
+                    .min()
+            };
+            let client =
+                peer.map_or_else(|| by_token().map(|oldest| oldest.1), |key| machine.find(key));
+            if let Some((client, (start, _))) =
+                client.and_then(|client| self.sent.remove_entry(&client))
+            {
+                let delay = Delay::new(
+                    DelayKind::MessageRoundTrip,
+                    client,
+                    start,
+                    machine.now(),
+                    Some(lane),
+                );
+                self.found.push(Delay { peer: Some(actor), ..delay });
+            }
+        }
+    }
+}
+
+impl Delay {
+    #[inline]
+    fn new(kind: DelayKind, task: TaskId, start: Ticks, end: Ticks, lane: Option<usize>) -> Self {
+        let duration = end - start;
+        Self {
+            kind,
+            task,
+            start,
+            end,
+            duration,
+            lane,
+            code: None,
+            access: None,
+            peer: None,
+            finished: true,
+        }
+    }
+}
+
+impl Observer for Delays {
+    fn state(&mut self, span: &StateSpan) {
+        let (kind, code) = match (span.state, span.before) {
+            (RunState::Runnable, RunState::Blocked | RunState::Offline) => {
+                (DelayKind::WakeLatency, None)
+            }
+            (RunState::Runnable, _) => (DelayKind::Preempted, None),
+            (RunState::Blocked, _) if span.needs_host && !self.is_halt(span.reason) => {
+                (DelayKind::BlockedInHost, span.reason)
+            }
+            (RunState::Blocked, _) if span.why.is_some_and(|why| self.locks.contains(&why)) => {
+                (DelayKind::LockWait, span.why)
+            }
+            _ => return,
+        };
+        let finished = match span.state {
+            RunState::Runnable => span.is_wake_latency() || span.is_preemption(),
+            _ => span.after != RunState::Unknown,
+        };
+        self.found.push(Delay {
+            code,
+            finished,
+            ..Delay::new(kind, span.task, span.start, span.end, span.lane)
+        });
+    }
+
+    #[inline]
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        if exit.selected {
+            self.found.push(Delay {
+                duration: exit.handling + exit.user_space,
+                code: exit.reason,
+                access: exit.access.map(|(space, address, _)| (space, address)),
+                finished: exit.finished,
+                ..Delay::new(DelayKind::LongExit, task, exit.start, exit.end, Some(exit.lane))
+            });
+        }
+    }
+
+    fn virq(&mut self, virq: &Virq) {
+        if let (VirqStep::Delivered(start), true) = (virq.step, virq.selected) {
+            let delay = Delay::new(
+                DelayKind::InterruptLatency,
+                virq.task,
+                start,
+                virq.time,
+                Some(virq.lane),
+            );
+            self.found.push(Delay { code: Some(virq.code), ..delay });
+        }
+    }
+
+    #[inline]
+    fn activity(&mut self, machine: &Machine, origin: &Origin, _: Ticks, activity: &Activity) {
+        match activity {
+            Activity::Message { .. } => self.message(machine, origin.lane, activity),
+            // The reply, and the next message with it, may be in the gap.
+            Activity::GapBegin | Activity::GapEnd => self.sent.clear(),
+            _ => {}
+        }
+    }
+}
