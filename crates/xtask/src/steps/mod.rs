@@ -5,7 +5,10 @@ register! {
     clippy,
     dist,
     fmt,
+    loom,
     python_lint,
     shellcheck,
+    tracer,
+    tracer_aarch64,
     workspace,
 }
