@@ -17,6 +17,7 @@ pub struct Code {
 
 impl Code {
     /// `value`, named by code set `set`.
+    #[inline]
     pub const fn new(set: u16, value: u32) -> Self {
         Self { set, value }
     }
@@ -69,6 +70,8 @@ pub enum Activity {
     /// The scheduler starts to switch tasks.
     SwitchBegin,
     SwitchEnd,
+    /// Ends a [`Activity::SwitchBegin`] after which the scheduler kept the task: no switch is counted.
+    SwitchCancelled,
     /// The task is gone: its key will next stand for a new one.
     TaskEnded(TaskKey),
     /// The VM or process is gone, with all its tasks.
@@ -120,6 +123,25 @@ pub enum Activity {
     GapEnd,
     /// This thread logs what follows. It says nothing of who holds a CPU.
     Writer(TaskKey),
+}
+
+impl Activity {
+    /// `false` only where that is sure, so that a new variant is freed by default.
+    #[inline]
+    pub(crate) fn owns_memory(&self) -> bool {
+        !matches!(
+            self,
+            Self::GuestEntry
+                | Self::GuestExit { .. }
+                | Self::ExitAccess { .. }
+                | Self::Running(_)
+                | Self::State { .. }
+                | Self::Wake(_)
+                | Self::SwitchBegin
+                | Self::SwitchEnd
+                | Self::Call(_)
+        )
+    }
 }
 
 /// See [`Activity::ExitAccess`].
@@ -203,7 +225,7 @@ pub trait Interpreter: Send {
     fn reset(&mut self) {}
 
     /// Appends what `entry` means.
-    #[inline]
+    #[inline(always)]
     fn interpret_entry(&mut self, entry: &Entry<'_>, out: &mut Activities) {
         match *entry {
             Entry::Event(ref event) => self.interpret(event, out),
@@ -221,7 +243,9 @@ pub trait Interpreter: Send {
 
     /// Appends what a whole batch means: one dynamic call, with `interpret` inlined in its loop.
     fn interpret_batch(&mut self, batch: &Batch, out: &mut Activities) {
-        batch.iter().for_each(|entry| self.interpret_entry(&entry, out));
+        for entry in batch.iter() {
+            self.interpret_entry(&entry, out);
+        }
     }
 }
 

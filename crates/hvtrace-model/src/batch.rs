@@ -170,13 +170,19 @@ impl Batch {
     /// The entry at `index`.
     #[inline]
     pub fn get(&self, index: usize) -> Option<Entry<'_>> {
-        self.records.get(index).map(|record| self.entry(record))
+        self.records.get(index).map(|record| Self::entry(&self.bytes, record))
     }
 
     /// Every entry, in order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Entry<'_>> {
-        self.records.iter().map(|record| self.entry(record))
+        self.iter_over(&self.bytes)
+    }
+
+    /// As [`Batch::iter`], for a cursor that has taken `bytes` out of the batch.
+    #[inline]
+    pub fn iter_over<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = Entry<'a>> {
+        self.records.iter().map(|record| Self::entry(bytes, record))
     }
 
     #[inline]
@@ -185,11 +191,11 @@ impl Batch {
     }
 
     #[inline]
-    fn entry(&self, &Record { time, number, id, start, end }: &Record) -> Entry<'_> {
+    fn entry<'a>(bytes: &'a [u8], &Record { time, number, id, start, end }: &Record) -> Entry<'a> {
         if id >= EventType::ID_LIMIT {
             return Entry::Mark(time, Mark::decode(id, number).unwrap_or(Mark::Complete));
         }
-        let payload = self.bytes.get(start as usize..end as usize).unwrap_or_default();
+        let payload = bytes.get(start as usize..end as usize).unwrap_or_default();
         Entry::Event(Event { time, seq: number, id, payload })
     }
 }

@@ -5,13 +5,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic};
+use crate::{Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic};
 
 /// Reads one track from its start.
 pub trait Cursor: Send {
     /// Pushes the next records on `batch`, which has none. Returns `false` at the end of the track,
     /// where what it has just pushed still counts. Damage goes to [`Diagnostics`], and is skipped.
     fn next_batch(&mut self, batch: &mut Batch) -> bool;
+
+    /// As [`Cursor::next_batch`], but appends what the records mean, and leaves only their tally in
+    /// `batch`. A format may do both in one loop; the result must be what `interpreter` would give.
+    fn next_activities(
+        &mut self,
+        batch: &mut Batch,
+        interpreter: &mut dyn Interpreter,
+        out: &mut Activities,
+    ) -> bool {
+        let more = self.next_batch(batch);
+        interpreter.interpret_batch(batch, out);
+        more
+    }
 }
 
 /// Where a track was logged.

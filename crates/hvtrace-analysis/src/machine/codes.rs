@@ -17,6 +17,12 @@ impl CodeId {
         Self((source as u64) << 48 | u64::from(code.set) << 32 | u64::from(code.value))
     }
 
+    /// A number whose low seven bits differ between most codes that occur together.
+    #[inline]
+    pub(crate) fn digest(self) -> usize {
+        (self.0 ^ self.0 >> 27 ^ self.0 >> 7) as usize
+    }
+
     /// The index of its source.
     pub fn source(self) -> usize {
         (self.0 >> 48) as usize

@@ -77,7 +77,7 @@ impl Machine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_exit(&mut self, id: TaskId, finished: bool, out: &mut impl Observer) {
         let open = &mut self.tasks[id.index()].exit;
         if let Some(exit) = open {

@@ -204,7 +204,8 @@ impl Machine {
                 self.tasks[task.index()].priority = Some(priority);
             }
             Activity::SwitchBegin => self.switch_begin(lane, out),
-            Activity::SwitchEnd => self.switch_end(lane, out),
+            Activity::SwitchEnd => self.switch_end(lane, true, out),
+            Activity::SwitchCancelled => self.switch_end(lane, false, out),
             Activity::TaskEnded(key) => {
                 self.find(key).into_iter().for_each(|task| self.end_task(task, out))
             }
@@ -255,9 +256,11 @@ impl Machine {
         let real = self.tasks().filter(|(_, task)| task.identified_as.is_none());
         for task in real.map(|(id, _)| id).collect::<Vec<_>>() {
             let record = &mut self.tasks[task.index()];
-            // No later record can confirm a last wait, and this task's waits have been wrong.
-            record.doubtful |=
-                record.contradicted && record.state != RunState::Running && !record.ended;
+            // No later record can confirm a last wait. Doubt it if this task's waits have been
+            // wrong, or if it wants a CPU and others' records show that some CPUs are not traced.
+            let may_run_unseen = record.state == RunState::Runnable && self.contradictions > 0;
+            let waits = record.state != RunState::Running && !record.ended;
+            record.doubtful |= waits && (record.contradicted || may_run_unseen);
             self.close_state(task, RunState::Unknown, None, out);
             self.abandon_work(task, out);
         }

@@ -31,7 +31,7 @@ impl Machine {
         self.close_stretch_at(lane, self.now, phase, out);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_stretch_at(
         &mut self,
         lane: usize,
@@ -46,7 +46,7 @@ impl Machine {
         self.cpus[lane].since = end;
         if let Some(exit) = stretch.task.and_then(|task| self.tasks[task.index()].exit.as_mut()) {
             match stretch.phase {
-                Phase::Handling => exit.handling += end - stretch.start,
+                Phase::Handling | Phase::Switching => exit.handling += end - stretch.start,
                 Phase::UserSpace => exit.user_space += end - stretch.start,
                 Phase::Polling => exit.polling += end - stretch.start,
                 _ => {}
@@ -327,11 +327,13 @@ impl Machine {
         self.cpus[lane].switching_since = Some(self.now);
     }
 
-    pub(super) fn switch_end(&mut self, lane: usize, out: &mut impl Observer) {
+    pub(super) fn switch_end(&mut self, lane: usize, switched: bool, out: &mut impl Observer) {
         if let Some(start) = self.cpus[lane].switching_since {
             self.close_stretch(lane, Phase::Switching, out);
             self.cpus[lane].switching_since = None;
-            out.switch(lane, self.now, SwitchStep::Timed(start));
+            if switched {
+                out.switch(lane, self.now, SwitchStep::Timed(start));
+            }
         }
     }
 }

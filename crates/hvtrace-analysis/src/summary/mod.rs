@@ -4,6 +4,7 @@
 //! whole. A [`Report`] gives them names and order.
 
 mod caveats;
+mod code_map;
 mod report;
 mod rows;
 mod sums;

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use foldhash::HashMap;
 use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
 use super::sums::{ExitSums, Handled, LaneSums, Merge, TaskSums};
@@ -55,7 +54,7 @@ impl Report {
         let unattributed = anonymous.iter().map(|(&cpu, sums)| UnattributedRow {
             cpu,
             exits: rows.exits(sums),
-            calls: rows.handled(&sums.calls),
+            calls: rows.handled(sums.calls.iter()),
         });
         let mut report = Self {
             hz: trace.clock.hz,
@@ -71,7 +70,7 @@ impl Report {
                 .filter(|row| row.exits.len() + row.calls.len() > 0)
                 .collect(),
             exits: rows.exits(&all),
-            calls: rows.handled(&all.calls),
+            calls: rows.handled(all.calls.iter()),
             virtual_interrupts: rows.virqs(&all),
             interrupts: rows.handled(&sums.totals.irqs),
             context_switches: Switches {
@@ -169,7 +168,7 @@ impl Rows<'_> {
             preemptions: sums.preemptions.distribution(),
             waits,
             exits: self.exits(sums),
-            calls: self.handled(&sums.calls),
+            calls: self.handled(sums.calls.iter()),
             virtual_interrupts: self.virqs(sums),
         }
     }
@@ -203,13 +202,16 @@ impl Rows<'_> {
                 polling: sums.phases[Phase::Polling as usize],
                 wake_latency: sums.wake_latency.distribution(),
                 exits: self.exits(&sums),
-                calls: self.handled(&sums.calls),
+                calls: self.handled(sums.calls.iter()),
             }
         };
         groups.into_iter().map(row).collect()
     }
 
-    fn by_name<V: Merge + Default>(&self, sums: &HashMap<CodeId, V>) -> BTreeMap<CodeName, V> {
+    fn by_name<'s, V: Merge + Default + 's>(
+        &self,
+        sums: impl IntoIterator<Item = (&'s CodeId, &'s V)>,
+    ) -> BTreeMap<CodeName, V> {
         let mut named = BTreeMap::<_, V>::new();
         for (&code, sums) in sums {
             named
@@ -229,7 +231,7 @@ impl Rows<'_> {
             polling: sums.polling,
             unfinished: sums.unfinished,
         };
-        let named = self.by_name(&sums.exits).into_iter();
+        let named = self.by_name(sums.exits.iter()).into_iter();
         let mut rows: Vec<_> =
             named.map(|(name, sums)| row(name.name, name.number, &sums)).collect();
         if sums.unexplained_exits.handling.count() > 0 {
@@ -241,7 +243,10 @@ impl Rows<'_> {
         rows
     }
 
-    fn handled(&self, sums: &HashMap<CodeId, Handled>) -> Vec<CallRow> {
+    fn handled<'s>(
+        &self,
+        sums: impl IntoIterator<Item = (&'s CodeId, &'s Handled)>,
+    ) -> Vec<CallRow> {
         let row = |(name, sums): (CodeName, Handled)| {
             let time = Some(sums.timed.distribution()).filter(|time| time.count > 0);
             CallRow {

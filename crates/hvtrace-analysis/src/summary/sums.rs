@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use hvtrace_model::{RunState, Selector, Ticks, Trace};
 use serde::{Deserialize, Serialize};
 
+use super::code_map::CodeMap;
 use crate::machine::{
     Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq, VirqStep,
 };
@@ -88,9 +89,9 @@ sums! {
         preemptions: Histogram,
         migrations: u64,
         lanes: BTreeSet<usize>,
-        exits: HashMap<CodeId, ExitSums>,
+        exits: CodeMap<ExitSums>,
         unexplained_exits: ExitSums,
-        calls: HashMap<CodeId, Handled>,
+        calls: CodeMap<Handled>,
         virqs: HashMap<CodeId, VirqSums>,
     }
     struct ExitSums {
@@ -151,17 +152,24 @@ impl Sums {
         self.window.contains(&time) && self.wanted_lanes[lane]
     }
 
-    #[inline]
+    #[inline(always)]
     fn task(&mut self, id: TaskId) -> &mut TaskSums {
-        if id.index() >= self.totals.tasks.len() {
-            self.totals.tasks.resize_with(id.index() + 1, TaskSums::default);
+        if id.index() < self.totals.tasks.len() {
+            &mut self.totals.tasks[id.index()]
+        } else {
+            self.add_task(id)
         }
+    }
+
+    #[cold]
+    fn add_task(&mut self, id: TaskId) -> &mut TaskSums {
+        self.totals.tasks.resize_with(id.index() + 1, TaskSums::default);
         &mut self.totals.tasks[id.index()]
     }
 }
 
 impl Observer for Sums {
-    #[inline]
+    #[inline(always)]
     fn stretch(&mut self, stretch: &Stretch) {
         let ticks = self.overlap(stretch.start, stretch.end);
         if stretch.usage == Usage::Unknown || !self.wanted_lanes[stretch.lane] {
@@ -200,12 +208,12 @@ impl Observer for Sums {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn exit(&mut self, task: TaskId, exit: &Exit) {
         if exit.selected && self.wants(exit.lane, exit.start) {
             let task = self.task(task);
             let sums = match exit.reason {
-                Some(reason) => task.exits.entry(reason).or_default(),
+                Some(reason) => task.exits.slot(reason),
                 None => &mut task.unexplained_exits,
             };
             sums.handling.record(exit.handling);
@@ -215,10 +223,10 @@ impl Observer for Sums {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, call: &Call) {
         if call.selected && self.wants(call.lane, call.start) {
-            let sums = self.task(call.task).calls.entry(call.code).or_default();
+            let sums = self.task(call.task).calls.slot(call.code);
             sums.count += 1;
             if let Some(end) = call.end {
                 sums.timed.record(end - call.start);

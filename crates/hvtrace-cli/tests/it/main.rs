@@ -3,3 +3,4 @@
 mod info_and_print;
 mod support;
 mod usage;
+mod xen;

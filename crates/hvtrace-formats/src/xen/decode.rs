@@ -34,6 +34,33 @@ pub(super) fn first_time(bytes: &[u8]) -> Option<Ticks> {
         .find_map(|record| record.time)
 }
 
+/// The time, id and payload of records that need no thought: the hot loop. It ends at the first
+/// that does, or near the end of the bytes. Its times never go back.
+#[derive(Clone)]
+pub(super) struct Ordinary<'a> {
+    bytes: &'a [u8],
+    at: usize,
+    pub time: Ticks,
+}
+
+impl Iterator for Ordinary<'_> {
+    type Item = (Ticks, u32, Range<usize>);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let record = self.bytes.get(self.at..)?.first_chunk::<MAX_BYTES>()?;
+        let header = word(record, 0)?;
+        let (id, timed) = (header & ID_MASK, header & record::TIMED != 0);
+        let time = std::hint::select_unpredictable(timed, double_word(record, 1)?, self.time);
+        if !is_regular(id) || id >> 16 == id::WINDOW >> 16 || time.checked_sub(self.time)? >= NEAR {
+            return None;
+        }
+        let start = self.at + 4 + 8 * usize::from(timed);
+        (self.at, self.time) = (start + 4 * (header >> 28 & 7) as usize, time);
+        Some((time, id, start..self.at))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Decoder {
     /// The time of the latest event, which the next one shares if it has none.
@@ -72,7 +99,24 @@ impl Decoder {
     }
 
     /// Pushes the events of `bytes[at..]`, where `bytes` stands for the batch's own.
-    pub fn run(&mut self, bytes: &[u8], mut at: usize, batch: &mut Batch) -> Progress {
+    pub fn run(&mut self, bytes: &[u8], at: usize, batch: &mut Batch) -> Progress {
+        self.run_with(bytes, at, batch, |ordinary, batch| {
+            for (time, id, payload) in ordinary {
+                batch.push(time, id, payload);
+            }
+        })
+    }
+
+    /// As [`Decoder::run`], but `take` is offered each run of ordinary records. Those that it leaves
+    /// are pushed.
+    #[inline]
+    pub fn run_with(
+        &mut self,
+        bytes: &[u8],
+        mut at: usize,
+        batch: &mut Batch,
+        mut take: impl FnMut(&mut Ordinary<'_>, &mut Batch),
+    ) -> Progress {
         let mut damage = None;
         loop {
             if self.searching {
@@ -82,7 +126,9 @@ impl Decoder {
                 (at, self.searching) = (found, false);
             }
             if self.dated && !self.skipped {
-                at = self.run_ordinary(bytes, at, batch);
+                let mut ordinary = Ordinary { bytes, at, time: self.time };
+                take(&mut ordinary, batch);
+                (at, self.time) = (ordinary.at, ordinary.time);
             }
             let Some(record) = Record::at(bytes, at) else { return Progress { end: at, damage } };
             if !self.is_credible(bytes, &record) {
@@ -100,26 +146,6 @@ impl Decoder {
                 push(batch, bytes, self.time, record.id, record.payload);
             }
         }
-    }
-
-    /// The hot loop. It stops at the first record that needs thought, or near the end.
-    #[inline]
-    fn run_ordinary(&mut self, bytes: &[u8], mut at: usize, batch: &mut Batch) -> usize {
-        let mut time = self.time;
-        while let Some(record) = bytes.get(at..).and_then(<[u8]>::first_chunk::<MAX_BYTES>) {
-            let header = word(record, 0).unwrap_or(0);
-            let (id, timed) = (header & ID_MASK, header & record::TIMED != 0);
-            let stamp =
-                std::hint::select_unpredictable(timed, double_word(record, 1).unwrap_or(0), time);
-            if !is_regular(id) || id >> 16 == id::WINDOW >> 16 || stamp.wrapping_sub(time) >= NEAR {
-                break;
-            }
-            let start = at + 4 + 8 * usize::from(timed);
-            (at, time) = (start + 4 * (header >> 28 & 7) as usize, stamp);
-            batch.push(time, id, start..at);
-        }
-        self.time = time;
-        at
     }
 
     fn is_near(&self, time: Ticks) -> bool {

@@ -94,8 +94,7 @@ impl Evidence {
         }
         let release = match inferred {
             _ if self.of_3_1 > self.shared_id / 2 => Release::V3_1,
-            Some(Vendor::Amd) if self.svm_id > self.shared_id => Release::Since4_19,
-            Some(Vendor::Amd) if !fixed => Release::Before4_19,
+            Some(Vendor::Amd) if self.svm_id > self.shared_id => Release::Since4_18,
             _ => Release::Unknown,
         };
         Ok(Variant { vendor: given.or(inferred), release, fixed })

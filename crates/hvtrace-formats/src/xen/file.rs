@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hvtrace_model::{Batch, Cursor, Place, Ticks, Trace, Track};
+use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Place, Ticks, Trace, Track};
 
-use super::decode::{Decoder, first_time};
+use super::decode::{Decoder, Progress, first_time};
 use super::evidence::{Evidence, may_hold_exits};
+use super::interpret::Xen;
 use super::record::{MAX_BYTES, Record, is_regular};
 use super::windows::{self, Header, PIECE, Windows};
 use crate::{Confidence, Input, OpenOptions, Result};
@@ -48,6 +49,7 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
             unread: 0..0,
             piece,
             decoder: Decoder::starting_at(start.unwrap_or(earliest)),
+            interpreter: Xen::new(variant),
         }));
     }
     Ok(trace)
@@ -114,25 +116,54 @@ struct CpuCursor {
     unread: Range<u64>,
     piece: usize,
     decoder: Decoder,
-}
-
-impl CpuCursor {
-    fn report(&self, offset: u64) {
-        self.input.diagnostics().damage("bad_record", offset, || {
-            format!("at offset {offset}: no valid record; reading resumes at the next one, and the time between is unknown")
-        });
-    }
+    interpreter: Xen,
 }
 
 impl Cursor for CpuCursor {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        self.next_piece(batch, |decoder, bytes, batch| decoder.run(bytes, 0, batch))
+    }
+
+    /// Ordinary records are interpreted as they are decoded, and never stored.
+    fn next_activities(
+        &mut self,
+        batch: &mut Batch,
+        _: &mut dyn Interpreter,
+        out: &mut Activities,
+    ) -> bool {
+        let mut xen = self.interpreter.clone();
+        let more = self.next_piece(batch, |decoder, bytes, batch| {
+            let progress = decoder.run_with(bytes, 0, batch, |ordinary, batch| {
+                xen.drain(batch, bytes, out);
+                if ordinary.time >= batch.tally().last {
+                    let count = xen.interpret_run(ordinary, bytes, out);
+                    let mut tally = *batch.tally();
+                    (tally.events, tally.last) = (tally.events + count, ordinary.time);
+                    tally.next_seq = tally.next_seq.wrapping_add(count);
+                    batch.restart(tally);
+                }
+            });
+            xen.drain(batch, bytes, out);
+            progress
+        });
+        self.interpreter = xen;
+        more
+    }
+}
+
+impl CpuCursor {
+    fn next_piece(
+        &mut self,
+        batch: &mut Batch,
+        decode: impl FnOnce(&mut Decoder, &[u8], &mut Batch) -> Progress,
+    ) -> bool {
         if self.unread.is_empty() {
             let Some(window) = self.windows.get(self.next_window) else { return false };
             (self.unread, self.next_window) = (window.clone(), self.next_window + 1);
         }
         let (mut bytes, start) = (std::mem::take(&mut batch.bytes), self.unread.start);
         let last = read_piece(&self.input, &self.unread, self.piece, &mut bytes);
-        let progress = self.decoder.run(&bytes, 0, batch);
+        let progress = decode(&mut self.decoder, &bytes, batch);
         if let Some(at) = progress.damage {
             self.report(start + at as u64);
         }
@@ -150,5 +181,11 @@ impl Cursor for CpuCursor {
         debug_assert!(last || progress.end + MAX_BYTES >= bytes.len());
         batch.bytes = bytes;
         true
+    }
+
+    fn report(&self, offset: u64) {
+        self.input.diagnostics().damage("bad_record", offset, || {
+            format!("at offset {offset}: no valid record; reading resumes at the next one, and the time between is unknown")
+        });
     }
 }

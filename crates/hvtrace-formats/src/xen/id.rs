@@ -32,12 +32,16 @@ pub const IO_READ: u32 = 0x82006;
 pub const IO_WRITE: u32 = 0x82007;
 pub const MSR_READ: u32 = 0x8200c;
 pub const MSR_WRITE: u32 = 0x8200d;
+pub const CPUID: u32 = 0x8200e;
 pub const INTR: u32 = 0x8200f;
 pub const VMMCALL: u32 = 0x82012;
+pub const HLT: u32 = 0x82013;
 pub const IOPORT_READ: u32 = 0x82016;
 pub const IOMEM_READ: u32 = 0x82017;
 pub const IOPORT_WRITE: u32 = 0x82216;
 pub const IOMEM_WRITE: u32 = 0x82217;
+pub const RDTSC: u32 = 0x8201a;
+pub const INTR_WINDOW: u32 = 0x82020;
 pub const NPF: u32 = 0x82021;
 
 pub const PV_HYPERCALL_V1: u32 = 0x201001;

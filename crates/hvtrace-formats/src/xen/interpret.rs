@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use hvtrace_model::{
-    Activities, Activity, AddressSpace, Code, Description, Event, GroupInfo, Interpreter,
-    Interpreters, RunState, Source, TaskKey,
+    Activities, Activity, AddressSpace, Batch, Code, Description, Event, GroupInfo, Interpreter,
+    Interpreters, RunState, Source, TaskKey, Ticks,
 };
 
+use super::decode::Ordinary;
 use super::id::{self, NESTED, WIDE};
 use super::record::{double_word, word};
 use super::source::{Release, Variant, Vendor, set};
 
 pub(super) fn interpreters(source: &Source) -> Interpreters {
     let variant = Variant::of(source);
-    Arc::new(move || Box::new(Xen { variant, ..Xen::default() }))
+    Arc::new(move || Box::new(Xen::new(variant)))
 }
 
 /// Whether a CPU's run-state records are in the trace. Without them, switches and wake-ups serve.
@@ -21,13 +22,13 @@ pub(super) fn interpreters(source: &Source) -> Interpreters {
 enum RunStates {
     #[default]
     Expected,
-    /// A switch was logged, so they come next or never.
+    /// The scheduler has decided, so they come next or never.
     Due,
     Absent,
 }
 
-#[derive(Default)]
-struct Xen {
+#[derive(Clone, Default)]
+pub(super) struct Xen {
     variant: Variant,
     run_states: RunStates,
     /// Without run states: the vCPU that asked to block, and is still on the CPU.
@@ -37,9 +38,41 @@ struct Xen {
 impl Interpreter for Xen {
     #[inline(always)]
     fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
-        let meaning = self.meaning(event, out);
-        if let Some(activity) = meaning {
-            out.push((event.time, activity));
+        let &Event { time, id, payload, .. } = event;
+        // The commonest meanings are built in place: copying one that was just built stalls the CPU.
+        match id >> 12 {
+            0x201 | 0x202 => {
+                if let Some(code) = paravirtual(id, payload) {
+                    push(out, time, || Activity::Call(code));
+                }
+            }
+            0x81 | 0x82 if self.variant.release == Release::V3_1 => {
+                let last = self.hvm_of_3_1(time, id, payload, out);
+                out.extend(last.map(|activity| (time, activity)));
+            }
+            0x81 => transition(time, id, payload, out),
+            0x82 if !has_meaning(id) => {}
+            0x82 => out.extend(self.handler(id, payload).map(|activity| (time, activity))),
+            0x21 => self.run_state(time, id, payload, out),
+            0x22 => {
+                if let id::CREDIT_SCHEDULE
+                | id::CREDIT2_SCHEDULE
+                | id::RTDS_SCHEDULE
+                | id::NULL_SCHEDULE = id
+                {
+                    push(out, time, || Activity::SwitchBegin);
+                }
+            }
+            0x28 if id > id::SCHED_DOM_REM && self.run_states == RunStates::Expected => {
+                if matches!(id, id::SCHED_SWITCH | id::SCHED_SWITCH_INFCONT) {
+                    self.run_states = RunStates::Due;
+                }
+            }
+            0x84 => {}
+            _ => {
+                let last = self.uncommon(time, id, payload, out);
+                out.extend(last.map(|activity| (time, activity)));
+            }
         }
     }
 
@@ -73,53 +106,53 @@ fn state(task: TaskKey, from: Option<RunState>, to: RunState) -> Activity {
 }
 
 impl Xen {
-    /// An event's last activity. The few that have more push the earlier ones on `out`.
-    #[inline(always)]
-    fn meaning(&mut self, event: &Event<'_>, out: &mut Activities) -> Option<Activity> {
-        let &Event { id, payload, .. } = event;
-        match id >> 12 {
-            0x21 => self.run_state(event, out),
-            0x22 => matches!(
-                id,
-                id::CREDIT_SCHEDULE | id::CREDIT2_SCHEDULE | id::RTDS_SCHEDULE | id::NULL_SCHEDULE
-            )
-            .then_some(Activity::SwitchBegin),
-            0x28 if id > id::SCHED_DOM_REM && self.run_states == RunStates::Expected => {
-                if id == id::SCHED_SWITCH {
-                    self.run_states = RunStates::Due;
-                }
-                None
-            }
-            0x81 | 0x82 if self.variant.release == Release::V3_1 => self.hvm_of_3_1(event, out),
-            0x81 => transition(id, payload),
-            0x82 => self.handler(id, payload),
-            0x201 | 0x202 => paravirtual(id, payload),
-            0x84 => None,
-            _ => self.uncommon(event, out),
+    pub fn new(variant: Variant) -> Self {
+        Self { variant, ..Self::default() }
+    }
+
+    /// Interprets all of `run`, whose payloads lie in `bytes`, and returns how many events it had.
+    #[inline(never)]
+    pub fn interpret_run(
+        &mut self,
+        run: &mut Ordinary<'_>,
+        bytes: &[u8],
+        out: &mut Activities,
+    ) -> u64 {
+        // A copy stays in registers.
+        let (mut records, mut count) = (run.clone(), 0);
+        for (time, id, payload) in &mut records {
+            self.interpret(&Event { time, seq: 0, id, payload: &bytes[payload] }, out);
+            count += 1;
         }
+        *run = records;
+        count
+    }
+
+    /// Interprets and forgets the entries of `batch`, whose own bytes were taken out as `bytes`.
+    pub fn drain(&mut self, batch: &mut Batch, bytes: &[u8], out: &mut Activities) {
+        for entry in batch.iter_over(bytes) {
+            self.interpret_entry(&entry, out);
+        }
+        batch.restart(*batch.tally());
     }
 
     #[inline(always)]
-    fn run_state(&mut self, event: &Event<'_>, out: &mut Activities) -> Option<Activity> {
-        let task = packed(word(event.payload, 0)?);
+    fn run_state(&mut self, time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
+        let Some(task) = word(payload, 0).map(packed) else { return };
         self.run_states = RunStates::Expected;
-        if event.id & !id::RUNSTATE_BITS != id::RUNSTATE_CHANGE {
-            if event.id != id::CONTINUE_RUNNING {
-                return None;
+        let state_at = |shift: u32| RunState::ALL[(id >> shift & 3) as usize];
+        if id & !id::RUNSTATE_BITS == id::RUNSTATE_CHANGE {
+            push(out, time, || state(task, Some(state_at(8)), state_at(4)));
+            if state_at(4) == RunState::Running {
+                push(out, time, || Activity::SwitchEnd);
             }
-            out.push((event.time, Activity::Running(task)));
-            return Some(Activity::SwitchEnd);
+        } else if id == id::CONTINUE_RUNNING {
+            push(out, time, || Activity::Running(task));
+            push(out, time, || Activity::SwitchCancelled);
         }
-        let state_at = |shift: u32| RunState::ALL[(event.id >> shift & 3) as usize];
-        let change = state(task, Some(state_at(8)), state_at(4));
-        if state_at(4) != RunState::Running {
-            return Some(change);
-        }
-        out.push((event.time, change));
-        Some(Activity::SwitchEnd)
     }
 
-    #[inline]
+    #[inline(never)]
     fn handler(&self, id: u32, payload: &[u8]) -> Option<Activity> {
         let first = word(payload, 0)?;
         let access = |space, write| {
@@ -154,10 +187,17 @@ impl Xen {
         }
     }
 
+    /// Returns the event's last activity, after pushing any before it.
     #[cold]
-    fn hvm_of_3_1(&self, event: &Event<'_>, out: &mut Activities) -> Option<Activity> {
-        let (task, rest) = (packed(word(event.payload, 0)?), &event.payload[4..]);
-        let activity = match event.id {
+    fn hvm_of_3_1(
+        &self,
+        time: Ticks,
+        id: u32,
+        payload: &[u8],
+        out: &mut Activities,
+    ) -> Option<Activity> {
+        let (task, rest) = (packed(word(payload, 0)?), &payload[4..]);
+        let activity = match id {
             id::VMENTRY => Activity::GuestEntry,
             id::VMEXIT => {
                 let reason = word(rest, 1).map(|reason| Code::new(set::EXIT, reason));
@@ -165,13 +205,19 @@ impl Xen {
             }
             id => return self.handler(id, rest),
         };
-        out.push((event.time, Activity::Running(task)));
+        out.push((time, Activity::Running(task)));
         Some(activity)
     }
 
+    /// Returns the event's last activity, after pushing any before it.
     #[inline(never)]
-    fn uncommon(&mut self, event: &Event<'_>, out: &mut Activities) -> Option<Activity> {
-        let (mut id, payload) = (event.id, event.payload);
+    fn uncommon(
+        &mut self,
+        time: Ticks,
+        mut id: u32,
+        payload: &[u8],
+        out: &mut Activities,
+    ) -> Option<Activity> {
         if id::OLD_SCHED.contains(&id) {
             (id, self.run_states) = (id::modern_sched(id), RunStates::Absent);
         }
@@ -199,8 +245,9 @@ impl Xen {
                 let (previous, next) = (spread(payload, 0)?, spread(payload, 2)?);
                 let blocked = self.blocking.take() == Some(previous);
                 let to = if blocked { RunState::Blocked } else { RunState::Runnable };
-                out.push((event.time, state(previous, Some(RunState::Running), to)));
-                Some(state(next, None, RunState::Running))
+                out.push((time, state(previous, Some(RunState::Running), to)));
+                out.push((time, state(next, None, RunState::Running)));
+                Some(Activity::SwitchEnd)
             }
             id::SCHED_BLOCK => {
                 self.blocking = spread(payload, 0);
@@ -208,7 +255,8 @@ impl Xen {
             }
             id::SCHED_SWITCH_INFCONT => {
                 self.blocking = None;
-                spread(payload, 0).map(Activity::Running)
+                out.push((time, Activity::Running(spread(payload, 0)?)));
+                Some(Activity::SwitchCancelled)
             }
             id::SCHED_WAKE => spread(payload, 0).map(Activity::Wake),
             id::SCHED_SLEEP if self.run_states == RunStates::Absent => {
@@ -219,20 +267,35 @@ impl Xen {
     }
 }
 
+/// Unlike `Vec::push`, it makes room first, and so can build the activity where it belongs.
 #[inline(always)]
-fn transition(id: u32, payload: &[u8]) -> Option<Activity> {
-    let set = match id & !(WIDE | NESTED) {
-        id::VMENTRY => return Some(Activity::GuestEntry),
-        id::VMEXIT => set::EXIT,
-        id::SVM_EXIT => set::SVM_EXIT,
-        _ => return None,
-    };
-    let reason = word(payload, 0).map(|reason| Code::new(set, reason));
-    Some(Activity::GuestExit { reason, pc: address(id, payload, 1).unwrap_or(0) })
+fn push(out: &mut Activities, time: Ticks, make: impl FnOnce() -> Activity) {
+    out.extend(std::iter::once_with(|| (time, make())));
+}
+
+/// Spares a call for the commonest handlers that mean nothing.
+#[inline(always)]
+fn has_meaning(handler: u32) -> bool {
+    !matches!(handler, id::RDTSC | id::CPUID | id::HLT | id::INTR_WINDOW)
 }
 
 #[inline(always)]
-fn paravirtual(id: u32, payload: &[u8]) -> Option<Activity> {
+fn transition(time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
+    let set = match id & !(WIDE | NESTED) {
+        id::VMENTRY => return push(out, time, || Activity::GuestEntry),
+        id::VMEXIT => set::EXIT,
+        id::SVM_EXIT => set::SVM_EXIT,
+        _ => return,
+    };
+    let (reason, pc) = (word(payload, 0), address(id, payload, 1).unwrap_or(0));
+    push(out, time, || Activity::GuestExit {
+        reason: reason.map(|reason| Code::new(set, reason)),
+        pc,
+    });
+}
+
+#[inline(always)]
+fn paravirtual(id: u32, payload: &[u8]) -> Option<Code> {
     // The bits above the number say which arguments follow.
     let number = || word(payload, 0).map(|op| op & 0xf_ffff);
     let (set, value) = match id & !WIDE {
@@ -242,5 +305,5 @@ fn paravirtual(id: u32, payload: &[u8]) -> Option<Activity> {
         id::PV_HYPERCALL_V1 => (set::HYPERCALL, word(payload, if id & WIDE == 0 { 1 } else { 2 })?),
         _ => return None,
     };
-    Some(Activity::Call(Code::new(set, value)))
+    Some(Code::new(set, value))
 }

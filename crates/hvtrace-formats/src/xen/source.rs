@@ -58,8 +58,8 @@ pub(super) enum Release {
     Unknown,
     /// Every HVM record starts with its vCPU.
     V3_1,
-    Before4_19,
-    Since4_19,
+    Before4_18,
+    Since4_18,
 }
 
 impl Release {
@@ -69,8 +69,8 @@ impl Release {
         match numbers.next().flatten().zip(numbers.next().flatten()) {
             None => Self::Unknown,
             Some(version) if version <= (3, 1) => Self::V3_1,
-            Some(version) if version < (4, 19) => Self::Before4_19,
-            Some(_) => Self::Since4_19,
+            Some(version) if version < (4, 18) => Self::Before4_18,
+            Some(_) => Self::Since4_18,
         }
     }
 
@@ -79,8 +79,8 @@ impl Release {
         match self {
             Self::Unknown => None,
             Self::V3_1 => Some("3.1 or earlier"),
-            Self::Before4_19 => Some("4.18 or earlier"),
-            Self::Since4_19 => Some("4.19 or later"),
+            Self::Before4_18 => Some("4.17 or earlier"),
+            Self::Since4_18 => Some("4.18 or later"),
         }
     }
 }
@@ -109,6 +109,7 @@ impl Variant {
         let mut source = Source::new("xen", super::DIALECT.name);
         let clock = if self.vendor == Some(Vendor::Arm) { "arm-counter" } else { "tsc" };
         source.clock = Clock::new(clock, None);
+        source.keeps_oldest = true;
         source.schema = events::schema(self);
         source.code_sets = code_sets(self.vendor);
         let properties = [

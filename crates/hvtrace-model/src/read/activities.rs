@@ -29,11 +29,25 @@ impl Job for Interpreting {
     type Buffer = Buffer;
 
     fn fill(&mut self, buffer: &mut Buffer, scratch: &mut Batch) {
-        buffer.activities.clear();
-        while buffer.activities.len() < self.enough && self.reader.read(scratch) {
-            self.interpreter.interpret_batch(scratch, &mut buffer.activities);
+        clear(&mut buffer.activities);
+        let TrackReader { cursor, tally } = &mut self.reader;
+        while let Some(open) = cursor.as_mut().filter(|_| buffer.activities.len() < self.enough) {
+            scratch.restart(*tally);
+            if !open.next_activities(scratch, &mut *self.interpreter, &mut buffer.activities) {
+                *cursor = None;
+            }
+            *tally = *scratch.tally();
         }
         buffer.tally = self.reader.tally();
+    }
+}
+
+/// `Vec::clear` would call the destructor of each activity, though few have anything to free.
+fn clear(activities: &mut Activities) {
+    for (_, activity) in activities.drain(..) {
+        if !activity.owns_memory() {
+            std::mem::forget(activity);
+        }
     }
 }
 

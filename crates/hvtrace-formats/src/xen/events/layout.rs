@@ -90,15 +90,15 @@ impl Layouts {
         }
     }
 
-    /// Xen 4.19 moved this field without changing its record's size. If the release is not known,
+    /// Xen 4.18 moved this field without changing its record's size. If the release is not known,
     /// both places are shown.
     fn page_order(&self, offset: u32, was_logged: bool) -> Vec<Field> {
         let old = |name| was_logged.then(|| Field::at(name, offset, 2, Kind::Unsigned));
         let new = |name| Some(Field::at(name, offset + 2, 4, Kind::Unsigned));
         let fields = match self.release {
-            Release::V3_1 | Release::Before4_19 => [old("order"), None],
-            Release::Since4_19 => [None, new("order")],
-            Release::Unknown => [old("order_before_4_19"), new("order_since_4_19")],
+            Release::V3_1 | Release::Before4_18 => [old("order"), None],
+            Release::Since4_18 => [None, new("order")],
+            Release::Unknown => [old("order_before_4_18"), new("order_since_4_18")],
         };
         fields.into_iter().flatten().collect()
     }

@@ -3,6 +3,8 @@
 use hvtrace_formats::{OpenOptions, open};
 use hvtrace_model::{Entry, Trace};
 
+use super::builder::{T0, read, records, wakes};
+
 pub const PATH: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/xen/noisy-neighbour.xentrace.zst");
 
@@ -24,4 +26,26 @@ fn every_event_has_a_name_and_the_vendor_is_inferred() {
     assert_eq!(source.properties["vendor"], "amd");
     let kinds: Vec<_> = trace.diagnostics.all().iter().map(|found| found.kind).collect();
     assert_eq!(kinds, ["vendor"]);
+}
+
+#[test]
+fn decoding_and_interpreting_in_one_loop_gives_what_two_steps_give() {
+    let losing = wakes(T0, 9)
+        .timed(T0 + 5, 0x21101, &[7])
+        .timed(T0 + 200, 0x1f001, &[3, 1, 0, 0])
+        .words(&[0; 3]);
+    let damaged =
+        records().window(0, losing).window(0, wakes(T0 + 300, 9).timed(T0 + 400, 0x21011, &[7]));
+    for trace in [trace(), read(damaged.0)] {
+        let mut fused = vec![Vec::new(); trace.tracks().len()];
+        let totals =
+            trace.activities(|origin, time, what| fused[origin.track].push((time, what.clone())));
+        let (mut entries, mut interpreters) = (trace.entries(), trace.track_interpreters());
+        let mut stepwise = vec![Vec::new(); trace.tracks().len()];
+        while let Some((origin, entry)) = entries.next() {
+            interpreters[origin.track].interpret_entry(&entry, &mut stepwise[origin.track]);
+        }
+        assert_eq!(totals, entries.totals());
+        assert!(fused == stepwise);
+    }
 }

@@ -1,0 +1,61 @@
+//! A map from codes to their sums, for the two that are searched at nearly every event.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::sums::Merge;
+use crate::machine::CodeId;
+
+/// A hash map behind a table of guesses, which costs a quarter as much when it guesses right.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct CodeMap<V> {
+    entries: Vec<(CodeId, V)>,
+    positions: HashMap<CodeId, usize>,
+    /// Where a code with each [`CodeId::digest`] was last found. Any value is safe.
+    #[serde(skip, default = "no_guesses")]
+    guesses: [u8; GUESSES],
+}
+
+const GUESSES: usize = 128;
+
+fn no_guesses() -> [u8; GUESSES] {
+    [0; GUESSES]
+}
+
+impl<V> Default for CodeMap<V> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), positions: HashMap::default(), guesses: no_guesses() }
+    }
+}
+
+impl<V: Default> CodeMap<V> {
+    /// The value of `code`, added if it is new.
+    #[inline(always)]
+    pub fn slot(&mut self, code: CodeId) -> &mut V {
+        let guess = usize::from(self.guesses[code.digest() % GUESSES]);
+        if self.entries.get(guess).is_some_and(|entry| entry.0 == code) {
+            return &mut self.entries[guess].1;
+        }
+        self.search(code)
+    }
+
+    #[cold]
+    fn search(&mut self, code: CodeId) -> &mut V {
+        let position = *self.positions.entry(code).or_insert_with(|| {
+            self.entries.push((code, V::default()));
+            self.entries.len() - 1
+        });
+        self.guesses[code.digest() % GUESSES] = position as u8;
+        &mut self.entries[position].1
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&CodeId, &V)> {
+        self.entries.iter().map(|(code, value)| (code, value))
+    }
+}
+
+impl<V: Merge + Default> Merge for CodeMap<V> {
+    fn merge(&mut self, other: &Self) {
+        other.iter().for_each(|(&code, theirs)| self.slot(code).merge(theirs));
+    }
+}
