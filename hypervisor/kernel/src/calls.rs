@@ -11,12 +11,20 @@ use hypervisor_abi::{call, pct::Kind};
 /// The service that owns a function id, in bits 24 to 29.
 const STANDARD_SERVICE: u32 = 4;
 
+#[inline(always)]
 pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
-    let [x0, x1, x2, x3, ..] = vcpu.registers.x;
-    let function = x0 as u32;
+    let function = vcpu.registers.x[0] as u32;
     trace!(cpu.tracer, ev::hypercall(function));
+    match function {
+        call::NULL => reply(vcpu, Ok(0)),
+        _ => dispatch(cpu, vcpu, function),
+    }
+}
+
+#[inline(never)]
+fn dispatch(cpu: &mut Cpu, vcpu: &mut Vcpu, function: u32) {
+    let [_, x1, x2, x3, ..] = vcpu.registers.x;
     let result = match function {
-        call::NULL => Ok(0),
         call::SLEEP => {
             vcpu.block(cpu, State::Sleeping, arch::now().saturating_add(x1));
             Ok(0)
@@ -33,6 +41,10 @@ pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
         }
         _ => tracing::hypercall(cpu, vcpu, function, [x1, x2, x3]),
     };
+    reply(vcpu, result);
+}
+
+fn reply(vcpu: &mut Vcpu, result: Result<u64, CallError>) {
     vcpu.registers.x[0] = smccc::status(&result);
     vcpu.registers.x[1] = result.unwrap_or(0);
 }

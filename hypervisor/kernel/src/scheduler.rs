@@ -51,35 +51,47 @@ pub fn run(cpu: &mut Cpu) -> ! {
         if next != scheduler.current {
             scheduler.switch(cpu, next);
         }
-        while !cpu.reschedule {
-            match next {
-                Some(index) => scheduler.run_vcpu(cpu, index),
-                None => scheduler.idle(cpu),
-            }
+        match next {
+            Some(index) => scheduler.run_vcpu(cpu, index),
+            None => scheduler.idle(cpu),
         }
     }
 }
 
 impl Scheduler {
+    /// The path of a hypercall is inlined here and all else is kept out, so that an exit does not
+    /// pay for saving the registers that rarer paths need.
+    #[inline(never)]
     fn run_vcpu(&mut self, cpu: &mut Cpu, index: usize) {
-        let vcpu = &mut self.vcpus[index];
-        vcpu.interface.deliver(cpu, vcpu.vm, vcpu.shared);
-        trace!(cpu.tracer, ev::vcpu_enter(vcpu.number, id::KERNEL, vcpu.vm.id, 0));
-        let exit = vcpu.registers.enter();
-        trace!(cpu.tracer, ev::vcpu_exit(vcpu.number, vcpu.vm.id, id::KERNEL, 0));
-        match exit {
-            Exit::Trap => trap::handle(cpu, vcpu),
-            Exit::Irq | Exit::Fiq => irq::handle(cpu, &mut self.vcpus, Some(index)),
-            Exit::SystemError => vcpu.vm.stop(cpu, format_args!("caused a system error")),
+        while !cpu.reschedule {
+            let vcpu = &mut self.vcpus[index];
+            let (vm, number) = (vcpu.vm.id, vcpu.number);
+            let exit = loop {
+                vcpu.interface.deliver(cpu, vcpu.vm, vcpu.shared);
+                trace!(cpu.tracer, ev::vcpu_enter(number, id::KERNEL, vm, 0));
+                let exit = vcpu.registers.enter();
+                trace!(cpu.tracer, ev::vcpu_exit(number, vm, id::KERNEL, 0));
+                let Exit::Trap = exit else { break exit };
+                trap::handle(cpu, vcpu);
+                if cpu.reschedule {
+                    return;
+                }
+            };
+            match exit {
+                Exit::SystemError => vcpu.vm.stop(cpu, format_args!("caused a system error")),
+                _ => irq::handle(cpu, &mut self.vcpus, Some(index)),
+            }
         }
     }
 
     fn idle(&mut self, cpu: &mut Cpu) {
-        trace!(cpu.tracer, ev::vcpu_enter(cpu.id as u16, id::KERNEL, id::IDLE, 0));
-        // A pending interrupt ends the wait, masked though it is.
-        aarch64_cpu::asm::wfi();
-        trace!(cpu.tracer, ev::vcpu_exit(cpu.id as u16, id::IDLE, id::KERNEL, 0));
-        irq::handle(cpu, &mut self.vcpus, None);
+        while !cpu.reschedule {
+            trace!(cpu.tracer, ev::vcpu_enter(cpu.id as u16, id::KERNEL, id::IDLE, 0));
+            // A pending interrupt ends the wait, masked though it is.
+            aarch64_cpu::asm::wfi();
+            trace!(cpu.tracer, ev::vcpu_exit(cpu.id as u16, id::IDLE, id::KERNEL, 0));
+            irq::handle(cpu, &mut self.vcpus, None);
+        }
     }
 
     fn choose(&mut self, cpu: &mut Cpu) -> Option<usize> {

@@ -40,12 +40,25 @@ impl Syndrome {
     }
 }
 
+#[inline(always)]
 pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
     let syndrome = Syndrome(ESR_EL2.get());
-    trace!(cpu.tracer, ev::trap_begin(vcpu.number, syndrome.class() as u8));
-    let mut access = Access::default();
+    let (number, ec) = (vcpu.number, syndrome.class() as u8);
+    trace!(cpu.tracer, ev::trap_begin(number, ec));
+    if syndrome.class() == class::HVC {
+        calls::handle(cpu, vcpu);
+        trace!(cpu.tracer, ev::trap_end(number, ec, 0, 0, 0));
+    } else {
+        let Access { address, width, write } = handle_other(cpu, vcpu, syndrome);
+        trace!(cpu.tracer, ev::trap_end(number, ec, address, write.is_some().into(), width as u16));
+    }
+}
+
+/// Returns the access, if the trap was a data abort.
+#[inline(never)]
+fn handle_other(cpu: &mut Cpu, vcpu: &mut Vcpu, syndrome: Syndrome) -> Access {
     match syndrome.class() {
-        class::HVC | class::SVC => calls::handle(cpu, vcpu),
+        class::SVC => calls::handle(cpu, vcpu),
         class::SMC => {
             skip_instruction(vcpu);
             calls::handle(cpu, vcpu);
@@ -58,19 +71,10 @@ pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
             Some(()) => skip_instruction(vcpu),
             None => reject(cpu, vcpu, syndrome),
         },
-        class::DATA_ABORT => access = data_abort(cpu, vcpu, syndrome),
+        class::DATA_ABORT => return data_abort(cpu, vcpu, syndrome),
         _ => reject(cpu, vcpu, syndrome),
     }
-    trace!(
-        cpu.tracer,
-        ev::trap_end(
-            vcpu.number,
-            syndrome.class() as u8,
-            access.address,
-            access.write.is_some() as u16,
-            access.width as u16
-        )
-    );
+    Access::default()
 }
 
 fn skip_instruction(vcpu: &mut Vcpu) {

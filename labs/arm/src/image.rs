@@ -52,11 +52,15 @@ impl Memory {
 impl Image {
     /// Compiles what `platform` needs and lays it out in `folder`.
     pub fn build(platform: &Platform, folder: &Path) -> Result<Self> {
+        let build = if platform.has_tracing() { Build::Traced } else { Build::Production };
+        Self::build_with(platform, build, folder)
+    }
+
+    pub(crate) fn build_with(platform: &Platform, build: Build, folder: &Path) -> Result<Self> {
         platform.check()?;
         fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
         let bare_metal =
             platform.partitions.iter().filter(|p| !p.is_linux()).map(|p| p.program.as_str());
-        let build = if platform.has_tracing() { Build::Traced } else { Build::Production };
         let programs = compile(build, &bare_metal.chain(["kernel"]).collect::<Vec<_>>())?;
         for (name, elf) in &programs {
             fs::write(folder.join(name).with_extension("elf"), elf)?;

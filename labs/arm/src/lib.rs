@@ -14,6 +14,7 @@
 
 mod check;
 mod compile;
+mod cost;
 mod device_tree;
 mod image;
 mod machine;
@@ -21,6 +22,7 @@ mod platform;
 mod values;
 
 pub use compile::{Build, compile};
+pub use cost::NullCost;
 pub use image::Image;
 pub use machine::Machine;
 pub use platform::{Partition, Platform};

@@ -1,0 +1,15 @@
+//! What tracing adds to a null hypercall. QEMU counts instructions, so the host's speed plays no
+//! part.
+
+use arm_lab::NullCost;
+use std::path::Path;
+
+#[test]
+#[ignore = "boots QEMU"]
+fn tracing_stays_within_its_budget_of_instructions() {
+    let cost = NullCost::measure(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("cost")).unwrap();
+    println!("{cost:#?}");
+    assert!(cost.per_event_logged() <= 25.0, "{cost:?}");
+    assert!(cost.per_event_skipped() <= 3.0, "{cost:?}");
+    assert_eq!(cost.compiled_out, cost.never_written);
+}

@@ -1,0 +1,78 @@
+//! Debian's Linux beside the other guests: the ways in from a program without a kernel module, and
+//! from the host.
+
+use crate::support::{Run, named, platform, vcpu};
+use hvtrace_arm::{CallError, Directory, Mailbox, PAGE_BYTES, Page, PoolKind};
+use std::time::{Duration, Instant};
+
+/// Runs a command in the guest's shell, and returns the last line that it printed.
+fn shell(run: &mut Run, command: &str) -> String {
+    run.machine.send(&format!("echo \"<\"\"<$({command} | tail -n 1)>>\"")).unwrap();
+    let line = run.machine.wait_for("<<").unwrap();
+    line.split_once("<<").unwrap().1.trim_end_matches(">>").to_owned()
+}
+
+fn ask(mailbox: Mailbox, pool: u32, mask: u64) -> Result<(), CallError> {
+    let (ticket, start) = (mailbox.request(pool, mask), Instant::now());
+    loop {
+        if let Some(answer) = mailbox.answer(ticket) {
+            return answer;
+        }
+        assert!(start.elapsed() < Duration::from_secs(60), "the mailbox is not being served");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+#[test]
+#[ignore = "boots QEMU"]
+fn linux_and_the_host_reach_the_pools_and_the_mask() {
+    let mut platform = platform("demo");
+    platform.partitions[0].script = None;
+    // A guest that is always busy would only slow the boot down.
+    platform.partitions.retain(|partition| partition.name != "noisy");
+    let mut run = Run::start(&platform);
+    run.machine.wait_for("[linux] ready").unwrap();
+    assert_eq!(shell(&mut run, "nproc"), "2");
+    assert_eq!(shell(&mut run, "dmesg | grep -c -e WARNING -e 'Call trace'"), "0");
+
+    // The device tree leads to the directory, and that to the pool, which is read-only.
+    assert_eq!(shell(&mut run, "xxd -p -c 32 /proc/device-tree/hvtrace@*/reg"), format!("{:016x}{:016x}{:016x}{:016x}", 0xa00_0000, 4096, 0xa00_1000, 4096));
+    assert_eq!(shell(&mut run, "devmem 0xa000008 64"), "0x0000000000000003");
+    let pool = shell(&mut run, "devmem 0xa000050 64");
+    let magic = format!("0x{:016X}", u64::from_le_bytes(hvtrace::MAGIC));
+    assert_eq!(shell(&mut run, &format!("devmem {pool} 64")), magic);
+    const SIGBUS: &str = "135";
+    assert_eq!(shell(&mut run, &format!("(devmem {pool} 64 0; echo $?)")), SIGBUS);
+    assert_eq!(shell(&mut run, &format!("devmem {pool} 64")), magic);
+
+    let file = std::fs::File::options().read(true).write(true).open(run.image.memory()).unwrap();
+    let memory = memmap2::MmapRaw::map_raw(&file).unwrap();
+    // SAFETY: the mapping is whole pages, outlives this slice, and is touched only through it.
+    let pages: &[Page] = unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.len() / PAGE_BYTES) };
+    let (index, mailbox) = pages.iter().enumerate().find_map(|(i, page)| Some((i, Mailbox::open(page)?))).unwrap();
+    let pools: Vec<_> = Directory::open(&pages[index + 1]).unwrap().pools().collect();
+    assert_eq!(pools.iter().map(|pool| pool.name()).collect::<Vec<_>>(), ["hypervisor", "rtc", "secure"]);
+
+    // Each side sees the other's change of the mask.
+    shell(&mut run, "devmem 0xa001000 64 0x7f");
+    assert_eq!(mailbox.mask(PoolKind::Kernel), 0x7f);
+    assert_eq!(ask(mailbox, 2, 0), Err(CallError::Fixed));
+    assert_eq!(ask(mailbox, 0, 0b11), Ok(()));
+    assert_eq!(shell(&mut run, "usleep 300000; devmem 0xa001000 64"), "0x0000000000000003");
+
+    // What a machine held when it died can still be read.
+    run.machine.kill();
+    let end = run.report("info")["last"].as_u64().unwrap();
+    let summary = run.report("summary");
+    assert!((0..2).all(|number| vcpu(&summary, 0, number)["running"].as_u64() > Some(0)));
+    let text = run.hvtrace("print --json --event mask_change,rtc_alarm,pirq_begin");
+    let events = crate::support::parse_events(&text);
+    let changes = named(&events, "mask_change");
+    let who_and_what: Vec<_> = changes.iter().map(|change| (change.get("by"), change.get("mask"))).collect();
+    assert_eq!(who_and_what, [(0, 0x7f), (hvtrace_arm::id::KERNEL.into(), 0b11)]);
+    // The kernel and the native process both obeyed. Either may have been in the middle of an event.
+    for name in ["pirq_begin", "rtc_alarm"] {
+        let (before, after): (Vec<_>, Vec<_>) = named(&events, name).into_iter().partition(|e| e.time < changes[1].time);
+        assert!(!before.is_empty() && after.len() <= 1 && end > changes[1].time, "{name}: {after:?}");
+    }
+}
