@@ -11,7 +11,7 @@ pub const STEP: Step = Step {
 
 fn run() -> Result<()> {
     for features in ["", "kernel/production,guests/production"] {
-        cargo("clippy --release --locked --features")
+        cargo("clippy --release --features")
             .args([features, "--", "-D", "warnings"])
             .current_dir(root().join("hypervisor"))
             .run()?;
