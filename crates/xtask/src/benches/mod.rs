@@ -2,4 +2,5 @@
 
 register! {
     BENCH: xtask::Bench;
+    arm_hypercall,
 }

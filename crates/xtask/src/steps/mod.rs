@@ -2,6 +2,8 @@
 
 register! {
     STEP: xtask::Step;
+    arm,
+    arm_clippy,
     clippy,
     dist,
     fmt,

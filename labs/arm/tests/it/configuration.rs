@@ -14,8 +14,13 @@ fn every_platform_in_the_tree_is_valid() {
 #[test]
 fn sizes_masks_and_rights_have_several_spellings() {
     let top = "\u{feff}log_size = '16 MB'\r\ntrace_mask = ['sched', 'trap']\r\nsecure_trace_mask = '0xffffffffffffffff'";
-    let platform = Platform::parse(&format!("{top}\n{VM}log_access = 1\ncan_access_trace_mask = false")).unwrap();
-    assert_eq!((platform.log_size, platform.trace_mask, platform.secure_trace_mask), (16 << 20, 0b1010, !0));
+    let platform =
+        Platform::parse(&format!("{top}\n{VM}log_access = 1\ncan_access_trace_mask = false"))
+            .unwrap();
+    assert_eq!(
+        (platform.log_size, platform.trace_mask, platform.secure_trace_mask),
+        (16 << 20, 0b1010, !0)
+    );
     assert!(platform.partitions[0].log_access && !platform.partitions[0].can_access_trace_mask);
 }
 
@@ -25,7 +30,11 @@ fn errors_name_the_field() {
     let two_claims = format!("{device}\n[[vm]]\nname = 'b'\nprogram = 'spin'\n{device}");
     for (top, vm, expected) in [
         ("log_size = '17M'", "", "log_size is 17825792 bytes; it must be at most 16777216"),
-        ("cpus = 1\nsecure_log_size = '9M'", "", "secure_log_size is 9437184 bytes; it must be at most 8388608"),
+        (
+            "cpus = 1\nsecure_log_size = '9M'",
+            "",
+            "secure_log_size is 9437184 bytes; it must be at most 8388608",
+        ),
         ("log_size = '1M'\nsecure_log_size = '1M'", "", "secure_log_size needs exactly one"),
         ("log_size = -1", "", "log_size = -1"),
         ("log_size = '99999999999999G'", "", "expected a number of bytes"),
@@ -38,7 +47,11 @@ fn errors_name_the_field() {
         ("", "shares = 0", "shares is 0"),
         ("", "id = 65534", "id is 65534"),
         ("", "kind = 'sidekick'\nlog_access = true", "log_access needs kind = \"vm\""),
-        ("", "kind = 'process'\ndevice = { address = 0x40900000, size = 4096 }", "device.address is"),
+        (
+            "",
+            "kind = 'process'\ndevice = { address = 0x40900000, size = 4096 }",
+            "device.address is",
+        ),
         ("", VM, "name is already taken"),
         ("", &two_claims, "device.address is already taken by \"a\""),
     ] {

@@ -9,7 +9,10 @@ const KERNEL: u64 = id::KERNEL as u64;
 
 fn exits(vcpu: &Value, reason: &str) -> u64 {
     let exits = vcpu["exits"].as_array().unwrap();
-    exits.iter().find(|exit| exit["reason"] == reason).map_or(0, |exit| exit["count"].as_u64().unwrap())
+    exits
+        .iter()
+        .find(|exit| exit["reason"] == reason)
+        .map_or(0, |exit| exit["count"].as_u64().unwrap())
 }
 
 #[test]
@@ -23,7 +26,8 @@ fn every_producer_logs_exactly_what_happened() {
     let counted = vcpu(&summary, 0, 0);
     assert_eq!((exits(counted, "hvc"), exits(counted, "data_abort")), (1234, 500 + 67));
     let accesses = |ipa, dir| {
-        let is_it = |end: &&Event| [end.get("ipa"), end.get("dir"), end.get("width")] == [ipa, dir, 4];
+        let is_it =
+            |end: &&Event| [end.get("ipa"), end.get("dir"), end.get("width")] == [ipa, dir, 4];
         named(&events, "trap_end").into_iter().filter(is_it).count()
     };
     assert_eq!((accesses(0x0900_0018, 0), accesses(0x0900_0044, 1)), (500, 67));
@@ -33,12 +37,15 @@ fn every_producer_logs_exactly_what_happened() {
         run.machine.output_of("interrupts"),
         ["burst 0xffff", "start self -4, start missing -2", "40 round trips, twice"]
     );
-    let for_vm = |name, vm| named(&events, name).into_iter().filter(move |event| event.get("vmid") == vm);
+    let for_vm =
+        |name, vm| named(&events, name).into_iter().filter(move |event| event.get("vmid") == vm);
     assert_eq!(for_vm("virq_end", 1).count(), 16 + 2 * 2 * 40);
     const ENDED: u64 = 1;
     const UNDERFLOW: u64 = 2;
     assert!(for_vm("virq_maint_begin", 1).any(|event| event.get("gich_misr") & UNDERFLOW != 0));
-    assert!(for_vm("virq_maint_end", 2).filter(|event| event.get("gich_misr") == ENDED).count() >= 29);
+    assert!(
+        for_vm("virq_maint_end", 2).filter(|event| event.get("gich_misr") == ENDED).count() >= 29
+    );
 
     // The native process: in the kernel's pool, and in its own.
     assert_eq!([count("rist_begin"), count("rist_end"), count("rtc_alarm")], [10, 9, 10]);
@@ -48,13 +55,16 @@ fn every_producer_logs_exactly_what_happened() {
 
     // Each record of the sidekick costs it a trap.
     let sidekick = vcpu(&summary, id::SIDEKICK.into(), 0);
-    assert!(count("sidekick_record") > 0 && exits(sidekick, "svc") > count("sidekick_record") as u64);
+    assert!(
+        count("sidekick_record") > 0 && exits(sidekick, "svc") > count("sidekick_record") as u64
+    );
     assert_eq!(sidekick["kind"], "hypervisor");
     assert!(count("secure_heartbeat") > 0 && count("secure_detail") == 0);
 
     // Every tick of every CPU is accounted for, and the ticker was seen asleep.
     for cpu in summary["cpus"].as_array().unwrap() {
-        let parts = ["guest", "hypervisor", "host", "idle", "unknown"].map(|part| cpu[part].as_u64().unwrap());
+        let parts = ["guest", "hypervisor", "host", "idle", "unknown"]
+            .map(|part| cpu[part].as_u64().unwrap());
         assert_eq!(summary["duration"], parts.iter().sum::<u64>());
         assert!(parts[..4].iter().all(|&ticks| ticks > 0), "{cpu}");
     }
@@ -94,7 +104,10 @@ fn a_sleep_and_a_wake_up_are_the_nine_steps() {
         event.name == name && (event.fields[field] == value || event.fields[field] == (value != 0))
     };
     // Once for each of the guest's five sleeps.
-    assert_eq!(events.windows(steps.len()).filter(|window| window.iter().zip(&steps).all(is_step)).count(), 5);
+    assert_eq!(
+        events.windows(steps.len()).filter(|window| window.iter().zip(&steps).all(is_step)).count(),
+        5
+    );
 }
 
 #[test]
@@ -111,5 +124,8 @@ fn after_a_wrap_the_jump_in_sequence_numbers_is_the_loss() {
     // The same instructions with a pool that does not wrap say how many were really logged.
     let roomy = arm_lab::Platform { log_size: 4 << 20, ..crate::support::platform("wrap") };
     let whole = crate::support::Run::start(&roomy).finish().report("info");
-    assert_eq!((&whole["lost"], &whole["events"]), (&0.into(), &(lost + events.len() as u64).into()));
+    assert_eq!(
+        (&whole["lost"], &whole["events"]),
+        (&0.into(), &(lost + events.len() as u64).into())
+    );
 }

@@ -36,7 +36,10 @@ fn linux_and_the_host_reach_the_pools_and_the_mask() {
     assert_eq!(shell(&mut run, "dmesg | grep -c -e WARNING -e 'Call trace'"), "0");
 
     // The device tree leads to the directory, and that to the pool, which is read-only.
-    assert_eq!(shell(&mut run, "xxd -p -c 32 /proc/device-tree/hvtrace@*/reg"), format!("{:016x}{:016x}{:016x}{:016x}", 0xa00_0000, 4096, 0xa00_1000, 4096));
+    assert_eq!(
+        shell(&mut run, "xxd -p -c 32 /proc/device-tree/hvtrace@*/reg"),
+        format!("{:016x}{:016x}{:016x}{:016x}", 0xa00_0000, 4096, 0xa00_1000, 4096)
+    );
     assert_eq!(shell(&mut run, "devmem 0xa000008 64"), "0x0000000000000003");
     let pool = shell(&mut run, "devmem 0xa000050 64");
     let magic = format!("0x{:016X}", u64::from_le_bytes(hvtrace::MAGIC));
@@ -48,10 +51,15 @@ fn linux_and_the_host_reach_the_pools_and_the_mask() {
     let file = std::fs::File::options().read(true).write(true).open(run.image.memory()).unwrap();
     let memory = memmap2::MmapRaw::map_raw(&file).unwrap();
     // SAFETY: the mapping is whole pages, outlives this slice, and is touched only through it.
-    let pages: &[Page] = unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.len() / PAGE_BYTES) };
-    let (index, mailbox) = pages.iter().enumerate().find_map(|(i, page)| Some((i, Mailbox::open(page)?))).unwrap();
+    let pages: &[Page] =
+        unsafe { std::slice::from_raw_parts(memory.as_ptr().cast(), memory.len() / PAGE_BYTES) };
+    let (index, mailbox) =
+        pages.iter().enumerate().find_map(|(i, page)| Some((i, Mailbox::open(page)?))).unwrap();
     let pools: Vec<_> = Directory::open(&pages[index + 1]).unwrap().pools().collect();
-    assert_eq!(pools.iter().map(|pool| pool.name()).collect::<Vec<_>>(), ["hypervisor", "rtc", "secure"]);
+    assert_eq!(
+        pools.iter().map(|pool| pool.name()).collect::<Vec<_>>(),
+        ["hypervisor", "rtc", "secure"]
+    );
 
     // Each side sees the other's change of the mask.
     shell(&mut run, "devmem 0xa001000 64 0x7f");
@@ -68,11 +76,16 @@ fn linux_and_the_host_reach_the_pools_and_the_mask() {
     let text = run.hvtrace("print --json --event mask_change,rtc_alarm,pirq_begin");
     let events = crate::support::parse_events(&text);
     let changes = named(&events, "mask_change");
-    let who_and_what: Vec<_> = changes.iter().map(|change| (change.get("by"), change.get("mask"))).collect();
+    let who_and_what: Vec<_> =
+        changes.iter().map(|change| (change.get("by"), change.get("mask"))).collect();
     assert_eq!(who_and_what, [(0, 0x7f), (hvtrace_arm::id::KERNEL.into(), 0b11)]);
     // The kernel and the native process both obeyed. Either may have been in the middle of an event.
     for name in ["pirq_begin", "rtc_alarm"] {
-        let (before, after): (Vec<_>, Vec<_>) = named(&events, name).into_iter().partition(|e| e.time < changes[1].time);
-        assert!(!before.is_empty() && after.len() <= 1 && end > changes[1].time, "{name}: {after:?}");
+        let (before, after): (Vec<_>, Vec<_>) =
+            named(&events, name).into_iter().partition(|e| e.time < changes[1].time);
+        assert!(
+            !before.is_empty() && after.len() <= 1 && end > changes[1].time,
+            "{name}: {after:?}"
+        );
     }
 }

@@ -9,10 +9,14 @@ use hvtrace_arm::Profile;
 fn expected(log_access: bool, mask: Option<u64>) -> Vec<String> {
     let pools = "pool 0 hypervisor: read ok, write abort\npool 1 secure: read ok, write abort\nread pool: ok";
     let pools = if log_access { pools } else { "read pool: abort" };
-    let if_allowed = |reply: &str| if mask.is_some() { reply.to_owned() } else { "Err(Denied)".to_owned() };
-    let [by_call, by_page] = [0, 0x1000].map(|step| if_allowed(&format!("Ok({:x})", mask.unwrap_or(0) + step)));
-    let [done, secure, fixed, invalid] = ["Ok(())", "Ok(1)", "Err(Fixed)", "Err(InvalidParameter)"].map(if_allowed);
-    let raw = mask.map_or("Ok(0) Ok(0)".to_owned(), |mask| format!("Ok({:x}) Ok(1)", mask + 0x2000));
+    let if_allowed =
+        |reply: &str| if mask.is_some() { reply.to_owned() } else { "Err(Denied)".to_owned() };
+    let [by_call, by_page] =
+        [0, 0x1000].map(|step| if_allowed(&format!("Ok({:x})", mask.unwrap_or(0) + step)));
+    let [done, secure, fixed, invalid] =
+        ["Ok(())", "Ok(1)", "Err(Fixed)", "Err(InvalidParameter)"].map(if_allowed);
+    let raw =
+        mask.map_or("Ok(0) Ok(0)".to_owned(), |mask| format!("Ok({:x}) Ok(1)", mask + 0x2000));
     let text = format!(
         "{pools}
         write pool: abort
@@ -48,8 +52,12 @@ fn the_two_rights_are_independent_and_enforced() {
 
     // The refused guests came last and asked for mask 0, yet logging went on to the end.
     let events = run.events();
-    let changes: Vec<_> = named(&events, "mask_change").iter().map(|e| (e.get("by"), e.get("mask"))).collect();
-    assert_eq!(changes, [(0, 0x17f), (0, 0x117f), (0, 0x217f), (1, 0x27f), (1, 0x127f), (1, 0x227f)]);
+    let changes: Vec<_> =
+        named(&events, "mask_change").iter().map(|e| (e.get("by"), e.get("mask"))).collect();
+    assert_eq!(
+        changes,
+        [(0, 0x17f), (0, 0x117f), (0, 0x217f), (1, 0x27f), (1, 0x127f), (1, 0x227f)]
+    );
     let stops = named(&events, "vm_stop");
     assert_eq!(stops.iter().map(|stop| stop.get("vmid")).collect::<Vec<_>>(), [0, 1, 2, 3, 4]);
     assert!(named(&events, "secure_heartbeat").last().unwrap().time > stops[3].time);
@@ -60,7 +68,12 @@ fn the_two_rights_are_independent_and_enforced() {
 #[ignore = "boots QEMU"]
 fn a_production_image_gives_nobody_anything() {
     let run = Run::start(&Platform { profile: Profile::ProdSr, ..platform("rights") }).finish();
-    let nothing = ["version: NotSupported", "read directory: abort", "read control page: abort", "read pool: abort"];
+    let nothing = [
+        "version: NotSupported",
+        "read directory: abort",
+        "read control page: abort",
+        "read pool: abort",
+    ];
     assert_eq!(run.machine.output_of("both"), nothing);
     assert_eq!(run.machine.output_of("bystander"), ["60 ticks"]);
 }
@@ -77,10 +90,23 @@ fn only_development_profiles_contain_tracing() {
                 loaded.extend(elf.segment_data(&segment).unwrap());
             }
             let (symbols, names) = elf.symbol_table().unwrap().unwrap();
-            loaded.extend(symbols.iter().flat_map(|symbol| names.get(symbol.st_name as usize).unwrap().bytes()));
+            loaded.extend(
+                symbols
+                    .iter()
+                    .flat_map(|symbol| names.get(symbol.st_name as usize).unwrap().bytes()),
+            );
         }
         let text = String::from_utf8_lossy(&loaded);
-        let signs = ["vcpu_enter", "guest_entry", "rtc_alarm", "secure_heartbeat", "trace pool", "7hvtrace", "SWITCHES", "Mailbox"];
+        let signs = [
+            "vcpu_enter",
+            "guest_entry",
+            "rtc_alarm",
+            "secure_heartbeat",
+            "trace pool",
+            "7hvtrace",
+            "SWITCHES",
+            "Mailbox",
+        ];
         signs.map(|sign| text.contains(sign))
     };
     assert_eq!(traces(Build::Traced), [true; 8]);

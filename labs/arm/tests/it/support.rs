@@ -47,7 +47,8 @@ impl Run {
     /// Boots a platform, in a folder named after the test.
     pub fn start(platform: &Platform) -> Self {
         let test = std::thread::current().name().expect("a test's thread").replace("::", "-");
-        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(test).join(platform.profile.name());
+        let folder =
+            Path::new(env!("CARGO_TARGET_TMPDIR")).join(test).join(platform.profile.name());
         let image = Image::build(platform, &folder).unwrap();
         Self { machine: image.boot(LIMIT).unwrap(), image }
     }
@@ -59,7 +60,11 @@ impl Run {
 
     /// What `hvtrace COMMAND MEMORY` prints.
     pub fn hvtrace(&self, command: &str) -> String {
-        let output = Command::new(&*HVTRACE).args(command.split(' ')).arg(self.image.memory()).output().unwrap();
+        let output = Command::new(&*HVTRACE)
+            .args(command.split(' '))
+            .arg(self.image.memory())
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     }
@@ -78,13 +83,18 @@ impl Run {
 /// The events in the output of `print --json`, without its lines about loss and masks.
 pub fn parse_events(lines: &str) -> Vec<Event> {
     let values = lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    values.filter(|line| line["seq"].is_u64()).map(|line| serde_json::from_value(line).unwrap()).collect()
+    values
+        .filter(|line| line["seq"].is_u64())
+        .map(|line| serde_json::from_value(line).unwrap())
+        .collect()
 }
 
 /// The entry of a summary for one vCPU.
 pub fn vcpu(summary: &Value, vm: u64, vcpu: u64) -> &Value {
     let all = summary["vcpus"].as_array().unwrap();
-    all.iter().find(|entry| entry["vm"] == vm && entry["vcpu"] == vcpu).unwrap_or_else(|| panic!("no vCPU {vm}.{vcpu} in {summary:#}"))
+    all.iter()
+        .find(|entry| entry["vm"] == vm && entry["vcpu"] == vcpu)
+        .unwrap_or_else(|| panic!("no vCPU {vm}.{vcpu} in {summary:#}"))
 }
 
 pub fn named<'a>(events: &'a [Event], name: &str) -> Vec<&'a Event> {
@@ -94,7 +104,8 @@ pub fn named<'a>(events: &'a [Event], name: &str) -> Vec<&'a Event> {
 /// The binary that `HVTRACE` names, or else a fresh build.
 pub static HVTRACE: LazyLock<PathBuf> = LazyLock::new(|| {
     std::env::var_os("HVTRACE").map(PathBuf::from).unwrap_or_else(|| {
-        let build = Command::new(env!("CARGO")).args(["build", "--quiet", "-p", "hvtrace-cli"]).status();
+        let build =
+            Command::new(env!("CARGO")).args(["build", "--quiet", "-p", "hvtrace-cli"]).status();
         assert!(build.unwrap().success());
         Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug/hvtrace")
     })
