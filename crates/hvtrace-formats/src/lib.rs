@@ -23,6 +23,7 @@ mod input;
 mod lines;
 mod open;
 mod plugin;
+pub mod pool;
 mod registry;
 mod spool;
 pub mod x86;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use hvtrace_model::{DECLARED, Diagnostics, Interpreters, Source, Trace};
 
-use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result};
+use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result, pool};
 
 /// What a user can say about a file that it does not say itself.
 #[derive(Clone, Debug, Default)]
@@ -31,22 +31,27 @@ impl OpenOptions {
     }
 }
 
-/// Opens a file of any format, plain or compressed. `-` is standard input.
+/// Opens a file of any format, plain or compressed. `-` is standard input, and
+/// `FILE@OFFSET` is one pool in a memory dump.
 pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
     if let Some(name) = &options.format {
         // A misspelt name should not wait for the end of a pipe.
         format_named(name)?;
+    }
+    if let Some((path, offset)) = pool::split_offset(path.as_ref()) {
+        let format = Some(pool::FORMAT.name.into());
+        let options = OpenOptions { format, ..options.clone() }.with("offset", &offset.to_string());
+        return open_input(&Input::open(path)?, &options);
     }
     open_input(&Input::open(path)?, options)
 }
 
 /// Opens an input of any format.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
-    let format = match &options.format {
-        Some(name) => format_named(name)?,
-        None => recognise(input).ok_or_else(|| unrecognised(input))?,
+    let mut trace = match &options.format {
+        Some(name) => (format_named(name)?.open)(input, options)?,
+        None => open_by_content(input, options)?,
     };
-    let mut trace = (format.open)(input, options)?;
     match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
         (None, given) => trace.clock.hz = given,
         (Some(own), Some(given)) if own != given => input.diagnostics().note("hz_ignored", || {
@@ -55,6 +60,17 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
         _ => {}
     }
     Ok(trace)
+}
+
+fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
+    let format = recognise(input);
+    // Telling a memory dump takes a search of the whole file, so it comes last.
+    if format.is_none_or(|format| (format.probe)(input) <= Confidence::Possible)
+        && let Ok(trace) = (pool::FORMAT.open)(input, options)
+    {
+        return Ok(trace);
+    }
+    (format.ok_or_else(|| unrecognised(input))?.open)(input, options)
 }
 
 /// The format that is surest that `input` is its own.

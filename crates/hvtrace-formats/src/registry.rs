@@ -6,6 +6,7 @@ use crate::{Dialect, Encoding, Format};
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
     crate::hvt::FORMAT,
+    crate::pool::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
 ];
@@ -20,5 +21,6 @@ pub static DIALECTS: &[Dialect] = &[
 #[rustfmt::skip]
 pub static ENCODINGS: &[Encoding] = &[
     crate::hvt::PACKED,
+    crate::pool::ENCODING,
     crate::xen::ENCODING,
 ];

@@ -1,4 +1,5 @@
 //! Tests of every format, a module each.
 
 mod input;
+mod pool;
 mod xen;

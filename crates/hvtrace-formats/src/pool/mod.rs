@@ -1,0 +1,32 @@
+//! Pools: the shared memory that the `hvtrace` tracer logs into.
+//!
+//! A pool is read from its own file, from a memory dump, or from the chunks that a recorder copied
+//! out of it, which are [`hvtrace::Piece`]s laid end to end.
+
+mod catalog;
+mod decode;
+mod dump;
+mod masking;
+mod scan;
+
+pub use catalog::{Catalog, name_thread, place_of};
+pub use masking::{Masking, describe_masks};
+pub use scan::{Found, find, split_offset};
+
+use crate::{Confidence, Encoding, Format};
+
+/// A pool's file, or a memory dump with pools in it. The setting `offset` chooses one.
+pub const FORMAT: Format = Format {
+    name: "pool",
+    description: "a tracer's pool, or a raw memory dump that holds pools",
+    // A dump has no signature: `open_input` searches one only if no other format claims it.
+    probe: |input| match input.head().starts_with(&hvtrace::MAGIC) {
+        true => Confidence::Certain,
+        false => Confidence::No,
+    },
+    open: dump::open,
+};
+
+/// The chunks that a recorder takes from a pool.
+pub const ENCODING: Encoding =
+    Encoding { name: "pool", decoder: |source, _| Box::new(decode::Decoder::new(source)) };
