@@ -96,7 +96,7 @@ fn a_reused_chunk_shows_nothing_old() {
             log::<1>(&writer, 2);
             log_in_new_chunk::<1>(&mut writer, 3);
         });
-        seen.read(&mut ring, Take::All);
+        seen.drain(&mut ring);
         writing.join().unwrap();
         seen.drain(&mut ring);
         assert_whole(&seen, 4);
@@ -135,6 +135,7 @@ fn a_trailing_loss_keeps_its_place() {
             log::<1>(&writer, 1);
             (2..4).for_each(|seq| log::<32>(&writer, seq)); // Too large for a chunk.
         });
+        seen.read(&mut ring, Take::All);
         seen.read(&mut ring, Take::All);
         writing.join().unwrap();
         seen.drain(&mut ring);
