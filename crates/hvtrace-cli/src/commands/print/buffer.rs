@@ -1,4 +1,4 @@
-//! An output buffer. Short items are copied at a fixed size and then cut back, which compiles to
+//! An output buffer. Short items are copied at a fixed size, whatever their length, which compiles to
 //! a few moves where a copy of the exact size would call `memcpy`.
 
 const SHORT: usize = 32;
@@ -20,20 +20,52 @@ impl Piece {
 }
 
 #[derive(Default)]
-pub struct Buffer(pub Vec<u8>);
+pub struct Buffer {
+    /// What lies past `len` is scratch space.
+    bytes: Vec<u8>,
+    len: usize,
+}
 
 impl Buffer {
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes[..self.len]
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn clear(&mut self) {
+        self.len = 0;
+    }
+
+    /// Empties the buffer into a piece.
+    pub fn take(&mut self) -> Piece {
+        Piece::new(&self.bytes[..std::mem::take(&mut self.len)])
+    }
+
     #[inline(always)]
     pub fn put(&mut self, bytes: impl AsRef<[u8]>) {
-        self.0.extend_from_slice(bytes.as_ref());
+        self.put_first(bytes.as_ref(), bytes.as_ref().len());
     }
 
     /// Appends the first `length` of `bytes`.
     #[inline(always)]
-    fn put_first<const N: usize>(&mut self, bytes: &[u8; N], length: usize) {
-        let end = self.0.len() + length;
-        self.put(bytes);
-        self.0.truncate(end);
+    fn put_first(&mut self, bytes: &[u8], length: usize) {
+        let len = self.len;
+        match self.bytes.get_mut(len..len + bytes.len()) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => self.grow_with(bytes),
+        }
+        self.len = len + length;
+    }
+
+    #[cold]
+    fn grow_with(&mut self, bytes: &[u8]) {
+        self.bytes.truncate(self.len);
+        self.bytes.extend_from_slice(bytes);
+        self.bytes.resize(self.bytes.capacity(), 0);
     }
 
     #[inline(always)]
@@ -54,8 +86,7 @@ impl Buffer {
     #[inline(always)]
     pub fn decimal(&mut self, n: u64) {
         match n {
-            ..10 => self.put([b'0' + n as u8]),
-            10..100_000_000 => self.significant(decimal_digits(n as u32)),
+            ..100_000_000 => self.significant(decimal_digits(n as u32)),
             _ => self.long_decimal(n),
         }
     }
@@ -136,7 +167,7 @@ mod tests {
             buffer.hex(n);
             buffer.signed(n as i64);
             buffer.nine_digits(short);
-            assert_eq!(buffer.0, format!("{n}{n:x}{}{short:09}", n as i64).as_bytes());
+            assert_eq!(buffer.as_bytes(), format!("{n}{n:x}{}{short:09}", n as i64).as_bytes());
         }
     }
 }

@@ -28,6 +28,7 @@ struct Step {
 
 enum Writer {
     Decimal(Integer),
+    Signed(Integer),
     Hex(Integer),
     /// With the labels met so far, ready to copy.
     Label(Integer, Labels, HashMap<u64, Piece>),
@@ -73,6 +74,12 @@ impl Integer {
         };
         raw >> self.shift & self.mask
     }
+
+    #[inline(always)]
+    fn read_signed(self, payload: &[u8]) -> i64 {
+        let sign = self.mask ^ self.mask >> 1;
+        (self.read(payload) ^ sign).wrapping_sub(sign) as i64
+    }
 }
 
 impl Plan {
@@ -88,7 +95,7 @@ impl Plan {
         match syntax {
             Syntax::Json => text.put(format!(",\"id\":{},\"fields\":{{", event.id)),
             Syntax::Text if fields.is_empty() => {}
-            Syntax::Text => text.0.resize(text.0.len().max(NAME_COLUMNS), b' '),
+            Syntax::Text => text.put(" ".repeat(NAME_COLUMNS.saturating_sub(text.len()))),
         }
         let mut steps = Vec::new();
         for (index, &field) in fields.iter().enumerate() {
@@ -116,12 +123,13 @@ impl Plan {
                     Writer::Hex(integer)
                 }
                 (Some(integer), Kind::Unsigned | Kind::Hex) => Writer::Decimal(integer),
+                (Some(integer), Kind::Signed) => Writer::Signed(integer),
                 (Some(integer), Kind::Enum(labels)) => {
                     Writer::Label(integer, labels.clone(), HashMap::default())
                 }
                 _ => Writer::General(field),
             };
-            steps.push(Step { before: Piece::new(std::mem::take(&mut text.0)), value });
+            steps.push(Step { before: text.take(), value });
         }
 
         let fixed = fields.iter().filter(|field| !is_movable(field));
@@ -129,7 +137,7 @@ impl Plan {
         let extra_from = Some(extra_from).filter(|&from| from < sample.len());
         text.put(if syntax == Syntax::Json { "}" } else { "" });
         text.put(if extra_from.is_none() { line_end(syntax) } else { "" });
-        Self { syntax, big_endian, steps, closing: Piece::new(text.0), extra_from }
+        Self { syntax, big_endian, steps, closing: text.take(), extra_from }
     }
 
     #[inline(always)]
@@ -138,6 +146,7 @@ impl Plan {
             out.piece(before);
             match value {
                 Writer::Decimal(integer) => out.decimal(integer.read(payload)),
+                Writer::Signed(integer) => out.signed(integer.read_signed(payload)),
                 Writer::Hex(integer) => out.hex(integer.read(payload)),
                 Writer::Label(integer, labels, met) => match integer.read(payload) {
                     n if let Some(label) = met.get(&n) => out.piece(label),
@@ -182,10 +191,10 @@ fn first_label(
     labels: &Labels,
     met: &mut HashMap<u64, Piece>,
 ) {
-    let (start, label) = (out.0.len(), labels.get(&n));
+    let (start, label) = (out.len(), labels.get(&n));
     syntax.value(out, Value::Enum(n, label.map(String::as_str)));
     if label.is_some() {
-        met.insert(n, Piece::new(&out.0[start..]));
+        met.insert(n, Piece::new(&out.as_bytes()[start..]));
     }
 }
 

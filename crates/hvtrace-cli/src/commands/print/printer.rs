@@ -40,7 +40,7 @@ impl<'a> Printer<'a> {
             stamp: Stamp::new(trace, args.time)?,
             plans: TypeCache::default(),
             places: Vec::new(),
-            buffer: Buffer(Vec::with_capacity(2 * FLUSH_BYTES)),
+            buffer: Buffer::default(),
             out,
             events: 0,
             unshown_losses: 0,
@@ -60,7 +60,7 @@ impl<'a> Printer<'a> {
             Entry::Event(ref event) => self.event(origin, event),
             Entry::Mark(time, mark) => self.mark(origin, time, mark),
         }
-        if self.buffer.0.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
+        if self.buffer.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
     }
 
     /// Returns the number of losses that the output does not show.
@@ -74,7 +74,7 @@ impl<'a> Printer<'a> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.write_all(&self.buffer.0).map(|()| self.buffer.0.clear())
+        self.out.write_all(self.buffer.as_bytes()).map(|()| self.buffer.clear())
     }
 
     #[inline(always)]
@@ -140,6 +140,6 @@ impl<'a> Printer<'a> {
             text.put(if is_json { format!(",\"tid\":{id}") } else { format!(" tid {id}") });
         }
         text.put(if is_json { ",\"seq\":" } else { " " });
-        Piece::new(text.0)
+        text.take()
     }
 }

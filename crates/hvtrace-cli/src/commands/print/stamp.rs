@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use anyhow::{Result, ensure};
 use hvtrace_model::{Clock, Ticks, Trace};
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Piece};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum TimeStyle {
@@ -24,6 +24,9 @@ pub struct Stamp {
     clock: Clock,
     /// What offsets and deltas count from.
     base: Ticks,
+    /// The whole second of the line before, in ticks from `base` and as text.
+    second_start: Ticks,
+    second: Piece,
 }
 
 impl Stamp {
@@ -32,7 +35,7 @@ impl Stamp {
         clock.hz = clock.hz.filter(|&hz| hz > 0);
         let is_possible = style != TimeStyle::Wall || clock.wall_ns(base).is_some();
         ensure!(is_possible, "--time wall: the trace has no wall-clock time");
-        Ok(Self { style, clock, base })
+        Ok(Self { style, clock, base, second_start: 0, second: seconds_text(0) })
     }
 
     #[inline(always)]
@@ -52,12 +55,15 @@ impl Stamp {
             self.base = time;
         }
         let Some(hz) = self.clock.hz else { return out.decimal(ticks) };
-        let nanoseconds = match (ticks % hz).checked_mul(1_000_000_000) {
+        if ticks < self.second_start || ticks - self.second_start >= hz {
+            (self.second_start, self.second) = (ticks - ticks % hz, seconds_text(ticks / hz));
+        }
+        let rest = ticks - self.second_start;
+        let nanoseconds = match rest.checked_mul(1_000_000_000) {
             Some(scaled) => scaled / hz,
-            None => (u128::from(ticks % hz) * 1_000_000_000 / u128::from(hz)) as u64,
+            None => (u128::from(rest) * 1_000_000_000 / u128::from(hz)) as u64,
         };
-        out.decimal(ticks / hz);
-        out.put(".");
+        out.piece(&self.second);
         out.nine_digits(nanoseconds as u32);
     }
 
@@ -65,4 +71,9 @@ impl Stamp {
         let since_epoch = Duration::from_nanos(self.clock.wall_ns(time).unwrap_or(0));
         out.put(humantime::format_rfc3339_nanos(UNIX_EPOCH + since_epoch).to_string());
     }
+}
+
+#[cold]
+fn seconds_text(seconds: u64) -> Piece {
+    Piece::new(format!("{seconds}."))
 }

@@ -7,7 +7,7 @@ use super::values::Syntax;
 fn line(event: &EventType, payload: &[u8], syntax: Syntax) -> String {
     let mut out = Buffer::default();
     Plan::new(event, payload, false, (syntax, false)).write(&mut out, payload);
-    String::from_utf8(out.0).unwrap()
+    String::from_utf8(out.as_bytes().to_vec()).unwrap()
 }
 
 fn json(event: &EventType, payload: &[u8]) -> serde_json::Value {
@@ -21,10 +21,13 @@ fn precompiled_loads_agree_with_the_model_at_every_place() {
         let bits = |(shift, width)| Location::Bits { offset, size, shift, width };
         let places = [(0, 1), (3, 7), (9, 60), (0, 64), (0, 0), (200, 200)].map(bits);
         for location in places.into_iter().chain([Location::Fixed { offset, size: size.into() }]) {
-            let event = EventType::new(1, "e", "g", vec![Field::new("n", location, Kind::Hex)]);
+            let of = |kind| EventType::new(1, "e", "g", vec![Field::new("n", location, kind)]);
+            let (event, signed) = (of(Kind::Hex), of(Kind::Signed));
             for payload in [&bytes[..2], &bytes[..6], &bytes] {
                 let expected = event.fields[0].integer(payload, false);
                 assert_eq!(json(&event, payload)["fields"]["n"].as_u64(), expected, "{location:?}");
+                let expected = signed.fields[0].integer(payload, false).map(|n| n as i64);
+                assert_eq!(json(&signed, payload)["fields"]["n"].as_i64(), expected);
             }
         }
     }

@@ -14,10 +14,7 @@ pub enum Syntax {
 impl Syntax {
     pub fn value(self, out: &mut Buffer, value: Value<'_>) {
         match (value, self) {
-            (Value::Hex(n), Self::Text) => {
-                out.put("0x");
-                out.hex(n);
-            }
+            (Value::Hex(n), Self::Text) => hex(out, n),
             (Value::Unsigned(n) | Value::Hex(n) | Value::Enum(n, None), _) => out.decimal(n),
             (Value::Signed(n), _) => out.signed(n),
             (Value::Bool(on), _) => out.put(if on { "true" } else { "false" }),
@@ -36,7 +33,10 @@ impl Syntax {
                     if index > 0 {
                         out.put(",");
                     }
-                    self.value(out, item);
+                    match (item, self) {
+                        (Value::Hex(n), Self::Text) => hex(out, n),
+                        _ => self.value(out, item),
+                    }
                 }
                 out.put("]");
             }
@@ -63,7 +63,7 @@ impl Syntax {
             for chunk in text.utf8_chunks() {
                 chunk.valid().chars().for_each(|c| self.character(out, c));
                 match self {
-                    Self::Text => out.0.extend(chunk.invalid().escape_ascii()),
+                    Self::Text => out.put(chunk.invalid().escape_ascii().to_string()),
                     Self::Json if chunk.invalid().is_empty() => {}
                     Self::Json => out.put("\u{fffd}"),
                 }
@@ -76,7 +76,7 @@ impl Syntax {
         if !is_harmful(c) && c != '"' && c != '\\' {
             out.put(c.encode_utf8(&mut [0; 4]));
         } else if self == Self::Text || matches!(c, '"' | '\\' | '\n' | '\r' | '\t') {
-            out.0.extend(c.escape_default().map(|ascii| ascii as u8));
+            out.put(c.escape_default().to_string());
         } else {
             for unit in c.encode_utf16(&mut [0; 2]) {
                 out.put("\\u");
@@ -84,4 +84,10 @@ impl Syntax {
             }
         }
     }
+}
+
+#[inline(always)]
+fn hex(out: &mut Buffer, n: u64) {
+    out.put("0x");
+    out.hex(n);
 }

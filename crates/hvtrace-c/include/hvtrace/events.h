@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: MIT OR Apache-2.0 */
+/* Declaring events and logging them. */
+#ifndef HVTRACE_EVENTS_H
+#define HVTRACE_EVENTS_H
+
+#include "clock.h"
+#include "expand.h"
+
+/*
+ * Declares a block of events, at file scope and usually in a header. `items` are the macros below,
+ * with nothing between them. Events are numbered from `first_id`, up to 4095. It defines
+ * `const char *BLOCK_schema(void)`, for one thread to call while it sets a pool up.
+ */
+#define HVTRACE_EVENTS(block, first_id, items) HVTRACE_BLOCK_(block##_schema, first_id, items)
+
+/* A group: a bit of the mask, 0 to 63. It comes before its events. */
+#define HVTRACE_GROUP(name, bit)                                           \
+    ((), (enum { hvtrace_group_##name = (bit) };                           \
+          HVTRACE_ASSERT_((bit) >= 0 && (bit) < 64, "a group's bit is 0 to 63")), \
+     ("group \1 " #name "\n"), ((uint64_t)(bit),))
+
+/* An enum, stored as u8, u16, u32 or u64. Its values follow it. Fields may hold others too. */
+#define HVTRACE_ENUM(name, type) \
+    ((), (typedef hvtrace_##type##_ hvtrace_enum_##name;), ("enum " #name " " #type "\n"), ())
+
+/* The name of a value, which is any integer constant. */
+#define HVTRACE_VALUE(name, value) ((), (), ("value \1 " #name "\n"), ((uint64_t)(value),))
+
+/*
+ * HVTRACE_EVENT(group, name, (type, field), ...): an event with up to 16 fields.
+ *
+ *     Type                              Logged from
+ *     u8..u64, i8..i64, hex8..hex64     an integer
+ *     bool                              a truth value
+ *     enum(NAME)                        an integer
+ *     str(MAX)                          a string or NULL, cut to MAX bytes
+ *     bytes(MAX)                        two arguments, a pointer and a size, cut to MAX bytes
+ */
+#define HVTRACE_EVENT(group, ...) \
+    HVTRACE_EVENT_(#group, hvtrace_group_##group, HVTRACE_FIRST_(__VA_ARGS__, ~), __VA_ARGS__)
+
+/* What the event above it means, such as guest_exit(reason = ec). It may have several. */
+#define HVTRACE_MEANS(...) ((), (), ("means " #__VA_ARGS__ "\n"), ())
+
+/* A fact that belongs to no event, such as vm(id = 1, name = "linux"). */
+#define HVTRACE_DECLARE(...) ((), (), ("declare " #__VA_ARGS__ "\n"), ())
+
+/*
+ * Names a place to log to, at file scope. Each argument after the name is an expression: a pointer
+ * to the pool's switches, a pointer to this CPU's writer (NULL drops the event), and the time.
+ * The last two are evaluated only for an event that is on.
+ */
+#define HVTRACE_SINK(sink, switches, writer, now)                                                \
+    HVTRACE_INLINE_ const struct hvtrace_switches *hvtrace_switches_##sink(void) { return switches; } \
+    HVTRACE_INLINE_ struct hvtrace_writer *hvtrace_writer_##sink(void) { return writer; }        \
+    HVTRACE_FUNCTION_ uint64_t hvtrace_now_##sink(void) { return now; }
+
+/* HVTRACE(sink, event, fields...) logs an event. If it is off, its fields are not evaluated. */
+#define HVTRACE(sink, ...) \
+    HVTRACE_LOG_(hvtrace_switches_##sink, __VA_ARGS__, hvtrace_writer_##sink(), hvtrace_now_##sink, 0)
+
+/* The same, with a time that was read earlier. */
+#define HVTRACE_AT(sink, time, ...) \
+    HVTRACE_LOG_(hvtrace_switches_##sink, __VA_ARGS__, hvtrace_writer_##sink(), NULL, time)
+
+/* Whether a group is in the mask: for work that only its events need. */
+#define HVTRACE_IS_ON(sink, group) \
+    (HVTRACE_ENABLED && hvtrace_bit_(hvtrace_switches_##sink()->mask_, hvtrace_group_##group))
+
+/* Constants: the mask of one group, and the id of an event. */
+#define HVTRACE_MASK(group) ((uint64_t)1 << hvtrace_group_##group)
+#define HVTRACE_ID(event) ((uint32_t)hvtrace_id_##event)
+
+#endif

@@ -1,0 +1,96 @@
+//! `struct hvtrace_config`, and reading what it points to.
+
+use core::ffi::c_char;
+
+use hvtrace::{Geometry, Policy};
+
+use crate::error::Failure;
+
+const DEFAULT_WAIT_US: u32 = 1_000_000;
+
+/// `struct hvtrace_clock`.
+#[repr(C)]
+pub struct Clock {
+    pub now: Option<extern "C" fn() -> u64>,
+    pub name: *const c_char,
+    pub hz: u64,
+}
+
+/// `struct hvtrace_config`.
+#[repr(C)]
+pub struct Config {
+    pub name: *const c_char,
+    pub schema: [*const c_char; 8],
+    pub clock: Clock,
+    pub groups_off: u64,
+    pub rings: u32,
+    pub chunks: u32,
+    pub chunk_bytes: u32,
+    pub policy: u32,
+    pub page_bytes: u32,
+    pub mailbox: bool,
+    pub keep: bool,
+    pub ignore_environment: bool,
+    pub mode: u32,
+    pub wait_us: u32,
+    pub directory: *const c_char,
+}
+
+/// A [`Config`] whose strings and policy have been checked.
+pub(crate) struct Checked<'a> {
+    pub raw: &'a Config,
+    pub name: &'a str,
+    pub schema: [&'a str; 8],
+    pub clock_name: &'a str,
+    pub policy: Policy,
+}
+
+impl<'a> Checked<'a> {
+    /// # Safety
+    /// Each string in `config` is null or valid for `'a`.
+    pub unsafe fn new(config: Option<&'a Config>) -> Result<Self, Failure<'static>> {
+        let raw = config.ok_or(Failure::Misuse("the configuration is NULL"))?;
+        let text = |pointer| {
+            // SAFETY: the caller vouches for the strings.
+            let bytes = unsafe { c_bytes(pointer) };
+            str::from_utf8(bytes).map_err(|_| Failure::Misuse("a name or a schema is not UTF-8"))
+        };
+        let mut schema = [""; 8];
+        for (part, pointer) in schema.iter_mut().zip(raw.schema) {
+            *part = text(pointer)?;
+        }
+        let policy = match raw.policy {
+            0 => Policy::Overwrite,
+            1 => Policy::Discard,
+            2 => Policy::Wait { limit_us: or_default(raw.wait_us, DEFAULT_WAIT_US) },
+            _ => return Err(Failure::Misuse("`policy` is not an enum hvtrace_policy")),
+        };
+        let name = text(raw.name)?;
+        if name.is_empty() {
+            return Err(Failure::Misuse("the configuration needs a `name`"));
+        }
+        let clock_name = Some(text(raw.clock.name)?).filter(|name| !name.is_empty());
+        Ok(Self { raw, name, schema, clock_name: clock_name.unwrap_or("custom"), policy })
+    }
+
+    pub fn geometry(&self, default: Geometry) -> Geometry {
+        Geometry {
+            rings: or_default(self.raw.rings, default.rings),
+            chunks: or_default(self.raw.chunks, default.chunks),
+            chunk_bytes: or_default(self.raw.chunk_bytes, default.chunk_bytes),
+        }
+    }
+}
+
+pub(crate) fn or_default(value: u32, default: u32) -> u32 {
+    if value == 0 { default } else { value }
+}
+
+/// The bytes of a C string; none for null.
+///
+/// # Safety
+/// `text` is null or valid for `'a`.
+pub(crate) unsafe fn c_bytes<'a>(text: *const c_char) -> &'a [u8] {
+    // SAFETY: the caller vouches for a pointer that is not null.
+    if text.is_null() { &[] } else { unsafe { core::ffi::CStr::from_ptr(text) }.to_bytes() }
+}
