@@ -7,8 +7,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use crate::region::Word;
 
-/// Below this size, starting a bulk copy costs more than it saves.
-const BULK_BYTES: usize = 128;
+/// What the copy loops move in one turn.
+const BLOCK_BYTES: usize = 32;
 
 /// # Safety
 /// Two words at `to` are writable.
@@ -23,7 +23,17 @@ pub(crate) unsafe fn store_pair<const AT: usize>(to: *const Word, first: u32, se
             options(nostack, preserves_flags),
         );
     }
-    #[cfg(not(all(target_arch = "aarch64", not(any(loom, miri)))))]
+    #[cfg(all(target_arch = "x86_64", not(any(loom, miri))))]
+    // SAFETY: the caller vouches for the words. The store splits, if at all, at a cache line and
+    // so between them. It is one store because their number is what limits an event's speed.
+    unsafe {
+        core::arch::asm!(
+            "mov [{1} + {2}], {0}",
+            in(reg) crate::region::join(first, second), in(reg) to, const AT * 4,
+            options(nostack, preserves_flags),
+        );
+    }
+    #[cfg(any(loom, miri, not(any(target_arch = "aarch64", target_arch = "x86_64"))))]
     // SAFETY: the caller vouches for the words.
     unsafe {
         (*to.add(AT)).store(first.to_le(), Relaxed);
@@ -103,8 +113,27 @@ pub(crate) unsafe fn load_bytes(from: *const Word, out: &mut [u8]) {
 #[inline]
 #[allow(unused_variables, unreachable_code)]
 unsafe fn bulk_copy(to: *mut u8, from: *const u8, bytes: usize) -> usize {
-    if bytes < BULK_BYTES || cfg!(any(loom, miri)) {
+    if bytes < BLOCK_BYTES || cfg!(any(loom, miri)) {
         return 0;
+    }
+    // A string instruction is slow to start. Kernels are built without these registers.
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    if bytes < 1024 {
+        // SAFETY: the caller vouches for both ranges; the count is a non-zero multiple of 32.
+        unsafe {
+            core::arch::asm!(
+                "2: movups {a}, [{from} + {left} - 16]",
+                "movups {b}, [{from} + {left} - 32]",
+                "movups [{to} + {left} - 16], {a}",
+                "movups [{to} + {left} - 32], {b}",
+                "sub {left}, 32",
+                "jne 2b",
+                to = in(reg) to, from = in(reg) from, left = inout(reg) bytes & !31 => _,
+                a = out(xmm_reg) _, b = out(xmm_reg) _,
+                options(nostack),
+            );
+        }
+        return bytes & !31;
     }
     #[cfg(target_arch = "x86_64")]
     // SAFETY: the caller vouches for both ranges. The accesses of one string instruction are
