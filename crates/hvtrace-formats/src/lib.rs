@@ -18,6 +18,7 @@
 #![warn(missing_docs)]
 
 mod error;
+pub mod ftrace;
 pub mod hvt;
 mod input;
 mod lines;

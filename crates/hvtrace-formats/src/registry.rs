@@ -6,6 +6,8 @@ use crate::{Dialect, Encoding, Format};
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
     crate::hvt::FORMAT,
+    crate::ftrace::TRACE_DAT,
+    crate::ftrace::TEXT,
     crate::pool::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
@@ -14,6 +16,7 @@ pub static FORMATS: &[Format] = &[
 /// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
 #[rustfmt::skip]
 pub static DIALECTS: &[Dialect] = &[
+    crate::ftrace::DIALECT,
     crate::xen::DIALECT,
 ];
 
@@ -21,6 +24,7 @@ pub static DIALECTS: &[Dialect] = &[
 #[rustfmt::skip]
 pub static ENCODINGS: &[Encoding] = &[
     crate::hvt::PACKED,
+    crate::ftrace::ENCODING,
     crate::pool::ENCODING,
     crate::xen::ENCODING,
 ];

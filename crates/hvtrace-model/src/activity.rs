@@ -49,6 +49,10 @@ pub enum Activity {
     HaltPolled {
         ticks: Ticks,
     },
+    /// A halt that began `ticks` ago ends after a sleep. Until it slept, it polled in vain.
+    HaltWaited {
+        ticks: Ticks,
+    },
 
     /// This task is on the CPU, whether or not it has just arrived.
     Running(TaskKey),
@@ -176,6 +180,9 @@ pub enum MessageStep {
 pub enum Description {
     /// Of a vCPU or thread.
     Task(TaskInfo),
+    /// A thread is in the same process as another.
+    #[allow(missing_docs)]
+    Sibling { task: TaskKey, of: TaskKey },
     /// Of a VM or process.
     Group(GroupInfo),
     /// The name of a code that only events reveal, such as an interrupt's handler.

@@ -15,6 +15,12 @@ impl TaskKey {
     /// The group of a task whose id is unique by itself, such as a Linux thread.
     pub const NO_GROUP: u32 = u32::MAX;
 
+    /// As the group of an interrupt's target: the VM of whichever thread logs the event.
+    pub const OWN_VM: u32 = u32::MAX - 1;
+
+    /// The idle task of whichever CPU logs the event.
+    pub const IDLE: Self = Self::new(u32::MAX - 2, 0);
+
     /// vCPU or thread `id` of VM or process `group`.
     pub const fn new(group: u32, id: u32) -> Self {
         Self { group, id }

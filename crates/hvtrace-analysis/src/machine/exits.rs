@@ -100,6 +100,9 @@ impl Machine {
         let side = if entered { Side::UserSpace } else { Side::Outside };
         let phase = match self.task(id).side {
             Side::Inside => return,
+            // Signs of a way back in are also logged within the kernel, and by other threads.
+            Side::Outside if !entered => return,
+            Side::Untold if !entered && !self.task(id).has_entries => return,
             Side::Untold if entered => Phase::Handling,
             Side::Untold => Phase::UserSpace,
             _ => self.phase(lane),
@@ -107,6 +110,18 @@ impl Machine {
         self.note_entries(id);
         self.close_stretch(lane, phase, out);
         self.tasks[id.index()].side = side;
+    }
+
+    /// The time from the start of the halt until the task left its CPU was polling after all.
+    pub(super) fn halt_waited(&mut self, lane: usize, ticks: Ticks) {
+        let began = self.now.saturating_sub(ticks);
+        self.amend_exit(lane, |exit| {
+            let left = exit.descheduled.take().unwrap_or(0);
+            let polled = left.saturating_sub(began.max(exit.start)).min(exit.handling);
+            exit.handling -= polled;
+            exit.polling += polled;
+            exit.vain_polling += polled;
+        });
     }
 
     /// Polling reaches back no further than the open stretch: earlier time has been told.

@@ -153,6 +153,10 @@ pub struct Exit {
     pub handling: Ticks,
     pub user_space: Ticks,
     pub polling: Ticks,
+    /// The part of `polling` that ended in sleep. Stretches told it as handling: it is known late.
+    pub vain_polling: Ticks,
+    /// When its task first lost the CPU.
+    pub descheduled: Option<Ticks>,
     /// Whether an entry ended it. If not, its times are lower bounds.
     pub finished: bool,
     /// Whether the filter took its event; see [`Machine::select`].

@@ -11,6 +11,7 @@ mod exits;
 mod facts;
 mod gaps;
 mod handlers;
+mod linux;
 mod scheduling;
 mod tasks;
 
@@ -21,7 +22,9 @@ pub use facts::{
 pub use tasks::{Group, Task, TaskId};
 
 use foldhash::HashMap;
-use hvtrace_model::{Activity, Description, Origin, RunState, TaskKind, Ticks, Topic, Trace};
+use hvtrace_model::{
+    Activity, AddressSpace, Description, Origin, RunState, TaskKey, TaskKind, Ticks, Topic, Trace,
+};
 use serde::{Deserialize, Serialize};
 
 /// See the [module](self).
@@ -37,6 +40,7 @@ pub struct Machine {
     groups: Vec<Group>,
     group_by_id: HashMap<u32, usize>,
     code_names: HashMap<CodeId, String>,
+    threads: linux::Threads,
     /// Open gaps that may hide a change of any task's state.
     blinding_gaps: u32,
     /// Until then some CPU's records had been overwritten, which hides as much as a gap.
@@ -66,6 +70,7 @@ struct Cpu {
     irqs: Vec<Irq>,
     gaps: u32,
     writer: Option<TaskId>,
+    idle: Option<TaskId>,
 }
 
 impl Machine {
@@ -96,6 +101,7 @@ impl Machine {
             groups: Vec::new(),
             group_by_id: HashMap::default(),
             code_names: HashMap::default(),
+            threads: linux::Threads::new(trace),
             blinding_gaps: 0,
             blind_until: 0,
             trusted: Vec::new(),
@@ -109,8 +115,12 @@ impl Machine {
         }
         for (index, source) in trace.sources().iter().enumerate() {
             source.groups.iter().for_each(|group| machine.describe_group(group));
-            for info in &source.tasks {
+            for info in source.tasks.iter().filter(|info| !linux::Threads::can_wait(info)) {
                 let task = machine.describe_task(info, index);
+                // A host thread is known to be a vCPU by its entries, so it is outside until the first.
+                if info.key.group == TaskKey::NO_GROUP && info.kind == Some(TaskKind::Vcpu) {
+                    machine.note_entries(task);
+                }
                 if let Some(state) = info.initial_state {
                     machine.enter_state(task, state, None);
                 }
@@ -181,20 +191,25 @@ impl Machine {
                 exit.reason.get_or_insert(code(reason));
             }),
             Activity::ExitAccess { space, address, write } => self.amend_exit(lane, |exit| {
-                exit.access.get_or_insert((space, address, write));
+                // A fault is often only the way in which a device access was trapped.
+                let fault = matches!(exit.access, Some((AddressSpace::Memory, ..)));
+                if exit.access.is_none() || (fault && space == AddressSpace::Mmio) {
+                    exit.access = Some((space, address, write));
+                }
             }),
             Activity::UserSpace(entered) => self.user_space(lane, entered, out),
             Activity::HaltPolled { ticks } => self.halt_polled(lane, ticks, out),
+            Activity::HaltWaited { ticks } => self.halt_waited(lane, ticks),
             Activity::Running(key) => {
-                let task = self.intern(key, source);
+                let task = self.intern_on(key, origin);
                 self.seen_running(lane, task, out);
             }
             Activity::State { task, from, to, why } => {
-                let task = self.intern(task, source);
+                let task = self.intern_on(task, origin);
                 self.change_state(lane, task, from, to, why.map(code), out);
             }
             Activity::Wake(key) => {
-                let task = self.intern(key, source);
+                let task = self.intern_on(key, origin);
                 if !matches!(self.task(task).state, RunState::Running | RunState::Runnable) {
                     self.wake(lane, task, out);
                 }
@@ -214,6 +229,7 @@ impl Machine {
             }
             Activity::Describe(ref description) => match **description {
                 Description::Task(ref info) => _ = self.describe_task(info, source),
+                Description::Sibling { task, of } => self.make_sibling(task, of, source),
                 Description::Group(ref info) => self.describe_group(info),
                 Description::Code(named, ref name) => {
                     _ = self.code_names.insert(code(named), name.clone())
@@ -224,6 +240,10 @@ impl Machine {
             Activity::Irq { irq, ticks } => self.whole_irq(lane, code(irq), ticks, out),
             Activity::VirqInjected { irq, target } => {
                 let task = match target {
+                    Some(TaskKey { group: TaskKey::OWN_VM, id }) => {
+                        let Some(task) = self.own_vcpu(lane, id) else { return };
+                        task
+                    }
                     Some(key) => self.intern(key, source),
                     None => self.actor(origin, out),
                 };

@@ -156,6 +156,9 @@ impl Machine {
             if task.side == Side::Inside {
                 task.side = Side::Untold;
             }
+            if let Some(exit) = &mut task.exit {
+                exit.descheduled.get_or_insert(self.now);
+            }
         }
     }
 

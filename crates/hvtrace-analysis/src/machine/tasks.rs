@@ -27,6 +27,8 @@ pub struct Group {
     pub generation: u32,
     /// Its latest name.
     pub name: Option<String>,
+    /// If not, it goes by the name of its first thread.
+    name_declared: bool,
     kind: Option<TaskKind>,
     ended: bool,
     members: Vec<TaskId>,
@@ -187,6 +189,8 @@ impl Machine {
         self.by_key.insert(packed(key), id);
         if key.group != TaskKey::NO_GROUP {
             self.join(id, key.group);
+        } else if let Some(info) = self.threads.listed(key).filter(|_| earlier.is_none()) {
+            self.learn(id, &info);
         }
         id
     }
@@ -231,6 +235,7 @@ impl Machine {
                 id,
                 generation,
                 name: None,
+                name_declared: false,
                 kind: None,
                 ended: false,
                 members,
@@ -253,7 +258,19 @@ impl Machine {
 
     pub(super) fn describe_task(&mut self, info: &TaskInfo, source: usize) -> TaskId {
         let id = self.intern(info.key, source);
+        self.learn(id, info);
+        id
+    }
+
+    fn learn(&mut self, id: TaskId, info: &TaskInfo) {
         if let Some(group) = info.group {
+            // A process that starts with the id of one whose threads are all gone is another.
+            let gone = |old: &Group| old.members.iter().all(|&member| self.task(member).ended);
+            if info.key == TaskKey::thread(group)
+                && self.find_group(group).is_some_and(|old| !old.members.is_empty() && gone(old))
+            {
+                self.end_group(group);
+            }
             self.join(id, group);
         }
         let task = &mut self.tasks[id.index()];
@@ -261,14 +278,20 @@ impl Machine {
             (task.kind, task.kind_declared) = (kind, true);
         }
         task.name = info.name.clone().or(task.name.take());
-        task.vcpu = info.vcpu.or(task.vcpu);
-        id
+        if let Some(group) = task.group.map(|group| &mut self.groups[group])
+            && task.tid() == Some(group.id)
+            && !group.name_declared
+        {
+            group.name.clone_from(&task.name);
+        }
+        info.vcpu.into_iter().for_each(|number| self.number_vcpu(id, number));
     }
 
     pub(super) fn describe_group(&mut self, info: &GroupInfo) {
         let index = self.intern_group(info.id);
         let group = &mut self.groups[index];
         group.name = info.name.clone().or(group.name.take());
+        group.name_declared |= info.name.is_some();
         if let Some(kind) = info.kind.filter(|&kind| group.kind != Some(kind)) {
             group.kind = Some(kind);
             for member in &group.members {

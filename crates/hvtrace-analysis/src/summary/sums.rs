@@ -212,6 +212,11 @@ impl Observer for Sums {
     fn exit(&mut self, task: TaskId, exit: &Exit) {
         if exit.selected && self.wants(exit.lane, exit.start) {
             let task = self.task(task);
+            if exit.vain_polling > 0 {
+                let moved = exit.vain_polling.min(task.phases[Phase::Handling as usize]);
+                task.phases[Phase::Handling as usize] -= moved;
+                task.phases[Phase::Polling as usize] += moved;
+            }
             let sums = match exit.reason {
                 Some(reason) => task.exits.slot(reason),
                 None => &mut task.unexplained_exits,

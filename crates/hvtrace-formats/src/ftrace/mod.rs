@@ -1,0 +1,20 @@
+//! Linux's tracing, and through it KVM: trace-cmd's `trace.dat`, the text of ftrace, `trace-cmd
+//! report` and `perf script`, and the kernel's raw pages as `record --kvm` stores them.
+//!
+//! All of them yield a [`hvtrace_model::Source`] whose events have the kernel's names and field
+//! names. One interpreter finds what it needs by those names, so nothing here knows a kernel version.
+
+mod codes;
+mod dat;
+mod format;
+mod meaning;
+mod page;
+mod source;
+mod text;
+
+pub use codes::Isa;
+pub use dat::TRACE_DAT;
+pub use meaning::DIALECT;
+pub use page::{ENCODING, PageLayout};
+pub use source::{BufferStats, Formats, clock_named, vcpu_in_name};
+pub use text::TEXT;

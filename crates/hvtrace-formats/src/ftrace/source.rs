@@ -1,0 +1,205 @@
+//! From a kernel's own descriptions of itself to a [`Source`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use hvtrace_model::{Clock, Diagnostics, EventType, Kind, Labels, Source, TaskKind, Topic};
+
+use super::codes::{Isa, Set, code_sets};
+use super::format::{self, tables};
+use super::{DIALECT, PageLayout};
+
+const TOPICS: [(Topic, &str); 7] = [
+    (Topic::Scheduling, "record the event sched:sched_switch"),
+    (Topic::Wakeups, "record the event sched:sched_wakeup or sched:sched_waking"),
+    (Topic::Exits, "record the events kvm:kvm_entry and kvm:kvm_exit"),
+    (Topic::Interrupts, "record the events irq:* and, on x86, irq_vectors:*"),
+    (
+        Topic::VirtualInterrupts,
+        "record the events kvm:kvm_apic_accept_irq and kvm:kvm_inj_virq, or on arm64 \
+         kvm:vgic_update_irq_pending",
+    ),
+    (Topic::Calls, "record the event kvm:kvm_hypercall, or on arm64 kvm:kvm_hvc_arm64"),
+    (Topic::Markers, "write to trace_marker while recording"),
+];
+
+/// A source of this dialect with no event types yet.
+pub(super) fn empty_source() -> Source {
+    Source {
+        code_sets: code_sets(),
+        topics: TOPICS.iter().map(|&(topic, how)| (topic, how.into())).collect(),
+        default_kind: TaskKind::Thread,
+        ..Source::new("linux", DIALECT.name)
+    }
+}
+
+/// Collects the `format` files of one kernel.
+pub struct Formats {
+    source: Source,
+    long_bytes: u8,
+    strings: Labels,
+}
+
+impl Formats {
+    /// No formats yet, for a kernel with such pages.
+    pub fn new(layout: PageLayout) -> Self {
+        let mut source = empty_source();
+        layout.store(&mut source);
+        Self { source, long_bytes: layout.long_bytes, strings: Labels::default() }
+    }
+
+    /// Takes the text of `printk_formats`, which names the strings that later formats point to.
+    pub fn set_strings(&mut self, text: &str) {
+        let entry = |line: &str| {
+            let (address, string) = line.strip_prefix("0x")?.split_once(" : \"")?;
+            let string = string.strip_suffix('"')?.trim_end_matches("\\n");
+            Some((u64::from_str_radix(address, 16).ok()?, string.to_string()))
+        };
+        self.strings = Arc::new(text.lines().filter_map(entry).collect());
+    }
+
+    /// Adds the text of `events/SYSTEM/EVENT/format`, and says whether it made sense.
+    pub fn add(&mut self, system: &str, text: &str) -> bool {
+        let Some((mut event, print)) = format::parse(system, text, self.long_bytes) else {
+            return false;
+        };
+        // Only where they are the whole message: a stored schema repeats the table for each field.
+        if matches!(system, "ftrace" | "ipi") && !self.strings.is_empty() {
+            for pointer in format::declarations(text).filter(|field| field.is_string_pointer()) {
+                set_kind(&mut event, pointer.name, Kind::Enum(Arc::clone(&self.strings)));
+            }
+        }
+        match event.name.as_str() {
+            "kvm_exit" => self.take_exit_names(&event, print),
+            "softirq_entry" => self.take_names(print, &[Set::Softirq]),
+            "sched_switch" => {
+                if let Some(table) = tables(print).find(|table| table.flags) {
+                    set_kind(&mut event, "prev_state", task_states(table.names));
+                }
+            }
+            _ => {}
+        }
+        self.source.schema.add(event);
+        true
+    }
+
+    /// The source. `isa`, if known, decides how `print` names x86 exits.
+    pub fn finish(mut self, isa: Option<Isa>) -> Source {
+        isa.into_iter().for_each(|isa| set_isa(&mut self.source, isa));
+        self.source
+    }
+
+    fn take_exit_names(&mut self, event: &EventType, print: &str) {
+        match event.field("vcpu_pc") {
+            Some(_) if event.field("ret").or(event.field("idx")).is_none() => {}
+            Some(_) => self.take_names(print, &[Set::ArmExit, Set::ArmTrap]),
+            None if event.field("isa").is_some() => {
+                self.take_names(print, &[Set::VmxExit, Set::SvmExit])
+            }
+            None => {}
+        }
+    }
+
+    /// Gives the tables of `print` to `sets`, in order.
+    fn take_names(&mut self, print: &str, sets: &[Set]) {
+        for (table, &set) in tables(print).filter(|table| !table.flags).zip(sets) {
+            if let (false, Kind::Enum(labels)) =
+                (table.names.is_empty(), format::enumeration(table.names, 4))
+            {
+                self.source.code_sets[set as usize].labels = labels;
+            }
+        }
+    }
+}
+
+/// Records which extension the host has, and names the x86 exit reasons in the schema after it.
+pub(super) fn set_isa(source: &mut Source, isa: Isa) {
+    source.properties.insert(Isa::PROPERTY.into(), isa.name().into());
+    let labels = |set: Set| source.code_sets[set as usize].labels.iter();
+    let names = labels(isa.exits()).chain(labels(Set::NamedExit));
+    let kind = Kind::labelled(names.map(|(&value, name)| (value, name.as_str())));
+    let has_reason =
+        |event: &&EventType| event.field("exit_reason").and(event.field("guest_rip")).is_some();
+    for mut event in source.schema.iter().filter(has_reason).cloned().collect::<Vec<_>>() {
+        set_kind(&mut event, "exit_reason", kind.clone());
+        source.schema.add(event);
+    }
+}
+
+pub(super) fn set_kind(event: &mut EventType, name: &str, kind: Kind) {
+    if let Some(field) = event.fields.iter_mut().find(|field| field.name == name) {
+        field.kind = kind;
+    }
+}
+
+/// The labels of `prev_state`, from the letter of each bit. The bit above them all means preempted.
+pub(super) fn task_states(mut letters: BTreeMap<u64, String>) -> Kind {
+    letters.retain(|bit, _| bit.is_power_of_two());
+    let preempted = letters.keys().next_back().map_or(0, |highest| highest << 1);
+    letters.extend([(preempted, "R+".into()), (0, "R".into())]);
+    Kind::Enum(Arc::new(letters))
+}
+
+/// The clock that tracefs calls `name`, or that the text of `trace_clock` shows as chosen.
+pub fn clock_named(name: &str) -> Clock {
+    const NANOSECONDS: Option<u64> = Some(1_000_000_000);
+    let chosen = name.split_once('[').and_then(|(_, rest)| rest.split_once(']'));
+    match chosen.map_or(name.trim(), |(name, _)| name) {
+        "mono" => Clock::new("monotonic", NANOSECONDS),
+        "x86-tsc" => Clock::new("tsc", None),
+        name @ ("counter" | "uptime" | "ppc-tb") => Clock::new(name, None),
+        name => Clock::new(name, NANOSECONDS),
+    }
+}
+
+/// The vCPU number in a thread name of QEMU, Firecracker, Cloud Hypervisor, crosvm or kvmtool.
+pub fn vcpu_in_name(name: &str) -> Option<u32> {
+    let qemu = name.strip_prefix("CPU ").and_then(|rest| rest.strip_suffix("/KVM"));
+    let prefixes = ["fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-"];
+    qemu.or_else(|| prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)))?.parse().ok()
+}
+
+/// The losses in the text of `per_cpu/cpuN/stats`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BufferStats {
+    /// Old events that were overwritten. Pages mark the places, but not always the numbers.
+    pub overwritten: u64,
+    /// New events that found no room. No page shows them.
+    pub refused: u64,
+}
+
+impl BufferStats {
+    const PROPERTY: &str = "lost_by_kernel_count";
+
+    /// Reads the text. What it lacks counts as 0.
+    pub fn parse(text: &str) -> Self {
+        let count = |key| {
+            let value = text.lines().find_map(|line| line.strip_prefix(key));
+            value.and_then(|value| value.trim().parse::<u64>().ok()).unwrap_or(0)
+        };
+        let refused = count("dropped events:").saturating_add(count("commit overrun:"));
+        Self { overwritten: count("overrun:"), refused }
+    }
+
+    /// Keeps the kernel's total of all CPUs among the source's properties, unless it is 0.
+    pub fn store(all: impl IntoIterator<Item = Self>, source: &mut Source) {
+        let counts = all.into_iter().flat_map(|stats| [stats.overwritten, stats.refused]);
+        let total = counts.fold(0, u64::saturating_add);
+        if total > 0 {
+            source.properties.insert(Self::PROPERTY.into(), total.to_string());
+        }
+    }
+
+    /// Tells the user the stored total, which can exceed what the pages show.
+    pub(super) fn tell(source: &Source, diagnostics: &Diagnostics) {
+        if let Some(total) =
+            source.properties.get(Self::PROPERTY).and_then(|n| n.parse::<u64>().ok())
+        {
+            diagnostics.note("kernel_overrun", || {
+                format!(
+                    "by its own count the kernel lost {total} events; record with a larger buffer"
+                )
+            });
+        }
+    }
+}
