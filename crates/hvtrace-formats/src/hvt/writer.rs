@@ -51,6 +51,7 @@ struct OpenTrack {
     span: Option<(Ticks, Ticks)>,
     before: Standing,
     standing: Standing,
+    has_ended: bool,
 }
 
 impl OpenTrack {
@@ -190,12 +191,22 @@ impl<W: Write> Writer<W> {
         self.sink.flush()
     }
 
+    /// Ends a track before the file, so that a live reader stops waiting for it. Store nothing
+    /// more on it.
+    pub fn end_track(&mut self, track: TrackId) -> io::Result<()> {
+        self.write_track(track)?;
+        let open = &mut self.tracks[track.0];
+        if std::mem::replace(&mut open.has_ended, true) {
+            return Ok(());
+        }
+        open.body = Vec::new();
+        self.sink.frame(open.header(kind::TRACK_END), &[])
+    }
+
     /// Ends the file with its index. Without this it reads as cut.
     pub fn finish(mut self) -> io::Result<W> {
         (0..self.tracks.len()).try_for_each(|track| self.write_track(TrackId(track)))?;
-        for track in &self.tracks {
-            self.sink.frame(track.header(kind::TRACK_END), &[])?;
-        }
+        (0..self.tracks.len()).try_for_each(|track| self.end_track(TrackId(track)))?;
         self.write_metadata(|metadata| metadata.copies < 2)?;
         self.sink.finish()
     }

@@ -29,6 +29,8 @@ pub struct Options<'t> {
     /// `HVTRACE_KEEP`, 0 or 1: whether the file stays after an orderly end, for a reader that
     /// has yet to open it. After a crash it always stays.
     pub keep: bool,
+    /// `HVTRACE_AWAIT_MS`: how long starting waits for a recorder to claim the pool; 0 by default.
+    pub await_ms: u32,
     /// The file's permissions; `0o600` by default.
     pub mode: u32,
     /// The clock's rate, if the clock does not know it. The TSC's is measured by default.
@@ -48,6 +50,7 @@ impl<'t> Options<'t> {
             policy: Policy::Overwrite,
             mask: u64::MAX,
             keep: false,
+            await_ms: 0,
             mode: 0o600,
             hz: None,
             environment: true,
@@ -87,6 +90,7 @@ impl<'t> Options<'t> {
         read("HVTRACE_MASK", &mut self.mask, "a number, or group names between commas", mask)?;
         let flag = |text: &str| ["0", "1"].contains(&text).then_some(text == "1");
         read("HVTRACE_KEEP", &mut self.keep, "0 or 1", flag)?;
+        read("HVTRACE_AWAIT_MS", &mut self.await_ms, "a number", count)?;
         Ok(self)
     }
 }

@@ -7,6 +7,7 @@ use std::boxed::Box;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 use std::{format, io};
 
 use super::file::{PREFIX, SUFFIX, about};
@@ -71,6 +72,7 @@ impl<C: Clock> Provider<C> {
         config.page_bytes = sys::page_bytes() as u32;
 
         let (running, switches) = create(&options, &config)?;
+        await_recorder(&running.view, Duration::from_millis(options.await_ms.into()));
         let index = running.index;
         let session = Session(Some(running));
         // Partner: the load above, in a racing start.
@@ -107,6 +109,13 @@ impl<C: Clock> Sink for Provider<C> {
         if let Some(writer) = unsafe { self.writer_ptr().as_ref() } {
             log(writer);
         }
+    }
+}
+
+fn await_recorder(pool: &PoolFile, limit: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < limit && !pool.has_consumer() {
+        sys::pause();
     }
 }
 

@@ -1,0 +1,144 @@
+//! Which groups and events to switch, as users write it.
+
+use hvtrace_model::glob_matches;
+
+use crate::{Error, Provider, Result, Switch};
+
+/// Changes to a provider's switches. Each list holds terms, which apply in order:
+///
+/// | Term | Effect |
+/// |---|---|
+/// | `sched`, `irq_*`, `3` | On, by name, pattern or number. As the first term, it switches all others off |
+/// | `+sched`, `-sched` | On or off; the others stay as they are |
+/// | `all`, `none` | Every one |
+/// | `0x1f`, `+0x10`, `-0x10` | For groups: the bits of the mask |
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    /// Terms for groups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<String>,
+    /// Terms for events. An event is logged if both it and its group are on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<String>,
+}
+
+impl Filter {
+    /// Whether it changes nothing.
+    pub fn is_empty(&self) -> bool {
+        self.groups.is_empty() && self.events.is_empty()
+    }
+
+    /// The provider's mask after the change.
+    pub fn mask(&self, provider: &Provider) -> u64 {
+        let bit = |number: u32| {
+            let group = provider.groups.iter().find(|group| group.number == number);
+            let named = |term: &str| match term.strip_prefix("0x") {
+                Some(_) => parse_number(term).is_some_and(|mask| mask >> number & 1 != 0),
+                None => names(term, group.map_or("", |group| &group.name), number),
+            };
+            u64::from(apply(&self.groups, provider.mask >> number & 1 != 0, named)) << number
+        };
+        (0..64).map(bit).sum()
+    }
+
+    /// Whether `event` is on after the change.
+    pub fn enables(&self, event: &Switch) -> bool {
+        apply(&self.events, event.enabled, |term| names(term, &event.name, event.number))
+    }
+
+    /// Refuses a term that names nothing in any of `providers`.
+    pub fn check(&self, providers: &[Provider]) -> Result<()> {
+        let is_mask = |term: &str| {
+            parse_number(term).is_some_and(|number| number < 64 || term.starts_with("0x"))
+        };
+        let groups: Vec<_> = providers.iter().flat_map(|provider| &provider.groups).collect();
+        let events: Vec<_> = providers.iter().flat_map(|provider| &provider.events).collect();
+        check("group", self.groups.iter().filter(|term| !is_mask(unsigned(term))), &groups)?;
+        check("event", self.events.iter(), &events)
+    }
+}
+
+fn check<'a>(
+    what: &str,
+    terms: impl Iterator<Item = &'a String>,
+    switches: &[&Switch],
+) -> Result<()> {
+    let known = |term: &&str| {
+        matches!(*term, "all" | "none")
+            || switches.iter().any(|it| names(term, &it.name, it.number))
+    };
+    let Some(term) = terms.map(|term| unsigned(term)).find(|term| !known(term)) else {
+        return Ok(());
+    };
+    let advice = "`hvtrace list --verbose` shows those there are";
+    Err(Error::new(format!("there is no {what} `{term}`; {advice}")))
+}
+
+fn unsigned(term: &str) -> &str {
+    term.strip_prefix(['+', '-']).unwrap_or(term)
+}
+
+fn apply(terms: &[String], was: bool, named: impl Fn(&str) -> bool) -> bool {
+    let start = was && terms.first().is_none_or(|first| first.starts_with(['+', '-']));
+    terms.iter().fold(start, |on, term| match unsigned(term) {
+        "none" => false,
+        name if name == "all" || named(name) => !term.starts_with('-'),
+        _ => on,
+    })
+}
+
+fn names(term: &str, name: &str, number: u32) -> bool {
+    parse_number(term)
+        .map_or_else(|| !name.is_empty() && glob_matches(term, name), |n| n == u64::from(number))
+}
+
+/// A decimal number, or a hexadecimal one after `0x`.
+fn parse_number(text: &str) -> Option<u64> {
+    let digits = text.replace('_', "");
+    match digits.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => digits.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn provider() -> Provider {
+        let group = |name: &str, number| Switch { name: name.into(), number, ..Switch::default() };
+        let groups = vec![group("sched", 0), group("irq_hard", 1), group("irq_soft", 63)];
+        Provider { mask: 0b101, groups, ..Provider::default() }
+    }
+
+    fn groups(terms: &str) -> Filter {
+        Filter { groups: terms.split(',').map(String::from).collect(), events: vec![] }
+    }
+
+    #[test]
+    fn terms_apply_in_order() {
+        for (terms, mask) in [
+            ("irq_hard", 0b10),
+            ("+irq_hard", 0b111),
+            ("-SCHED", 0b100),
+            ("irq_*,-1", 1 << 63),
+            ("*r*o*t", 1 << 63),
+            ("all,-sched", !1),
+            ("none", 0),
+            ("0x30,3", 0x38),
+            ("-0x4", 1),
+        ] {
+            assert_eq!(groups(terms).mask(&provider()), mask, "{terms}");
+            groups(terms).check(&[provider()]).unwrap();
+        }
+        assert_eq!(Filter::default().mask(&provider()), 0b101);
+    }
+
+    #[test]
+    fn a_term_that_names_nothing_is_refused() {
+        for terms in ["shed", "64", "+", "0xg", "sched,x*"] {
+            assert!(groups(terms).check(&[provider()]).is_err(), "{terms}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Records live producers into a `.hvt` file, here or through an agent on another machine.
+//!
+//! The recorder never decodes: each [`LiveSource`] moves whole chunks, in its producer's own
+//! encoding, through a [`Capture`] into a [`Sink`].
+//!
+//! ```no_run
+//! use hvtrace_capture::{FileSink, Plan, Recorder};
+//!
+//! let mut plan = Plan { duration: Some("2s".parse()?), ..Plan::default() };
+//! plan.sources.providers.push("my-vmm".into());
+//! plan.filter.groups = vec!["sched".into(), "irq".into()];
+//!
+//! let sink = FileSink::new(std::fs::File::create("vmm.hvt")?, plan.compress)?;
+//! let report = Recorder::start(&plan, sink)?.run(|_| false)?;
+//! println!("{} events, {} lost", report.events, report.lost);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod capture;
+mod clock;
+mod error;
+mod filter;
+mod live;
+mod plan;
+pub mod pool;
+mod recorder;
+pub mod remote;
+mod sink;
+mod sources;
+mod units;
+
+pub use capture::{Capture, Report};
+pub use clock::{Counter, clock_reading, host_counter, monotonic};
+pub use error::{Cannot, Error, Result};
+pub use filter::Filter;
+pub use live::{Drain, Flow, LiveSource, Pass, Provider, Switch};
+pub use plan::{Configuration, Plan};
+pub use recorder::Recorder;
+pub use sink::{Compression, FileSink, Item, OutputFile, RingSink, Room, Sink, SourceId, TrackId};
+pub use sources::Sources;
+pub use units::{Period, Size};

@@ -1,0 +1,199 @@
+//! One pool while it is recorded.
+
+use std::sync::Arc;
+
+use hvtrace::{Policy, PoolReader, RingReader, Settings, Take};
+
+use super::shield::Shield;
+use super::tracks::Tracks;
+use super::{PoolAccess, access};
+use crate::{Capture, Counter, Error, Pass, Plan, Result};
+
+pub(super) struct Attached {
+    /// These point into `pool`, and never leave `self`.
+    reader: PoolReader<'static>,
+    rings: Vec<RingReader<'static>>,
+    pool: Arc<dyn PoolAccess>,
+    buffer: Vec<u8>,
+    tracks: Tracks,
+    counter: Option<Counter>,
+    /// Whether the producer needs its chunks back.
+    consumes: bool,
+    /// The settings that were found, and those that the recording put in their place.
+    changed: Option<[Settings; 2]>,
+    /// The ring to start with, so that all get their turn when the sink has little room.
+    first_ring: usize,
+    has_ended: bool,
+}
+
+impl Attached {
+    /// Applies the plan's filter and adds the source. An `awaited` pool's producer has yet to log,
+    /// and starts when the pool has a consumer.
+    pub fn new(
+        pool: Arc<dyn PoolAccess>,
+        plan: &Plan,
+        capture: &Capture,
+        awaited: bool,
+    ) -> Result<Self> {
+        let _shield = Shield::raise();
+        // SAFETY: the memory lives as long as `pool`, which `Self` keeps beside all its readers.
+        let reader =
+            unsafe { std::mem::transmute::<PoolReader<'_>, PoolReader<'static>>(pool.reader()) };
+        let (header, is_alive, title) = (*reader.header(), pool.is_alive(), access::title(&*pool));
+        let consumes = is_alive && header.policy != Policy::Overwrite;
+        if consumes && pool.has_consumer() {
+            let policy = header.policy.name();
+            return Err(Error::new(format!(
+                "another recorder is reading {title}, and the policy `{policy}` allows only one"
+            )));
+        }
+        if let missing @ 1.. = reader.missing_bytes() {
+            let advice = "`hvtrace convert` reads what is there";
+            return Err(Error::new(format!("{title} lacks its last {missing} bytes; {advice}")));
+        }
+        if plan.producer_buffers.is_some_and(|count| count != header.geometry.chunks)
+            || plan.policy.as_ref().is_some_and(|policy| policy != header.policy.name())
+        {
+            let (chunks, policy) = (header.geometry.chunks, header.policy.name());
+            capture
+                .warn(format!("{title} keeps the {chunks} buffers and policy `{policy}` it has"));
+        }
+        let catalog = access::catalog(&*pool);
+        if let Some(problem) = catalog.problems.first() {
+            capture.warn(format!("in the schema of {title}: {problem}"));
+        }
+        let place = |ring| if consumes { reader.resume(ring) } else { reader.oldest(ring) };
+        let mut this = Self {
+            reader,
+            rings: (0..header.geometry.rings).filter_map(place).collect(),
+            buffer: vec![0; reader.piece_bytes()],
+            tracks: Tracks::new(reader, catalog, pool.counter(), capture)?,
+            counter: pool.counter(),
+            consumes,
+            changed: None,
+            first_ring: 0,
+            has_ended: false,
+            pool,
+        };
+        if is_alive {
+            this.changed = access::apply(&*this.pool, &plan.filter)?;
+        }
+        if consumes || awaited {
+            this.pool.claim_consumer()?;
+        }
+        // Events logged under other switches would make the rest of the trace look masked.
+        if is_alive && !awaited && (plan.from_now || this.changed.is_some()) {
+            this.skip_backlog();
+        }
+        Ok(this)
+    }
+
+    fn skip_backlog(&mut self) {
+        let chunks = self.reader.header().geometry.chunks;
+        for ring in &mut self.rings {
+            for _ in 0..chunks + 2 {
+                if ring.read(Take::All, &mut self.buffer).is_none() {
+                    break;
+                }
+            }
+            if self.consumes {
+                ring.release();
+            }
+        }
+        self.tracks.skip_ringless(self.reader);
+    }
+
+    pub fn location(&self) -> String {
+        self.pool.location()
+    }
+
+    /// Whether nothing more will come.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Moves pieces, and says whether there were any.
+    pub fn drain(&mut self, capture: &Capture, mut pass: Pass) -> Result<bool> {
+        let shield = Shield::raise();
+        if pass == Pass::Flush && !self.pool.is_alive() {
+            pass = Pass::Last;
+        }
+        let now = self.counter.filter(|_| pass != Pass::Whole).map(|read| read());
+        let mut is_busy = false;
+        let would_stall = matches!(self.reader.header().policy, Policy::Wait { .. });
+        let reads = pass == Pass::Last || would_stall || capture.has_room();
+        let rings = (self.first_ring..self.rings.len()).chain(0..self.first_ring);
+        for index in rings.filter(|_| reads) {
+            if self.drain_ring(index, capture, pass, &shield)? {
+                (is_busy, self.first_ring) = (true, index + 1);
+            }
+        }
+        if shield.was_hit() {
+            let title = access::title(&*self.pool);
+            capture.warn(format!("the file of {title} shrank, so its recording ends early"));
+            (pass, self.changed) = (Pass::Last, None);
+        } else {
+            self.tracks.note_changes(self.reader, capture);
+        }
+        if pass != Pass::Whole {
+            self.tracks.flush(self.reader, capture, pass, now, &self.rings)?;
+        }
+        if pass == Pass::Last {
+            self.has_ended = true;
+            let damaged: u64 = self.rings.iter().map(RingReader::damaged_chunks).sum();
+            if damaged > 0 && !shield.was_hit() {
+                let title = access::title(&*self.pool);
+                capture.warn(format!("{damaged} chunk(s) of {title} were damaged, and skipped"));
+            }
+        }
+        Ok(is_busy)
+    }
+
+    fn drain_ring(
+        &mut self,
+        index: usize,
+        capture: &Capture,
+        pass: Pass,
+        shield: &Shield,
+    ) -> Result<bool> {
+        let (header, ring) = (self.reader.header(), &mut self.rings[index]);
+        let take = if pass == Pass::Whole { Take::Whole } else { Take::All };
+        let would_stall = matches!(header.policy, Policy::Wait { .. });
+        let mut is_busy = false;
+        // Once round the ring, then the open chunk and the loss after it.
+        for _ in 0..header.geometry.chunks + 2 {
+            // Without room, chunks stay in the ring, whose policy then counts the loss; but a
+            // producer that would wait for a slow link has its chunks dropped here instead.
+            let before = ring.clone();
+            let Some(piece) = ring.read(take, &mut self.buffer) else { break };
+            if shield.was_hit() || capture.is_full() {
+                break;
+            } else if pass == Pass::Last || capture.has_room() {
+                self.tracks.store(index, &piece, capture)?;
+            } else if would_stall {
+                self.tracks.drop_piece(index, &piece);
+            } else {
+                *ring = before;
+                break;
+            }
+            if self.consumes {
+                ring.release();
+            }
+            is_busy = true;
+        }
+        Ok(is_busy)
+    }
+}
+
+impl Drop for Attached {
+    fn drop(&mut self) {
+        let _shield = Shield::raise();
+        // A change that someone else has made since is theirs to keep.
+        if let Some([found, ours]) = self.changed
+            && self.pool.is_alive()
+            && access::settings(&*self.pool) == ours
+        {
+            let _ = access::set(&*self.pool, &found);
+        }
+    }
+}

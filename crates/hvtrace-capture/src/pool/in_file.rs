@@ -1,0 +1,170 @@
+//! Live pools inside a file: an emulator's RAM, `/dev/mem`, a PCI window.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hvtrace::process::PoolFile;
+use hvtrace::{Control, Header, PoolReader, Region, Settings, Take};
+use hvtrace_formats::{Input, pool};
+use memmap2::{MmapOptions, MmapRaw};
+
+use super::PoolAccess;
+use super::shield::Shield;
+use crate::{Cannot, Error, Result};
+
+/// How long a producer may take to answer its mailbox.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The bytes of a pool whose locks mean what they mean in a process's pool.
+const CONSUMER: u64 = 1;
+const SETTINGS: u64 = 2;
+
+/// The pool at `FILE@OFFSET`, or every pool in `FILE`.
+pub(super) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
+    if let Some((path, offset)) = pool::split_offset(Path::new(place)) {
+        return Ok(vec![Arc::new(Mapped::open(path, offset)?)]);
+    }
+    if !std::fs::metadata(place).cannot(format_args!("open {place}"))?.is_file() {
+        return Err(Error::new(format!("{place} cannot be searched; write it as {place}@OFFSET")));
+    }
+    if let Ok(file) = super::processes::open(Path::new(place))
+        && PoolFile::reader(&file).header().pid != 0
+    {
+        return Ok(vec![Arc::new(file)]);
+    }
+    let input = Input::open(place).map_err(|error| Error::new(error.to_string()))?;
+    let found = pool::find(&input);
+    if found.is_empty() {
+        return Err(Error::new(format!("there is no pool in {place}; has its producer started?")));
+    }
+    let map = |found: &pool::Found| Ok(Arc::new(Mapped::open(place.as_ref(), found.offset)?) as _);
+    found.iter().map(map).collect()
+}
+
+struct Mapped {
+    /// Points into `_map`, and is lent only for as long as `self` is.
+    reader: PoolReader<'static>,
+    _map: MmapRaw,
+    file: File,
+    offset: u64,
+    location: String,
+}
+
+impl Mapped {
+    fn open(path: &Path, offset: u64) -> Result<Self> {
+        let location = format!("{}@{offset:#x}", path.display());
+        let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("{location}: {cause}"));
+        let open = |write| {
+            let file =
+                File::options().read(true).write(write).custom_flags(libc::O_NONBLOCK).open(path);
+            file.map(|file| (file, write))
+        };
+        let opened = open(true).or_else(|_| open(false));
+        let (file, writable) = opened.cannot(format_args!("open {}", path.display()))?;
+        let metadata = file.metadata().cannot(format_args!("read {location}"))?;
+        let mut header = [0; Header::BYTES];
+        let length = file.read_at(&mut header, offset).cannot(format_args!("read {location}"))?;
+        let layout = Header::parse(&header[..length]).and_then(|header| header.layout());
+        let mut bytes = layout.map_err(|cause| invalid(&cause))?.bytes();
+        if !offset.is_multiple_of(4) {
+            return Err(invalid(&"a live pool starts at a multiple of four bytes"));
+        } else if metadata.is_file() {
+            bytes = metadata.len().saturating_sub(offset).min(bytes as u64) as usize;
+        }
+
+        let mut options = MmapOptions::new();
+        options.offset(offset).len(bytes);
+        let map = if writable { options.map_raw(&file) } else { options.map_raw_read_only(&file) };
+        let map = map.cannot(format_args!("map {location}"))?;
+        // SAFETY: the offset is aligned, the mapping has these rights and this length, it is used
+        // for nothing else, and `reader` does not outlive it.
+        let region = unsafe {
+            match writable {
+                true => Region::from_raw(map.as_mut_ptr(), bytes),
+                false => Region::from_raw_read_only(map.as_ptr(), bytes),
+            }
+        };
+        let _shield = Shield::raise();
+        let reader = PoolReader::open(region).map_err(|cause| invalid(&cause))?;
+        Ok(Self { reader, _map: map, file, offset, location })
+    }
+
+    /// Tests, takes or frees the lock on one byte of the pool, and returns the lock's kind.
+    fn lock(&self, byte: u64, command: libc::c_int, kind: libc::c_int) -> io::Result<libc::c_int> {
+        // SAFETY: `flock` is plain integers, and these commands take a pointer to one.
+        unsafe {
+            let mut lock: libc::flock = std::mem::zeroed();
+            (lock.l_type, lock.l_start, lock.l_len) = (kind as _, (self.offset + byte) as _, 1);
+            match libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) {
+                0 => Ok(lock.l_type.into()),
+                _ => Err(io::Error::last_os_error()),
+            }
+        }
+    }
+
+    /// The nearest thing to the producer's time now.
+    fn newest_time(&self) -> u64 {
+        let (header, mut buffer) = (self.reader.header(), vec![0; self.reader.piece_bytes()]);
+        let mut newest = header.created;
+        for mut ring in (0..header.geometry.rings).filter_map(|ring| self.reader.oldest(ring)) {
+            let times = (0..=header.geometry.chunks)
+                .map_while(|_| ring.read(Take::All, &mut buffer).map(|piece| piece.last_time));
+            newest = times.fold(newest, u64::max);
+        }
+        newest
+    }
+
+    fn request(&self, settings: &Settings) -> Result<()> {
+        let before = self.reader.changes().end;
+        let is_shared = self.reader.header().control == Control::Shared;
+        let now = if is_shared { self.newest_time() } else { 0 };
+        self.reader.request(settings, now).map_err(|cause| Error::new(cause.to_string()))?;
+        let late = "its producer has not answered; it will if it runs again";
+        wait_for(|| self.reader.changes().end != before, late)
+    }
+}
+
+fn wait_for(mut is_done: impl FnMut() -> bool, otherwise: &str) -> Result<()> {
+    let start = Instant::now();
+    while !is_done() {
+        if start.elapsed() > PATIENCE {
+            return Err(Error::new(otherwise));
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Ok(())
+}
+
+impl PoolAccess for Mapped {
+    fn reader(&self) -> PoolReader<'_> {
+        self.reader
+    }
+
+    fn location(&self) -> String {
+        self.location.clone()
+    }
+
+    fn has_consumer(&self) -> bool {
+        self.lock(CONSUMER, libc::F_OFD_GETLK, libc::F_RDLCK).is_ok_and(|it| it != libc::F_UNLCK)
+    }
+
+    fn claim_consumer(&self) -> Result<()> {
+        let locked = self.lock(CONSUMER, libc::F_OFD_SETLK, libc::F_WRLCK);
+        locked
+            .map(drop)
+            .cannot(format_args!("become the one writer of {}'s cursors", self.location))
+    }
+
+    fn set_settings(&self, settings: &Settings) -> Result<()> {
+        let is_busy = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
+        let take = || !self.lock(SETTINGS, libc::F_OFD_SETLK, libc::F_WRLCK).is_err_and(is_busy);
+        wait_for(take, "another process is changing it")?;
+        let result = self.request(settings);
+        let _ = self.lock(SETTINGS, libc::F_OFD_SETLK, libc::F_UNLCK);
+        result
+    }
+}

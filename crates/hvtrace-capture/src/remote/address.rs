@@ -1,0 +1,215 @@
+//! Where an agent is, and how to get a wire to it.
+
+use std::fmt;
+use std::io;
+use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::str::FromStr;
+use std::time::Duration;
+
+use rustix::fs::{FlockOperation, Mode, OFlags, flock};
+use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
+
+use super::wire::Wire;
+
+/// The agent's TCP port, unless another is given.
+pub const DEFAULT_PORT: u16 = 7447;
+
+/// Where a client finds an agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Address {
+    /// `HOST` or `HOST:PORT`.
+    Tcp(String, u16),
+    /// `ssh://[USER@]HOST[:PORT][/PATH/TO/hvtrace]`: starts an agent there, with no open port.
+    Ssh {
+        /// `HOST` or `USER@HOST`.
+        destination: String,
+        /// The port of the ssh server.
+        port: Option<u16>,
+        /// The binary on the target.
+        program: String,
+    },
+    /// `serial:PATH[@BAUD]`.
+    Serial(SerialPort),
+}
+
+/// `PATH[@BAUD]`: a terminal device, a virtio port, or the socket at an emulator's end of one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SerialPort {
+    path: PathBuf,
+    baud: Option<u32>,
+}
+
+impl FromStr for SerialPort {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let rated = text.rsplit_once('@').and_then(|(path, baud)| Some((path, baud.parse().ok()?)));
+        match rated.map_or((text, None), |(path, baud)| (path, Some(baud))) {
+            ("", _) | (_, Some(0)) => Err(format!("`{text}` is not PATH or PATH@BAUD")),
+            (path, baud) => Ok(Self { path: path.into(), baud }),
+        }
+    }
+}
+
+impl fmt::Display for SerialPort {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.display().fmt(f)
+    }
+}
+
+impl SerialPort {
+    pub(super) fn open(&self) -> io::Result<OwnedFd> {
+        let kind = std::fs::metadata(&self.path)?.file_type();
+        if kind.is_socket() {
+            return Ok(UnixStream::connect(&self.path)?.into());
+        } else if !kind.is_char_device() {
+            return Err(io::Error::other("it is neither a serial device nor a socket"));
+        }
+        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let port = rustix::fs::open(&self.path, flags, Mode::empty())?;
+        flock(&port, FlockOperation::NonBlockingLockExclusive)
+            .map_err(|_| io::Error::other("another program is using it"))?;
+        if let Ok(mut modes) = termios::tcgetattr(&port) {
+            modes.make_raw();
+            modes.input_modes -= InputModes::IXOFF;
+            modes.control_modes |= ControlModes::CLOCAL | ControlModes::CREAD;
+            self.baud.map_or(Ok(()), |baud| modes.set_speed(baud))?;
+            termios::tcsetattr(&port, OptionalActions::Now, &modes)?;
+            termios::tcflush(&port, QueueSelector::IFlush)?;
+        }
+        Ok(port)
+    }
+}
+
+/// Splits `HOST`, `HOST:PORT`, `[V6]` or `[V6]:PORT`.
+fn host_and_port(text: &str) -> Option<(&str, Option<u16>)> {
+    let (host, port) = match text.strip_prefix('[') {
+        Some(rest) => rest.split_once(']')?,
+        None => text.split_at(text.find(':').unwrap_or(text.len())),
+    };
+    let port = if port.is_empty() { None } else { Some(port.strip_prefix(':')?.parse().ok()?) };
+    let is_plain = |c: char| c.is_alphanumeric() || "._-:%".contains(c);
+    (!host.is_empty() && !host.starts_with('-') && host.chars().all(is_plain))
+        .then_some((host, port))
+}
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let bad =
+            || format!("`{text}` is not HOST[:PORT], ssh://[USER@]HOST[:PORT] or serial:PATH");
+        if let Some(port) = text.strip_prefix("serial:") {
+            return port.parse().map(Self::Serial);
+        }
+        let Some(rest) = text.strip_prefix("ssh://") else {
+            let (host, port) = host_and_port(text).ok_or_else(bad)?;
+            return Ok(Self::Tcp(host.into(), port.unwrap_or(DEFAULT_PORT)));
+        };
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (user, host) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+        let (host, port) =
+            host_and_port(host).filter(|_| !user.starts_with('-')).ok_or_else(bad)?;
+        let program = if path.len() > 1 { path } else { "hvtrace" }.into();
+        Ok(Self::Ssh { destination: format!("{user}{host}"), port, program })
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Tcp(host, port) if host.contains(':') => write!(f, "[{host}]:{port}"),
+            Self::Tcp(host, port) => write!(f, "{host}:{port}"),
+            Self::Ssh { destination, .. } => write!(f, "ssh://{destination}"),
+            Self::Serial(port) => write!(f, "serial:{port}"),
+        }
+    }
+}
+
+/// The ssh process behind a wire.
+pub(super) struct Tunnel(Child);
+
+impl Drop for Tunnel {
+    fn drop(&mut self) {
+        // Its input is closed by now, which ends the agent; but the link may be dead.
+        for _ in 0..100 {
+            if !matches!(self.0.try_wait(), Ok(None)) {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+impl Address {
+    /// `pools` are the pools in files that an agent started through ssh is to serve.
+    pub(super) fn open(
+        &self,
+        is_encrypted: bool,
+        pools: &[String],
+        patience: Duration,
+    ) -> io::Result<(Wire, Option<Tunnel>)> {
+        match self {
+            Self::Tcp(host, port) => {
+                let mut addresses: Vec<_> = (host.as_str(), *port).to_socket_addrs()?.collect();
+                addresses.retain(|address| is_encrypted || is_loopback(address));
+                let needs_key = "anything but loopback needs --key FILE, or ssh://HOST";
+                let mut stream = Err(io::Error::other(needs_key));
+                for address in addresses {
+                    stream = stream.or_else(|_| TcpStream::connect_timeout(&address, patience));
+                }
+                let stream = stream?;
+                stream.set_nodelay(true)?;
+                Ok((Wire::duplex(stream, patience)?, None))
+            }
+            Self::Serial(port) => Ok((Wire::duplex(port.open()?, patience)?, None)),
+            Self::Ssh { destination, port, program } => {
+                let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+                let mut agent = format!("{} agent --stdio --dir .", quote(program));
+                agent.extend(pools.iter().map(|pool| format!(" --pool={}", quote(pool))));
+                // Ctrl-C reaches ssh too, which has to outlive it to bring the trace's end.
+                let mut ssh = Command::new("sh");
+                ssh.args(["-c", r#"trap '' INT; exec "$@""#, "sh"]);
+                ssh.arg(std::env::var_os("HVTRACE_SSH").unwrap_or("ssh".into())).arg("-T");
+                ssh.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
+                ssh.args(["--", destination, &agent]).stdin(Stdio::piped()).stdout(Stdio::piped());
+                let mut tunnel = Tunnel(ssh.spawn()?);
+                let pipes = tunnel.0.stdout.take().zip(tunnel.0.stdin.take());
+                let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+                Ok((Wire::new(input.into(), output.into(), patience)?, Some(tunnel)))
+            }
+        }
+    }
+}
+
+pub(super) fn is_loopback(address: &SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_are_parsed_and_none_becomes_an_option_of_ssh() {
+        assert_eq!("[::1]:9".parse(), Ok(Address::Tcp("::1".into(), 9)));
+        assert_eq!("board".parse(), Ok(Address::Tcp("board".into(), DEFAULT_PORT)));
+        let (destination, program) = ("me@board".into(), "/opt/hvtrace".into());
+        let ssh = Address::Ssh { destination, port: Some(22), program };
+        assert_eq!("ssh://me@board:22/opt/hvtrace".parse(), Ok(ssh));
+        let port = SerialPort { path: "/dev/ttyS1".into(), baud: Some(9600) };
+        assert_eq!("serial:/dev/ttyS1@9600".parse(), Ok(Address::Serial(port)));
+        for bad in
+            ["", "a:b", "a:99999", "ssh://", "ssh://-oX=y", "ssh://-o@a", "ftp://a", "serial:"]
+        {
+            assert!(bad.parse::<Address>().is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Every kind of live source: a field and a line each.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Filter, LiveSource, Provider, Result, pool};
+
+/// Which producers a command is about. If it names none, all of this user's processes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Sources {
+    /// Processes, by provider name, pattern or pid.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub providers: Vec<String>,
+    /// Pools in files, each as `FILE` or `FILE@OFFSET`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<String>,
+}
+
+impl Sources {
+    /// Opens them. That changes nothing on the machine.
+    pub fn open(&self) -> Result<Vec<Box<dyn LiveSource>>> {
+        let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
+        for place in &self.pools {
+            sources.push(Box::new(pool::Pools::in_file(place)?));
+        }
+        if !self.providers.is_empty() || sources.is_empty() {
+            sources.push(Box::new(pool::Pools::of_processes(&self.providers)));
+        }
+        Ok(sources)
+    }
+
+    /// The providers and their switches, after applying `filter` for good.
+    pub fn list(&self, filter: &Filter) -> Result<Vec<Provider>> {
+        let mut sources = self.open()?;
+        if !filter.is_empty() {
+            check_filter(&mut sources, filter)?;
+            sources.iter_mut().try_for_each(|source| source.set_filter(filter))?;
+        }
+        list(&mut sources)
+    }
+
+    /// Whether it names none.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+fn list(sources: &mut [Box<dyn LiveSource>]) -> Result<Vec<Provider>> {
+    let lists = sources.iter_mut().map(|source| source.list());
+    Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// A term need only make sense to one provider. Where there is none, the source has more to say.
+pub(crate) fn check_filter(sources: &mut [Box<dyn LiveSource>], filter: &Filter) -> Result<()> {
+    let providers = list(sources)?;
+    if providers.is_empty() { Ok(()) } else { filter.check(&providers) }
+}
