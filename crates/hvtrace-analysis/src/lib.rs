@@ -32,6 +32,7 @@ pub mod machine;
 mod replay;
 mod selection;
 pub mod summary;
+pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};
 pub use histogram::{Distribution, Histogram};

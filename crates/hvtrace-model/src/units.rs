@@ -62,6 +62,39 @@ fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
     (digits.checked_mul(scale.into())?.checked_add(divisor / 2)? / divisor).try_into().ok()
 }
 
+/// A length of time as a user writes it: `200us`, or a bare number of ticks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// It takes a clock rate to apply.
+    Time(Duration),
+    /// Ticks of the trace's clock.
+    Ticks(crate::Ticks),
+}
+
+impl std::str::FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let ticks = parse_integer(text.trim().trim_end_matches("ticks").trim_end());
+        ticks.map_or_else(|| parse_duration(text).map(Self::Time), |ticks| Ok(Self::Ticks(ticks)))
+    }
+}
+
+/// A [`Span`] of time met a clock of unknown rate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the trace has no clock rate: pass --hz, such as --hz 2.4GHz, or give the time in ticks")]
+pub struct NoRate;
+
+impl Span {
+    /// Its length on `clock`.
+    pub fn ticks(self, clock: &crate::Clock) -> Result<crate::Ticks, NoRate> {
+        match self {
+            Self::Time(duration) => clock.ticks(duration).ok_or(NoRate),
+            Self::Ticks(ticks) => Ok(ticks),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

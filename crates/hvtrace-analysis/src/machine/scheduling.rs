@@ -197,6 +197,7 @@ impl Machine {
             if from == RunState::Running && self.cpus[lane].task.is_none() {
                 self.close_stretch(lane, Phase::Unknown, out);
                 self.cpus[lane].left = Some((id, self.now));
+                self.tasks[id.index()].last_lane = Some(lane);
             }
         }
         if to == RunState::Running {

@@ -4,3 +4,5 @@ mod histogram;
 mod pieces;
 mod script;
 mod summary;
+mod why;
+mod why_model;

@@ -41,7 +41,7 @@ fn any_step() -> impl Strategy<Value = Step> {
     )
 }
 
-fn any_script() -> impl Strategy<Value = Script> {
+pub fn any_script() -> impl Strategy<Value = Script> {
     prop::collection::vec((0..3u32, -2..9i64, any_step()), 1..120).prop_map(|steps| {
         let mut now = 1000u64;
         let timed = steps.into_iter().map(|(cpu, delta, step)| {

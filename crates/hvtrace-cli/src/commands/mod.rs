@@ -4,6 +4,7 @@
 mod info;
 mod print;
 mod summary;
+mod why;
 
 macro_rules! commands {
     ($($(#[cfg($condition:meta)])? $name:literal => $variant:ident($module:ident),)*) => {
@@ -27,4 +28,5 @@ commands! {
     "info" => Info(info),
     "print" => Print(print),
     "summary" => Summary(summary),
+    "why" => Why(why),
 }

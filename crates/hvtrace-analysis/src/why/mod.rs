@@ -1,0 +1,225 @@
+//! Why a task was late: the worst delays split into causes, who delays whom, and known patterns.
+//!
+//! It takes one pass and bounded memory. A short history of every CPU and task is kept, and a
+//! delay is explained from it at the moment that it ends, if it is among the worst so far.
+
+mod explain;
+mod history;
+mod patterns;
+mod report;
+mod storms;
+mod worst;
+
+pub use patterns::{Pattern, PatternKind};
+pub use report::{BlameRow, CauseRow, DelayRow, KindRow, Report, Who};
+
+use foldhash::HashMap;
+use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
+
+use crate::machine::{Exit, Irq, StateSpan, Stretch, TaskId, Virq};
+use crate::{Delay, DelayKind, Delays, Machine, Observer};
+use explain::Explainer;
+use history::{Cause, History};
+use patterns::Patterns;
+use worst::Worst;
+
+/// The least delay that is an alarm, unless the caller sets another.
+pub const DEFAULT_THRESHOLD: std::time::Duration = std::time::Duration::from_millis(5);
+
+/// What to ask.
+#[derive(Clone, Debug)]
+pub struct Question {
+    /// Which tasks, CPUs and times to report on.
+    pub selector: Selector,
+    /// Only this vCPU or thread number.
+    pub vcpu: Option<u32>,
+    /// Only delays that span this moment.
+    pub at: Option<Ticks>,
+    /// Only these kinds; all, if it is empty.
+    pub kinds: Vec<DelayKind>,
+    /// How many delays to explain.
+    pub worst: usize,
+    /// The least delay that is an alarm. `None` is [`DEFAULT_THRESHOLD`], if the trace has a rate.
+    pub threshold: Option<Ticks>,
+    /// The least share of the time, from 0 to 1, that a pattern must cost to be an alarm.
+    pub pattern_share: f64,
+}
+
+impl Default for Question {
+    fn default() -> Self {
+        let (selector, kinds) = (Selector::default(), Vec::new());
+        Self {
+            selector,
+            vcpu: None,
+            at: None,
+            kinds,
+            worst: 10,
+            threshold: None,
+            pattern_share: 0.05,
+        }
+    }
+}
+
+/// Reads a whole trace and answers.
+pub fn ask(trace: &Trace, question: &Question) -> Report {
+    let mut why = Why::new(trace, question);
+    let (machine, totals) = crate::replay(trace, &question.selector, &mut why);
+    why.report(trace, &machine, &totals)
+}
+
+/// The observer behind [`ask`], for a caller that drives the machine itself.
+#[derive(Clone)]
+pub struct Why {
+    question: Question,
+    wanted_lanes: Vec<bool>,
+    delays: Delays,
+    history: History,
+    worst: Worst,
+    patterns: Patterns,
+    /// The time that each task lost to each cause. No tick of a task is in it twice.
+    blame: HashMap<(TaskId, Cause), Ticks>,
+}
+
+impl Why {
+    /// Starts at the beginning of `trace`.
+    pub fn new(trace: &Trace, question: &Question) -> Self {
+        let lanes = trace.lanes();
+        let mut question = question.clone();
+        question.threshold = question.threshold.or_else(|| trace.clock.ticks(DEFAULT_THRESHOLD));
+        Self {
+            wanted_lanes: lanes
+                .iter()
+                .map(|lane| question.selector.cpus.contains(lane.cpu))
+                .collect(),
+            delays: Delays::new(trace),
+            history: History::new(lanes.len()),
+            worst: Worst::new(question.worst, question.threshold),
+            patterns: Patterns::new(&lanes, trace.clock.hz),
+            blame: HashMap::default(),
+            question,
+        }
+    }
+
+    /// The answer, once `machine` has finished.
+    pub fn report(mut self, trace: &Trace, machine: &Machine, totals: &Totals) -> Report {
+        self.settle(machine);
+        crate::selection::note_unmatched_vms(trace, &self.question.selector.vms, machine);
+        Report::new(&self, trace, machine, totals)
+    }
+
+    fn wants_task(&self, machine: &Machine, id: TaskId) -> bool {
+        let task = machine.task(machine.resolve(id));
+        task.kind != TaskKind::Idle
+            && self
+                .question
+                .vcpu
+                .is_none_or(|number| task.number() == Some(number) || task.tid() == Some(number))
+            && machine.is_in(id, &self.question.selector.vms)
+    }
+
+    #[inline]
+    fn wants_moment(&self, lane: Option<usize>, start: Ticks, end: Ticks) -> bool {
+        let window = &self.question.selector.window;
+        lane.is_none_or(|lane| self.wanted_lanes[lane])
+            && (window.contains(start) || !window.clip(start..end).is_empty())
+            && self.question.at.is_none_or(|at| (start..=end).contains(&at))
+    }
+
+    /// Deals with the delays that have just ended, while their history is at hand.
+    fn settle(&mut self, machine: &Machine) {
+        while let Some(delay) = self.delays.pop() {
+            if self.wants_moment(delay.lane, delay.start, delay.end)
+                && self.wants_task(machine, delay.task)
+            {
+                self.consider(machine, &delay);
+            }
+        }
+    }
+
+    #[inline]
+    fn consider(&mut self, machine: &Machine, delay: &Delay) {
+        let explainer = Explainer { history: &self.history, machine };
+        let mut lost =
+            |cause: Cause, ticks| *self.blame.entry((delay.task, cause)).or_default() += ticks;
+        match delay.kind {
+            DelayKind::WakeLatency | DelayKind::Preempted => {
+                let mut idle = 0;
+                explainer.holders(delay.lane, delay.start..delay.end, &mut |cause, ticks| {
+                    idle += if cause == Cause::Idle { ticks } else { 0 };
+                    lost(cause, ticks);
+                });
+                self.patterns.waited(delay, idle);
+            }
+            DelayKind::LongExit => {
+                let interrupted =
+                    delay.lane.map_or(0, |lane| self.history.interrupted(lane, delay));
+                lost(
+                    Cause::Exit(delay.task, delay.code),
+                    delay.duration.saturating_sub(interrupted),
+                );
+            }
+            DelayKind::BlockedInHost => lost(Cause::Exit(delay.task, delay.code), delay.duration),
+            // These overlap the others, or are waits that the task chose.
+            DelayKind::InterruptLatency | DelayKind::MessageRoundTrip | DelayKind::LockWait => {}
+        }
+        if self.question.kinds.is_empty() || self.question.kinds.contains(&delay.kind) {
+            let is_vcpu = machine.task(machine.resolve(delay.task)).kind == TaskKind::Vcpu;
+            self.worst.offer(delay, is_vcpu, || {
+                let explanation = explainer.explain(delay);
+                self.patterns.explained(machine, &explanation);
+                explanation
+            });
+        }
+    }
+}
+
+impl Observer for Why {
+    #[inline]
+    fn stretch(&mut self, stretch: &Stretch) {
+        self.history.add_stretch(stretch);
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        self.history.add_span(span);
+        self.delays.state(span);
+        if span.state == RunState::Runnable || span.after == RunState::Runnable {
+            self.patterns.runnable_changed(span);
+        }
+    }
+
+    #[inline]
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        self.delays.exit(task, exit);
+        if exit.selected && self.wants_moment(Some(exit.lane), exit.start, exit.end) {
+            self.patterns.storms.exit(task, exit);
+        }
+    }
+
+    fn irq(&mut self, irq: &Irq) {
+        self.history.add_irq(irq);
+        let end = irq.end.unwrap_or(irq.start);
+        if irq.selected && self.wants_moment(Some(irq.lane), irq.start, end) {
+            let own = (end - irq.start).saturating_sub(irq.nested);
+            self.patterns.storms.irq(irq, own);
+            if let Some(task) = irq.task.filter(|_| own > 0) {
+                let lost = self.blame.entry((task, Cause::Irq(irq.code))).or_default();
+                *lost = lost.saturating_add(own);
+            }
+        }
+    }
+
+    fn virq(&mut self, virq: &Virq) {
+        self.delays.virq(virq);
+    }
+
+    #[inline]
+    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+        self.delays.activity(machine, origin, time, activity);
+        if matches!(activity, Activity::State { .. } | Activity::Running(_) | Activity::GapBegin) {
+            self.patterns.holder_changed(machine, origin.lane);
+        }
+        if !self.delays.is_empty() {
+            self.settle(machine);
+        }
+    }
+}

@@ -1,0 +1,265 @@
+//! Faults that operators know by name, each with its evidence.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use hvtrace_model::{AddressSpace, Lane, RunState, TaskKind, Ticks, Trace};
+use serde::Serialize;
+
+use super::explain::Explanation;
+use super::history::Cause;
+use super::storms::{Storm, Storms};
+use super::{Who, Why};
+use crate::machine::{StateSpan, TaskId};
+use crate::{Delay, Machine};
+
+/// Patterns that cost less than one part in this many of the time are not mentioned.
+const WORTH_MENTION: u64 = 100;
+
+/// Which fault a [`Pattern`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PatternKind {
+    /// A task waited for a CPU while another CPU was idle.
+    IdleCpu,
+    /// A vCPU waited for a CPU that another vCPU of its VM held.
+    StackedVcpus,
+    /// One interrupt came in bursts.
+    InterruptStorm,
+    /// A vCPU exited from one place over and over, as a polling loop does.
+    ExitStorm,
+    /// A task waited for one that a less urgent task kept from running.
+    PriorityInversion,
+}
+
+/// One fault that was found.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Pattern {
+    pub kind: PatternKind,
+    pub alarm: bool,
+    /// The task that suffers.
+    #[serde(flatten)]
+    pub who: Who,
+    /// The task, interrupt or exit to blame.
+    pub culprit: Option<String>,
+    /// The tasks waited for, in an inversion.
+    pub via: Vec<String>,
+    pub cpu: Option<u32>,
+    /// The time that it cost.
+    pub ticks: Ticks,
+    /// How many waits, interrupts or exits make it up, where they are counted.
+    pub count: Option<u64>,
+    /// How long a storm lasted.
+    pub span: Option<Ticks>,
+    /// Where to look: the start of the worst case, or of the storm.
+    pub start: Option<Ticks>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Cases {
+    count: u64,
+    total: Ticks,
+    worst: Ticks,
+    worst_start: Ticks,
+}
+
+impl Cases {
+    fn add(&mut self, start: Ticks, ticks: Ticks) {
+        (self.count, self.total) = (self.count + 1, self.total.saturating_add(ticks));
+        if ticks > self.worst {
+            (self.worst, self.worst_start) = (ticks, start);
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Patterns {
+    pub storms: Storms,
+    /// For each physical lane, whether it is idle.
+    idle: Vec<Option<bool>>,
+    idle_lanes: usize,
+    /// The time in which any CPU was idle, up to `counted_until`.
+    any_idle: Ticks,
+    counted_until: Ticks,
+    /// For each task, `any_idle` when its wait began; once that has ended, how much it grew.
+    waits: HashMap<TaskId, (Ticks, Ticks)>,
+    beside_idle: BTreeMap<TaskId, Cases>,
+    /// By victim, culprit, and the tasks between.
+    inversions: BTreeMap<(TaskId, TaskId, Vec<TaskId>), Cases>,
+}
+
+impl Patterns {
+    pub fn new(lanes: &[Lane], hz: Option<u64>) -> Self {
+        Self {
+            storms: Storms::new(hz),
+            idle: lanes.iter().map(|lane| lane.physical.then_some(false)).collect(),
+            idle_lanes: 0,
+            any_idle: 0,
+            counted_until: 0,
+            waits: HashMap::default(),
+            beside_idle: BTreeMap::new(),
+            inversions: BTreeMap::new(),
+        }
+    }
+
+    fn idle_until(&mut self, now: Ticks) -> Ticks {
+        let before = self.counted_until;
+        self.counted_until = before.max(now);
+        self.any_idle += if self.idle_lanes > 0 { self.counted_until - before } else { 0 };
+        self.any_idle
+    }
+
+    pub fn holder_changed(&mut self, machine: &Machine, lane: usize) {
+        self.idle_until(machine.now());
+        let is_idle =
+            machine.current(lane).is_some_and(|task| machine.task(task).kind == TaskKind::Idle);
+        if let Some(was_idle) = &mut self.idle[lane] {
+            self.idle_lanes = self.idle_lanes + usize::from(is_idle) - usize::from(*was_idle);
+            *was_idle = is_idle;
+        }
+    }
+
+    pub fn runnable_changed(&mut self, span: &StateSpan) {
+        let now = self.idle_until(span.end);
+        let (began, grew) = self.waits.entry(span.task).or_default();
+        if span.state == RunState::Runnable {
+            *grew = now - *began;
+        }
+        *began = now;
+    }
+
+    /// `own_idle` is the time that the CPU which it got took to wake up: no fault of placement.
+    pub fn waited(&mut self, delay: &Delay, own_idle: Ticks) {
+        let idle = self.waits.get(&delay.task).map_or(0, |wait| wait.1.min(delay.duration));
+        if idle > own_idle {
+            self.beside_idle.entry(delay.task).or_default().add(delay.start, idle - own_idle);
+        }
+    }
+
+    pub fn explained(&mut self, machine: &Machine, explanation: &Explanation) {
+        let victim = machine.resolve(explanation.delay.task);
+        let Some(urgency) = machine.task(victim).priority else { return };
+        let mut found = BTreeMap::<_, Ticks>::new();
+        for (part, ticks) in explanation.parts.iter().filter(|(part, _)| !part.via.is_empty()) {
+            if let Some(other) = part.cause.task().map(|task| machine.resolve(task))
+                && !part.via.contains(&other)
+                && machine.task(other).kind != TaskKind::Idle
+                && machine.task(other).priority.is_some_and(|priority| priority < urgency)
+            {
+                *found.entry((victim, other, part.via.clone())).or_default() += ticks;
+            }
+        }
+        for (key, ticks) in found {
+            self.inversions.entry(key).or_default().add(explanation.delay.start, ticks);
+        }
+    }
+}
+
+impl Why {
+    /// Alarms first, then by cost.
+    pub(super) fn patterns(
+        &self,
+        trace: &Trace,
+        machine: &Machine,
+        duration: Ticks,
+        shown: impl Fn(TaskId) -> bool,
+    ) -> Vec<Pattern> {
+        let is_large = |ticks: Ticks| ticks as f64 >= self.question.pattern_share * duration as f64;
+        let is_long =
+            |ticks: Ticks| self.question.threshold.is_some_and(|threshold| ticks >= threshold);
+        let pattern = |kind, task: Option<TaskId>, ticks| Pattern {
+            kind,
+            alarm: is_large(ticks),
+            who: Who::of(machine, task),
+            culprit: None,
+            via: Vec::new(),
+            cpu: None,
+            ticks,
+            count: None,
+            span: None,
+            start: None,
+        };
+        let of_cases = |kind, task, cases: &Cases| Pattern {
+            count: Some(cases.count),
+            start: Some(cases.worst_start),
+            ..pattern(kind, Some(task), cases.total)
+        };
+        let of_storm = |kind, task, culprit, storm: &Storm| Pattern {
+            alarm: is_large(storm.span),
+            culprit: Some(culprit),
+            count: Some(storm.count),
+            span: Some(storm.span),
+            start: Some(storm.start),
+            ..pattern(kind, task, storm.busy)
+        };
+        let name = |code| machine.code_name(trace.sources(), code).name;
+        let (found, lanes, mut all) = (&self.patterns, trace.lanes(), Vec::new());
+
+        for (&task, cases) in found.beside_idle.iter().filter(|(task, _)| shown(**task)) {
+            all.push(of_cases(PatternKind::IdleCpu, task, cases));
+        }
+        for ((victim, cause), ticks) in self.blame_by_task(machine) {
+            let vm = |task| {
+                machine
+                    .group(task)
+                    .filter(|_| machine.task(task).kind == TaskKind::Vcpu)
+                    .map(|group| group.id)
+            };
+            if let Cause::Task(other) = cause
+                && other != victim
+                && shown(victim)
+                && vm(victim).is_some()
+                && vm(victim) == vm(other)
+            {
+                let culprit = Some(machine.label(other));
+                all.push(Pattern {
+                    culprit,
+                    ..pattern(PatternKind::StackedVcpus, Some(victim), ticks)
+                });
+            }
+        }
+        for (&(lane, irq), storm) in &found.storms.irqs {
+            let cpu = Some(lanes[lane].cpu);
+            all.push(Pattern {
+                cpu,
+                ..of_storm(PatternKind::InterruptStorm, None, name(irq), storm)
+            });
+        }
+        for (&(task, site), storm) in &found.storms.exits {
+            if shown(task) && !self.delays.is_halt(site.reason) {
+                let reason = site.reason.map_or("exit".into(), name);
+                let culprit = format!("{reason} at {}", place(site.space, site.address));
+                all.push(of_storm(PatternKind::ExitStorm, Some(task), culprit, storm));
+            }
+        }
+        for ((victim, other, via), cases) in &found.inversions {
+            all.push(Pattern {
+                alarm: is_large(cases.total) || is_long(cases.worst),
+                culprit: Some(machine.label(*other)),
+                via: via.iter().map(|&task| machine.label(task)).collect(),
+                ..of_cases(PatternKind::PriorityInversion, *victim, cases)
+            });
+        }
+        all.retain(|it| {
+            it.alarm
+                || it.kind == PatternKind::PriorityInversion
+                || it.span.unwrap_or(it.ticks) >= (duration / WORTH_MENTION).max(1)
+        });
+        all.sort_by_key(|it| Reverse((it.alarm, it.ticks)));
+        all
+    }
+}
+
+/// `port 0x3f8`; without a space, the address of an instruction.
+pub(super) fn place(space: Option<AddressSpace>, address: u64) -> String {
+    let noun = match space {
+        Some(AddressSpace::Port) => "port",
+        Some(AddressSpace::Mmio) => "MMIO",
+        Some(AddressSpace::Memory) => "address",
+        Some(AddressSpace::Register) => "register",
+        None => "instruction",
+    };
+    format!("{noun} {address:#x}")
+}

@@ -1,0 +1,310 @@
+//! The answer as users and scripts see it. Field names are JSON keys; times are ticks.
+
+#![allow(missing_docs)]
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use hvtrace_model::{TaskKind, Ticks, Topic, Totals, Trace};
+use serde::Serialize;
+
+use super::explain::{Explanation, Part};
+use super::history::Cause;
+use super::patterns::place;
+use super::{Pattern, Why};
+use crate::machine::TaskId;
+use crate::summary::Caveat;
+use crate::{DelayKind, Distribution, Histogram, Machine};
+
+/// Rows of the ranking that are reported.
+const RANKED: usize = 1000;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub hz: Option<u64>,
+    /// The time of the trace's first event.
+    pub first: Ticks,
+    /// Of the part of the trace that is reported on.
+    pub duration: Ticks,
+    /// The least delay that is an alarm; `None` if none was given and the trace has no rate.
+    pub threshold: Option<Ticks>,
+    /// The least share of the time that a pattern must cost to be an alarm.
+    pub pattern_share: f64,
+    /// How many delays and patterns are alarms.
+    pub alarms: u64,
+    /// The worst, longest first.
+    pub delays: Vec<DelayRow>,
+    /// Who delays whom over the whole trace, most first.
+    pub ranking: Vec<BlameRow>,
+    pub patterns: Vec<Pattern>,
+    /// All delays, by kind.
+    pub kinds: Vec<KindRow>,
+    pub caveats: Vec<Caveat>,
+}
+
+/// A task, or nobody.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Who {
+    pub vm: Option<u32>,
+    pub vcpu: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tid: Option<u32>,
+    /// What to call it in a sentence.
+    pub label: Option<String>,
+}
+
+impl Who {
+    /// The ids and the name of `task`.
+    pub fn of(machine: &Machine, task: Option<TaskId>) -> Self {
+        let Some(id) = task.map(|task| machine.resolve(task)) else { return Self::default() };
+        let (task, vm) = (machine.task(id), machine.group(id).map(|group| group.id));
+        Self { vm, vcpu: task.number(), tid: task.tid(), label: Some(machine.label(id)) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DelayRow {
+    pub kind: DelayKind,
+    #[serde(flatten)]
+    pub who: Who,
+    pub start: Ticks,
+    /// Later than `start + duration` only for an exit that left its CPU.
+    pub end: Ticks,
+    pub duration: Ticks,
+    pub cpu: Option<u32>,
+    /// The exit, the interrupt or the server that it is about.
+    pub subject: Option<String>,
+    /// If not, a gap or the end of the trace cut it short.
+    pub finished: bool,
+    pub alarm: bool,
+    /// They add up to `duration`. A task's come together, and the greatest culprit's first.
+    pub causes: Vec<CauseRow>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CauseRow {
+    /// `vcpu`, `thread` or `hypervisor` for a task that ran; else `exit`, `user_space`, `polling`,
+    /// `irq`, `switch`, `idle`, `blocked`, `offline` or `unknown`.
+    pub kind: &'static str,
+    /// The task that ran, the exit's reason, the interrupt, or what was slept on.
+    pub name: String,
+    /// The task that ran, exited or slept.
+    #[serde(flatten)]
+    pub who: Who,
+    pub irq: Option<u32>,
+    pub ticks: Ticks,
+    /// The tasks that were waited for on the way to this cause, nearest first.
+    pub via: Vec<Who>,
+}
+
+/// The time that one task lost to one cause. Another task's exits count as that task.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct BlameRow {
+    #[serde(flatten)]
+    pub who: Who,
+    pub cause: CauseRow,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct KindRow {
+    pub kind: DelayKind,
+    #[serde(flatten)]
+    pub time: Distribution,
+    pub alarms: u64,
+}
+
+impl Why {
+    /// The blame with anonymous tasks resolved, in a fixed order.
+    pub(super) fn blame_by_task(&self, machine: &Machine) -> BTreeMap<(TaskId, Cause), Ticks> {
+        let mut blame = BTreeMap::<_, Ticks>::new();
+        for (&(task, cause), &ticks) in self.blame.iter().filter(|(_, ticks)| **ticks > 0) {
+            let sum = blame.entry((machine.resolve(task), settled(machine, cause))).or_default();
+            *sum = sum.saturating_add(ticks);
+        }
+        blame
+    }
+}
+
+/// A cause in its final form. Work done for the idle task is only the CPU waking up.
+fn settled(machine: &Machine, cause: Cause) -> Cause {
+    let cause = cause.with_task(|task| machine.resolve(task));
+    match cause.task() {
+        Some(task) if machine.task(task).kind == TaskKind::Idle => Cause::Idle,
+        _ => cause,
+    }
+}
+
+struct Names<'a> {
+    trace: &'a Trace,
+    machine: &'a Machine,
+}
+
+impl Names<'_> {
+    fn cause(&self, cause: Cause, ticks: Ticks, via: &[TaskId]) -> CauseRow {
+        let named = |code| self.machine.code_name(self.trace.sources(), code);
+        let or =
+            |code: Option<_>, fallback: &str| code.map_or(fallback.into(), |code| named(code).name);
+        let (kind, name) = match cause {
+            Cause::Task(task) => (self.machine.task(task).kind.name(), self.machine.label(task)),
+            Cause::Exit(_, reason) => ("exit", or(reason, "hypervisor work")),
+            Cause::UserSpace(_, reason) => ("user_space", or(reason, "VMM work")),
+            Cause::Polling(_) => ("polling", "halt polling".into()),
+            Cause::Irq(irq) => ("irq", named(irq).name),
+            Cause::Switch => ("switch", "context switches".into()),
+            Cause::Idle => ("idle", "idle CPU".into()),
+            Cause::Asleep(_, on) => ("blocked", or(on, "asleep")),
+            Cause::Offline(_) => ("offline", "paused or not started".into()),
+            Cause::Unknown => ("unknown", "unknown".into()),
+        };
+        let irq = if let Cause::Irq(irq) = cause { named(irq).number } else { None };
+        let via = via.iter().map(|&task| Who::of(self.machine, Some(task))).collect();
+        CauseRow { kind, name, who: Who::of(self.machine, cause.task()), irq, ticks, via }
+    }
+
+    fn delay(&self, explanation: &Explanation, alarm: bool) -> DelayRow {
+        let (delay, mut parts) = (&explanation.delay, BTreeMap::<Part, Ticks>::new());
+        for (part, ticks) in &explanation.parts {
+            *parts
+                .entry(Part { via: part.via.clone(), cause: settled(self.machine, part.cause) })
+                .or_default() += ticks;
+        }
+        let victim = self.machine.resolve(delay.task);
+        let culprit = |part: &Part| {
+            part.cause.task().filter(|&task| task != victim).map_or(part.cause, Cause::Task)
+        };
+        let mut by_culprit = BTreeMap::<Cause, Ticks>::new();
+        parts
+            .iter()
+            .for_each(|(part, ticks)| *by_culprit.entry(culprit(part)).or_default() += ticks);
+        let mut parts: Vec<_> = parts.into_iter().collect();
+        parts.sort_by_key(|(part, ticks)| {
+            (Reverse(by_culprit[&culprit(part)]), culprit(part), Reverse(*ticks))
+        });
+
+        let code = delay.code.map(|code| self.machine.code_name(self.trace.sources(), code).name);
+        let subject = match (code, delay.access) {
+            (Some(code), Some((space, address))) => {
+                Some(format!("{code} at {}", place(Some(space), address)))
+            }
+            (code, _) => code.or_else(|| delay.peer.map(|peer| self.machine.label(peer))),
+        };
+        DelayRow {
+            kind: delay.kind,
+            who: Who::of(self.machine, Some(delay.task)),
+            start: delay.start,
+            end: delay.end,
+            duration: delay.duration,
+            cpu: delay.lane.map(|lane| self.trace.lanes()[lane].cpu),
+            subject,
+            finished: delay.finished,
+            alarm,
+            causes: parts
+                .iter()
+                .map(|(part, ticks)| self.cause(part.cause, *ticks, &part.via))
+                .collect(),
+        }
+    }
+}
+
+impl Report {
+    pub(super) fn new(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Self {
+        let (names, question) = (Names { trace, machine }, &why.question);
+        let span = question.selector.window.clip(machine.start()..machine.now());
+        let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
+        let any_vcpu = machine.tasks().any(|(id, _)| is_vcpu(id) && why.wants_task(machine, id));
+        let shown = |id| why.wants_task(machine, id) && (is_vcpu(id) || !any_vcpu);
+
+        let mut kinds = BTreeMap::<DelayKind, (Histogram, u64)>::new();
+        for (kind, class) in why.worst.shown(any_vcpu).filter(|(_, class)| class.all.count() > 0) {
+            let (all, alarms) = kinds.entry(kind).or_default();
+            all.merge(&class.all);
+            *alarms += class.alarms;
+        }
+        let kinds = kinds.into_iter().map(|(kind, (all, alarms))| KindRow {
+            kind,
+            time: all.distribution(),
+            alarms,
+        });
+        let kinds: Vec<_> = kinds.collect();
+
+        let mut blame: Vec<_> =
+            why.blame_by_task(machine).into_iter().filter(|((task, _), _)| shown(*task)).collect();
+        blame.sort_by_key(|(_, ticks)| Reverse(*ticks));
+        let blamed = |&((task, cause), ticks): &((TaskId, Cause), Ticks)| BlameRow {
+            who: Who::of(machine, Some(task)),
+            cause: names.cause(cause, ticks, &[]),
+        };
+        let is_alarm =
+            |avoidable| question.threshold.is_some_and(|threshold| avoidable >= threshold);
+        let delays = why.worst.explanations(any_vcpu).into_iter();
+        let patterns = why.patterns(trace, machine, span.end - span.start, shown);
+        Self {
+            hz: trace.clock.hz,
+            first: machine.start(),
+            duration: span.end - span.start,
+            threshold: question.threshold,
+            pattern_share: question.pattern_share,
+            alarms: kinds.iter().map(|row| row.alarms).sum::<u64>()
+                + patterns.iter().filter(|it| it.alarm).count() as u64,
+            delays: delays.map(|(avoidable, it)| names.delay(it, is_alarm(*avoidable))).collect(),
+            ranking: blame.iter().take(RANKED).map(blamed).collect(),
+            caveats: caveats(why, trace, machine, totals, &kinds),
+            patterns,
+            kinds,
+        }
+    }
+}
+
+fn caveats(
+    why: &Why,
+    trace: &Trace,
+    machine: &Machine,
+    totals: &Totals,
+    kinds: &[KindRow],
+) -> Vec<Caveat> {
+    let mut caveats = Vec::new();
+    let mut say = |kind, text: String| caveats.push(Caveat { kind, text });
+    if totals.sum(|tally| tally.gaps) > 0 || machine.contradictions() > 0 {
+        say(
+            "lost_events",
+            "Events are missing from this trace, so worse delays than these may have gone unseen."
+                .into(),
+        );
+    }
+    let question = &why.question;
+    let narrowed = question.at.is_some()
+        || !question.kinds.is_empty()
+        || question.vcpu.is_some()
+        || !question.selector.is_all();
+    let has = |wanted: &[DelayKind]| kinds.iter().any(|row| wanted.contains(&row.kind));
+    let lacking = [
+        (has(&[DelayKind::WakeLatency]), Topic::Wakeups, "no_wakeups", "wake-up"),
+        (has(&[DelayKind::LongExit]), Topic::Exits, "no_exits", "guest exit"),
+        (
+            has(&[DelayKind::InterruptLatency]),
+            Topic::VirtualInterrupts,
+            "no_virtual_interrupts",
+            "virtual interrupt",
+        ),
+        (has(&[DelayKind::MessageRoundTrip]), Topic::Messages, "no_messages", "message"),
+        (
+            why.history.lanes.iter().any(|lane| lane.irqs.within(0..Ticks::MAX).next().is_some()),
+            Topic::Interrupts,
+            "no_interrupts",
+            "timed physical interrupt",
+        ),
+    ];
+    for (_, topic, kind, noun) in lacking.into_iter().filter(|it| !it.0 && !narrowed) {
+        match trace.how_to_enable(topic) {
+            Some(how) => say(kind, format!("The trace has no {noun}. To see them, {how}.")),
+            None if topic == Topic::Wakeups => {
+                say(kind, "This source logs no wake-ups, so waits for a CPU cannot be seen.".into())
+            }
+            None => {}
+        }
+    }
+    if question.threshold.is_none() {
+        say("no_clock_rate", "The trace has no clock rate, so times are in ticks and no delay is an alarm. Pass --hz, such as --hz 2.4GHz, or a --threshold in ticks.".into());
+    }
+    caveats
+}

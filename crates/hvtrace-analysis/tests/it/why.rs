@@ -1,0 +1,182 @@
+use hvtrace_analysis::DelayKind;
+use hvtrace_analysis::why::{DelayRow, PatternKind, Question, Report, ask};
+use hvtrace_model::Activity::{self, GuestEntry, IrqBegin, IrqEnd, Running};
+use hvtrace_model::RunState::{Blocked, Runnable};
+use hvtrace_model::{AddressSpace, MessageStep, TaskKey};
+
+use crate::script::{Script, change, code, exit, idle, vcpu};
+
+fn why(script: &Script) -> Report {
+    ask(&script.trace(), &Question { threshold: Some(50), ..Question::default() })
+}
+
+fn causes(delay: &DelayRow) -> Vec<(&str, Option<u32>, u64)> {
+    delay.causes.iter().map(|row| (row.kind, row.irq.or(row.who.vm), row.ticks)).collect()
+}
+
+fn alarms(report: &Report) -> Vec<PatternKind> {
+    report.patterns.iter().filter(|pattern| pattern.alarm).map(|pattern| pattern.kind).collect()
+}
+
+// VM 1   | blocked |            runnable             | runs
+// CPU 0  |      VM 2      | exit | irq 9 | exit |VM 2| VM 1
+//        0         10     60     65      85     90  100
+fn noisy_neighbour() -> Script {
+    let mut script = Script::default();
+    script.switch(0, 0, vcpu(1), Blocked, vcpu(2)).at(0, 0, GuestEntry);
+    script.at(0, 10, change(vcpu(1), Blocked, Runnable)).at(0, 60, exit(2));
+    script.at(0, 65, IrqBegin(code(9))).at(0, 85, IrqEnd(code(9))).at(0, 90, GuestEntry);
+    script.at(0, 100, exit(1)).switch(0, 100, vcpu(2), Blocked, vcpu(1));
+    script
+}
+
+#[test]
+fn a_wait_is_split_among_the_holder_its_exits_and_interrupts() {
+    let report = why(&noisy_neighbour());
+    let worst = &report.delays[0];
+    assert_eq!(
+        (worst.kind, worst.who.vm, worst.start, worst.alarm),
+        (DelayKind::WakeLatency, Some(1), 10, true)
+    );
+    assert_eq!(causes(worst), [("vcpu", Some(2), 60), ("exit", Some(2), 10), ("irq", Some(9), 20)]);
+    assert_eq!(causes(&report.delays[1]), [("irq", Some(9), 20), ("exit", Some(2), 10)]);
+    let ranking: Vec<_> = report
+        .ranking
+        .iter()
+        .map(|row| (row.who.vm.unwrap(), row.cause.kind, row.cause.ticks))
+        .collect();
+    assert_eq!(ranking, [(1, "vcpu", 70), (1, "irq", 20), (2, "irq", 20), (2, "exit", 10)]);
+    assert_eq!(report.alarms, 1);
+}
+
+#[test]
+fn a_moment_or_a_kind_narrows_the_question() {
+    let trace = noisy_neighbour().trace();
+    let kinds =
+        |question| ask(&trace, &question).delays.iter().map(|row| row.kind).collect::<Vec<_>>();
+    assert_eq!(kinds(Question { at: Some(20), ..Question::default() }), [DelayKind::WakeLatency]);
+    assert_eq!(
+        kinds(Question { kinds: vec![DelayKind::LongExit], ..Question::default() }),
+        [DelayKind::LongExit]
+    );
+    assert_eq!(kinds(Question { vcpu: Some(3), ..Question::default() }), []);
+}
+
+#[test]
+fn a_vcpu_that_never_gets_a_cpu_is_reported() {
+    let mut script = Script::default();
+    script.switch(0, 0, vcpu(1), Runnable, vcpu(2)).at(0, 500, Running(vcpu(2)));
+    let report = why(&script);
+    assert_eq!(
+        (report.delays[0].finished, causes(&report.delays[0])),
+        (false, vec![("vcpu", Some(2), 500)])
+    );
+}
+
+#[test]
+fn a_device_wait_is_a_delay_and_a_halt_is_not() {
+    for (reason, expected) in [(2, vec![("vcpu", Some(0), 80)]), (1, vec![])] {
+        let mut script = Script::default();
+        let access =
+            Activity::ExitAccess { space: AddressSpace::Port, address: 0x3f8, write: None };
+        script.at(0, 0, Running(vcpu(1))).at(0, 0, exit(reason)).at(0, 0, access);
+        script.switch(0, 0, vcpu(1), Blocked, vcpu(0)).at(
+            0,
+            80,
+            change(vcpu(1), Blocked, Runnable),
+        );
+        assert_eq!(why(&script).delays.first().map(causes).unwrap_or_default(), expected);
+    }
+}
+
+// client 1 | sends |--------------- waits for the reply ---------------|
+// server 2         | sends |------------ waits ------------| replies   |
+// server 3                 |  |--- runnable ---|  replies  |
+// hog 4                       |      runs      |
+#[test]
+fn an_inversion_is_followed_across_two_servers() {
+    let message = |step, peer| Activity::Message { step, token: 0, peer: Some(vcpu(peer)) };
+    for (hog_priority, expected) in [(5, vec![PatternKind::PriorityInversion]), (20, vec![])] {
+        let mut script = Script::default();
+        for (vm, priority) in [(1, 10), (2, 2), (3, 1), (4, hog_priority)] {
+            script.at(0, 0, Activity::Priority { task: vcpu(vm), priority });
+        }
+        script.at(0, 0, Running(vcpu(1))).at(0, 0, message(MessageStep::Send, 2)).switch(
+            0,
+            0,
+            vcpu(1),
+            Blocked,
+            vcpu(2),
+        );
+        script.at(0, 3, message(MessageStep::Send, 3)).switch(0, 3, vcpu(2), Blocked, vcpu(3));
+        script.switch(0, 5, vcpu(3), Runnable, vcpu(4)).switch(0, 205, vcpu(4), Blocked, vcpu(3));
+        script.at(0, 207, message(MessageStep::Reply, 2)).at(
+            0,
+            207,
+            change(vcpu(2), Blocked, Runnable),
+        );
+        script.switch(0, 207, vcpu(3), Blocked, vcpu(2)).at(0, 210, message(MessageStep::Reply, 1));
+        let report = why(&script);
+        let worst = &report.delays[0];
+        assert_eq!((worst.kind, worst.who.vm), (DelayKind::MessageRoundTrip, Some(1)));
+        assert_eq!(
+            causes(worst),
+            [("vcpu", Some(4), 200), ("vcpu", Some(2), 6), ("vcpu", Some(3), 4)]
+        );
+        assert_eq!(
+            worst.causes[0].via.iter().map(|who| who.vm).collect::<Vec<_>>(),
+            [Some(2), Some(3)]
+        );
+        assert_eq!(alarms(&report), expected);
+    }
+}
+
+#[test]
+fn a_server_that_only_sleeps_raises_no_alarm() {
+    let message = |step, peer| Activity::Message { step, token: 0, peer: Some(vcpu(peer)) };
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(1))).at(0, 0, message(MessageStep::Send, 2)).switch(
+        0,
+        0,
+        vcpu(1),
+        Blocked,
+        vcpu(2),
+    );
+    script.switch(0, 1, vcpu(2), Blocked, idle(0)).at(0, 900, change(vcpu(2), Blocked, Runnable));
+    script.switch(0, 900, idle(0), Runnable, vcpu(2)).at(0, 901, message(MessageStep::Reply, 1));
+    let report = why(&script);
+    assert_eq!((report.delays[0].duration, report.alarms), (901, 0));
+}
+
+#[test]
+fn placement_faults_are_named() {
+    let mut script = Script::default();
+    script.at(1, 0, Running(idle(1))).switch(0, 0, vcpu(1), Runnable, TaskKey::new(1, 1));
+    script.switch(0, 100, TaskKey::new(1, 1), Blocked, vcpu(1));
+    assert_eq!(alarms(&why(&script)), [PatternKind::IdleCpu, PatternKind::StackedVcpus]);
+
+    // Waking an idle CPU takes time too, but no other CPU would have been better.
+    let mut script = Script::default();
+    script.at(1, 0, Running(idle(1))).switch(0, 0, vcpu(1), Blocked, idle(0));
+    script.at(0, 10, change(vcpu(1), Blocked, Runnable)).switch(0, 40, idle(0), Runnable, vcpu(1));
+    assert_eq!(alarms(&why(&script)), []);
+}
+
+#[test]
+fn storms_are_told_from_steady_work() {
+    for (period, expected) in
+        [(10, vec![PatternKind::InterruptStorm, PatternKind::ExitStorm]), (1000, vec![])]
+    {
+        let mut script = Script::default();
+        script.at(0, 0, Running(vcpu(1))).at(1, 0, Running(vcpu(2)));
+        for time in (0..300).map(|n| n * period) {
+            script.at(0, time, IrqBegin(code(9))).at(0, time + 6, IrqEnd(code(9)));
+            script.at(1, time, Activity::GuestExit { reason: Some(code(2)), pc: 0x1000 }).at(
+                1,
+                time + 5,
+                GuestEntry,
+            );
+        }
+        assert_eq!(alarms(&why(&script)), expected);
+    }
+}

@@ -1,0 +1,129 @@
+//! `why` against a simulator that notes, tick by tick, what every CPU did.
+
+use std::collections::BTreeMap;
+
+use hvtrace_analysis::why::{Question, ask};
+use hvtrace_model::RunState::{Blocked, Runnable, Running};
+use hvtrace_model::{Activity, RunState, TaskKey};
+use proptest::prelude::*;
+
+use crate::pieces::any_script;
+use crate::script::{IDLE_VM, Script, Step, change, code, idle, seeded, vcpu};
+
+const CPUS: usize = 2;
+
+/// A cause's kind, and its VM or interrupt.
+type Cause = (&'static str, Option<u32>);
+
+struct Simulation {
+    script: Script,
+    /// What each CPU did in each tick.
+    ticks: Vec<[Cause; CPUS]>,
+    /// The VM, start, end and CPU of each wait that ended.
+    waits: Vec<(u32, u64, u64, usize)>,
+}
+
+fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
+    let mut run = Simulation { script: Script::default(), ticks: Vec::new(), waits: Vec::new() };
+    let mut holders: [TaskKey; CPUS] = [idle(0), idle(1)];
+    let mut in_irq = [false; CPUS];
+    let mut states = BTreeMap::<u32, (RunState, u64)>::new();
+    (0..CPUS).for_each(|cpu| _ = run.script.at(cpu as u32, 0, Activity::Running(holders[cpu])));
+    for (time, &(cpu, vm, action)) in (0..).zip(choices) {
+        let (state, since) = states.get(&vm).copied().unwrap_or((Blocked, 0));
+        let script = &mut run.script;
+        if in_irq[cpu] || action == 0 {
+            in_irq[cpu] ^= true;
+            let edge = if in_irq[cpu] { Activity::IrqBegin } else { Activity::IrqEnd };
+            script.at(cpu as u32, time, edge(code(7)));
+        } else if state == Blocked {
+            script.at(cpu as u32, time, change(vcpu(vm), Blocked, Runnable));
+            states.insert(vm, (Runnable, time));
+        } else if action < 4 {
+            let (old, new) =
+                (holders[cpu], if state == Runnable { vcpu(vm) } else { idle(cpu as u32) });
+            if old != new {
+                let left_for = if action == 1 || old.group == IDLE_VM { Runnable } else { Blocked };
+                script.switch(cpu as u32, time, old, left_for, new);
+                states.extend([(old.group, (left_for, time)), (new.group, (Running, time))]);
+                run.waits.extend((state == Runnable).then_some((vm, since, time, cpu)));
+                holders[cpu] = new;
+            }
+        }
+        run.ticks.push(std::array::from_fn(|cpu| match holders[cpu].group {
+            _ if in_irq[cpu] => ("irq", Some(7)),
+            IDLE_VM => ("idle", None),
+            vm => ("vcpu", Some(vm)),
+        }));
+    }
+    run
+}
+
+/// Drops one CPU's events in a range of time, as a full buffer does.
+fn lose(script: &Script, cpu: u32, from: u64, until: u64) -> Script {
+    let mut steps = script.steps.clone();
+    steps.retain(|step| step.0 != cpu || !(from..until).contains(&step.1));
+    steps.insert(steps.partition_point(|step| step.1 < from), (cpu, from, Step::Lose(until)));
+    Script { steps }
+}
+
+fn everything() -> Question {
+    Question { worst: 10_000, ..Question::default() }
+}
+
+#[test]
+fn causes_agree_with_the_simulator_with_and_without_losses() {
+    let choices = prop::collection::vec((0..CPUS, 1..5u32, 0..7u8), 20..200);
+    let check = |(choices, loss): (Vec<_>, Option<(u32, u64, u64)>)| {
+        let run = simulate(&choices);
+        let script = loss.map_or(run.script.clone(), |(cpu, from, length)| {
+            lose(&run.script, cpu, from, from + length)
+        });
+        let report = ask(&script.trace(), &everything());
+        let whole: Vec<_> = report.delays.iter().filter(|delay| delay.finished).collect();
+        if loss.is_none() {
+            prop_assert_eq!(whole.len(), run.waits.len());
+        }
+        for delay in whole {
+            let wait = (delay.who.vm.unwrap(), delay.start, delay.end, delay.cpu.unwrap() as usize);
+            prop_assert!(run.waits.contains(&wait), "{wait:?} never happened");
+            let mut truth = BTreeMap::<Cause, u64>::new();
+            (wait.1..wait.2)
+                .for_each(|tick| *truth.entry(run.ticks[tick as usize][wait.3]).or_default() += 1);
+            let told =
+                delay.causes.iter().map(|row| ((row.kind, row.irq.or(row.who.vm)), row.ticks));
+            let told: BTreeMap<Cause, u64> = told.collect();
+            if loss.is_none() {
+                prop_assert_eq!(told, truth);
+                continue;
+            }
+            // A loss may hide causes, or the start of an interrupt, but must not invent any.
+            let hidden_irq = truth.get(&("irq", Some(7))).copied().unwrap_or(0);
+            for (cause, ticks) in told.iter().filter(|(cause, _)| cause.0 != "unknown") {
+                let slack = if cause.0 == "irq" { 0 } else { hidden_irq };
+                prop_assert!(
+                    *ticks <= truth.get(cause).copied().unwrap_or(0) + slack,
+                    "{told:?} in {truth:?}"
+                );
+            }
+        }
+        Ok(())
+    };
+    seeded(300).run(&(choices, prop::option::of((0..2u32, 1..100u64, 1..30u64))), check).unwrap();
+}
+
+#[test]
+fn causes_add_up_whatever_the_trace_says() {
+    let check = |script: Script| {
+        let report = ask(&script.trace(), &everything());
+        prop_assert!(report.delays.is_sorted_by(|a, b| a.duration >= b.duration));
+        for delay in report.delays {
+            prop_assert_eq!(
+                delay.causes.iter().map(|cause| cause.ticks).sum::<u64>(),
+                delay.duration
+            );
+        }
+        Ok(())
+    };
+    seeded(400).run(&any_script(), check).unwrap();
+}

@@ -1,0 +1,89 @@
+//! `hvtrace why`.
+
+mod page;
+mod words;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use hvtrace_analysis::DelayKind;
+use hvtrace_analysis::why::{Question, ask};
+use hvtrace_model::{Moment, Span};
+
+use crate::progress::Progress;
+use crate::{Status, args, output};
+
+/// More than anyone reads; each explanation is kept in memory.
+const MOST_DELAYS: usize = 1000;
+
+/// Find the worst delays and explain each: who held the CPU, what ran, who was waited for
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvtrace why trace.hvt
+  hvtrace why trace.hvt --vm web --vcpu 0 --at 1.25s
+  hvtrace why trace.hvt --kind wake_latency --threshold 200us --json")]
+pub struct Args {
+    #[command(flatten)]
+    input: args::Input,
+
+    /// Only this vCPU or thread
+    #[arg(long, value_name = "N")]
+    vcpu: Option<u32>,
+
+    /// Only delays that span this moment, written as for --from
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    at: Option<Moment>,
+
+    /// Only these kinds of delay
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = kinds())]
+    kind: Vec<DelayKind>,
+
+    /// A delay this long is an alarm: 200us, or a number of ticks [default: 5ms]
+    #[arg(long, value_name = "DURATION")]
+    threshold: Option<Span>,
+
+    /// A pattern that costs this share of the time is an alarm
+    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = percent)]
+    pattern_threshold: f64,
+
+    #[command(flatten)]
+    filters: args::Filters,
+    #[command(flatten)]
+    report: args::Report,
+}
+
+fn kinds() -> impl TypedValueParser<Value = DelayKind> {
+    PossibleValuesParser::new(DelayKind::ALL.map(DelayKind::name))
+        .try_map(|name| DelayKind::from_name(&name).ok_or("no such kind"))
+}
+
+fn percent(text: &str) -> Result<f64> {
+    let value = text.trim_end_matches('%').parse()?;
+    ensure!((0.0..=100.0).contains(&value), "expected 0 to 100");
+    Ok(value)
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let trace = args.input.open()?;
+    let question = Question {
+        selector: args.filters.resolve(&trace)?,
+        vcpu: args.vcpu,
+        at: args.at.map(|at| at.resolve(&trace)).transpose().context("--at")?,
+        kinds: args.kind,
+        worst: args.report.rows(if args.report.json { 20 } else { 5 }).min(MOST_DELAYS),
+        threshold: args
+            .threshold
+            .map(|span| span.ticks(&trace.clock))
+            .transpose()
+            .context("--threshold")?,
+        pattern_share: args.pattern_threshold / 100.0,
+    };
+    let progress = Progress::start("Reading");
+    let report = ask(&trace, &question);
+    drop(progress);
+    if args.report.json {
+        output::print_json_with(&report, &trace.diagnostics)?;
+    } else {
+        page::page(&report, args.report).print()?;
+    }
+    args.input.finish(&trace)
+}
