@@ -27,6 +27,7 @@ mod plugin;
 pub mod pool;
 mod registry;
 mod spool;
+pub mod testing;
 pub mod x86;
 pub mod xen;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use hvtrace_formats::{FORMATS, OpenOptions};
-use hvtrace_model::{Trace, parse_hz};
+use hvtrace_model::{Offset, Trace, parse_hz};
 
 use crate::progress::Progress;
 use crate::{Status, output};
@@ -50,6 +50,11 @@ pub struct InputOptions {
     #[arg(long, value_parser = ["intel", "amd"], ignore_case = true)]
     pub vendor: Option<String>,
 
+    /// For each file after the first: how long after the first it starts (1.5s, -20ms), `same`
+    /// for one clock, or `auto`
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    pub offset: Vec<Offset>,
+
     /// Exit with status 2 if part of a file cannot be read
     #[arg(long)]
     pub strict: bool,
@@ -68,8 +73,20 @@ impl InputOptions {
             options = options.with("vendor", &vendor.to_lowercase());
         }
         let _progress = Progress::start("Opening");
-        let [path] = paths else { bail!("give one trace: these files cannot be merged") };
-        Ok(hvtrace_formats::open(path, &options)?)
+        let [first, others @ ..] = paths else { bail!("name a trace") };
+        let offsets = match self.offset[..] {
+            [] => vec![Offset::Auto; others.len()],
+            [Offset::Same] => vec![Offset::Same; others.len()],
+            _ if self.offset.len() == others.len() => self.offset.clone(),
+            _ => bail!("--offset takes one value for each file after the first"),
+        };
+        let name = |path: &Path| path.display().to_string();
+        let trace = hvtrace_formats::open(first, &options)?;
+        let mut opened = Vec::new();
+        for (path, offset) in others.iter().map(AsRef::as_ref).zip(offsets) {
+            opened.push((name(path), hvtrace_formats::open(path, &options)?, offset));
+        }
+        Ok(trace.combine(&name(first.as_ref()), opened)?)
     }
 
     /// Ends a command that has read `trace`: tells what was wrong with it, and applies `--strict`.

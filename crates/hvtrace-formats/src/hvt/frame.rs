@@ -8,7 +8,7 @@ pub const SIGNATURE: [u8; 8] = *b"\x89HVT\r\n\x1a\n";
 pub const PREAMBLE_BYTES: usize = 16;
 const VERSION: u32 = 1;
 
-const MAGIC: [u8; 4] = *b"\xf7HVF";
+pub const MAGIC: [u8; 4] = *b"\xf7HVF";
 pub const HEADER_BYTES: usize = 64;
 /// The largest body, compressed or not.
 pub const MAX_BODY_BYTES: usize = 64 << 20;

@@ -26,6 +26,7 @@ mod metadata;
 mod packed;
 mod parts;
 mod reader;
+pub(crate) mod reseal;
 mod sink;
 mod stream;
 mod write_trace;
@@ -36,7 +37,7 @@ pub use codec::Codec;
 pub use packed::PACKED;
 pub use reader::Reader;
 pub use stream::{Item, Stream};
-pub use write_trace::write_trace;
+pub use write_trace::{write_excerpt, write_trace};
 pub use writer::{SourceId, TrackId, Writer};
 
 use crate::{Confidence, Format, Input};

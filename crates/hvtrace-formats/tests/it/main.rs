@@ -1,6 +1,10 @@
 //! Tests of every format, a module each.
 
 mod ftrace;
+mod hvt;
 mod input;
+mod lines;
 mod pool;
+mod spool;
+mod timeline;
 mod xen;

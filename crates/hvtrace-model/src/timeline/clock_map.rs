@@ -70,8 +70,7 @@ impl ClockMap {
             let (_, back) = Curve::to_host(to, host)?;
             Ok(Self { curves: vec![there, back], shift: 0, by_wall_clock: !same_boot })
         });
-        // Two calibrations of one counter differ a little.
-        let near = from.hz.zip(to.hz).is_none_or(|(a, b)| a.abs_diff(b) <= a / 100);
+        let near = rates_agree(from, to);
         let agrees = |map: &Self| {
             let limit = i128::from(to.hz.unwrap_or(NANOSECOND_HZ)) * AGREEMENT_NS
                 / i128::from(NANOSECOND_HZ);
@@ -83,6 +82,11 @@ impl ClockMap {
         }
         by_readings
     }
+}
+
+/// Two calibrations of one counter differ a little.
+pub(super) fn rates_agree(a: &Clock, b: &Clock) -> bool {
+    a.hz.zip(b.hz).is_none_or(|(a, b)| a.abs_diff(b) <= a / 100)
 }
 
 pub(super) fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {

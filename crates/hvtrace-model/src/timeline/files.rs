@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::retime::{self, Uncovered};
-use super::{ClockMap, cpu_count, first_cpus, from_zero, renumbered};
+use super::{ClockMap, clock_map, cpu_count, first_cpus, from_zero, renumbered};
 use crate::{Batch, Diagnostics, Place, Ticks, Totals, Trace, Track, parse_duration};
 
 /// Where a file lies on the timeline of the first.
@@ -87,6 +87,9 @@ impl Part {
                          the first it starts, as in --offset 0 or --offset 1.5s"
                     )
                 });
+            }
+            Offset::Same if !clock_map::rates_agree(from, to) => {
+                return Err("their rates differ, so they have not the same clock".into());
             }
             Offset::Same => return Ok(ClockMap::default()),
             Offset::After(distance) => (distance, 1),

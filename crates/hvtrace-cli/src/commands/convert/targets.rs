@@ -1,0 +1,43 @@
+//! The formats that `convert` writes, an entry each.
+
+use std::io::Write;
+
+use anyhow::Result;
+use hvtrace_analysis::Selection;
+use hvtrace_formats::hvt;
+use hvtrace_model::{Selector, Trace};
+
+/// What to write.
+pub struct Job<'a> {
+    pub trace: &'a Trace,
+    pub selector: Selector,
+    pub codec: hvt::Codec,
+}
+
+pub struct Target {
+    /// As `--to` names it.
+    pub name: &'static str,
+    pub description: &'static str,
+    /// It is not to be written to a terminal.
+    pub binary: bool,
+    /// The output has no buffer, and may be a pipe.
+    pub write: fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>,
+}
+
+#[rustfmt::skip]
+pub static TARGETS: &[Target] = &[
+    Target { name: "hvt", description: "hvtrace's own file", binary: true, write: write_hvt },
+];
+
+fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
+    if selector.is_all() {
+        hvt::write_trace(trace, out, codec)?;
+    } else {
+        let (window, cpus) = (selector.window, selector.cpus.clone());
+        let mut selection = Selection::new(trace, selector);
+        let accepts =
+            |origin: &_, entry: &hvtrace_model::Entry<'_>| selection.accepts(origin, entry);
+        hvt::write_excerpt(trace, out, codec, (window, &cpus), accepts)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,21 @@
+use anyhow::Result;
+use xtask::{Kind, Run, Step, command};
+
+pub const STEP: Step = Step {
+    name: "fuzz",
+    about: "half a minute of libFuzzer on each reader",
+    kind: Kind::Full,
+    needs: &["fuzz"],
+    run,
+};
+
+/// Each format, and a file to start from.
+const SEEDS: &[(&str, &str)] = &[
+    ("hvt", "samples/hvt/version-1.hvt"),
+    ("hvt", "samples/hvt/version-1-plain.hvt"),
+    ("xentrace", "samples/xen/noisy-neighbour.xentrace.zst"),
+];
+
+fn run() -> Result<()> {
+    SEEDS.iter().try_for_each(|(format, seed)| command("fuzz/run").args([format, "30", seed]).run())
+}
