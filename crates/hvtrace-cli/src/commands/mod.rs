@@ -1,6 +1,7 @@
 //! One module for each command, with its `Args` and `fn run(Args) -> anyhow::Result<Status>`.
 //! The comment on `Args` is the command's help.
 
+mod convert;
 mod info;
 mod print;
 mod summary;
@@ -29,4 +30,5 @@ commands! {
     "print" => Print(print),
     "summary" => Summary(summary),
     "why" => Why(why),
+    "convert" => Convert(convert),
 }
