@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 /// Runs a command in the guest's shell, and returns the last line that it printed.
 fn shell(run: &mut Run, command: &str) -> String {
-    run.machine.send(&format!("echo \"<\"\"<$({command} | tail -n 1)>>\"")).unwrap();
+    run.machine.send(&format!("echo \"<\"\"<$( {command} | tail -n 1)>>\"")).unwrap();
     let line = run.machine.wait_for("<<").unwrap();
     line.split_once("<<").unwrap().1.trim_end_matches(">>").to_owned()
 }
