@@ -69,8 +69,6 @@ hvtrace::events! {
             /// for a write, and `width` is in bytes.
             trap: trap_end(vcpuid: u16, ec: Raw<Class>, ipa: Hex<u64>, dir: u16, width: u16)
                 => exit_access(space = mmio, address = ipa, write = dir, when = width);
-            /// Between those two: the trap is a call of this SMCCC function.
-            trap: hypercall(function: Hex<u32>) => call(code = function);
 
             /// A CPU has joined the hypervisor.
             core: cpu_online(mpidr: Hex<u64>);

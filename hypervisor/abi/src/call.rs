@@ -12,6 +12,8 @@ pub const WAIT_FOR_IRQ: u32 = 0xC600_0003;
 /// For a sidekick: returns the id of partition number `x1` in the top 16 bits, and below them the
 /// ticks for which it has run.
 pub const RUN_TIME: u32 = 0xC600_0004;
+/// Returns the caller's id in the trace.
+pub const OWN_ID: u32 = 0xC600_0005;
 
 /// The Power State Coordination Interface, version 1.0.
 pub mod psci {

@@ -46,7 +46,9 @@ impl OwnPool {
             return None;
         }
         let (schema, geometry) = ([schema], Geometry { rings: 1, chunks: 0, chunk_bytes: 4096 });
-        let config = Config { mask, ..Config::new(name, &schema, geometry, &ArmVirtual) };
+        // With the id that the kernel uses, readers know that both pools speak of one process.
+        let pid = kernel_call(call::OWN_ID, [0; 3]).ok()? as u32;
+        let config = Config { mask, pid, ..Config::new(name, &schema, geometry, &ArmVirtual) };
         // SAFETY: the kernel mapped this for us, and only the pool touches it.
         let memory = unsafe { Region::from_raw(address as *mut u8, size as usize) };
         let pool = config
@@ -60,6 +62,9 @@ impl OwnPool {
 
     /// Takes up any change of the global mask. The secure producer cannot see that mask.
     pub fn follow_global_mask(&mut self) {
+        if !hvtrace::ENABLED {
+            return;
+        }
         // SAFETY: the kernel maps this page for every process that has a pool.
         let mask =
             unsafe { &*(layout::guest::GLOBAL_MASK as *const AtomicU64) }.load(Ordering::Relaxed);

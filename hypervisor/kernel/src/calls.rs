@@ -2,6 +2,7 @@
 
 use crate::arch::{self, gic};
 use crate::cpu::{Cpu, NEVER};
+use crate::events::own;
 use crate::vcpu::{State, Vcpu};
 use crate::{psci, tracing, trap, vm};
 use core::sync::atomic::Ordering::SeqCst;
@@ -14,7 +15,7 @@ const STANDARD_SERVICE: u32 = 4;
 #[inline(always)]
 pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
     let function = vcpu.registers.x[0] as u32;
-    trace!(cpu.tracer, ev::hypercall(function));
+    trace!(cpu.tracer, own::hypercall(function));
     match function {
         call::NULL => reply(vcpu, Ok(0)),
         _ => dispatch(cpu, vcpu, function),
@@ -34,6 +35,7 @@ fn dispatch(cpu: &mut Cpu, vcpu: &mut Vcpu, function: u32) {
             Some(result) => result,
             None => return trap::restart_call(vcpu),
         },
+        call::OWN_ID => Ok(vcpu.vm.id.into()),
         call::RUN_TIME => run_time(vcpu, x1),
         _ if function >> 24 & 0x3f == STANDARD_SERVICE && !vcpu.is_thread() => {
             vcpu.registers.x[0] = psci::handle(cpu, vcpu, function, [x1, x2, x3]) as u64;

@@ -25,6 +25,7 @@ macro_rules! trace {
 mod calls;
 mod cpu;
 mod devices;
+mod events;
 mod irq;
 mod psci;
 mod scheduler;

@@ -4,6 +4,7 @@
 use crate::arch::stage2::{self, AddressSpace};
 use crate::cpu::{Cpu, Timer};
 use crate::devices::Access;
+use crate::events::own;
 use crate::vcpu::Vcpu;
 use crate::{arch, vm};
 use arrayvec::{ArrayString, ArrayVec};
@@ -105,7 +106,7 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
         writeln!(names, "declare vm(id = {id}, kind = {kind}, name = \"{name}\")")
             .expect("room for the names");
     }
-    let schema = [ev::SCHEMA, &names];
+    let schema = [ev::SCHEMA, own::SCHEMA, &names];
 
     let Region { address, size } = platform.log;
     let rings = platform.cpus as u32;

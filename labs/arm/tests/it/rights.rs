@@ -49,6 +49,8 @@ fn the_two_rights_are_independent_and_enforced() {
     assert_eq!(run.machine.output_of("log-only"), expected(true, None));
     assert_eq!(run.machine.output_of("neither"), expected(false, None));
     assert_eq!(run.machine.output_of("bystander"), ["60 ticks"]);
+    let ended = |line: &&str| line.starts_with("faulty faulted at");
+    assert!(run.machine.output_of("hypervisor").iter().any(ended));
 
     // The refused guests came last and asked for mask 0, yet logging went on to the end.
     let events = run.events();
@@ -59,8 +61,8 @@ fn the_two_rights_are_independent_and_enforced() {
         [(0, 0x17f), (0, 0x117f), (0, 0x217f), (1, 0x27f), (1, 0x127f), (1, 0x227f)]
     );
     let stops = named(&events, "vm_stop");
-    assert_eq!(stops.iter().map(|stop| stop.get("vmid")).collect::<Vec<_>>(), [0, 1, 2, 3, 4]);
-    assert!(named(&events, "secure_heartbeat").last().unwrap().time > stops[3].time);
+    assert_eq!(stops.iter().map(|stop| stop.get("vmid")).collect::<Vec<_>>(), [6, 0, 1, 2, 3, 4]);
+    assert!(named(&events, "secure_heartbeat").last().unwrap().time > stops[4].time);
     assert!(named(&events, "secure_detail").is_empty());
 }
 
