@@ -9,6 +9,7 @@ pub mod output;
 pub mod progress;
 pub mod render;
 mod selection;
+pub mod signals;
 
 use std::ffi::OsString;
 use std::path::Path;

@@ -2,9 +2,11 @@
 
 mod filters;
 mod input;
+mod sources;
 
 pub use filters::Filters;
 pub use input::{Input, InputOptions};
+pub use sources::{RemoteArgs, SourceArgs, SwitchArgs};
 
 /// `--json`, and how many rows tables show.
 #[derive(clap::Args, Clone, Copy, Debug)]

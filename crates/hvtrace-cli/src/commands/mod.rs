@@ -1,9 +1,13 @@
 //! One module for each command, with its `Args` and `fn run(Args) -> anyhow::Result<Status>`.
 //! The comment on `Args` is the command's help.
 
+mod agent;
 mod convert;
 mod info;
+mod list;
+mod mask;
 mod print;
+mod record;
 mod summary;
 mod why;
 
@@ -26,6 +30,10 @@ macro_rules! commands {
 
 // In the order of `--help`: capture, then reading, then other tools' names.
 commands! {
+    "list" => List(list),
+    "mask" => Mask(mask),
+    "record" => Record(record),
+    "agent" => Agent(agent),
     "info" => Info(info),
     "print" => Print(print),
     "summary" => Summary(summary),

@@ -1,0 +1,87 @@
+//! Which live sources a command is about, and on which machine.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow};
+use hvtrace_capture::remote::{self, Client, Key};
+use hvtrace_capture::{Filter, Period, Provider, Sources};
+
+/// The flags of every kind of live source.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Sources", about = None, long_about = None)]
+pub struct SourceArgs {
+    /// Processes, by provider name, pattern or pid [default: all]
+    #[arg(value_name = "PROVIDER")]
+    providers: Vec<String>,
+
+    /// A live pool inside a file, such as QEMU's RAM or /dev/mem; without OFFSET, all in it
+    #[arg(long = "pool", value_name = "FILE[@OFFSET]")]
+    pools: Vec<String>,
+}
+
+impl SourceArgs {
+    /// The sources that the flags name.
+    pub fn sources(&self) -> Sources {
+        Sources { providers: self.providers.clone(), pools: self.pools.clone() }
+    }
+}
+
+/// `--groups` and `--events`.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Switches", about = None, long_about = None)]
+pub struct SwitchArgs {
+    /// Only these groups, by name, pattern or number; or +NAME, -NAME, all, none, a mask like 0x1f
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    groups: Vec<String>,
+
+    /// Only these events of those groups; or +NAME, -NAME, all, none
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    events: Vec<String>,
+}
+
+impl SwitchArgs {
+    /// The change that the flags ask for.
+    pub fn filter(&self) -> Filter {
+        Filter { groups: self.groups.clone(), events: self.events.clone() }
+    }
+}
+
+/// `--remote` and what goes with it.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Another machine", about = None, long_about = None)]
+pub struct RemoteArgs {
+    /// Ask the agent at HOST[:PORT], ssh://[USER@]HOST[:PORT][/PROGRAM] or serial:PATH[@BAUD]
+    #[arg(long, value_name = "ADDRESS")]
+    pub remote: Option<String>,
+
+    /// The file with the agent's key
+    #[arg(long, value_name = "FILE")]
+    pub key: Option<PathBuf>,
+
+    /// How long to bear a silent agent, and to try a cut link again [default: 10s]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Period>,
+}
+
+impl RemoteArgs {
+    /// A connection to the agent, if there is one.
+    pub fn connect(&self, sources: &Sources) -> Result<Option<Client>> {
+        let Some(address) = &self.remote else {
+            anyhow::ensure!(self.key.is_none(), "--key is for an agent: name one with --remote");
+            return Ok(None);
+        };
+        let address =
+            address.parse().map_err(|cause: String| anyhow!(cause)).context("--remote")?;
+        let key = self.key.as_deref().map(Key::load).transpose()?;
+        let timeout = self.timeout.map_or(remote::DEFAULT_TIMEOUT, |timeout| timeout.0);
+        Ok(Some(Client::connect(&address, key, sources, timeout)?))
+    }
+
+    /// The providers, here or there, after applying `filter`.
+    pub fn list(&self, sources: &Sources, filter: &Filter) -> Result<Vec<Provider>> {
+        Ok(match self.connect(sources)? {
+            Some(mut client) => client.list(sources, filter)?,
+            None => sources.list(filter)?,
+        })
+    }
+}
