@@ -5,7 +5,7 @@
 //! would matter is the reader's copy against the reuse of a released chunk, and the cursor's
 //! release store and acquire load rule it out.
 
-use hvtrace::{Config, Owner, Policy, Pool, PoolReader, Settings, Take, Writer};
+use hvtrace::{Config, Loss, Owner, Policy, Pool, PoolReader, Settings, Take, Writer};
 use loom::thread;
 
 use crate::support::{Seen, config, create};
@@ -133,14 +133,14 @@ fn a_trailing_loss_keeps_its_place() {
         seen.drain(&mut ring);
         let writing = thread::spawn(move || {
             log::<1>(&writer, 1);
-            (2..4).for_each(|seq| log::<32>(&writer, seq)); // Too large for a chunk.
+            log::<32>(&writer, 2); // Too large for a chunk.
         });
         seen.read(&mut ring, Take::All);
         seen.read(&mut ring, Take::All);
         writing.join().unwrap();
         seen.drain(&mut ring);
-        assert_whole(&seen, 4);
-        assert!(seen.losses.iter().all(|loss| loss.until == 1000 + loss.seq + loss.count - 1));
+        assert_whole(&seen, 3);
+        assert_eq!(seen.losses, [Loss { count: 1, seq: 2, from: 1001, until: 1002 }]);
     });
 }
 

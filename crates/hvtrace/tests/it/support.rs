@@ -74,7 +74,9 @@ impl Seen {
 
     /// Reads one piece, by way of its stored form.
     pub fn read(&mut self, ring: &mut RingReader<'_>, take: Take) -> bool {
-        self.buffer.resize(Piece::HEADER_BYTES + Geometry::MAX_CHUNK_BYTES as usize, 0);
+        if self.buffer.is_empty() {
+            self.buffer = vec![0; Piece::HEADER_BYTES + Geometry::MAX_CHUNK_BYTES as usize];
+        }
         let Some(piece) = ring.read(take, &mut self.buffer) else { return false };
         let (piece, rest) = Piece::parse(piece.as_bytes()).unwrap();
         assert!(rest.is_empty() && !piece.damaged);
