@@ -3,11 +3,15 @@
 //! A host has a histogram for each of 1,000 vCPUs times 30 reasons, so only the buckets between the
 //! least and the greatest value are stored; a general library's start at zero and are far larger.
 
+use std::borrow::Cow;
+
 use hvtrace_model::Ticks;
 use serde::{Deserialize, Serialize};
 
 /// 32 buckets for each power of two: a percentile is within 1.6% of the true value.
 const FINE_BITS: u32 = 5;
+
+const RECENT: usize = 31;
 
 /// A set of durations. Count, total, least and greatest are exact.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +22,10 @@ pub struct Histogram {
     max: Ticks,
     first_bucket: usize,
     buckets: Vec<u64>,
+    /// The buckets of the latest durations, not yet counted. Among thousands of histograms each
+    /// count is a cache miss, and misses that come together overlap.
+    recent: [u16; RECENT],
+    recent_count: u16,
 }
 
 /// A [`Histogram`] as reports show it. With a `count` of 0, all are 0.
@@ -52,7 +60,29 @@ impl Histogram {
         self.max = self.max.max(value);
         self.count += 1;
         self.total = self.total.saturating_add(value);
-        *self.slot(bucket_of(value)) += 1;
+        if usize::from(self.recent_count) >= RECENT {
+            self.settle();
+        }
+        self.recent[usize::from(self.recent_count)] = bucket_of(value) as u16;
+        self.recent_count += 1;
+    }
+
+    fn recent(&self) -> impl Iterator<Item = usize> + use<> {
+        self.recent.into_iter().take(self.recent_count.into()).map(usize::from)
+    }
+
+    #[inline(never)]
+    fn settle(&mut self) {
+        self.recent().for_each(|bucket| *self.slot(bucket) += 1);
+        self.recent_count = 0;
+    }
+
+    fn settled(&self) -> Cow<'_, Self> {
+        let mut settled = Cow::Borrowed(self);
+        if self.recent_count > 0 {
+            settled.to_mut().settle();
+        }
+        settled
     }
 
     #[inline]
@@ -65,13 +95,15 @@ impl Histogram {
 
     #[cold]
     fn widen(&mut self, bucket: usize) {
+        // A power of two at a time, so that it is rare.
+        let (low, high) = (bucket >> FINE_BITS << FINE_BITS, (bucket | ((1 << FINE_BITS) - 1)) + 1);
         if self.buckets.is_empty() {
-            self.first_bucket = bucket;
+            self.first_bucket = low;
         }
-        let below = self.first_bucket.saturating_sub(bucket);
-        self.buckets.splice(..0, std::iter::repeat_n(0, below));
-        self.first_bucket -= below;
-        self.buckets.resize(self.buckets.len().max(bucket - self.first_bucket + 1), 0);
+        let first = self.first_bucket.min(low);
+        let mut wider = vec![0; high.max(self.first_bucket + self.buckets.len()) - first];
+        wider[self.first_bucket - first..][..self.buckets.len()].copy_from_slice(&self.buckets);
+        (self.first_bucket, self.buckets) = (first, wider);
     }
 
     /// Adds all of `other`. The result is what recording both sets would have given.
@@ -83,9 +115,12 @@ impl Histogram {
         self.max = self.max.max(other.max);
         self.count += other.count;
         self.total = self.total.saturating_add(other.total);
-        for (index, &count) in other.buckets.iter().enumerate() {
-            *self.slot(other.first_bucket + index) += count;
-        }
+        other.recent().for_each(|bucket| *self.slot(bucket) += 1);
+        let Some(last) = other.buckets.len().checked_sub(1) else { return };
+        self.slot(other.first_bucket + last);
+        self.slot(other.first_bucket);
+        let ours = &mut self.buckets[other.first_bucket - self.first_bucket..];
+        ours.iter_mut().zip(&other.buckets).for_each(|(ours, theirs)| *ours += theirs);
     }
 
     /// How many durations there are.
@@ -121,15 +156,18 @@ impl Histogram {
 
     /// Each bucket that is not empty: its least value, its greatest, and its count.
     pub fn buckets(&self) -> impl Iterator<Item = (Ticks, Ticks, u64)> {
-        self.buckets.iter().enumerate().filter(|&(_, &count)| count > 0).map(|(index, &count)| {
-            let (low, high) = bounds(self.first_bucket + index);
-            (low, high, count)
+        let settled = self.settled();
+        (0..settled.buckets.len()).filter_map(move |index| {
+            let count = Some(settled.buckets[index]).filter(|&count| count > 0)?;
+            let (low, high) = bounds(settled.first_bucket + index);
+            Some((low, high, count))
         })
     }
 
     /// The figures that reports show.
     pub fn distribution(&self) -> Distribution {
-        let (p50, p99) = (self.percentile(0.5), self.percentile(0.99));
+        let settled = self.settled();
+        let (p50, p99) = (settled.percentile(0.5), settled.percentile(0.99));
         Distribution { count: self.count, total: self.total, p50, p99, max: self.max }
     }
 }

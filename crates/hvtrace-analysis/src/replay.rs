@@ -2,6 +2,7 @@
 
 use hvtrace_model::{Activities, Entry, Selector, Totals, Trace};
 
+use crate::machine::Unordered;
 use crate::{Machine, Observer};
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine.
@@ -14,7 +15,9 @@ pub fn replay(
     observer: &mut impl Observer,
 ) -> (Machine, Totals) {
     let mut machine = Machine::new(trace);
-    let totals = if selector.events.is_all() {
+    let totals = if selector.events.is_all() && !observer.needs_time_order() {
+        trace.activities_in_runs(&mut Unordered(&mut machine, observer))
+    } else if selector.events.is_all() {
         trace.activities(|origin, time, activity| machine.apply(origin, time, activity, observer))
     } else {
         replay_events(trace, selector, &mut machine, observer)

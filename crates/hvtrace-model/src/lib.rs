@@ -65,7 +65,7 @@ pub use filter::{
     Selector, VmSelector, Window, did_you_mean, glob_matches,
 };
 pub use meaning::{DECLARED, MeaningError};
-pub use read::{Entries, Totals, TrackReader};
+pub use read::{Entries, RunConsumer, Totals, TrackReader};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
 pub use source::{CodeSet, Source};
 pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};

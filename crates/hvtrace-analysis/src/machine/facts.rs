@@ -11,6 +11,11 @@ use super::{CodeId, Machine, TaskId};
 /// of, and be identified later: look it up with [`Machine::resolve`] when reporting.
 #[allow(unused_variables)]
 pub trait Observer {
+    /// If `false`, a replay may tell exits, calls, interrupts and stretches after later facts of
+    /// other lanes, which is faster. Each lane's and each task's own facts stay in order.
+    fn needs_time_order(&self) -> bool {
+        true
+    }
     /// Each lane's stretches follow one another from the start of the trace to its end.
     fn stretch(&mut self, stretch: &Stretch) {}
     /// Each task's spans follow one another from its first mention to the end of the trace.

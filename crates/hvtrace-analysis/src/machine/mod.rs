@@ -12,6 +12,7 @@ mod facts;
 mod gaps;
 mod handlers;
 mod linux;
+mod runs;
 mod scheduling;
 mod tasks;
 
@@ -19,6 +20,7 @@ pub use codes::{CodeId, CodeName};
 pub use facts::{
     Call, Exit, Irq, Observer, Phase, StateSpan, Stretch, SwitchStep, Usage, Virq, VirqStep,
 };
+pub(crate) use runs::Unordered;
 pub use tasks::{Group, Task, TaskId};
 
 use foldhash::HashMap;

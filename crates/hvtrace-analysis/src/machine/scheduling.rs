@@ -144,7 +144,7 @@ impl Machine {
     }
 
     /// The lane that a task holds.
-    fn lane_of(&self, id: TaskId) -> Option<usize> {
+    pub(super) fn lane_of(&self, id: TaskId) -> Option<usize> {
         self.task(id).last_lane.filter(|&lane| self.cpus[lane].task == Some(id))
     }
 

@@ -31,6 +31,12 @@ impl Merge for Histogram {
     }
 }
 
+impl<T: Merge> Merge for Box<T> {
+    fn merge(&mut self, other: &Self) {
+        T::merge(self, other);
+    }
+}
+
 impl Merge for BTreeSet<usize> {
     fn merge(&mut self, other: &Self) {
         self.extend(other);
@@ -102,8 +108,8 @@ sums! {
     }
     struct Handled {
         count: u64,
-        /// Only those whose end is in the trace.
-        timed: Histogram,
+        /// Only those whose end is in the trace. Boxed to keep the counts close together.
+        timed: Box<Histogram>,
     }
     struct VirqSums {
         injected: u64,
@@ -169,6 +175,10 @@ impl Sums {
 }
 
 impl Observer for Sums {
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
     #[inline(always)]
     fn stretch(&mut self, stretch: &Stretch) {
         let ticks = self.overlap(stretch.start, stretch.end);

@@ -142,3 +142,20 @@ fn reading_ahead_on_threads_changes_nothing() {
     };
     seeded(50).run(&any_script(), check).unwrap();
 }
+
+#[test]
+fn taking_activities_in_runs_changes_nothing() {
+    let check = |script: Script| {
+        let (trace, selector) = (script.trace(), Selector::default());
+        let (mut machine, mut sums) = (Machine::new(&trace), Sums::new(&trace, &selector));
+        let totals =
+            trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut sums));
+        machine.finish(totals.last().unwrap_or(0), &mut sums);
+        prop_assert_eq!(
+            summarise(&trace, &selector),
+            Report::new(&trace, &selector, &machine, &totals, &sums)
+        );
+        Ok(())
+    };
+    seeded(1000).run(&any_script(), check).unwrap();
+}

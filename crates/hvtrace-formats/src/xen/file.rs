@@ -38,8 +38,8 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let (mut trace, source) = super::new_trace(input, super::FORMAT.name, &variant);
     let starts: Vec<_> = windows.values().map(|windows| start_time(input, windows)).collect();
     let earliest = starts.iter().flatten().copied().min().unwrap_or(0);
-    // Printing holds two batches for each CPU.
-    let piece = ((8 << 20) / windows.len().max(1)).clamp(4096, PIECE);
+    // What is decoded ahead for all CPUs together should fit in the cache.
+    let piece = ((2 << 20) / windows.len().max(1)).clamp(4096, PIECE);
     for ((cpu, windows), start) in windows.into_iter().zip(starts) {
         let (input, windows) = (input.clone(), Arc::<[_]>::from(windows));
         trace.add_track(Track::new(source, Place::Cpu(cpu), move || CpuCursor {

@@ -11,10 +11,12 @@ mod interpret;
 mod record;
 mod source;
 mod windows;
+mod write;
 
 use hvtrace_model::Trace;
 
 pub use source::{Facts, IDLE_DOMAIN, Vendor, source};
+pub use write::{write, write_fixed};
 
 use crate::{Dialect, Encoding, Format, Input};
 

@@ -21,6 +21,11 @@ pub fn double_word(payload: &[u8], index: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*payload.get(4 * index..)?.first_chunk()?))
 }
 
+/// The header word of a record.
+pub const fn header(id: u32, timed: bool, words: usize) -> u32 {
+    id | (words as u32) << 28 | if timed { TIMED } else { 0 }
+}
+
 /// Whether `id` has the shape of Xen's own: one class bit, and a subclass.
 #[inline]
 pub fn is_regular(id: u32) -> bool {

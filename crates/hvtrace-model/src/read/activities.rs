@@ -10,9 +10,9 @@ use crate::{
 };
 
 /// Activities held for all tracks together, in each of two sets of buffers.
-const BUFFERED: usize = 1 << 17;
+const BUFFERED: usize = 1 << 16;
 
-struct Interpreting {
+pub(super) struct Interpreting {
     reader: TrackReader,
     interpreter: Box<dyn Interpreter>,
     /// Enough activities to be worth a hand-over between threads.
@@ -20,7 +20,7 @@ struct Interpreting {
 }
 
 #[derive(Default)]
-struct Buffer {
+pub(super) struct Buffer {
     activities: Activities,
     tally: Tally,
 }
@@ -51,10 +51,11 @@ fn clear(activities: &mut Activities) {
     }
 }
 
-struct Head {
+/// A track's place in its present buffer.
+pub(super) struct Head {
     buffer: Buffer,
-    next: usize,
-    origin: Origin,
+    pub next: usize,
+    pub origin: Origin,
 }
 
 impl Head {
@@ -62,13 +63,29 @@ impl Head {
     fn time(&self) -> Option<Ticks> {
         self.buffer.activities.get(self.next).map(|&(time, _)| time)
     }
+
+    /// The buffer from `next` on. It is empty only at the end of the track.
+    #[inline]
+    pub fn rest(&self) -> &[(Ticks, Activity)] {
+        &self.buffer.activities[self.next..]
+    }
+
+    #[inline]
+    pub fn advance(&mut self, prefetch: &mut Prefetch<Interpreting>) {
+        self.next += 1;
+        if self.next == self.buffer.activities.len() {
+            prefetch.swap(self.origin.track, &mut self.buffer);
+            self.next = 0;
+        }
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.buffer.tally
+    }
 }
 
 impl Trace {
-    /// Calls `each` with every activity in time order, and returns the trace's counts.
-    ///
-    /// A track with no activities is read to its end first, so live tracks need [`Trace::entries`].
-    pub fn activities(&self, mut each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
+    pub(super) fn start_interpreting(&self) -> (Prefetch<Interpreting>, Vec<Head>) {
         let enough = (BUFFERED / self.tracks().len().max(1)).clamp(256, 16_384);
         let jobs = self.tracks().iter().zip(self.track_interpreters());
         let jobs = jobs.map(|(track, interpreter)| Interpreting {
@@ -82,19 +99,23 @@ impl Trace {
             prefetch.swap(origin.track, &mut buffer);
             Head { buffer, next: 0, origin }
         };
-        let mut heads: Vec<_> = self.origins().into_iter().map(start).collect();
+        let heads = self.origins().into_iter().map(start).collect();
+        (prefetch, heads)
+    }
+
+    /// Calls `each` with every activity in time order, and returns the trace's counts.
+    ///
+    /// A track with no activities is read to its end first, so live tracks need [`Trace::entries`].
+    pub fn activities(&self, mut each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
+        let (mut prefetch, mut heads) = self.start_interpreting();
         let mut tournament = Tournament::new(&heads.iter().map(Head::time).collect::<Vec<_>>());
         while let Some(track) = tournament.winner() {
             let head = &mut heads[track];
             let (time, activity) = &head.buffer.activities[head.next];
             each(&head.origin, *time, activity);
-            head.next += 1;
-            if head.next == head.buffer.activities.len() {
-                prefetch.swap(track, &mut head.buffer);
-                head.next = 0;
-            }
+            head.advance(&mut prefetch);
             tournament.replace(track, head.time());
         }
-        Totals { tracks: heads.iter().map(|head| head.buffer.tally).collect() }
+        Totals { tracks: heads.iter().map(Head::tally).collect() }
     }
 }

@@ -1,10 +1,12 @@
 //! Reading a trace: one track, all entries in time order, or all activities in time order.
 
 mod activities;
+mod deferring;
 mod entries;
 mod prefetch;
 mod tournament;
 
+pub use deferring::RunConsumer;
 pub use entries::Entries;
 
 use crate::{Batch, Cursor, Tally, Ticks, Trace, Track};

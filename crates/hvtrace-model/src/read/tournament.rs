@@ -19,6 +19,13 @@ fn key(track: usize, head: Option<Ticks>) -> Key {
     head.map_or(FINISHED, |time| Key::from(time) << 64 | track as Key)
 }
 
+/// By halves, because the compiler turns a choice between two `u128`s back into a branch.
+#[inline(always)]
+fn select(first: bool, a: Key, b: Key) -> Key {
+    let half = |shift: u32| select_unpredictable(first, (a >> shift) as u64, (b >> shift) as u64);
+    Key::from(half(64)) << 64 | Key::from(half(0))
+}
+
 impl Tournament {
     pub fn new(heads: &[Option<Ticks>]) -> Self {
         // Padding gives every leaf one depth, so the loop in `replace` is always predicted.
@@ -48,8 +55,8 @@ impl Tournament {
         while node > 0 {
             let other = self.losers[node];
             let beaten = other < best;
-            self.losers[node] = select_unpredictable(beaten, best, other);
-            best = select_unpredictable(beaten, other, best);
+            self.losers[node] = select(beaten, best, other);
+            best = select(beaten, other, best);
             node /= 2;
         }
         self.winner = best;

@@ -3,4 +3,5 @@
 register! {
     BENCH: xtask::Bench;
     arm_hypercall,
+    xen_read,
 }

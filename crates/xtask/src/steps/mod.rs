@@ -13,4 +13,5 @@ register! {
     tracer,
     tracer_aarch64,
     workspace,
+    xen_formats,
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use hvtrace_analysis::Selection;
-use hvtrace_formats::hvt;
+use hvtrace_formats::{hvt, xen};
 use hvtrace_model::{Selector, Trace};
 
 /// What to write.
@@ -27,6 +27,8 @@ pub struct Target {
 #[rustfmt::skip]
 pub static TARGETS: &[Target] = &[
     Target { name: "hvt", description: "hvtrace's own file", binary: true, write: write_hvt },
+    Target { name: "xentrace", description: "Xen's events, for xenalyze", binary: true, write: write_xentrace },
+    Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", binary: true, write: write_xentrace_fixed },
 ];
 
 fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
@@ -40,4 +42,14 @@ fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Sen
         hvt::write_excerpt(trace, out, codec, (window, &cpus), accepts)?;
     }
     Ok(())
+}
+
+fn write_xentrace(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
+    let mut selection = Selection::new(job.trace, job.selector);
+    Ok(xen::write(job.trace, out, |origin, entry| selection.accepts(origin, entry))?)
+}
+
+fn write_xentrace_fixed(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
+    let mut selection = Selection::new(job.trace, job.selector);
+    Ok(xen::write_fixed(job.trace, out, |origin, entry| selection.accepts(origin, entry))?)
 }

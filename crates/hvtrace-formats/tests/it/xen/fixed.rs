@@ -1,5 +1,6 @@
 //! The man page's fixed records.
 
+use hvtrace_formats::testing;
 use hvtrace_model::{Activity, RunState, TaskKey};
 
 use super::builder::*;
@@ -75,4 +76,16 @@ fn a_bad_record_and_a_cut_end_are_told() {
     bytes[36..72].fill(0xff);
     let trace = read(&bytes[..bytes.len() - 1]);
     assert_eq!((events(&trace).len(), diagnostics(&trace)), (18, vec!["truncated", "bad_record"]));
+}
+
+#[test]
+fn mutants_and_conversion_are_survived() {
+    let events = [
+        (0x2f004, [3, 1, 0, 0, 0]),
+        (0x81002, [0x3_0001, 0xfff0, 30, 0, 0]),
+        (0x1f001, [5, 0, 0, 0, 0]),
+    ];
+    let bytes = file(None, &events.repeat(4));
+    testing::assert_survives_hvt(&read(bytes.clone()));
+    testing::assert_survives_mutation("xentrace-fixed", &bytes, 150);
 }

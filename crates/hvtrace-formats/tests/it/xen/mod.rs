@@ -6,3 +6,4 @@ mod fixed;
 mod framing;
 mod meaning;
 mod sample;
+mod write;

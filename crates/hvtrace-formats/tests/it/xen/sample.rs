@@ -1,6 +1,6 @@
 //! The capture in `samples/xen`.
 
-use hvtrace_formats::{OpenOptions, open};
+use hvtrace_formats::{Input, OpenOptions, open, testing};
 use hvtrace_model::{Entry, Trace};
 
 use super::builder::{T0, read, records, wakes};
@@ -48,4 +48,10 @@ fn decoding_and_interpreting_in_one_loop_gives_what_two_steps_give() {
         assert_eq!(totals, entries.totals());
         assert!(fused == stepwise);
     }
+}
+
+#[test]
+fn mutants_and_conversion_are_survived() {
+    testing::assert_survives_hvt(&trace());
+    testing::assert_survives_mutation("xentrace", &Input::open(PATH).unwrap().head()[..6000], 300);
 }

@@ -1,0 +1,85 @@
+//! Which activities may reach the machine out of time order, with the same facts as a result.
+//!
+//! While a task holds a lane, its entries, exits and calls touch only the two of them. So they can
+//! wait for the lane's next other activity, unless another lane does something to that task first.
+
+use hvtrace_model::{Activity, Origin, RunConsumer, RunState, TaskKey, Ticks};
+
+use super::{Machine, Observer};
+
+/// A machine, and an observer for which [`Observer::needs_time_order`] is false.
+pub(crate) struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
+
+impl<O: Observer> RunConsumer for Unordered<'_, O> {
+    #[inline]
+    fn take(&mut self, origin: &Origin, time: Ticks, activity: &Activity) {
+        self.0.apply(origin, time, activity, self.1);
+    }
+
+    #[inline(never)]
+    fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
+        let Self(machine, out) = self;
+        let now = std::mem::replace(&mut machine.now, since);
+        for (time, activity) in run {
+            machine.apply(origin, *time, activity, *out);
+        }
+        machine.now = machine.now.max(now);
+    }
+
+    #[inline]
+    fn can_wait(activity: &Activity) -> bool {
+        use Activity::*;
+        matches!(
+            activity,
+            Call(_)
+                | GuestEntry
+                | GuestExit { .. }
+                | ExitReason(_)
+                | ExitAccess { .. }
+                | Irq { .. }
+                | SwitchBegin
+                | SwitchEnd
+                | SwitchCancelled
+        )
+    }
+
+    #[inline]
+    fn may_defer(&self, origin: &Origin) -> bool {
+        self.0.cpus[origin.lane].task.is_some()
+    }
+
+    #[inline]
+    fn reaches_others(&self, origin: &Origin, activity: &Activity) -> bool {
+        let (machine, cpu) = (&*self.0, &self.0.cpus[origin.lane]);
+        // The state of the task, if it holds some other lane.
+        let elsewhere = |key: TaskKey| {
+            if cpu.task.is_some_and(|own| machine.task(own).key == Some(key)) {
+                return None;
+            }
+            let id = machine.find(key).filter(|&id| machine.lane_of(id).is_some())?;
+            Some(machine.task(id).state)
+        };
+        cpu.writer.is_some()
+            || match *activity {
+                Activity::VirqInjected {
+                    target: Some(TaskKey { group: TaskKey::OWN_VM, .. }),
+                    ..
+                } => true,
+                Activity::Running(task)
+                | Activity::State { task, .. }
+                | Activity::VirqInjected { target: Some(task), .. } => elsewhere(task).is_some(),
+                Activity::Wake(task) => {
+                    elsewhere(task).is_some_and(|state| state != RunState::Running)
+                }
+                Activity::VirqInjected { target: None, .. }
+                | Activity::VirqTaken(_)
+                | Activity::IrqBegin(_)
+                | Activity::IrqEnd(_)
+                | Activity::CallBegin(_)
+                | Activity::CallEnd
+                | Activity::UserSpace(_)
+                | Activity::HaltPolled { .. } => false,
+                _ => !Self::can_wait(activity),
+            }
+    }
+}

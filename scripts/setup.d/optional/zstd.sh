@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Unpacks the inputs of benchmarks.
+debian_packages zstd
