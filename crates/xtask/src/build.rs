@@ -28,6 +28,13 @@ pub fn hvtrace_release() -> Result<PathBuf> {
     Ok(target_dir().join("release/hvtrace"))
 }
 
+/// That binary, and the example that floods a pool with numbered events.
+pub fn flood_release() -> Result<(PathBuf, PathBuf)> {
+    cargo("build --release -p hvtrace-cli --bins --example flood").run()?;
+    let release = target_dir().join("release");
+    Ok((release.join("hvtrace"), release.join("examples/flood")))
+}
+
 /// The static binary for a machine under test.
 pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
     setup(&["static"])?;

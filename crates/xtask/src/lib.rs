@@ -5,7 +5,7 @@ mod measure;
 mod runner;
 mod shell;
 
-pub use build::{Arch, hvtrace_release, hvtrace_static};
+pub use build::{Arch, flood_release, hvtrace_release, hvtrace_static};
 pub use measure::{Target, Usage, best_of, measure, report};
 pub use runner::{Bench, Kind, Step, Tally};
 pub use shell::{Run, cargo, command, corpus, root, scratch, setup, source_files, target_dir};
