@@ -10,6 +10,7 @@ use crate::{Error, Provider, Result, Switch};
 /// |---|---|
 /// | `sched`, `irq_*`, `3` | On, by name, pattern or number. As the first term, it switches all others off |
 /// | `+sched`, `-sched` | On or off; the others stay as they are |
+/// | `sched:sched_switch`, `kvm:*` | For events: those of one group |
 /// | `all`, `none` | Every one |
 /// | `0x1f`, `+0x10`, `-0x10` | For groups: the bits of the mask |
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -44,7 +45,7 @@ impl Filter {
 
     /// Whether `event` is on after the change.
     pub fn enables(&self, event: &Switch) -> bool {
-        apply(&self.events, event.enabled, |term| names(term, &event.name, event.number))
+        apply(&self.events, event.enabled, |term| names_switch(term, event))
     }
 
     /// Refuses a term that names nothing in any of `providers`.
@@ -65,8 +66,7 @@ fn check<'a>(
     switches: &[&Switch],
 ) -> Result<()> {
     let known = |term: &&str| {
-        matches!(*term, "all" | "none")
-            || switches.iter().any(|it| names(term, &it.name, it.number))
+        matches!(*term, "all" | "none") || switches.iter().any(|it| names_switch(term, it))
     };
     let Some(term) = terms.map(|term| unsigned(term)).find(|term| !known(term)) else {
         return Ok(());
@@ -86,6 +86,14 @@ fn apply(terms: &[String], was: bool, named: impl Fn(&str) -> bool) -> bool {
         name if name == "all" || named(name) => !term.starts_with('-'),
         _ => on,
     })
+}
+
+fn names_switch(term: &str, switch: &Switch) -> bool {
+    let qualified = |(group, name)| {
+        switch.group.as_ref().is_some_and(|own| glob_matches(group, own))
+            && glob_matches(name, &switch.name)
+    };
+    names(term, &switch.name, switch.number) || term.split_once(':').is_some_and(qualified)
 }
 
 fn names(term: &str, name: &str, number: u32) -> bool {

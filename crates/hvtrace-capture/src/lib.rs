@@ -22,6 +22,7 @@ mod capture;
 mod clock;
 mod error;
 mod filter;
+pub mod kvm;
 mod live;
 mod plan;
 pub mod pool;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, LiveSource, Provider, Result, pool};
+use crate::{Filter, LiveSource, Provider, Result, kvm, pool};
 
 /// Which producers a command is about. If it names none, all of this user's processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub struct Sources {
     /// Pools in files, each as `FILE` or `FILE@OFFSET`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// The host's KVM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kvm: Option<kvm::Options>,
 }
 
 impl Sources {
@@ -22,6 +25,9 @@ impl Sources {
         let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
         for place in &self.pools {
             sources.push(Box::new(pool::Pools::in_file(place)?));
+        }
+        if let Some(options) = &self.kvm {
+            sources.push(Box::new(kvm::Kvm::open(options)?));
         }
         if !self.providers.is_empty() || sources.is_empty() {
             sources.push(Box::new(pool::Pools::of_processes(&self.providers)));

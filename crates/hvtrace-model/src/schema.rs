@@ -14,6 +14,8 @@ pub type Labels = Arc<BTreeMap<u64, String>>;
 pub struct Schema {
     /// The byte order of every payload.
     pub big_endian: bool,
+    /// Bytes after a known event's last field are a compiler's padding, and mean nothing.
+    pub padded: bool,
     types: BTreeMap<u32, Vec<EventType>>,
 }
 

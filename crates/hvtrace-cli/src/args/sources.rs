@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use hvtrace_capture::remote::{self, Client, Key};
-use hvtrace_capture::{Filter, Period, Provider, Sources};
+use hvtrace_capture::{Filter, Period, Provider, Size, Sources, kvm};
 
 /// The flags of every kind of live source.
 #[derive(clap::Args, Clone, Debug)]
@@ -17,12 +17,29 @@ pub struct SourceArgs {
     /// A live pool inside a file, such as QEMU's RAM or /dev/mem; without OFFSET, all in it
     #[arg(long = "pool", value_name = "FILE[@OFFSET]")]
     pools: Vec<String>,
+
+    /// This host's KVM and scheduler, through tracefs (needs root)
+    #[arg(long)]
+    kvm: bool,
+
+    /// With --kvm: take KVM's events from this running VM alone
+    #[arg(long, value_name = "NAME|PID", requires = "kvm")]
+    vm: Option<String>,
+
+    /// With --kvm: the kernel's buffer for each CPU [default: 4M]
+    #[arg(long, value_name = "SIZE", requires = "kvm")]
+    buffer_size: Option<Size>,
 }
 
 impl SourceArgs {
     /// The sources that the flags name.
     pub fn sources(&self) -> Sources {
-        Sources { providers: self.providers.clone(), pools: self.pools.clone() }
+        let kvm = || kvm::Options { vm: self.vm.clone(), buffer_size: self.buffer_size };
+        Sources {
+            providers: self.providers.clone(),
+            pools: self.pools.clone(),
+            kvm: self.kvm.then(kvm),
+        }
     }
 }
 

@@ -66,7 +66,10 @@ fn check_expected(file: &Path, expected: &Path) -> Value {
     assert_eq!(totals(&info["by_event"], "name", "count"), expected["events_by_name"], "{file:?}");
     assert_eq!(totals(&info["cpus"], "cpu", "events"), expected["events_by_cpu"], "{file:?}");
     assert_eq!(info["lost"], expected["dropped"]["events_counted_in_gaps"], "{file:?}");
-    assert_eq!(summary["gaps"], expected["dropped"]["gaps"], "{file:?}");
+    // A loss before a CPU's first event is a gap to trace-cmd; `dropped` has one on each CPU.
+    let openings = if info["lost_before"] == 0 { 0 } else { list(&info["cpus"]).len() as u64 };
+    assert_eq!(summary["gaps"].as_u64().unwrap() + openings, expected["dropped"]["gaps"]);
+    assert_eq!(info["unsized_losses"], expected["dropped"]["gaps_without_count"], "{file:?}");
     let rounding = if info["format"] == "trace.dat" { 0 } else { 500 };
     for (ours, theirs) in [("first", "first_ns"), ("last", "last_ns")] {
         assert!(

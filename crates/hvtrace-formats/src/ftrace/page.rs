@@ -70,12 +70,20 @@ impl PageLayout {
     }
 
     /// The time at which a page starts, if its header is believable.
-    pub(super) fn start_time(self, page: &[u8]) -> Option<u64> {
-        let long = u32::from(self.long_bytes);
-        let number =
-            |at, size| Field::at("", at, size, Kind::Unsigned).integer(page, self.big_endian);
-        let length = number(8, long)? & LENGTH_MASK;
-        number(0, 8).filter(|_| (1..self.page_bytes as u64).contains(&length))
+    pub fn start_time(self, page: &[u8]) -> Option<u64> {
+        let length = self.number(page, 8, self.long_bytes)? & LENGTH_MASK;
+        self.number(page, 0, 8).filter(|_| (1..self.page_bytes as u64).contains(&length))
+    }
+
+    /// A page without its unused end. The last page of a chunk may be stored so.
+    pub fn used_part(self, page: &[u8]) -> &[u8] {
+        let length = self.number(page, 8, self.long_bytes).unwrap_or(0) & LENGTH_MASK;
+        // The header, the events, and the count of lost ones that may follow.
+        page.get(..8 + 2 * usize::from(self.long_bytes) + length as usize).unwrap_or(page)
+    }
+
+    fn number(self, page: &[u8], at: u32, size: u8) -> Option<u64> {
+        Field::at("", at, size.into(), Kind::Unsigned).integer(page, self.big_endian)
     }
 
     /// Pushes the events of the page at `batch.bytes[page]`, with `shift` added to their times.

@@ -45,6 +45,7 @@ impl Formats {
     pub fn new(layout: PageLayout) -> Self {
         let mut source = empty_source();
         layout.store(&mut source);
+        source.schema.padded = true;
         Self { source, long_bytes: layout.long_bytes, strings: Labels::default() }
     }
 
@@ -159,9 +160,11 @@ pub fn vcpu_in_name(name: &str) -> Option<u32> {
     qemu.or_else(|| prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)))?.parse().ok()
 }
 
-/// The losses in the text of `per_cpu/cpuN/stats`.
+/// The counts in the text of `per_cpu/cpuN/stats`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BufferStats {
+    /// Events that a reader took.
+    pub read: u64,
     /// Old events that were overwritten. Pages mark the places, but not always the numbers.
     pub overwritten: u64,
     /// New events that found no room. No page shows them.
@@ -178,23 +181,29 @@ impl BufferStats {
             value.and_then(|value| value.trim().parse::<u64>().ok()).unwrap_or(0)
         };
         let refused = count("dropped events:").saturating_add(count("commit overrun:"));
-        Self { overwritten: count("overrun:"), refused }
+        Self { read: count("read events:"), overwritten: count("overrun:"), refused }
     }
 
-    /// Keeps the kernel's total of all CPUs among the source's properties, unless it is 0.
-    pub fn store(all: impl IntoIterator<Item = Self>, source: &mut Source) {
-        let counts = all.into_iter().flat_map(|stats| [stats.overwritten, stats.refused]);
-        let total = counts.fold(0, u64::saturating_add);
-        if total > 0 {
+    /// All events that were lost.
+    pub fn lost(self) -> u64 {
+        self.overwritten.saturating_add(self.refused)
+    }
+
+    /// Adds the losses to the kernel's total among the source's properties.
+    pub fn add_to(self, source: &mut Source) {
+        if self.lost() > 0 {
+            let total = Self::total(source).unwrap_or(0).saturating_add(self.lost());
             source.properties.insert(Self::PROPERTY.into(), total.to_string());
         }
     }
 
+    fn total(source: &Source) -> Option<u64> {
+        source.properties.get(Self::PROPERTY)?.parse().ok()
+    }
+
     /// Tells the user the stored total, which can exceed what the pages show.
     pub(super) fn tell(source: &Source, diagnostics: &Diagnostics) {
-        if let Some(total) =
-            source.properties.get(Self::PROPERTY).and_then(|n| n.parse::<u64>().ok())
-        {
+        if let Some(total) = Self::total(source) {
             diagnostics.note("kernel_overrun", || {
                 format!(
                     "by its own count the kernel lost {total} events; record with a larger buffer"

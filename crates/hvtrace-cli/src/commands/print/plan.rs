@@ -1,7 +1,7 @@
 //! How to write the events of one type and payload length.
 
 use foldhash::HashMap;
-use hvtrace_model::{EventType, Field, Kind, Labels, Location, Value};
+use hvtrace_model::{EventType, Field, Kind, Labels, Location, Schema, Value};
 
 use super::buffer::{Buffer, Piece};
 use super::values::Syntax;
@@ -84,8 +84,8 @@ impl Integer {
 
 impl Plan {
     /// `sample` is any payload of the length that the plan is for.
-    pub fn new(event: &EventType, sample: &[u8], big_endian: bool, style: (Syntax, bool)) -> Self {
-        let (syntax, numeric) = style;
+    pub fn new(event: &EventType, sample: &[u8], schema: &Schema, style: (Syntax, bool)) -> Self {
+        let ((syntax, numeric), big_endian) = (style, schema.big_endian);
         let is_shown =
             |field: &&Field| is_movable(field) || field.read(sample, big_endian).is_some();
         let fields: Vec<_> = event.fields.iter().filter(is_shown).collect();
@@ -134,7 +134,7 @@ impl Plan {
 
         let fixed = fields.iter().filter(|field| !is_movable(field));
         let extra_from = fixed.map(|field| end_of(field, sample, big_endian)).max().unwrap_or(0);
-        let extra_from = Some(extra_from).filter(|&from| from < sample.len());
+        let extra_from = Some(extra_from).filter(|&from| from < sample.len() && !schema.padded);
         text.put(if syntax == Syntax::Json { "}" } else { "" });
         text.put(if extra_from.is_none() { line_end(syntax) } else { "" });
         Self { syntax, big_endian, steps, closing: text.take(), extra_from }

@@ -92,7 +92,7 @@ impl<'a> Printer<'a> {
         }
         let style = (self.syntax, self.args.numeric);
         let plan = self.plans.get(self.trace.sources(), origin.source, event, |source, known| {
-            Plan::new(known, event.payload, source.schema.big_endian, style)
+            Plan::new(known, event.payload, &source.schema, style)
         });
         plan.write(out, event.payload);
         self.events += 1;

@@ -6,7 +6,7 @@ use super::values::Syntax;
 
 fn line(event: &EventType, payload: &[u8], syntax: Syntax) -> String {
     let mut out = Buffer::default();
-    Plan::new(event, payload, false, (syntax, false)).write(&mut out, payload);
+    Plan::new(event, payload, &Default::default(), (syntax, false)).write(&mut out, payload);
     String::from_utf8(out.as_bytes().to_vec()).unwrap()
 }
 

@@ -16,7 +16,7 @@ use hvtrace_model::{
 };
 
 use super::source::set_isa;
-use super::{BufferStats, DIALECT, Formats, PageLayout, clock_named, vcpu_in_name};
+use super::{DIALECT, Formats, PageLayout, clock_named, vcpu_in_name};
 use crate::{Confidence, Format, Input, OpenOptions, Result};
 use contents::Contents;
 use cursor::Pages;
@@ -102,7 +102,7 @@ fn describe(contents: &Contents, input: &Input) -> Source {
     if !instances.is_empty() {
         source.properties.insert("instances".into(), Vec::from_iter(instances).join(", "));
     }
-    BufferStats::store(contents.stats.values().copied(), &mut source);
+    contents.stats.values().for_each(|stats| stats.add_to(&mut source));
     source
 }
 

@@ -1,0 +1,9 @@
+use xtask::{Kind, Step};
+
+pub const STEP: Step = Step {
+    name: "kvm-6.12",
+    about: "record --kvm on Linux 6.12",
+    kind: Kind::Full,
+    needs: &["kvm", "static"],
+    run: || super::kvm::record("6.12"),
+};
