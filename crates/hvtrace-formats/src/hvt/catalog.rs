@@ -95,6 +95,8 @@ impl Catalog {
     fn walk(&mut self, input: &Input, mut offset: u64) {
         let log = input.diagnostics();
         let mut previous: Option<(u64, Header)> = None;
+        // Frames nested in frames must not make going back take quadratic time.
+        let mut may_reread = input.len().saturating_mul(2);
         while !self.ended {
             let bytes = input.array_at::<HEADER_BYTES>(offset);
             let header = bytes.and_then(|bytes| Header::parse(&bytes));
@@ -109,7 +111,10 @@ impl Catalog {
                 break;
             }
             // If bytes were dropped from the frame before, its length has led past the next one.
-            let short = previous.take().filter(|(at, it)| read_frame(input, *at, it).is_none());
+            let short = previous.take().filter(|(at, header)| {
+                may_reread = may_reread.saturating_sub(header.frame_bytes() as u64);
+                may_reread > 0 && read_frame(input, *at, header).is_none()
+            });
             match search(input, short.map_or(offset, |(at, _)| at) + 1) {
                 Some(next) if next > offset => {
                     frame::report_skipped(offset, next, log);

@@ -16,7 +16,7 @@ pub struct TrackDecoder {
     missing: bool,
     /// The marks in force after the entries pushed so far.
     standing: Standing,
-    /// The latest time of a [`Mark::Complete`].
+    /// The latest time of a recorder's mark, up to which the track is complete.
     complete: Ticks,
 }
 
@@ -103,9 +103,7 @@ impl TrackDecoder {
                 Part::Mark(time, mark) => {
                     self.end_gap(time, batch);
                     batch.push_mark(time, mark);
-                    if mark == Mark::Complete {
-                        self.complete = self.complete.max(time);
-                    }
+                    self.complete = self.complete.max(time);
                 }
                 Part::Loss { since, until, count } => {
                     self.end_gap(since.unwrap_or(until), batch);

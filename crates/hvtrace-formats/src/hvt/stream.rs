@@ -49,6 +49,8 @@ pub struct Stream<R> {
     end: usize,
     offset: u64,
     skipping_since: Option<u64>,
+    /// The size of all damaged frames so far.
+    damaged_bytes: u64,
     /// No more frames will come.
     over: bool,
     /// With the checksum of the frame that gave it.
@@ -67,6 +69,7 @@ impl<R: Read> Stream<R> {
             end: 0,
             offset: 0,
             skipping_since: None,
+            damaged_bytes: 0,
             over: false,
             sources: BTreeMap::new(),
             tracks: BTreeMap::new(),
@@ -179,6 +182,13 @@ impl<R: Read> Stream<R> {
                         return Ok(Some(header));
                     }
                     header.report_checksum(self.offset, &self.log);
+                    // If bytes were dropped, the next frame starts inside this one. But frames
+                    // nested in frames must not make that search take quadratic time.
+                    let size = header.frame_bytes() as u64;
+                    self.damaged_bytes += size;
+                    if self.damaged_bytes > 2 * (self.offset + size) {
+                        skipped = header.frame_bytes();
+                    }
                 }
                 Some(_) => {}
                 None => {

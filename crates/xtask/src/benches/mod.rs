@@ -3,5 +3,6 @@
 register! {
     BENCH: xtask::Bench;
     arm_hypercall,
+    hvt,
     xen_read,
 }

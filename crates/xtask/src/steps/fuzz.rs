@@ -3,7 +3,7 @@ use xtask::{Kind, Run, Step, command};
 
 pub const STEP: Step = Step {
     name: "fuzz",
-    about: "half a minute of libFuzzer on each reader",
+    about: "half a minute of libFuzzer on the readers of files",
     kind: Kind::Full,
     needs: &["fuzz"],
     run,
@@ -11,8 +11,10 @@ pub const STEP: Step = Step {
 
 /// Each format, and a file to start from.
 const SEEDS: &[(&str, &str)] = &[
+    ("ftrace-text", "samples/kvm/known.report.txt.zst"),
     ("hvt", "samples/hvt/version-1.hvt"),
     ("hvt", "samples/hvt/version-1-plain.hvt"),
+    ("trace.dat", "samples/kvm/known.v7.dat"),
     ("xentrace", "samples/xen/noisy-neighbour.xentrace.zst"),
 ];
 

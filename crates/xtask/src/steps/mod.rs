@@ -7,6 +7,7 @@ register! {
     clippy,
     dist,
     fmt,
+    fuzz,
     loom,
     python_lint,
     shellcheck,

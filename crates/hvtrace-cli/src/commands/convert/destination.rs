@@ -54,6 +54,7 @@ impl Destination {
         let mut builder = tempfile::Builder::new();
         builder.prefix("hvtrace-").suffix(".partial").permissions(permissions);
         let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        fs::metadata(directory)?;
         // Its own error would name the temporary file.
         let staged =
             builder.tempfile_in(directory).map_err(|cause| io::Error::from(cause.kind()))?;
