@@ -26,7 +26,9 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+pub mod check;
 mod delays;
+pub mod diff;
 mod histogram;
 pub mod machine;
 mod replay;

@@ -5,6 +5,7 @@
 
 pub mod args;
 mod commands;
+mod config;
 pub mod output;
 pub mod progress;
 pub mod render;

@@ -1,5 +1,7 @@
 //! The analyses, on schedules written by hand and drawn at random.
 
+mod check;
+mod diff;
 mod histogram;
 mod pieces;
 mod script;

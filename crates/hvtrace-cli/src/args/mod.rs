@@ -31,3 +31,10 @@ impl Report {
         if self.all { usize::MAX } else { self.top.unwrap_or(usual) }
     }
 }
+
+/// Reads `5` or `5%`, for clap.
+pub fn percent(text: &str) -> anyhow::Result<f64> {
+    let value = text.trim_end_matches('%').parse()?;
+    anyhow::ensure!((0.0..=100.0).contains(&value), "expected 0 to 100");
+    Ok(value)
+}

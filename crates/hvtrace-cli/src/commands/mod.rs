@@ -2,7 +2,9 @@
 //! The comment on `Args` is the command's help.
 
 mod agent;
+mod check;
 mod convert;
+mod diff;
 mod info;
 mod list;
 mod mask;
@@ -38,5 +40,7 @@ commands! {
     "print" => Print(print),
     "summary" => Summary(summary),
     "why" => Why(why),
+    "diff" => Diff(diff),
+    "check" => Check(check),
     "convert" => Convert(convert),
 }

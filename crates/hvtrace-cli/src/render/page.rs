@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use hvtrace_analysis::summary::Caveat;
+
 use super::{Table, escape, width};
 use crate::output;
 
@@ -81,6 +83,16 @@ impl Page {
     /// Adds a table, indented by two columns.
     pub fn table(&mut self, table: &Table) {
         self.lines.extend(table.lines());
+    }
+
+    /// Adds what a report cannot tell, if there is anything.
+    pub fn caveats<'a>(&mut self, caveats: impl IntoIterator<Item = &'a Caveat>) {
+        for (index, caveat) in caveats.into_iter().enumerate() {
+            if index == 0 {
+                self.heading("Good to know");
+            }
+            self.paragraph(Style::Plain, format!("  {}", caveat.text));
+        }
     }
 
     /// The whole page.

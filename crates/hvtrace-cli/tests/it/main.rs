@@ -1,5 +1,6 @@
 //! The `hvtrace` binary, run as users run it.
 
+mod answers;
 mod convert;
 mod info_and_print;
 mod kvm;

@@ -8,7 +8,7 @@ use hvtrace_analysis::Distribution;
 use hvtrace_analysis::summary::{Report, summarise};
 
 use crate::progress::Progress;
-use crate::render::{Page, Style, Time, count, shorten};
+use crate::render::{Page, Time, count, shorten};
 use crate::{Status, args, output};
 
 /// Say where the time went: by CPU, VM and vCPU, and by exit, call and interrupt
@@ -58,12 +58,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
     sheet.interrupts();
     sheet.switches();
     // A loss inside the trace is in the headline.
-    for (index, caveat) in report.caveats.iter().filter(|it| it.kind != "lost_events").enumerate() {
-        if index == 0 {
-            sheet.page.heading("Good to know");
-        }
-        sheet.page.paragraph(Style::Plain, format!("  {}", caveat.text));
-    }
+    sheet.page.caveats(report.caveats.iter().filter(|it| it.kind != "lost_events"));
     sheet.page
 }
 

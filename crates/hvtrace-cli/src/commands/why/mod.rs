@@ -3,7 +3,7 @@
 mod page;
 mod words;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{Question, ask};
@@ -42,7 +42,7 @@ pub struct Args {
     threshold: Option<Span>,
 
     /// A pattern that costs this share of the time is an alarm
-    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = percent)]
+    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = args::percent)]
     pattern_threshold: f64,
 
     #[command(flatten)]
@@ -54,12 +54,6 @@ pub struct Args {
 fn kinds() -> impl TypedValueParser<Value = DelayKind> {
     PossibleValuesParser::new(DelayKind::ALL.map(DelayKind::name))
         .try_map(|name| DelayKind::from_name(&name).ok_or("no such kind"))
-}
-
-fn percent(text: &str) -> Result<f64> {
-    let value = text.trim_end_matches('%').parse()?;
-    ensure!((0.0..=100.0).contains(&value), "expected 0 to 100");
-    Ok(value)
 }
 
 pub fn run(args: Args) -> Result<Status> {

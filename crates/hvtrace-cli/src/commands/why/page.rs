@@ -38,12 +38,7 @@ pub fn page(report: &Report, limits: args::Report) -> Page {
     }
     ranking(&mut page, report, time, limits.rows(8));
     all_delays(&mut page, report, time);
-    for (index, caveat) in report.caveats.iter().enumerate() {
-        if index == 0 {
-            page.heading("Good to know");
-        }
-        page.paragraph(Style::Plain, format!("  {}", caveat.text));
-    }
+    page.caveats(&report.caveats);
     page
 }
 

@@ -1,0 +1,133 @@
+//! Gathers what each rule needs, in one pass. Tasks are chosen at the end, when all names are known.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
+
+use super::requirement::{Measure, Relation};
+use crate::machine::{CodeId, Exit, StateSpan, Stretch, TaskId, Virq};
+use crate::{Delay, DelayKind, Delays, Histogram, Machine, Observer};
+
+/// Offending moments that are kept for each rule.
+pub(super) const MOMENTS: usize = 5;
+
+/// The delays of one task and code, measured against one rule.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Seen {
+    pub all: Histogram,
+    /// Counted exactly, since the histogram's percentiles are rounded.
+    pub over: u64,
+    pub worst: Vec<Delay>,
+}
+
+impl Seen {
+    pub fn keep_worst(&mut self) {
+        self.worst.sort_by_key(|delay| (Reverse(delay.duration), delay.start));
+        self.worst.truncate(MOMENTS);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Watch {
+    pub kind: Option<DelayKind>,
+    /// The limit on one delay, where the rule has one.
+    pub limit: Option<(Relation, Ticks)>,
+    pub lanes: Vec<bool>,
+    pub seen: BTreeMap<(TaskId, Option<CodeId>), Seen>,
+}
+
+impl Measure {
+    pub(super) fn delay_kind(self) -> Option<DelayKind> {
+        match self {
+            Self::Percentile(kind, ..)
+            | Self::Mean(kind, _)
+            | Self::Count(kind, _)
+            | Self::Rate(kind, _) => Some(kind),
+            Self::StateShare(..) | Self::CpuShare(..) | Self::Lost(_) => None,
+        }
+    }
+}
+
+pub(super) struct Evidence {
+    pub window: Range<Ticks>,
+    delays: Delays,
+    pub watches: Vec<Watch>,
+    /// For each lane by `Usage`, and for each task by `RunState`.
+    pub usage: Vec<[Ticks; 5]>,
+    pub states: BTreeMap<TaskId, [Ticks; RunState::ALL.len()]>,
+    open_gaps: u32,
+    /// Whether events were lost or masked inside the window.
+    pub has_gap: bool,
+}
+
+impl Evidence {
+    pub fn new(trace: &Trace, selector: &Selector, watches: Vec<Watch>) -> Self {
+        Self {
+            window: selector.window.clip(0..Ticks::MAX),
+            delays: Delays::new(trace),
+            watches,
+            usage: vec![[0; 5]; trace.lanes().len()],
+            states: BTreeMap::new(),
+            open_gaps: 0,
+            has_gap: false,
+        }
+    }
+
+    fn overlap(&self, start: Ticks, end: Ticks) -> Ticks {
+        end.min(self.window.end).saturating_sub(start.max(self.window.start))
+    }
+
+    /// Takes the delays that have ended, and notes an open gap.
+    pub fn settle(&mut self, now: Ticks) {
+        self.has_gap |= self.open_gaps > 0 && now >= self.window.start;
+        for delay in self.delays.drain().filter(|delay| self.window.contains(&delay.start)) {
+            let applies = |watch: &&mut Watch| {
+                watch.kind == Some(delay.kind) && delay.lane.is_none_or(|lane| watch.lanes[lane])
+            };
+            for watch in self.watches.iter_mut().filter(applies) {
+                let seen = watch.seen.entry((delay.task, delay.code)).or_default();
+                seen.all.record(delay.duration);
+                if watch
+                    .limit
+                    .is_some_and(|(relation, limit)| !relation.holds(delay.duration, limit))
+                {
+                    seen.over += 1;
+                    seen.worst.push(delay);
+                    seen.keep_worst();
+                }
+            }
+        }
+    }
+}
+
+impl Observer for Evidence {
+    fn stretch(&mut self, stretch: &Stretch) {
+        self.usage[stretch.lane][stretch.usage as usize] +=
+            self.overlap(stretch.start, stretch.end);
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        let ticks = self.overlap(span.start, span.end);
+        self.states.entry(span.task).or_default()[span.state as usize] += ticks;
+        self.delays.state(span);
+    }
+
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        self.delays.exit(task, exit);
+    }
+
+    fn virq(&mut self, virq: &Virq) {
+        self.delays.virq(virq);
+    }
+
+    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+        self.delays.activity(machine, origin, time, activity);
+        self.open_gaps += u32::from(*activity == Activity::GapBegin && time < self.window.end);
+        self.settle(time);
+        if *activity == Activity::GapEnd {
+            self.open_gaps = self.open_gaps.saturating_sub(1);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Budgets for a trace, such as "p99 wake latency under 200 µs", to guard against regressions.
+//!
+//! A rule passes only if the trace shows that it holds. One that matches nothing, or that lost
+//! events leave open, does not.
+
+mod evidence;
+mod judge;
+mod requirement;
+
+pub use requirement::Requirement;
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use hvtrace_model::{CpuSet, NoRate, Selector, Ticks, Trace, VmSelector};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::why::Who;
+use evidence::{Evidence, Watch};
+use requirement::Measure;
+
+/// The contents of a rules file.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rules {
+    /// One for each `[[rule]]`.
+    #[serde(rename = "rule", default)]
+    pub rules: Vec<Rule>,
+}
+
+/// One budget, and what it applies to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    /// What to call it; by default, its requirement.
+    pub name: Option<String>,
+    /// What must hold.
+    #[serde(deserialize_with = "parsed")]
+    pub require: Requirement,
+    /// Only these VMs or processes, by id or name.
+    #[serde(default, deserialize_with = "parsed")]
+    pub vm: VmSelector,
+    /// Only this vCPU or thread.
+    pub vcpu: Option<u32>,
+    /// Only these CPUs.
+    #[serde(default, deserialize_with = "parsed")]
+    pub cpu: CpuSet,
+    /// Only exits or interrupts whose name fits this glob.
+    pub reason: Option<String>,
+}
+
+/// Reads a string, or a bare number, as the command line would.
+fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(input: D) -> Result<T, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "a string or a number")]
+    enum Written {
+        Text(String),
+        Number(u32),
+    }
+    let text = match Written::deserialize(input)? {
+        Written::Text(text) => text,
+        Written::Number(number) => number.to_string(),
+    };
+    text.parse().map_err(serde::de::Error::custom)
+}
+
+/// How a rule came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    /// The trace shows that it holds.
+    Passed,
+    /// The trace shows that it does not.
+    Failed,
+    /// What was seen obeys it, but missing events might not.
+    Undecided,
+    /// The trace has nothing that it applies to.
+    MatchesNothing,
+}
+
+/// What a rule's value counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[allow(missing_docs)]
+pub enum Unit {
+    Ticks,
+    Count,
+    PerSecond,
+    /// From 0 to 1.
+    Share,
+}
+
+/// One rule's result.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Outcome {
+    pub name: String,
+    pub require: String,
+    pub verdict: Verdict,
+    /// What was measured. A percentile is rounded, but the verdict is exact.
+    pub value: Option<f64>,
+    pub unit: Unit,
+    /// How many delays were measured, and how many of them broke the limit.
+    pub samples: u64,
+    pub over: u64,
+    /// Why it is undecided, or what to enable.
+    pub note: Option<String>,
+    /// The worst delays over the limit, if the rule failed.
+    pub moments: Vec<Moment>,
+}
+
+/// One delay over a limit.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Moment {
+    #[serde(flatten)]
+    pub who: Who,
+    pub start: Ticks,
+    pub duration: Ticks,
+}
+
+/// The results of all rules.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Report {
+    pub hz: Option<u64>,
+    /// The time of the trace's first event.
+    pub first: Ticks,
+    /// Whether every rule passed.
+    pub passed: bool,
+    pub rules: Vec<Outcome>,
+}
+
+/// Reads a whole trace and judges each rule, within `selector`.
+pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report, NoRate> {
+    let watch = |rule: &Rule| {
+        let limit = match rule.require.measure {
+            Measure::Percentile(.., limit) | Measure::Mean(_, limit) => {
+                Some(limit.ticks(&trace.clock)?)
+            }
+            Measure::Rate(..) if trace.clock.hz.is_none() => return Err(NoRate),
+            _ => None,
+        };
+        let lanes = trace
+            .lanes()
+            .into_iter()
+            .map(|lane| selector.cpus.contains(lane.cpu) && rule.cpu.contains(lane.cpu));
+        Ok(Watch {
+            kind: rule.require.measure.delay_kind(),
+            limit: limit.map(|limit| (rule.require.relation, limit)),
+            lanes: lanes.collect(),
+            seen: Default::default(),
+        })
+    };
+    let mut evidence =
+        Evidence::new(trace, selector, rules.rules.iter().map(watch).collect::<Result<_, _>>()?);
+    let (machine, totals) = crate::replay(trace, selector, &mut evidence);
+    evidence.settle(machine.now());
+
+    let judge =
+        judge::Judge { trace, selector, machine: &machine, totals: &totals, evidence: &evidence };
+    let rules: Vec<_> = rules
+        .rules
+        .iter()
+        .zip(&evidence.watches)
+        .map(|(rule, watch)| judge.rule(rule, watch))
+        .collect();
+    let passed = !rules.is_empty() && rules.iter().all(|rule| rule.verdict == Verdict::Passed);
+    Ok(Report { hz: trace.clock.hz, first: machine.start(), passed, rules })
+}

@@ -1,0 +1,144 @@
+//! What a rule demands: `p99(wake_latency) < 200us`, `share(runnable) < 5%`, `lost_events == 0`.
+
+use std::str::FromStr;
+
+use hvtrace_model::{RunState, Span, did_you_mean};
+
+use crate::DelayKind;
+use crate::machine::Usage;
+
+const USAGES: [(&str, Usage); 4] = [
+    ("guest", Usage::Guest),
+    ("hypervisor", Usage::Hypervisor),
+    ("host", Usage::Host),
+    ("idle", Usage::Idle),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Relation {
+    Below,
+    AtMost,
+    Equal,
+    AtLeast,
+    Above,
+}
+
+impl Relation {
+    /// Longer signs first, so that `<=` is not read as `<`.
+    const SIGNS: [(&str, Self); 5] = [
+        ("<=", Self::AtMost),
+        (">=", Self::AtLeast),
+        ("==", Self::Equal),
+        ("<", Self::Below),
+        (">", Self::Above),
+    ];
+
+    pub fn holds<T: PartialOrd>(self, value: T, limit: T) -> bool {
+        match self {
+            Self::Below => value < limit,
+            Self::AtMost => value <= limit,
+            Self::Equal => value == limit,
+            Self::AtLeast => value >= limit,
+            Self::Above => value > limit,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Measure {
+    /// A percentile in millionths; `max` is all of them.
+    Percentile(DelayKind, u64, Span),
+    Mean(DelayKind, Span),
+    Count(DelayKind, f64),
+    Rate(DelayKind, f64),
+    /// Limits of shares are from 0 to 1.
+    StateShare(RunState, f64),
+    CpuShare(Usage, f64),
+    Lost(f64),
+}
+
+/// One demand on a trace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Requirement {
+    pub(super) text: String,
+    pub(super) measure: Measure,
+    pub(super) relation: Relation,
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let split = |&(sign, relation): &(&str, Relation)| Some((text.split_once(sign)?, relation));
+        let ((left, limit), relation) = Relation::SIGNS.iter().find_map(split).ok_or(
+            "expected a comparison, such as `p99(wake_latency) < 200us`, `share(runnable) < 5%` or `lost_events == 0`",
+        )?;
+        let mut words = left.split(['(', ')', ' ']).filter(|word| !word.is_empty());
+        let (function, subject, limit) =
+            (words.next().unwrap_or(""), words.next().unwrap_or(""), limit.trim());
+        if let Some(extra) = words.next() {
+            return Err(format!(
+                "`{extra}` is one word too many; a rule's `vm`, `vcpu` and `reason` narrow it"
+            ));
+        }
+        let measure = match function {
+            "lost_events" if subject.is_empty() => Measure::Lost(number(limit)?),
+            "share" => share(subject, limit)?,
+            "count" => Measure::Count(kind(subject)?, number(limit)?),
+            "rate" => Measure::Rate(kind(subject)?, number(limit.trim_end_matches("/s"))?),
+            "mean" => Measure::Mean(kind(subject)?, limit.parse()?),
+            _ => {
+                let millionths = percentile(function)?;
+                Measure::Percentile(kind(subject)?, millionths, limit.parse()?)
+            }
+        };
+        let is_duration = matches!(measure, Measure::Percentile(..) | Measure::Mean(..));
+        if is_duration && !matches!(relation, Relation::Below | Relation::AtMost) {
+            return Err("a budget for a delay is an upper limit: use < or <=".into());
+        }
+        Ok(Self { text: text.trim().into(), measure, relation })
+    }
+}
+
+fn number(text: &str) -> Result<f64, String> {
+    let value = text
+        .trim()
+        .replace('_', "")
+        .parse::<f64>()
+        .ok()
+        .filter(|value| value.is_finite() && *value >= 0.0);
+    value.ok_or_else(|| format!("`{text}` is no number; write it as 1000 or 2.5"))
+}
+
+fn percentile(function: &str) -> Result<u64, String> {
+    let percent = if function == "max" {
+        Some(100.0)
+    } else {
+        function.strip_prefix('p').and_then(|it| number(it).ok())
+    };
+    let percent = percent.filter(|&percent| percent > 0.0 && percent <= 100.0).ok_or_else(|| {
+        format!("`{function}` is no measure; use max, mean, p50, p99, p99.9, count, rate, share or lost_events")
+    })?;
+    Ok((percent * 10_000.0).round() as u64)
+}
+
+fn kind(name: &str) -> Result<DelayKind, String> {
+    let names = DelayKind::ALL.map(DelayKind::name);
+    DelayKind::from_name(if name == "exit" { DelayKind::LongExit.name() } else { name }).ok_or_else(
+        || format!("`{name}` is none of {}{}", names.join(", "), did_you_mean(name, names)),
+    )
+}
+
+fn share(subject: &str, limit: &str) -> Result<Measure, String> {
+    let limit = number(limit.strip_suffix('%').ok_or("write a share in percent, as 5%")?)? / 100.0;
+    let states = &RunState::ALL[..RunState::Unknown as usize];
+    let state = states
+        .iter()
+        .find(|state| state.name() == subject)
+        .map(|&it| Measure::StateShare(it, limit));
+    let usage =
+        USAGES.iter().find(|usage| usage.0 == subject).map(|it| Measure::CpuShare(it.1, limit));
+    state.or(usage).ok_or_else(|| {
+        format!("`{subject}` is none of running, runnable, blocked, offline, guest, hypervisor, host, idle")
+    })
+}

@@ -1,0 +1,59 @@
+use hvtrace_analysis::diff::{Measure, Profile, Report, Status, compare};
+use hvtrace_model::Activity::{GuestEntry, Running};
+use hvtrace_model::Selector;
+
+use crate::script::{Script, exit, vcpu};
+
+/// A guest that exits at random moments, for a random time of about `cost` ticks.
+fn run(mut seed: u64, vm: u32, exits: u64, cost: u64, hz: u64) -> Profile {
+    let mut random = |below: u64| {
+        seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (seed >> 33) % below
+    };
+    let (mut script, mut now, scale) = (Script::default(), 0, hz / 1000);
+    script.at(0, 0, Running(vcpu(vm)));
+    for _ in 0..exits {
+        script.at(0, now * scale, exit(2));
+        now += cost / 2 + random(cost);
+        script.at(0, now * scale, GuestEntry);
+        now += random(40 * 1000);
+    }
+    let mut trace = script.trace();
+    trace.clock.hz = Some(hz);
+    Profile::of(&trace, &Selector::default())
+}
+
+fn with(report: &Report, status: Status) -> Vec<(&str, Measure)> {
+    let changes = report.changes.iter().filter(|change| change.status == status);
+    changes.map(|change| (&*change.metric, change.measure)).collect()
+}
+
+#[test]
+fn runs_of_one_workload_agree_whatever_their_length_clock_and_vm_id() {
+    for seed in 0..10 {
+        let report =
+            compare(&run(seed, 1, 1000, 1000, 1000), &run(seed + 100, 7, 2500, 1000, 3000), 0.1)
+                .unwrap();
+        assert_eq!(
+            (with(&report, Status::Changed), with(&report, Status::SmallSample)),
+            (vec![], vec![])
+        );
+        assert_eq!(report.caveats[0].kind, "paired_by_order");
+    }
+}
+
+#[test]
+fn a_fifth_more_time_in_an_exit_is_found() {
+    let report = compare(&run(1, 1, 2000, 1000, 1000), &run(2, 1, 2000, 1200, 1000), 0.1).unwrap();
+    let mut found = with(&report, Status::Changed);
+    found.sort_by_key(|change| change.1 as u8);
+    assert_eq!(found, [("exit reason 2", Measure::P50), ("exit reason 2", Measure::P99)]);
+    assert!((0.15..0.25).contains(&report.changes[0].change.unwrap()));
+}
+
+#[test]
+fn a_change_in_a_few_events_is_marked_as_such() {
+    let report = compare(&run(1, 1, 20, 1000, 1000), &run(2, 1, 20, 4000, 1000), 0.1).unwrap();
+    assert!(with(&report, Status::SmallSample).contains(&("exit reason 2", Measure::P50)));
+    assert!(with(&report, Status::Changed).iter().all(|change| change.1 == Measure::Share));
+}

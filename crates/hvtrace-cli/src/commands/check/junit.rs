@@ -1,0 +1,43 @@
+//! Results in the XML that CI systems show: a test case for each rule.
+
+use hvtrace_analysis::check::{Report, Verdict};
+
+use crate::render::escape;
+
+/// XML 1.0 cannot hold control characters at all, so they are spelled out first.
+fn text(raw: &str) -> String {
+    let markup = [
+        ('&', "&amp;"),
+        ('<', "&lt;"),
+        ('>', "&gt;"),
+        ('"', "&quot;"),
+        ('\u{fffe}', "?"),
+        ('\u{ffff}', "?"),
+    ];
+    markup.iter().fold(escape(raw).into_owned(), |text, (sign, entity)| text.replace(*sign, entity))
+}
+
+pub fn document(suite: &str, report: &Report) -> String {
+    let (suite, tests) = (text(suite), report.rules.len());
+    let failures = report.rules.iter().filter(|rule| rule.verdict != Verdict::Passed).count();
+    let counts = format!(r#"tests="{tests}" failures="{failures}" errors="0""#);
+    let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n");
+    xml += &format!("  <testsuite name=\"{suite}\" {counts}>\n");
+    for rule in &report.rules {
+        let details: Vec<_> = super::details(report, rule).iter().map(|line| text(line)).collect();
+        let (message, body) = (details.first().cloned().unwrap_or_default(), details.join("\n"));
+        let failure =
+            |kind| format!(r#"<failure type="{kind}" message="{message}">{body}</failure>"#);
+        let result = match rule.verdict {
+            Verdict::Passed => format!("<system-out>{body}</system-out>"),
+            Verdict::Failed => failure("failed"),
+            Verdict::Undecided => failure("undecided"),
+            Verdict::MatchesNothing => failure("matches_nothing"),
+        };
+        let name = text(&rule.name);
+        xml += &format!(
+            "    <testcase classname=\"{suite}\" name=\"{name}\">\n      {result}\n    </testcase>\n"
+        );
+    }
+    xml + "  </testsuite>\n</testsuites>\n"
+}

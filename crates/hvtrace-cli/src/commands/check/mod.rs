@@ -1,0 +1,134 @@
+//! `hvtrace check`.
+
+mod junit;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hvtrace_analysis::check::{Outcome, Report, Rules, Unit, Verdict, check};
+
+use crate::progress::Progress;
+use crate::render::{Page, Style, Time, count, counted};
+use crate::{Status, args, config, output};
+
+/// Hold a trace to budgets, for CI: exit status 1 unless every rule passes
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  hvtrace check trace.hvt budgets.toml --junit results.xml
+
+with budgets.toml:
+  [[rule]]
+  vm = \"web\"
+  require = \"p99(wake_latency) < 200us\"
+
+  [[rule]]
+  require = \"lost_events == 0\"")]
+pub struct Args {
+    /// The trace, in any format; - is standard input. Several are merged
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+
+    /// The rules, in TOML
+    rules: PathBuf,
+
+    /// Also write the results as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    #[command(flatten)]
+    input: args::InputOptions,
+    #[command(flatten)]
+    filters: args::Filters,
+    #[command(flatten)]
+    report: args::Report,
+}
+
+pub fn run(mut args: Args) -> Result<Status> {
+    let rules: Rules = config::read(&args.rules)?;
+    ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
+    let trace = args.input.open(&args.traces)?;
+    let progress = Progress::start("Reading");
+    let report = check(&trace, &args.filters.resolve(&trace)?, &rules)?;
+    drop(progress);
+
+    // A damaged trace proves nothing, so no verdict is given on one.
+    args.input.strict = true;
+    args.input.finish(&trace)?;
+    if let Some(path) = &args.junit {
+        write_junit(path, &args, &report)?;
+    }
+    if args.report.json {
+        output::print_json_with(&report, &trace.diagnostics)?;
+    } else {
+        page(&report).print()?;
+    }
+    Ok(if report.passed { Status::Done } else { Status::CheckFailed })
+}
+
+fn write_junit(path: &Path, args: &Args, report: &Report) -> Result<()> {
+    let same = |input: &PathBuf| {
+        path.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|it| it == out))
+    };
+    ensure!(
+        !args.traces.iter().chain([&args.rules]).any(same),
+        "--junit {} would overwrite an input",
+        path.display()
+    );
+    let xml = junit::document(&args.rules.to_string_lossy(), report);
+    std::fs::write(path, xml).with_context(|| format!("cannot write {}", path.display()))
+}
+
+fn page(report: &Report) -> Page {
+    let mut page = Page::default();
+    for rule in &report.rules {
+        let (style, word) = match rule.verdict {
+            Verdict::Passed => (Style::Good, "ok"),
+            Verdict::Failed => (Style::Bad, "FAILED"),
+            Verdict::Undecided => (Style::Warning, "UNDECIDED"),
+            Verdict::MatchesNothing => (Style::Warning, "NO MATCH"),
+        };
+        page.styled(style, format!("{word:<10} {}", rule.name));
+        details(report, rule)
+            .iter()
+            .for_each(|line| page.paragraph(Style::Plain, format!("{:11}{line}", "")));
+    }
+    let passed = report.rules.iter().filter(|rule| rule.verdict == Verdict::Passed).count();
+    page.blank();
+    page.styled(
+        Style::Strong,
+        format!("{passed} of {} passed.", counted(report.rules.len() as u64, "rule")),
+    );
+    page
+}
+
+/// What was measured, then the note or the offending moments.
+fn details(report: &Report, rule: &Outcome) -> Vec<String> {
+    let time = Time::at(report.hz);
+    let measured = rule.value.map(|value| match rule.unit {
+        Unit::Ticks => format!(
+            "{}, with {} of {} over the limit",
+            time.spelled(value as u64),
+            count(rule.over),
+            count(rule.samples)
+        ),
+        Unit::Count => count(value as u64),
+        Unit::PerSecond => format!("{value:.1} a second"),
+        Unit::Share => format!("{:.2}%", value * 100.0),
+    });
+    let wanted = if rule.name == rule.require {
+        String::new()
+    } else {
+        format!("; required: {}", rule.require)
+    };
+    let moments = rule.moments.iter().map(|moment| {
+        let (at, who) = (
+            time.offset(moment.start - report.first),
+            moment.who.label.as_deref().unwrap_or_default(),
+        );
+        format!("at {at}: {who}, {}", time.spelled(moment.duration))
+    });
+    let mut lines: Vec<_> =
+        measured.map(|value| format!("measured: {value}{wanted}")).into_iter().collect();
+    lines.extend(rule.note.clone().into_iter().chain(moments));
+    lines
+}

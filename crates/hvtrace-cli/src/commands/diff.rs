@@ -1,0 +1,123 @@
+//! `hvtrace diff`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hvtrace_analysis::diff::{self, Change, Measure, Profile, Report, compare};
+
+use crate::progress::Progress;
+use crate::render::{Page, Style, Table, Time, count, counted, shorten};
+use crate::{Status, args, output};
+
+/// Say what changed between two traces: shares, rates and latencies, largest first
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvtrace diff good.hvt bad.hvt
+  hvtrace diff good.hvt bad.hvt --vm web --from 2s --min-change 5")]
+pub struct Args {
+    /// The trace to compare with
+    before: PathBuf,
+    /// The trace in question
+    after: PathBuf,
+
+    /// A smaller difference is no change
+    #[arg(long, value_name = "PERCENT", default_value_t = 10.0, value_parser = args::percent)]
+    min_change: f64,
+
+    #[command(flatten)]
+    input: args::InputOptions,
+    #[command(flatten)]
+    filters: args::Filters,
+    #[command(flatten)]
+    report: args::Report,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    ensure!(
+        args.before != *"-" || args.after != *"-",
+        "only one trace can come from standard input"
+    );
+    let traces = [args.input.open(&[&args.before])?, args.input.open(&[&args.after])?];
+    let progress = Progress::start("Reading");
+    let before = Profile::of(&traces[0], &args.filters.resolve(&traces[0])?);
+    let after = Profile::of(&traces[1], &args.filters.resolve(&traces[1])?);
+    drop(progress);
+    let report = compare(&before, &after, args.min_change / 100.0)?;
+    if args.report.json {
+        let mut document = serde_json::to_value(&report)?;
+        let found = traces.iter().flat_map(|trace| trace.diagnostics.all());
+        document["diagnostics"] = found.map(|it| output::diagnostic_json(&it)).collect();
+        output::print_json(&document)?;
+    } else {
+        page(&report, args.report).print()?;
+    }
+    args.input.finish(&traces[0]).and(args.input.finish(&traces[1]))
+}
+
+fn page(report: &Report, limits: args::Report) -> Page {
+    let (mut page, time) = (Page::default(), Time::at(report.hz));
+    let with = |status| report.changes.iter().filter(move |change| change.status == status);
+    let [before, after] =
+        [report.duration_before, report.duration_after].map(|ticks| time.spelled(ticks));
+    let among = format!(
+        "among {} measures, from {before} of trace to {after}",
+        count(report.changes.len() as u64)
+    );
+    match with(diff::Status::Changed).count() {
+        0 => page.styled(
+            Style::Good,
+            format!("No change of {}% or more {among}.", report.floor * 100.0),
+        ),
+        changes => {
+            page.styled(Style::Warning, format!("{} {among}.", counted(changes as u64, "change")))
+        }
+    }
+    for (status, title, rows) in [
+        (diff::Status::Changed, "Changes, largest first", limits.rows(20)),
+        (diff::Status::SmallSample, "Perhaps changed: the samples are small", limits.rows(5)),
+    ] {
+        let mut table =
+            Table::new(["", "", "", ">before", ">after", ">change", ">samples"]).top(rows);
+        with(status).for_each(|change| table.row(cells(change, time)));
+        if !table.is_empty() {
+            page.heading(title);
+            page.table(&table);
+        }
+    }
+    page.caveats(&report.caveats);
+    page
+}
+
+fn cells(change: &Change, time: Time) -> [String; 7] {
+    let value = |value: f64| match change.measure {
+        Measure::Share => format!("{:.1}%", value * 100.0),
+        Measure::Rate if value < 100.0 => format!("{value:.1}"),
+        Measure::Rate => count(value.round() as u64),
+        Measure::P50 | Measure::P99 => time.duration(value.round() as u64),
+    };
+    let measure = match change.measure {
+        Measure::Share => "share",
+        Measure::Rate if time.has_rate() => "per s",
+        Measure::Rate => "per Gt",
+        Measure::P50 => "p50",
+        Measure::P99 => "p99",
+    };
+    let ratio = match change.change {
+        None => "new".into(),
+        Some(_) if change.after == 0.0 => "gone".into(),
+        Some(ratio) if ratio >= 1.0 => format!("{:.1}×", ratio + 1.0),
+        Some(ratio) => format!("{:+.0}%", ratio * 100.0),
+    };
+    let (owner, metric) =
+        (shorten(change.owner.as_deref().unwrap_or("host"), 16), shorten(&change.metric, 30));
+    let samples = format!("{}/{}", change.samples_before, change.samples_after);
+    [
+        owner.into(),
+        metric.into(),
+        measure.into(),
+        value(change.before),
+        value(change.after),
+        ratio,
+        samples,
+    ]
+}

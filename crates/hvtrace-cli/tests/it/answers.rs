@@ -1,0 +1,87 @@
+//! `why`, `diff` and `check` on a real Xen capture, in which VM 3 spins on VM 1's CPU.
+
+use crate::support::{Outcome, hvtrace};
+
+const SAMPLE: &str = "samples/xen/noisy-neighbour.xentrace.zst";
+const RATE: &str = "--hz=2596139000";
+
+fn check(rules: &[u8], more: &[&str]) -> Outcome {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, rules).unwrap();
+    hvtrace(["check", SAMPLE, file.path().to_str().unwrap()].iter().chain(more))
+}
+
+#[test]
+fn why_names_the_neighbour_and_agrees_with_the_summary() {
+    let why = hvtrace(["why", SAMPLE, RATE, "--vm", "1", "--json"]).json();
+    assert_eq!(
+        (&why["delays"][0]["causes"][0]["vm"], &why["ranking"][0]["cause"]["vm"]),
+        (&3.into(), &3.into())
+    );
+    let ranked = why["ranking"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row["cause"]["ticks"].as_u64().unwrap());
+    let summary = hvtrace(["summary", SAMPLE, "--vm", "1", "--json"]).json();
+    assert_eq!(summary["vcpus"][0]["runnable"], ranked.sum::<u64>());
+
+    let quiet =
+        hvtrace(["why", SAMPLE, RATE, "--threshold", "1s", "--pattern-threshold", "50"]).text();
+    assert!(quiet.starts_with("No alarm"), "{quiet}");
+}
+
+#[test]
+fn reports_fit_a_hundred_columns() {
+    for command in [&["summary"][..], &["why"], &["diff", "--min-change=0", SAMPLE]] {
+        let text = hvtrace(command.iter().chain(&[SAMPLE, RATE])).text();
+        assert_eq!(text.lines().find(|line| line.chars().count() > 100), None);
+    }
+}
+
+#[test]
+fn a_trace_does_not_differ_from_itself() {
+    let report = hvtrace(["diff", SAMPLE, SAMPLE, "--min-change=0", "--json"]).json();
+    let changes = report["changes"].as_array().unwrap();
+    assert!(changes.len() > 50 && changes.iter().all(|change| change["status"] == "same"));
+}
+
+#[test]
+fn check_fails_with_status_one_and_writes_junit() {
+    let folder = tempfile::tempdir().unwrap();
+    let junit = folder.path().join("out.xml");
+    let rules = "[[rule]]\nrequire = 'lost_events == 0'\n\n\
+                 [[rule]]\nname = '<b>&'\nvm = 1\nrequire = 'p99(wake_latency) < 200us'\n";
+    let outcome = check(rules.as_bytes(), &[RATE, "--junit", junit.to_str().unwrap()]);
+    assert_eq!(outcome.status, 1, "{outcome:?}");
+    assert!(
+        outcome.stdout.contains("1 of 2 rules passed")
+            && outcome.stdout.contains("VM 1 vCPU 0, 12.1 ms")
+    );
+    let xml = std::fs::read_to_string(junit).unwrap();
+    assert!(
+        xml.contains(r#"tests="2" failures="1""#) && xml.contains(r#"name="&lt;b&gt;&amp;""#),
+        "{xml}"
+    );
+}
+
+#[test]
+fn rules_may_be_saved_by_a_windows_editor() {
+    let text = "\u{feff}[[rule]]\r\nrequire = 'lost_events == 0'\r\n";
+    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [text.as_bytes(), &utf16] {
+        assert!(check(bytes, &[]).text().contains("1 of 1 rule passed"));
+    }
+}
+
+#[test]
+fn rules_that_cannot_be_applied_are_errors() {
+    for (rules, cause) in [
+        ("", "no [[rule]]"),
+        ("[[rule]]\n\nrequire = 'max(exit) < 1ms'\nvpcu = 1", "line 4"),
+        ("[[rule]]\nrequire = 'max(exit) < 1ms'", "--hz"),
+    ] {
+        let error = check(rules.as_bytes(), &[]).error();
+        assert!(error.contains(cause), "{error}");
+    }
+}
