@@ -96,6 +96,21 @@ hvtrace::events! {
             thread_event: thread_wake(pid: u16, tid: u16);
             /// It ends.
             thread_event: thread_exit(pid: u16, tid: u16);
+
+            /// A sample of the running VM. `vm_profile_seqid` counts this CPU's samples, logged or
+            /// not. The first `num_bt` of `bt1` to `bt10` are return addresses, innermost first.
+            vm_profile: vm_profile(
+                vm_profile_seqid: u64, vmid: u16, asid: u16, pid: u32, is_sk: bool, is_el0: bool,
+                num_bt: u16, pc: Hex<u64>,
+                bt1: Hex<u64>, bt2: Hex<u64>, bt3: Hex<u64>, bt4: Hex<u64>, bt5: Hex<u64>,
+                bt6: Hex<u64>, bt7: Hex<u64>, bt8: Hex<u64>, bt9: Hex<u64>, bt10: Hex<u64>
+            ) => sample(vm = vmid, number = vm_profile_seqid, pid = pid, sidekick = is_sk, user = is_el0, pc = pc, callers = bt, depth = num_bt);
+            /// The next `num_bt` return addresses of that sample. Up to three follow it.
+            vm_profile: vm_profile_ex(
+                vm_profile_seqid: u64, vmid: u16, num_bt: u16,
+                bt1: Hex<u64>, bt2: Hex<u64>, bt3: Hex<u64>, bt4: Hex<u64>, bt5: Hex<u64>,
+                bt6: Hex<u64>, bt7: Hex<u64>, bt8: Hex<u64>, bt9: Hex<u64>, bt10: Hex<u64>
+            ) => sample_callers(number = vm_profile_seqid, callers = bt, depth = num_bt);
         }
     }
 }

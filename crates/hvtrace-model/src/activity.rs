@@ -196,6 +196,21 @@ pub struct Sample {
     pub group: Option<u32>,
     /// The program counter, then return addresses outwards.
     pub frames: Vec<u64>,
+    /// It is no new sample: `frames` are more return addresses of this CPU's last one.
+    pub continues: bool,
+    /// Its place among this CPU's samples. A jump means that some were missed.
+    pub number: Option<u64>,
+    /// The guest was in user mode.
+    pub user: bool,
+    /// The code was the hypervisor's sidekick, not the VM's own.
+    pub sidekick: bool,
+    /// The guest's process, or 0.
+    pub process: u32,
+}
+
+impl Sample {
+    /// The [`crate::Source::properties`] key for the microseconds between samples.
+    pub const PERIOD_US: &str = "sampling_period_us";
 }
 
 /// A family of activities that a trace has or lacks as a whole.

@@ -1,6 +1,7 @@
 //! The interpreter for producers that declare what their events mean, so that they need no reader.
 
 mod roles;
+mod samples;
 mod syntax;
 mod vocabulary;
 
@@ -88,7 +89,8 @@ impl Source {
                 Some(Description::Group(group)) => self.groups.push(group),
                 Some(Description::Task(task)) => self.tasks.push(task),
                 _ => {
-                    let cause = "only `vm`, `process` and `task` stand without an event".into();
+                    let cause =
+                        "only `vm`, `process`, `task` and `sampling` stand without an event".into();
                     return Err(MeaningError { place: no_event.name, text: text.into(), cause });
                 }
             }

@@ -1,6 +1,7 @@
 //! The meanings that a producer may declare, each compiled to a rule. `docs/activities.md` lists them.
 
 use super::roles::{Getter, Roles, optional, required};
+use super::samples::samples;
 use crate::{
     Activities, Activity, AddressSpace, Description, Event, GroupInfo, MessageStep, RunState,
     TaskInfo, TaskKind, Topic,
@@ -18,10 +19,10 @@ fn mapped<T: 'static>(getter: Getter<T>, make: fn(T) -> Activity) -> Rule {
     rule(move |event| getter(event).map(make))
 }
 
-type Compiled = Result<Option<Vec<Rule>>, String>;
+pub(super) type Compiled = Result<Option<Vec<Rule>>, String>;
 
 pub(super) fn compile(roles: &mut Roles<'_>) -> Result<Vec<Rule>, String> {
-    for family in [exits, scheduling, tasks, interrupts, calls, messages, annotations] {
+    for family in [exits, scheduling, tasks, interrupts, calls, messages, samples, annotations] {
         if let Some(rules) = family(roles)? {
             return Ok(rules);
         }
