@@ -2,8 +2,8 @@
 
 use core::ffi::{c_char, c_int};
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 use std::boxed::Box;
 use std::ffi::{CString, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -167,8 +167,12 @@ fn change(
     session.as_ref().map_or(Ok(()), change).map_err(Failure::System)
 }
 
-/// Safe in a signal handler.
+/// The writer of a thread that has no ring. The inline code only ever stores zero to it.
+static NO_WRITER: [AtomicU64; Writer::MAX_BYTES / 8] = [const { AtomicU64::new(0) }; _];
+
+/// Never null, and safe in a signal handler.
 #[unsafe(no_mangle)]
 pub extern "C" fn hvtrace_thread_writer_(provider: &Provider) -> *const Writer<'static> {
-    provider.running().map_or(ptr::null(), |running| running.provider.writer_ptr())
+    let writer = provider.running().map_or(ptr::null(), |running| running.provider.writer_ptr());
+    if writer.is_null() { NO_WRITER.as_ptr().cast() } else { writer }
 }

@@ -1,6 +1,6 @@
 //! The slow path of the header's inline code.
 
-use hvtrace::Writer;
+use hvtrace::{Switches, Writer};
 
 /// [`Writer::make_room`], for a writer that may still be all zeros.
 #[unsafe(no_mangle)]
@@ -16,3 +16,5 @@ pub unsafe extern "C" fn hvtrace_make_room_1_(
 }
 
 const _: () = assert!(align_of::<Writer>() <= 8, "struct hvtrace_writer is aligned to eight");
+const _: () = assert!(size_of::<Switches>() == 4 * (128 + 2 + 1152), "struct hvtrace_switches");
+const _: () = assert!(size_of::<Writer>() <= 256, "struct hvtrace_writer");

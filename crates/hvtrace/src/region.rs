@@ -156,10 +156,12 @@ impl<'a> Region<'a> {
 }
 
 /// The low and high word of `value`.
+#[inline(always)]
 pub(crate) const fn split(value: u64) -> [u32; 2] {
     [value as u32, (value >> 32) as u32]
 }
 
+#[inline(always)]
 pub(crate) const fn join(low: u32, high: u32) -> u64 {
     (high as u64) << 32 | low as u64
 }

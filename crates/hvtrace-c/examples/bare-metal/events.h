@@ -20,8 +20,8 @@ HVTRACE_EVENTS(hv, 1,
 
     HVTRACE_EVENT(sched, vm_create, (u16, vm), (str(16), name))
         HVTRACE_MEANS(vm(id = vm, name = name))
-    HVTRACE_EVENT(sched, vm_switch, (u16, to))
-        HVTRACE_MEANS(switch(vm = to, from_state = runnable))
+    HVTRACE_EVENT(sched, vm_switch, (u16, from), (u16, to))
+        HVTRACE_MEANS(switch(vm = to, from_vm = from, from_state = runnable))
     HVTRACE_EVENT(trap, vm_enter)
         HVTRACE_MEANS(guest_entry())
     HVTRACE_EVENT(trap, vm_exit, (enum(exception_class), ec), (hex64, pc))

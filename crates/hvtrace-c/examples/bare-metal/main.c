@@ -69,7 +69,7 @@ void hypervisor_main(void)
 
     uint16_t next = 0;
     do {
-        HVTRACE(hv, vm_switch, next + 1);
+        HVTRACE(hv, vm_switch, !next + 1, next + 1);
         next = !next;
     } while (run(&vcpus[!next]));
 

@@ -35,18 +35,18 @@ HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_native_clock(void)
 
 #elif defined(__aarch64__)
 
-#define HVTRACE_ARM_COUNTER_(read, describe, name)                \
-    HVTRACE_FUNCTION_ uint64_t read(void)                         \
-    {                                                             \
-        uint64_t ticks;                                           \
+#define HVTRACE_ARM_COUNTER_(read, describe, name)                  \
+    HVTRACE_FUNCTION_ uint64_t read(void)                           \
+    {                                                               \
+        uint64_t ticks;                                             \
         __asm__ __volatile__("mrs %0, " name "_el0" : "=r"(ticks)); \
-        return ticks;                                             \
-    }                                                             \
-    HVTRACE_FUNCTION_ struct hvtrace_clock describe(void)         \
-    {                                                             \
-        struct hvtrace_clock counter = { read, name, 0 };         \
-        __asm__("mrs %0, cntfrq_el0" : "=r"(counter.hz));         \
-        return counter;                                           \
+        return ticks;                                               \
+    }                                                               \
+    HVTRACE_FUNCTION_ struct hvtrace_clock describe(void)           \
+    {                                                               \
+        struct hvtrace_clock counter = { read, name, 0 };           \
+        __asm__("mrs %0, cntfrq_el0" : "=r"(counter.hz));           \
+        return counter;                                             \
     }
 
 HVTRACE_ARM_COUNTER_(hvtrace_now, hvtrace_native_clock, "cntvct")

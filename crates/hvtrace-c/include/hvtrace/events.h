@@ -14,8 +14,8 @@
 #define HVTRACE_EVENTS(block, first_id, items) HVTRACE_BLOCK_(block##_schema, first_id, items)
 
 /* A group: a bit of the mask, 0 to 63. It comes before its events. */
-#define HVTRACE_GROUP(name, bit)                                           \
-    ((), (enum { hvtrace_group_##name = (bit) };                           \
+#define HVTRACE_GROUP(name, bit)                                                  \
+    ((), (enum { hvtrace_group_##name = (bit) };                                  \
           HVTRACE_ASSERT_((bit) >= 0 && (bit) < 64, "a group's bit is 0 to 63")), \
      ("group \1 " #name "\n"), ((uint64_t)(bit),))
 
@@ -47,12 +47,12 @@
 
 /*
  * Names a place to log to, at file scope. Each argument after the name is an expression: a pointer
- * to the pool's switches, a pointer to this CPU's writer (NULL drops the event), and the time.
+ * to the pool's switches, a pointer to this CPU's writer (never NULL), and the time.
  * The last two are evaluated only for an event that is on.
  */
-#define HVTRACE_SINK(sink, switches, writer, now)                                                \
+#define HVTRACE_SINK(sink, switches, writer, now)                                                     \
     HVTRACE_INLINE_ const struct hvtrace_switches *hvtrace_switches_##sink(void) { return switches; } \
-    HVTRACE_INLINE_ struct hvtrace_writer *hvtrace_writer_##sink(void) { return writer; }        \
+    HVTRACE_INLINE_ struct hvtrace_writer *hvtrace_writer_##sink(void) { return writer; }             \
     HVTRACE_FUNCTION_ uint64_t hvtrace_now_##sink(void) { return now; }
 
 /* HVTRACE(sink, event, fields...) logs an event. If it is off, its fields are not evaluated. */

@@ -30,10 +30,10 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
     }
 
 #if HVTRACE_ENABLED
-#define HVTRACE_SCHEMA_BODY_(lines, ...)                                   \
-    __extension__ static const char text_[] = "" lines;                    \
-    static const uint64_t numbers_[] = { __VA_ARGS__ };                    \
-    enum { count_ = sizeof numbers_ / sizeof *numbers_ };                  \
+#define HVTRACE_SCHEMA_BODY_(lines, ...)                                     \
+    __extension__ static const char text_[] = "" lines;                      \
+    static const uint64_t numbers_[] = { __VA_ARGS__ };                      \
+    enum { count_ = sizeof numbers_ / sizeof *numbers_ };                    \
     static char out_[sizeof text_ + count_ * sizeof "18446744073709551615"]; \
     return hvtrace_fill_schema_(out_, sizeof out_, text_, numbers_, count_);
 #define HVTRACE_MAKE_ROOM_ hvtrace_make_room_1_
@@ -65,21 +65,21 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
 /* ---- Events. The variable arguments are the name and then the fields. ---- */
 
 #define HVTRACE_EVENT_(...) HVTRACE_EVENT_ITEM_(__VA_ARGS__)
-#define HVTRACE_EVENT_ITEM_(group_text, group, name, ...)                                   \
-    ((hvtrace_id_##name,),                                                                  \
-     (enum { hvtrace_group_of_##name = group }; HVTRACE_FUNCTIONS_(name, __VA_ARGS__)),     \
-     ("event \1 " #name " " group_text "\n" HVTRACE_EACH_(HVTRACE_LINE_, __VA_ARGS__)),     \
+#define HVTRACE_EVENT_ITEM_(group_text, group, name, ...)                               \
+    ((hvtrace_id_##name,),                                                              \
+     (enum { hvtrace_group_of_##name = group }; HVTRACE_FUNCTIONS_(name, __VA_ARGS__)), \
+     ("event \1 " #name " " group_text "\n" HVTRACE_EACH_(HVTRACE_LINE_, __VA_ARGS__)), \
      ((uint64_t)hvtrace_id_##name, HVTRACE_EACH_(HVTRACE_BOUND_, __VA_ARGS__)))
 
-#define HVTRACE_STATE_ \
-    struct hvtrace_writer *writer_, uintptr_t gate_, uint64_t time_, uintptr_t words_
+#define HVTRACE_STATE_(...)                                                   \
+    struct hvtrace_writer *writer_, HVTRACE_EACH_(HVTRACE_HELD_, __VA_ARGS__) \
+    uintptr_t gate_, uint64_t time_, uintptr_t words_
 #define HVTRACE_CALL_(function, ...) \
-    function(HVTRACE_EACH_(HVTRACE_PASSED_, __VA_ARGS__) writer_, gate_, time_, words_)
+    function(writer_, HVTRACE_EACH_(HVTRACE_PASSED_, __VA_ARGS__) gate_, time_, words_)
 
 /* The slow path is out of line and called last, so that the fast path saves no registers for it. */
 #define HVTRACE_FUNCTIONS_(name, ...)                                                               \
-    HVTRACE_INLINE_ void hvtrace_store_##name(HVTRACE_EACH_(HVTRACE_HELD_, __VA_ARGS__)             \
-                                              HVTRACE_STATE_)                                       \
+    HVTRACE_INLINE_ void hvtrace_store_##name(HVTRACE_STATE_(__VA_ARGS__))                          \
     {                                                                                               \
         struct hvtrace_record_ record_;                                                             \
         hvtrace_open_(&record_, writer_, hvtrace_id_##name, time_, words_);                         \
@@ -89,7 +89,7 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
         hvtrace_commit_(&record_, writer_, gate_);                                                  \
     }                                                                                               \
     static __attribute__((__cold__, __noinline__, __unused__)) void hvtrace_slowly_##name(          \
-        HVTRACE_EACH_(HVTRACE_HELD_, __VA_ARGS__) HVTRACE_STATE_)                                   \
+        HVTRACE_STATE_(__VA_ARGS__))                                                                \
     {                                                                                               \
         if (HVTRACE_MAKE_ROOM_(writer_, gate_, time_, words_))                                      \
             HVTRACE_CALL_(hvtrace_store_##name, __VA_ARGS__);                                       \
@@ -101,8 +101,6 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
         size_t fixed_bytes_ = 0, tail_words_ = 0;                                                   \
         uintptr_t gate_, words_;                                                                    \
         HVTRACE_EACH_(HVTRACE_LOCAL_, __VA_ARGS__)                                                  \
-        if (__builtin_expect(!writer_, 0))                                                          \
-            return;                                                                                 \
         HVTRACE_EACH_(HVTRACE_MEASURE_, __VA_ARGS__)                                                \
         words_ = hvtrace_words_(fixed_bytes_, tail_words_);                                         \
         gate_ = hvtrace_take_gate_(writer_);                                                        \
@@ -133,16 +131,16 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
 #define HVTRACE_LINE_(a, b, c, d, e, f, g, part, ...) HVTRACE_OPEN_ part /* schema text */
 #define HVTRACE_BOUND_(a, b, c, d, e, f, g, h, part, ...) HVTRACE_OPEN_ part /* numbers in that text */
 
-#define HVTRACE_INTEGER_(type, text, v, line)                                      \
-    ((type v,), (), (fixed_bytes_ += sizeof v;), (type v,), (v,),                  \
+#define HVTRACE_INTEGER_(type, text, v, line)                     \
+    ((type v,), (), (fixed_bytes_ += sizeof v;), (type v,), (v,), \
      (hvtrace_fixed_(&record_, (uint64_t)v, sizeof v);), (), (line text "\n"), (), ~)
 
-#define HVTRACE_STRING_(limit, text, v, line)                  \
-    HVTRACE_COUNTED_((const char *v,), (size_t v##_size;),     \
+#define HVTRACE_STRING_(limit, text, v, line)              \
+    HVTRACE_COUNTED_((const char *v,), (size_t v##_size;), \
                      hvtrace_text_size_(v, limit), limit, text, v, line)
 
-#define HVTRACE_BYTES_(limit, text, v, line)                   \
-    HVTRACE_COUNTED_((const void *v, size_t v##_size,), (),    \
+#define HVTRACE_BYTES_(limit, text, v, line)                \
+    HVTRACE_COUNTED_((const void *v, size_t v##_size,), (), \
                      v##_size < (limit) ? v##_size : (limit), limit, text, v, line)
 
 #define HVTRACE_COUNTED_(taken, local, size, limit, text, v, line)            \

@@ -29,10 +29,10 @@ HVTRACE_API_ const struct hvtrace_switches hvtrace_all_off_;
 #define HVTRACE_PROVIDER(name) HVTRACE_PROVIDER_WITH_CLOCK(name, hvtrace_now())
 
 /* The same, where the expression `now` reads the clock that hvtrace_start is given. */
-#define HVTRACE_PROVIDER_WITH_CLOCK(name, now)                                       \
-    HVTRACE_API_ struct hvtrace_provider name;                                       \
-    /* Needs no partner: any contents of the switches are valid. */                  \
-    HVTRACE_SINK(name, __atomic_load_n(&name.switches_, __ATOMIC_RELAXED),           \
+#define HVTRACE_PROVIDER_WITH_CLOCK(name, now)                             \
+    HVTRACE_API_ struct hvtrace_provider name;                             \
+    /* Needs no partner: any contents of the switches are valid. */        \
+    HVTRACE_SINK(name, __atomic_load_n(&name.switches_, __ATOMIC_RELAXED), \
                  hvtrace_thread_writer_(&name), now)
 
 /* Defines the variable, in one source file. */

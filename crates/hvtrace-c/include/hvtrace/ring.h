@@ -68,10 +68,21 @@ HVTRACE_INLINE_ uintptr_t hvtrace_words_(size_t fixed_bytes, size_t tail_words)
 HVTRACE_INLINE_ bool hvtrace_fits_(const struct hvtrace_writer *writer, uintptr_t gate,
                                    uint64_t time, uintptr_t words)
 {
-    uintptr_t epoch = writer->epoch_;
+    uintptr_t next = writer->commit_ + (words << 16) + 1, epoch = writer->epoch_;
+#if defined(__aarch64__) && defined(__GCC_ASM_FLAG_OUTPUTS__) && __SIZEOF_POINTER__ == 8
+    /*
+     * Compilers would use a branch for each test. If the epochs differ, the flags say "higher".
+     * The last operand has `chunk_` loaded here, in one instruction with `commit_`.
+     */
+    bool fits;
+    __asm__("cmp %1, %2, lsr #32\n\tccmp %3, %4, #2, eq"
+            : "=@ccls"(fits)
+            : "r"(epoch), "r"(time), "r"(next), "r"(gate), "r"(writer->chunk_));
+    return fits;
+#else
     /* With 64 bits, no time has all ones as its high half. */
-    return writer->commit_ + (words << 16) + 1 <= gate && time >> 32 == epoch &&
-           (sizeof epoch > 4 || ~epoch != 0);
+    return next <= gate && time >> 32 == epoch && (sizeof epoch > 4 || ~epoch != 0);
+#endif
 }
 
 /*
@@ -85,11 +96,32 @@ struct hvtrace_record_ {
     /* The first `bytes` bytes of the next word. */
     uint32_t partial;
     unsigned bytes;
+    /* A whole word that waits for the next, to be stored with it. */
+    uint32_t first;
+    bool has_first;
 };
 
 HVTRACE_INLINE_ void hvtrace_word_(struct hvtrace_record_ *record, uint32_t word)
 {
     *record->at++ = HVTRACE_LITTLE_(word);
+}
+
+/* For the header and the integers. An event's speed is bound by its number of stores. */
+HVTRACE_INLINE_ void hvtrace_paired_(struct hvtrace_record_ *record, uint32_t word)
+{
+    record->has_first = !record->has_first;
+    if (record->has_first) {
+        record->first = word;
+    } else {
+#ifdef __x86_64__
+        typedef uint64_t __attribute__((__may_alias__, __aligned__(4))) hvtrace_pair_;
+        *(hvtrace_pair_ *)(void *)record->at = (uint64_t)word << 32 | record->first;
+        record->at += 2;
+#else
+        hvtrace_word_(record, record->first);
+        hvtrace_word_(record, word);
+#endif
+    }
 }
 
 HVTRACE_INLINE_ void hvtrace_open_(struct hvtrace_record_ *record, struct hvtrace_writer *writer,
@@ -98,10 +130,15 @@ HVTRACE_INLINE_ void hvtrace_open_(struct hvtrace_record_ *record, struct hvtrac
     record->chunk = writer->chunk_;
     /* A chunk has fewer than 2^14 events, so one shift gives the offset in bytes. */
     record->at = (uint32_t *)(void *)((char *)record->chunk + (writer->commit_ >> 14));
+#ifdef __aarch64__
+    /* Hides the sum, or the first store would repeat it and not be paired with the second. */
+    __asm__("" : "+r"(record->at));
+#endif
     record->commit = writer->commit_ + (words << 16) + 1;
-    record->partial = record->bytes = 0;
-    hvtrace_word_(record, (uint32_t)words << 12 | id);
-    hvtrace_word_(record, (uint32_t)time);
+    record->partial = record->bytes = record->first = 0;
+    record->has_first = false;
+    hvtrace_paired_(record, (uint32_t)words << 12 | id);
+    hvtrace_paired_(record, (uint32_t)time);
 }
 
 /* Appends the low `size` bytes of `bits`, at most four. */
@@ -111,7 +148,7 @@ HVTRACE_INLINE_ void hvtrace_bits_(struct hvtrace_record_ *record, uint32_t bits
     record->partial |= (uint32_t)shifted;
     record->bytes += size;
     if (record->bytes >= 4) {
-        hvtrace_word_(record, record->partial);
+        hvtrace_paired_(record, record->partial);
         record->partial = (uint32_t)(shifted >> 32);
         record->bytes -= 4;
     }
@@ -127,7 +164,9 @@ HVTRACE_INLINE_ void hvtrace_fixed_(struct hvtrace_record_ *record, uint64_t bit
 HVTRACE_INLINE_ void hvtrace_end_fixed_(struct hvtrace_record_ *record)
 {
     if (record->bytes > 0)
-        hvtrace_word_(record, record->partial);
+        hvtrace_paired_(record, record->partial);
+    if (record->has_first)
+        hvtrace_word_(record, record->first);
 }
 
 /* Appends a length, then bytes padded with zeros to a whole word. */

@@ -101,7 +101,8 @@ pub fn live(index: usize) -> Option<&'static Live> {
 /// This thread's writer in a pool. If it cannot have one, an event is counted as lost.
 #[inline(always)]
 pub fn writer(index: usize) -> *const Writer<'static> {
-    let slot = RINGS.with(|rings| rings[index % MAX_POOLS].load(Relaxed));
+    // It cannot fail; but unlike `with`, it is inlined across codegen units.
+    let slot = RINGS.try_with(|rings| rings[index % MAX_POOLS].load(Relaxed)).unwrap_or_default();
     // The writer is a slot's first field.
     if slot.is_null() { attach(index).cast() } else { slot.cast() }
 }

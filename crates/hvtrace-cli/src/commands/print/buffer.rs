@@ -45,17 +45,27 @@ impl Buffer {
         Piece::new(&self.bytes[..std::mem::take(&mut self.len)])
     }
 
-    #[inline(always)]
     pub fn put(&mut self, bytes: impl AsRef<[u8]>) {
-        self.put_first(bytes.as_ref(), bytes.as_ref().len());
+        let bytes = bytes.as_ref();
+        match self.bytes.get_mut(self.len..self.len + bytes.len()) {
+            Some(room) => room.copy_from_slice(bytes),
+            None => self.grow_with(bytes),
+        }
+        self.len += bytes.len();
+    }
+
+    /// As [`Buffer::put`], for what most lines have.
+    #[inline(always)]
+    pub fn fixed<const N: usize>(&mut self, bytes: &[u8; N]) {
+        self.put_first(bytes, N);
     }
 
     /// Appends the first `length` of `bytes`.
     #[inline(always)]
-    fn put_first(&mut self, bytes: &[u8], length: usize) {
+    fn put_first<const N: usize>(&mut self, bytes: &[u8; N], length: usize) {
         let len = self.len;
-        match self.bytes.get_mut(len..len + bytes.len()) {
-            Some(room) => room.copy_from_slice(bytes),
+        match self.bytes.get_mut(len..).and_then(<[u8]>::first_chunk_mut) {
+            Some(room) => *room = *bytes,
             None => self.grow_with(bytes),
         }
         self.len = len + length;
@@ -93,7 +103,7 @@ impl Buffer {
 
     fn long_decimal(&mut self, n: u64) {
         self.decimal(n / 100_000_000);
-        self.put(decimal_digits((n % 100_000_000) as u32).to_le_bytes());
+        self.fixed(&decimal_digits((n % 100_000_000) as u32).to_le_bytes());
     }
 
     #[inline(always)]
@@ -107,8 +117,8 @@ impl Buffer {
     /// Appends `n`, which is below 10^9, with leading zeros.
     #[inline(always)]
     pub fn nine_digits(&mut self, n: u32) {
-        self.put([b'0' + (n / 100_000_000) as u8]);
-        self.put(decimal_digits(n % 100_000_000).to_le_bytes());
+        self.fixed(&[b'0' + (n / 100_000_000) as u8]);
+        self.fixed(&decimal_digits(n % 100_000_000).to_le_bytes());
     }
 
     /// Appends `n` in hexadecimal, without a prefix.
@@ -119,7 +129,7 @@ impl Buffer {
             self.significant(low);
         } else {
             self.significant(hex_digits(high));
-            self.put(low.to_le_bytes());
+            self.fixed(&low.to_le_bytes());
         }
     }
 

@@ -81,11 +81,11 @@ impl<'a> Printer<'a> {
     fn event(&mut self, origin: &Origin, event: &Event<'_>) {
         let out = &mut self.buffer;
         if self.syntax == Syntax::Json {
-            out.put("{\"time\":");
+            out.fixed(b"{\"time\":");
             out.decimal(event.time);
             out.piece(&self.places[origin.track]);
             out.decimal(event.seq);
-            out.put(",\"name\":");
+            out.fixed(b",\"name\":");
         } else {
             self.stamp.write(out, event.time);
             out.piece(&self.places[origin.track]);

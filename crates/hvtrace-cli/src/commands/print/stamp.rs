@@ -49,7 +49,7 @@ impl Stamp {
         if time < self.base {
             out.put("-");
         } else if self.clock.hz.is_none() {
-            out.put("+");
+            out.fixed(b"+");
         }
         if self.style == TimeStyle::Delta {
             self.base = time;

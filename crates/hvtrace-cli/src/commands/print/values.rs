@@ -28,17 +28,17 @@ impl Syntax {
                 out.put("\"");
             }
             (Value::Array(items), _) => {
-                out.put("[");
+                out.fixed(b"[");
                 for (index, item) in items.enumerate() {
                     if index > 0 {
-                        out.put(",");
+                        out.fixed(b",");
                     }
                     match (item, self) {
                         (Value::Hex(n), Self::Text) => hex(out, n),
                         _ => self.value(out, item),
                     }
                 }
-                out.put("]");
+                out.fixed(b"]");
             }
         }
     }
@@ -88,6 +88,6 @@ impl Syntax {
 
 #[inline(always)]
 fn hex(out: &mut Buffer, n: u64) {
-    out.put("0x");
+    out.fixed(b"0x");
     out.hex(n);
 }
