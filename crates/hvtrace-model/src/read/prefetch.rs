@@ -101,13 +101,17 @@ impl<J: Job> Prefetch<J> {
 
     /// Exchanges a spent buffer for the track's next one.
     pub fn swap(&mut self, track: usize, spent: &mut J::Buffer) {
-        let mut state = self.shared.lock();
+        let (mut state, mut was_ready) = (self.shared.lock(), true);
         loop {
             match std::mem::replace(&mut state.slots[track], Slot::Busy) {
                 Slot::Filled(job, filled) => {
                     state.slots[track] = Slot::Waiting(job, std::mem::replace(spent, filled));
                     state.queue.push_back(track);
-                    return self.shared.wake(&state);
+                    // Many tracks mean small buffers: a worker that keeps up is woken for several.
+                    if !was_ready || state.queue.len() > state.slots.len() / 8 {
+                        self.shared.wake(&state);
+                    }
+                    return;
                 }
                 Slot::Panicked(cause) => {
                     drop(state);
@@ -115,6 +119,7 @@ impl<J: Job> Prefetch<J> {
                 }
                 unfinished => state.slots[track] = unfinished,
             }
+            was_ready = false;
             // Help rather than sleep: with this track if nobody has it, else with any.
             let own = state.queue.iter().position(|&queued| queued == track);
             state = match own.or((!state.queue.is_empty()).then_some(0)) {

@@ -28,13 +28,14 @@ fn quiet(program: impl AsRef<Path>, arguments: &[&str], file: &Path) -> Command 
     command
 }
 
-/// The run of each command that took the least CPU time.
+/// The least times and the greatest memory of each command.
 fn in_turn<const N: usize>(rounds: usize, mut commands: [Command; N]) -> Result<[Usage; N]> {
-    let mut best = [Usage { wall: 0.0, cpu: f64::INFINITY, peak_mb: 0.0 }; N];
+    let mut best = [Usage { wall: f64::INFINITY, cpu: f64::INFINITY, peak_mb: 0.0 }; N];
     for _ in 0..rounds {
         for (command, best) in commands.iter_mut().zip(&mut best) {
             let run = measure(command)?;
-            *best = if run.cpu < best.cpu { run } else { *best };
+            (best.cpu, best.wall) = (best.cpu.min(run.cpu), best.wall.min(run.wall));
+            best.peak_mb = best.peak_mb.max(run.peak_mb);
         }
     }
     Ok(best)
