@@ -31,6 +31,7 @@ mod delays;
 pub mod diff;
 mod histogram;
 pub mod machine;
+pub mod places;
 mod replay;
 mod selection;
 pub mod summary;

@@ -1,11 +1,13 @@
 //! What test steps and benchmarks are written with. `docs/testing.md` shows how to add one.
 
 mod build;
+mod kvm;
 mod measure;
 mod runner;
 mod shell;
 
 pub use build::{Arch, flood_release, hvtrace_release, hvtrace_static};
+pub use kvm::kvm_lab;
 pub use measure::{Target, Usage, best_of, measure, report};
 pub use runner::{Bench, Kind, Step, Tally};
 pub use shell::{Run, cargo, command, corpus, root, scratch, setup, source_files, target_dir};

@@ -78,6 +78,8 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
                 | Activity::CallBegin(_)
                 | Activity::CallEnd
                 | Activity::UserSpace(_)
+                | Activity::Priority { .. }
+                | Activity::HaltWaited { .. }
                 | Activity::HaltPolled { .. } => false,
                 _ => !Self::can_wait(activity),
             }

@@ -1,7 +1,7 @@
 //! Finds tracefs, and keeps a private instance in it.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use crate::{Cannot, Error, Result};
@@ -118,7 +118,17 @@ impl Drop for Instance {
 }
 
 pub(super) fn read(path: &Path) -> Result<String> {
-    let bytes = fs::read(path).map_err(|cause| refusal("read", path, cause))?;
+    // Some of these files answer only the first read, so that one must have room for all.
+    let (mut bytes, mut piece) = (Vec::new(), [0; 16 << 10]);
+    let mut file = File::open(path).map_err(|cause| refusal("open", path, cause))?;
+    loop {
+        match file.read(&mut piece) {
+            Ok(0) => break,
+            Ok(length) => bytes.extend_from_slice(&piece[..length]),
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+            Err(cause) => return Err(refusal("read", path, cause)),
+        }
+    }
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 

@@ -23,7 +23,9 @@ pub struct Launch(Arc<(TempDir, File)>);
 impl Launch {
     /// Makes the directory, beside other processes' pools.
     pub fn new() -> Result<Self> {
-        let parent = hvtrace::process::directory();
+        // A small system may lack shared memory, and its command may be no provider at all.
+        let usual = Some(hvtrace::process::directory()).filter(|usual| usual.is_dir());
+        let parent = usual.unwrap_or_else(std::env::temp_dir);
         let make = || {
             let private = fs::Permissions::from_mode(0o700);
             let made =

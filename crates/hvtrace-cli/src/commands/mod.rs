@@ -5,6 +5,7 @@ mod agent;
 mod check;
 mod convert;
 mod diff;
+mod exits;
 mod info;
 mod list;
 mod mask;
@@ -39,6 +40,7 @@ commands! {
     "info" => Info(info),
     "print" => Print(print),
     "summary" => Summary(summary),
+    "exits" => Exits(exits),
     "why" => Why(why),
     "diff" => Diff(diff),
     "check" => Check(check),

@@ -145,6 +145,37 @@ fn two_vms_with_a_vcpu_0_stay_apart() {
 }
 
 #[test]
+fn exits_group_by_port_mmio_and_guest_address() {
+    let exits = |by| {
+        hvtrace(["exits", "--json", "--vm", "147", "--by", by, "samples/kvm/two-vms.dat.zst"])
+            .json()
+    };
+    let by_address = exits("address");
+    let writes = |space: &str, address: u64| {
+        let row = list(&by_address["places"])
+            .iter()
+            .find(|row| row["space"] == space && row["address"] == address);
+        row.unwrap()["writes"].clone()
+    };
+    // 400 rounds of 7 data writes, a doorbell, 5 MMIO writes and an acknowledgement.
+    let found = [
+        writes("port", 0x10),
+        writes("port", 0x11),
+        writes("mmio", 0x10000),
+        writes("register", 0x80b),
+    ];
+    assert_eq!(found, [2800, 400, 2000, 400]);
+    let by_pc = exits("pc");
+    let halts: Vec<_> = list(&by_pc["places"])
+        .iter()
+        .filter(|row| row["reason"] == "hlt")
+        .map(|row| &row["count"])
+        .collect();
+    assert_eq!(halts, [400]);
+    assert!(hvtrace(["exits", "samples/kvm/two-vms.dat.zst"]).text().contains("port 0x10 "));
+}
+
+#[test]
 fn arm64_halts_tell_polling_from_handling() {
     let summary =
         check_expected(&sample("arm64-guest.dat.zst"), &sample("arm64-guest.expected.json"));

@@ -4,5 +4,7 @@ register! {
     BENCH: xtask::Bench;
     arm_hypercall,
     hvt,
+    kvm_read,
+    kvm_record,
     xen_read,
 }

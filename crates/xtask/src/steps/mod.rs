@@ -8,6 +8,8 @@ register! {
     dist,
     fmt,
     fuzz,
+    kvm,
+    kvm_6_12,
     loom,
     python_lint,
     shellcheck,

@@ -138,9 +138,10 @@ fn thread(header: &[u8]) -> Option<(&[u8], u32, Option<u64>)> {
 /// The system, if it is given, the event's name and its body.
 fn what(rest: &[u8]) -> (&[u8], &[u8], &[u8]) {
     let first_word = |text: &[u8]| text.iter().position(|&byte| byte == b' ').unwrap_or(text.len());
-    // perf may put a sample's period first.
+    // perf may put a sample's period first, and trace-cmd the time since the event before.
     let (period, after) = rest.split_at(first_word(rest));
-    let rest = if decimal(period).is_some() { after.trim_ascii_start() } else { rest };
+    let is_extra = decimal(period).is_some() || period.starts_with(b"(+");
+    let rest = if is_extra { after.trim_ascii_start() } else { rest };
     let (word, body) = rest.split_at(first_word(rest));
     let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte);
     match word.strip_suffix(b":").filter(|name| !name.is_empty() && name.iter().all(is_name)) {
@@ -174,6 +175,7 @@ mod tests {
     fn every_form_of_header_gives_the_same_event() {
         let lines = [
             ("   a-1: b 2-110  [001] d..1.   9.000012: kvm_fpu: load", None),
+            ("a-1: b 2-110 [001] 9.000012: (+4781)  kvm_fpu: load", None),
             ("a-1: b 2-110 [001] 9.000012000: kvm_fpu:        load", None),
             ("a-1: b 2-110     (    107) [001] ....  9.000012: kvm_fpu: load", Some(107)),
             ("a-1: b 2-110     (-------) [001] ....  9.000012: kvm_fpu: load", None),
