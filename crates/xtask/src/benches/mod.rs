@@ -6,5 +6,6 @@ register! {
     hvt,
     kvm_read,
     kvm_record,
+    producers,
     xen_read,
 }

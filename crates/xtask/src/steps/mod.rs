@@ -4,6 +4,7 @@ register! {
     STEP: xtask::Step;
     arm,
     arm_clippy,
+    c_api,
     clippy,
     dist,
     fmt,
