@@ -27,9 +27,11 @@
 #![warn(missing_docs)]
 
 pub mod check;
+pub mod concurrency;
 mod delays;
 pub mod diff;
 mod histogram;
+pub mod intervals;
 pub mod machine;
 pub mod places;
 mod replay;

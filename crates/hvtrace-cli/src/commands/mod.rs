@@ -3,10 +3,12 @@
 
 mod agent;
 mod check;
+mod concurrency;
 mod convert;
 mod diff;
 mod exits;
 mod info;
+mod intervals;
 mod list;
 mod mask;
 mod print;
@@ -41,6 +43,8 @@ commands! {
     "print" => Print(print),
     "summary" => Summary(summary),
     "exits" => Exits(exits),
+    "intervals" => Intervals(intervals),
+    "concurrency" => Concurrency(concurrency),
     "why" => Why(why),
     "diff" => Diff(diff),
     "check" => Check(check),

@@ -4,6 +4,7 @@ mod answers;
 mod convert;
 mod info_and_print;
 mod kvm;
+mod over_time;
 mod support;
 mod usage;
 mod xen;

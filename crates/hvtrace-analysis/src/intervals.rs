@@ -1,0 +1,224 @@
+//! The summary's main figures, for each interval of time.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Trace};
+use serde::Serialize;
+
+use crate::Observer;
+use crate::machine::{Call, Exit, Irq, StateSpan, Stretch, TaskId, Usage};
+use crate::summary::CpuTime;
+
+/// Each costs memory for every task that is active in it.
+pub const MOST_INTERVALS: u64 = 100_000;
+
+/// What tasks did in one interval. Things count in the interval where they begin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[allow(missing_docs)]
+pub struct Work {
+    pub running: Ticks,
+    pub runnable: Ticks,
+    pub exits: u64,
+    /// The hypervisor's time on those exits.
+    pub exit_time: Ticks,
+    pub calls: u64,
+    pub wakeups: u64,
+    pub worst_wake_latency: Ticks,
+}
+
+impl Work {
+    fn add(&mut self, other: &Self) {
+        for (sum, more) in [
+            (&mut self.running, other.running),
+            (&mut self.runnable, other.runnable),
+            (&mut self.exits, other.exits),
+            (&mut self.exit_time, other.exit_time),
+            (&mut self.calls, other.calls),
+            (&mut self.wakeups, other.wakeups),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+        self.worst_wake_latency = self.worst_wake_latency.max(other.worst_wake_latency);
+    }
+}
+
+/// One interval. Only the last may be shorter than the others.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Interval {
+    pub start: Ticks,
+    pub duration: Ticks,
+    /// Of all chosen CPUs together.
+    #[serde(flatten)]
+    pub time: CpuTime,
+    pub interrupts: u64,
+    /// Of all chosen tasks together.
+    #[serde(flatten)]
+    pub work: Work,
+    /// By VM or process id.
+    pub vms: BTreeMap<u32, Work>,
+}
+
+/// See the [module](self).
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Report {
+    pub hz: Option<u64>,
+    /// The time of the trace's first event.
+    pub first: Ticks,
+    pub intervals: Vec<Interval>,
+}
+
+/// The trace is too long for intervals this short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "that makes more than {MOST_INTERVALS} intervals: choose longer ones, or a part with --from and --until"
+)]
+pub struct TooManyIntervals;
+
+struct Bins {
+    span: Range<Ticks>,
+    every: Ticks,
+    lanes: Vec<bool>,
+    intervals: Vec<Interval>,
+    work: HashMap<(usize, TaskId), Work>,
+}
+
+impl Bins {
+    /// The interval of a moment. The very last one belongs to the last interval.
+    #[inline]
+    fn at(&self, lane: Option<usize>, time: Ticks) -> Option<usize> {
+        let wanted = self.span.contains(&time) && lane.is_none_or(|lane| self.lanes[lane]);
+        wanted.then(|| {
+            (((time - self.span.start) / self.every) as usize).min(self.intervals.len() - 1)
+        })
+    }
+
+    /// Calls `add` with each interval that a span touches, and its ticks there.
+    fn spread(
+        &mut self,
+        lane: Option<usize>,
+        span: Range<Ticks>,
+        add: impl Fn(&mut Self, usize, Ticks),
+    ) {
+        let mut start = span.start.max(self.span.start);
+        while let Some(index) = self.at(lane, start) {
+            let end = span.end.min(self.intervals[index].start + self.intervals[index].duration);
+            if end <= start {
+                break;
+            }
+            add(self, index, end - start);
+            start = end;
+        }
+    }
+
+    fn work(&mut self, index: usize, task: TaskId) -> &mut Work {
+        self.work.entry((index, task)).or_default()
+    }
+}
+
+impl Observer for Bins {
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
+    fn stretch(&mut self, stretch: &Stretch) {
+        self.spread(Some(stretch.lane), stretch.start..stretch.end, |bins, index, ticks| {
+            let time = &mut bins.intervals[index].time;
+            let sum = match stretch.usage {
+                Usage::Guest => &mut time.guest,
+                Usage::Hypervisor => &mut time.hypervisor,
+                Usage::Host => &mut time.host,
+                Usage::Idle => &mut time.idle,
+                Usage::Unknown => &mut time.unknown,
+            };
+            *sum = sum.saturating_add(ticks);
+        });
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        if matches!(span.state, RunState::Running | RunState::Runnable) {
+            self.spread(span.lane, span.start..span.end, |bins, index, ticks| {
+                let work = bins.work(index, span.task);
+                *if span.state == RunState::Running {
+                    &mut work.running
+                } else {
+                    &mut work.runnable
+                } += ticks;
+            });
+        }
+        if let Some(index) = self.at(span.lane, span.start).filter(|_| span.is_wake_latency()) {
+            self.work(index, span.task).add(&Work {
+                wakeups: 1,
+                worst_wake_latency: span.end - span.start,
+                ..Work::default()
+            });
+        }
+    }
+
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        if let Some(index) = self.at(Some(exit.lane), exit.start).filter(|_| exit.selected) {
+            self.work(index, task).add(&Work {
+                exits: 1,
+                exit_time: exit.handling,
+                ..Work::default()
+            });
+        }
+    }
+
+    fn call(&mut self, call: &Call) {
+        if let Some(index) = self.at(Some(call.lane), call.start).filter(|_| call.selected) {
+            self.work(index, call.task).calls += 1;
+        }
+    }
+
+    fn irq(&mut self, irq: &Irq) {
+        if let Some(index) = self.at(Some(irq.lane), irq.start).filter(|_| irq.selected) {
+            self.intervals[index].interrupts += 1;
+        }
+    }
+}
+
+/// Reads a trace twice: for its length, then for the figures. Without `every`, there are 20 intervals.
+pub fn intervals(
+    trace: &Trace,
+    selector: &Selector,
+    every: Option<Ticks>,
+) -> Result<Report, TooManyIntervals> {
+    let first = trace.first_time().unwrap_or(0);
+    let last = hvtrace_model::Moment::TicksBeforeEnd(0).resolve(trace).unwrap_or(first);
+    let span = selector.window.clip(first..last);
+    let every = every.unwrap_or((span.end - span.start).div_ceil(20)).max(1);
+    let count = (span.end - span.start).div_ceil(every).max(1);
+    if count > MOST_INTERVALS {
+        return Err(TooManyIntervals);
+    }
+    let interval = |start: Ticks| Interval {
+        start,
+        duration: every.min(span.end - start),
+        ..Interval::default()
+    };
+    let mut bins = Bins {
+        span: span.start..span.end.saturating_add(u64::from(selector.window.contains(span.end))),
+        every,
+        lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
+        intervals: (0..count).map(|index| interval(span.start + index * every)).collect(),
+        work: HashMap::default(),
+    };
+    let (machine, _) = crate::replay(trace, selector, &mut bins);
+    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    for (&(index, task), work) in &bins.work {
+        let task = machine.resolve(task);
+        if machine.task(task).kind != TaskKind::Idle && machine.is_in(task, &selector.vms) {
+            let interval = &mut bins.intervals[index];
+            interval.work.add(work);
+            machine
+                .group(task)
+                .into_iter()
+                .for_each(|group| interval.vms.entry(group.id).or_default().add(work));
+        }
+    }
+    Ok(Report { hz: trace.clock.hz, first, intervals: bins.intervals })
+}
