@@ -109,10 +109,8 @@ impl Agent {
     pub(super) fn record(&self, mut plan: Plan, file: Option<&str>) -> Result<Arc<Job>> {
         plan.sources = self.permit(plan.sources)?;
         plan.check()?;
-        self.start(|| {
-            let file = file.map(|name| self.directory()?.create(name)).transpose()?;
-            Job::record(&plan, file)
-        })
+        let file = file.map(|name| self.directory().map(|it| (it, name))).transpose()?;
+        self.start(|| Job::record(&plan, file))
     }
 
     pub(super) fn fetch(&self, file: &str) -> Result<Arc<Job>> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat, unlinkat};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, renameat, statat, unlinkat};
 
 use crate::{Cannot, Error, Result};
 
@@ -20,13 +20,18 @@ impl Directory {
         opened.map(Self).cannot(format_args!("open the directory {}", path.display()))
     }
 
-    /// Creates a file. An old one is unlinked, not emptied: it may have a name outside too.
-    pub(super) fn create(&self, name: &str) -> Result<File> {
+    /// Gives `start` a new file, which takes the place of any older one only if `start` succeeds.
+    /// The older one is never written: it may have a name outside too.
+    pub(super) fn create<T>(&self, name: &str, start: impl FnOnce(File) -> Result<T>) -> Result<T> {
         let (parent, leaf) = self.resolve(name)?;
-        let _ = unlinkat(&parent, leaf, AtFlags::empty());
+        let draft = format!(".hvtrace-{:x}", u64::from_ne_bytes(super::key::random()?));
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = openat(&parent, leaf, flags, Mode::RUSR | Mode::WUSR);
-        file.map(File::from).cannot(format_args!("create `{name}` on the target"))
+        let action = format!("create `{name}` on the target");
+        let file = openat(&parent, &draft, flags, Mode::RUSR | Mode::WUSR).cannot(&action)?;
+        let publish = |it| renameat(&parent, &draft, &parent, leaf).cannot(&action).map(|()| it);
+        start(file.into()).and_then(publish).inspect_err(|_| {
+            let _ = unlinkat(&parent, &draft, AtFlags::empty());
+        })
     }
 
     pub(super) fn read(&self, name: &str) -> Result<File> {

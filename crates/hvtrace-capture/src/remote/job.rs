@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use super::Directory;
 use super::key::random;
 use super::protocol::Token;
 use super::spool::{Feed, Spool};
@@ -33,12 +34,13 @@ pub(super) struct State {
 }
 
 impl Job {
-    /// Starts recording into `file`, or else into the spool.
-    pub fn record(plan: &Plan, file: Option<File>) -> Result<Arc<Self>> {
+    /// Starts recording into a file of a directory, or else into the spool.
+    pub fn record(plan: &Plan, file: Option<(&Directory, &str)>) -> Result<Arc<Self>> {
         let spool = Spool::new(plan.buffer_bytes());
         let is_independent = file.is_some() && plan.duration.is_some();
         let recorder = match file {
-            Some(file) => Recorder::start(plan, FileSink::new(file, plan.compress)?)?,
+            Some((directory, name)) => directory
+                .create(name, |file| Recorder::start(plan, FileSink::new(file, plan.compress)?))?,
             None => {
                 let sink = FileSink::new(Feed(Arc::clone(&spool)), plan.compress)?;
                 Recorder::start(plan, sink.with_room(spool.clone()))?
