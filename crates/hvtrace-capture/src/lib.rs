@@ -31,6 +31,7 @@ pub mod remote;
 mod sink;
 mod sources;
 mod units;
+pub mod xen;
 
 pub use capture::{Capture, Report};
 pub use clock::{Counter, clock_reading, host_counter, monotonic};

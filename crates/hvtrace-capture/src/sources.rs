@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, LiveSource, Provider, Result, kvm, pool};
+use crate::{Filter, LiveSource, Provider, Result, kvm, pool, xen};
 
 /// Which producers a command is about. If it names none, all of this user's processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,9 @@ pub struct Sources {
     /// The host's KVM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kvm: Option<kvm::Options>,
+    /// Xen's trace buffers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub xen: Option<xen::Options>,
 }
 
 impl Sources {
@@ -28,6 +31,9 @@ impl Sources {
         }
         if let Some(options) = &self.kvm {
             sources.push(Box::new(kvm::Kvm::open(options)?));
+        }
+        if let Some(options) = &self.xen {
+            sources.push(Box::new(xen::Xen::new(options)?));
         }
         if !self.providers.is_empty() || sources.is_empty() {
             sources.push(Box::new(pool::Pools::of_processes(&self.providers)));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
 use hvtrace_capture::remote::{self, Client, Key};
-use hvtrace_capture::{Filter, Period, Provider, Size, Sources, kvm};
+use hvtrace_capture::{Filter, Period, Provider, Size, Sources, kvm, xen};
 
 /// The flags of every kind of live source.
 #[derive(clap::Args, Clone, Debug)]
@@ -29,6 +29,14 @@ pub struct SourceArgs {
     /// With --kvm: the kernel's buffer for each CPU [default: 4M]
     #[arg(long, value_name = "SIZE", requires = "kvm")]
     buffer_size: Option<Size>,
+
+    /// Xen's trace buffers, in dom0
+    #[arg(long)]
+    xen: bool,
+
+    /// Only these of Xen's CPUs: a list such as 0,2,5-7 or -3 or 3-, or a mask such as 0xf
+    #[arg(long, value_name = "CPUS", requires = "xen", allow_hyphen_values = true)]
+    xen_cpus: Option<String>,
 }
 
 impl SourceArgs {
@@ -38,6 +46,7 @@ impl SourceArgs {
         Sources {
             providers: self.providers.clone(),
             pools: self.pools.clone(),
+            xen: self.xen.then(|| xen::Options { cpus: self.xen_cpus.clone() }),
             kvm: self.kvm.then(kvm),
         }
     }

@@ -8,4 +8,5 @@ register! {
     kvm_record,
     producers,
     xen_read,
+    xen_recorder,
 }

@@ -18,4 +18,6 @@ register! {
     tracer_aarch64,
     workspace,
     xen_formats,
+    xen_recorder,
+    xen_recorder_4_20,
 }

@@ -1,0 +1,24 @@
+//! Recording from Xen's trace buffers, in dom0: as the live source [`Xen`], or in xentrace's own
+//! format with [`Xentrace`]. `docs/xen-recording.md` is the manual.
+
+mod abi;
+mod device;
+mod domains;
+mod drain;
+mod error;
+mod hypervisor;
+mod live;
+mod masks;
+mod pass;
+mod probe;
+mod records;
+mod ring;
+mod session;
+mod store;
+mod xentrace;
+
+pub use error::XenError;
+pub use live::{Options, Xen};
+pub use masks::{CpuChoice, EventMask, c_integer};
+pub use session::XenOptions;
+pub use xentrace::{Xentrace, XentraceOptions};

@@ -1,0 +1,73 @@
+//! Our two Xen recorders beside xentrace, in turns, under one load and buffer size.
+//! CPU time is the whole process's, start-up included, as dom0's kernel counts it.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use xtask::{Arch, Bench, Run, Target, command, hvtrace_static, report, scratch};
+
+pub const BENCH: Bench = Bench {
+    name: "xen-recorder",
+    about: "loss and CPU time against xentrace, in real Xen",
+    needs: &["xen"],
+    run,
+};
+
+#[derive(Default)]
+struct Total {
+    cpu: f64,
+    events: f64,
+    lost: f64,
+    bytes: f64,
+}
+
+fn run() -> Result<()> {
+    let (hvtrace, out) = (hvtrace_static(Arch::X86_64)?, scratch("xen-recorder-bench")?);
+    command("labs/xen-lab")
+        .args([
+            "--xen-args",
+            "dom0_max_vcpus=1 dom0_vcpus_pin",
+            "--run",
+            "labs/xen/bench-recorder.sh",
+            "--copy",
+        ])
+        .arg(&hvtrace)
+        .arg("--out")
+        .arg(&out)
+        .run()?;
+    let peer = total(&hvtrace, &out, "peer")?;
+    for (name, title) in [("xentrace", "hvtrace xentrace"), ("record", "record --xen")] {
+        let ours = total(&hvtrace, &out, name)?;
+        let line = |what, unit, figure: fn(&Total) -> f64, target| {
+            report(
+                &format!("{title}, {what}"),
+                unit,
+                figure(&ours),
+                Some(("xentrace", figure(&peer))),
+                target,
+            );
+        };
+        line("recorded", "records", |total| total.events, Target::None);
+        line("lost", "records", |total| total.lost, Target::RatioAtMost(1.0));
+        line("CPU time", "s", |total| total.cpu, Target::RatioAtMost(1.0));
+        line("file size", "B/record", |total| total.bytes / total.events, Target::None);
+    }
+    Ok(())
+}
+
+fn total(hvtrace: &Path, out: &Path, name: &str) -> Result<Total> {
+    let mut total = Total::default();
+    for round in 1..=3 {
+        let trace = out.join(format!("{name}-{round}.trace"));
+        let info = command(hvtrace).args(["info", "--json"]).arg(&trace).json()?;
+        total.events += info["events"].as_f64().context("no count of events")?;
+        total.lost += info["lost"].as_f64().context("no count of losses")?;
+        total.bytes += fs::metadata(&trace)?.len() as f64;
+        for seconds in fs::read_to_string(trace.with_extension("time"))?.split_whitespace() {
+            total.cpu += seconds.parse::<f64>()?;
+        }
+    }
+    ensure!(total.events > 0.0, "{name} recorded nothing");
+    Ok(total)
+}
