@@ -27,13 +27,18 @@ pub fn compile(build: Build, programs: &[&str]) -> Result<BTreeMap<String, Vec<u
         Build::Production => "kernel/production,guests/production",
         Build::NoTracePoints => "kernel/no-trace-points,guests/production",
     };
-    let status = Command::new("cargo")
+    let mut cargo = Command::new("cargo");
+    // Settings meant for the host's builds must not change the image.
+    for (name, _) in std::env::vars_os() {
+        let text = name.to_string_lossy();
+        if text.ends_with("RUSTFLAGS") || text.starts_with("CARGO_PROFILE_") {
+            cargo.env_remove(&name);
+        }
+    }
+    let status = cargo
         .current_dir(&workspace)
         .args(["build", "--quiet", "--release", "--features", features, "--target-dir"])
         .arg(&target)
-        // Flags meant for the host must not change the image.
-        .env_remove("RUSTFLAGS")
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
         .status()
         .context("cannot run cargo")?;
     ensure!(

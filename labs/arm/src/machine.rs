@@ -2,15 +2,17 @@
 
 use crate::Image;
 use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Signal, set_parent_process_death_signal};
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 /// The kernel's last line, unless it fails.
 const POWER_OFF: &str = "[hypervisor] powering off";
 
-/// A running QEMU, which is stopped when this is dropped.
+/// A running QEMU, which is stopped when this is dropped or the thread that started it ends.
 pub struct Machine {
     qemu: Child,
     lines: Receiver<String>,
@@ -55,6 +57,9 @@ impl Image {
 impl Machine {
     /// Runs a command from [`Image::qemu`].
     pub fn start(qemu: &mut Command, limit: Duration) -> Result<Self> {
+        // A platform may run for ever, so QEMU must not outlive a caller that is killed.
+        // SAFETY: the closure makes one system call, and neither allocates nor locks.
+        unsafe { qemu.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
         let mut qemu = qemu
             .stdout(Stdio::piped())
             .spawn()
@@ -98,6 +103,21 @@ impl Machine {
         let status = self.qemu.wait()?;
         ensure!(status.success(), "QEMU ended with {status}");
         Ok(())
+    }
+
+    /// Runs a program on the host, within the machine's time limit.
+    pub fn run_beside(&self, command: &mut Command) -> Result<ExitStatus> {
+        let program = command.get_program().display().to_string();
+        let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+        while Instant::now() < self.deadline {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        child.kill()?;
+        child.wait()?;
+        bail!("time ran out before {program} ended")
     }
 
     /// Types a line to the VM that has the console.

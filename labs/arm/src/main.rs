@@ -89,9 +89,6 @@ fn run(options: Options) -> Result<ExitCode> {
     machine.wait_for(&options.when)?;
     let memory = image.memory().display().to_string();
     let arguments = arguments.iter().map(|argument| argument.replace("{}", &memory));
-    let status = Command::new(program)
-        .args(arguments)
-        .status()
-        .with_context(|| format!("cannot run {program}"))?;
+    let status = machine.run_beside(Command::new(program).args(arguments))?;
     Ok(ExitCode::from(status.code().unwrap_or(125) as u8))
 }
