@@ -34,9 +34,11 @@ mod histogram;
 pub mod intervals;
 pub mod machine;
 pub mod places;
+pub mod profile;
 mod replay;
 mod selection;
 pub mod summary;
+pub mod symbols;
 pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};

@@ -163,6 +163,11 @@ impl Machine {
         self.selected = selected;
     }
 
+    /// What [`Machine::select`] was last told.
+    pub fn is_selected(&self) -> bool {
+        self.selected
+    }
+
     /// Takes the next activity. A time earlier than the last one's counts as that time.
     #[inline(always)]
     pub fn apply(

@@ -12,6 +12,7 @@ mod intervals;
 mod list;
 mod mask;
 mod print;
+mod profile;
 mod record;
 mod summary;
 mod why;
@@ -45,6 +46,7 @@ commands! {
     "exits" => Exits(exits),
     "intervals" => Intervals(intervals),
     "concurrency" => Concurrency(concurrency),
+    "profile" => Profile(profile),
     "why" => Why(why),
     "diff" => Diff(diff),
     "check" => Check(check),

@@ -12,7 +12,7 @@ use hvtrace_formats::hvt::Codec;
 use crate::Status;
 use crate::args::{Filters, Input};
 use crate::progress::Progress;
-use destination::Destination;
+pub(super) use destination::Destination;
 use targets::{Job, TARGETS, Target};
 
 /// Write a trace in another format, or part of one, or several as one

@@ -1,0 +1,165 @@
+//! Names for guests' addresses: from ELF with DWARF, `System.map` or `/proc/kallsyms`.
+//!
+//! ELF and demangling need the feature `dwarf`.
+
+#[cfg(feature = "dwarf")]
+mod elf;
+mod table;
+
+use std::cell::Cell;
+use std::path::Path;
+
+use hvtrace_model::VmSelector;
+
+use table::Table;
+
+/// Why a file gives no symbols.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{file}: {cause}")]
+pub struct SymbolError {
+    /// Its path.
+    pub file: String,
+    /// What is wrong, and what to do.
+    pub cause: String,
+}
+
+/// One of the functions at an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// Demangled.
+    pub function: String,
+    /// The source file, if there is debug information.
+    pub file: Option<String>,
+    /// The line in it, or 0.
+    pub line: u32,
+}
+
+/// The symbols of one program.
+pub struct SymbolFile {
+    name: String,
+    table: Table,
+    #[cfg(feature = "dwarf")]
+    dwarf: Option<elf::Dwarf>,
+    /// Added to the file's addresses, wrapping, it gives the guest's.
+    offset: u64,
+    is_used: Cell<bool>,
+}
+
+impl SymbolFile {
+    /// Reads a file of any kind, which it tells by its content.
+    pub fn open(path: &Path) -> Result<Self, SymbolError> {
+        let name = path.display().to_string();
+        match std::fs::read(path) {
+            Ok(bytes) => Self::parse(&name, &bytes),
+            Err(cause) => Err(SymbolError { file: name, cause: cause.to_string() }),
+        }
+    }
+
+    /// As [`SymbolFile::open`], from memory.
+    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, SymbolError> {
+        let error = |cause: String| SymbolError { file: name.into(), cause };
+        let with = |table| Self {
+            name: name.into(),
+            table,
+            #[cfg(feature = "dwarf")]
+            dwarf: None,
+            offset: 0,
+            is_used: Cell::new(false),
+        };
+        if !bytes.starts_with(b"\x7fELF") {
+            return Table::of_text(bytes).map(with).map_err(error);
+        }
+        #[cfg(feature = "dwarf")]
+        return elf::read(bytes).map(|(table, dwarf)| Self { dwarf, ..with(table) }).map_err(error);
+        #[cfg(not(feature = "dwarf"))]
+        Err(error("this build lacks the feature `dwarf`; give it the output of `nm`".into()))
+    }
+
+    /// Says that the guest's addresses are `offset` more than the file's, wrapping.
+    pub fn with_offset(self, offset: u64) -> Self {
+        Self { offset, ..self }
+    }
+
+    /// Sets the offset so that `symbol` is at `address`.
+    pub fn with_symbol_at(self, symbol: &str, address: u64) -> Result<Self, SymbolError> {
+        match self.table.address_of(symbol) {
+            Some(own) => Ok(self.with_offset(address.wrapping_sub(own))),
+            None => {
+                Err(SymbolError { file: self.name, cause: format!("it has no symbol `{symbol}`") })
+            }
+        }
+    }
+
+    /// The function at a guest's address, then those inlined there, outermost first.
+    pub fn look_up(&self, address: u64) -> Vec<Frame> {
+        let address = address.wrapping_sub(self.offset);
+        let symbol = self.table.name_at(address);
+        #[cfg(feature = "dwarf")]
+        if let frames @ [_, ..] =
+            &self.dwarf.as_ref().map_or(vec![], |it| it.frames(address, symbol))[..]
+        {
+            return frames.to_vec();
+        }
+        let frame = |name| Frame { function: demangle(name), file: None, line: 0 };
+        symbol.map(frame).into_iter().collect()
+    }
+}
+
+fn demangle(name: &str) -> String {
+    #[cfg(feature = "dwarf")]
+    let name = addr2line::demangle_auto(name.into(), None);
+    name.into()
+}
+
+/// The files of every VM.
+#[derive(Default)]
+pub struct Symbols(Vec<(VmSelector, SymbolFile)>);
+
+impl Symbols {
+    /// Adds a file for some VMs. Where files overlap, the first wins.
+    pub fn add(&mut self, vms: VmSelector, file: SymbolFile) {
+        self.0.push((vms, file));
+    }
+
+    /// The files of one VM: its own, then those that were given for all.
+    pub fn of(&self, id: Option<u32>, name: Option<&str>) -> Scope<'_> {
+        let mut files: Vec<_> = self.0.iter().collect();
+        files.retain(|(vms, _)| vms.matches(id.unwrap_or(u32::MAX), name));
+        files.sort_by_key(|(vms, _)| vms.is_all());
+        Scope(files.into_iter().map(|(_, file)| file).collect())
+    }
+
+    /// Only the files that were given for this name.
+    pub fn named(&self, name: &str) -> Scope<'_> {
+        let own =
+            self.0.iter().filter(|(vms, _)| !vms.is_all() && vms.matches(u32::MAX, Some(name)));
+        Scope(own.map(|(_, file)| file).collect())
+    }
+
+    /// The files that have named no address so far.
+    pub fn unused(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, file)| !file.is_used.get()).map(|(_, file)| file.name.as_str())
+    }
+}
+
+/// The files that may name one VM's addresses.
+pub struct Scope<'a>(Vec<&'a SymbolFile>);
+
+impl Scope<'_> {
+    /// As [`SymbolFile::look_up`]; empty if no file knows the address.
+    pub fn look_up(&self, address: u64) -> Vec<Frame> {
+        // Arm's pointer authentication signs a return address in its top bits, all but bit 55.
+        let unsigned =
+            if address >> 55 & 1 == 0 { address << 16 >> 16 } else { address | !0 << 48 };
+        for address in [address].into_iter().chain((unsigned != address).then_some(unsigned)) {
+            for file in &self.0 {
+                let frames = file.look_up(address);
+                if !frames.is_empty() {
+                    file.is_used.set(true);
+                    return frames;
+                }
+            }
+        }
+        Vec::new()
+    }
+}
