@@ -95,12 +95,6 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    /// Reads a TOML file.
-    pub fn load(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).cannot(format_args!("read {}", path.display()))?;
-        toml::from_str(&text).map_err(|cause| Error::new(format!("{}: {cause}", path.display())))
-    }
-
     /// Writes a TOML file.
     pub fn save(&self, path: &Path) -> Result<()> {
         let text = toml::to_string(self).map_err(std::io::Error::other);

@@ -7,6 +7,7 @@ register! {
     kvm_read,
     kvm_record,
     producers,
+    record,
     xen_read,
     xen_recorder,
 }

@@ -2,11 +2,13 @@
 
 register! {
     STEP: xtask::Step;
+    agent_lab,
     arm,
     arm_clippy,
     c_api,
     clippy,
     dist,
+    exchange,
     fmt,
     fuzz,
     kvm,

@@ -119,8 +119,12 @@ fn give<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
 impl Args {
     /// The saved configuration, if any, with the flags on top.
     pub fn configuration(&mut self) -> Result<Configuration> {
-        let mut all =
-            self.config.as_deref().map(Configuration::load).transpose()?.unwrap_or_default();
+        let mut all = self
+            .config
+            .as_deref()
+            .map(crate::config::read::<Configuration>)
+            .transpose()?
+            .unwrap_or_default();
         give(&mut all.output, &self.output);
         give(&mut all.on_target, &self.on_target);
         give(&mut all.remote, &self.remote.remote);
