@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+pub mod arm;
 mod capture;
 mod clock;
 mod error;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, LiveSource, Provider, Result, kvm, pool, xen};
+use crate::{Filter, LiveSource, Provider, Result, arm, kvm, pool, xen};
 
 /// Which producers a command is about. If it names none, all of this user's processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +14,9 @@ pub struct Sources {
     /// Pools in files, each as `FILE` or `FILE@OFFSET`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// Pools of the Arm hypervisor that this machine runs on, by id or name, or `all`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mempools: Vec<String>,
     /// The host's KVM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kvm: Option<kvm::Options>,
@@ -27,7 +30,10 @@ impl Sources {
     pub fn open(&self) -> Result<Vec<Box<dyn LiveSource>>> {
         let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
         for place in &self.pools {
-            sources.push(Box::new(pool::Pools::in_file(place)?));
+            sources.push(match arm::Hypervisor::in_file(place)? {
+                Some(hypervisor) => Box::new(hypervisor),
+                None => Box::new(pool::Pools::in_file(place)?),
+            });
         }
         if let Some(options) = &self.kvm {
             sources.push(Box::new(kvm::Kvm::open(options)?));
@@ -35,8 +41,9 @@ impl Sources {
         if let Some(options) = &self.xen {
             sources.push(Box::new(xen::Xen::new(options)?));
         }
-        if !self.providers.is_empty() || sources.is_empty() {
-            sources.push(Box::new(pool::Pools::of_processes(&self.providers)));
+        let providers = arm::add_below(self, &mut sources)?;
+        if !providers.is_empty() || sources.is_empty() {
+            sources.push(Box::new(pool::Pools::of_processes(&providers)));
         }
         Ok(sources)
     }

@@ -66,6 +66,12 @@ pub fn run(mut arguments: Vec<OsString>) -> Status {
     if let Some(tool) = IMPERSONATED.into_iter().find(|&tool| program == Some(tool.as_ref())) {
         arguments.splice(..1, ["hvtrace".into(), tool.into()]);
     }
+    // Its long flags have one dash.
+    if arguments.get(1).is_some_and(|command| command == "eventlib_format") {
+        for flag in arguments.iter_mut().filter(|flag| *flag == "-json" || *flag == "-schema") {
+            *flag = format!("-{}", flag.display()).into();
+        }
+    }
     match Cli::parse_from(arguments).command.run() {
         Ok(status) => status,
         Err(_) if output::pipe_closed() => Status::Done,

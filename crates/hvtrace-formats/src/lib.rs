@@ -18,6 +18,7 @@
 #![warn(missing_docs)]
 
 mod error;
+pub mod eventlib;
 pub mod ftrace;
 pub mod hvt;
 mod input;

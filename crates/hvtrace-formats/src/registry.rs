@@ -6,16 +6,20 @@ use crate::{Dialect, Encoding, Format};
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
     crate::hvt::FORMAT,
+    crate::eventlib::BUFFER,
+    crate::eventlib::RECORDS,
     crate::ftrace::TRACE_DAT,
     crate::ftrace::TEXT,
     crate::pool::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
+    crate::eventlib::TEXT,
 ];
 
 /// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
 #[rustfmt::skip]
 pub static DIALECTS: &[Dialect] = &[
+    crate::eventlib::DIALECT,
     crate::ftrace::DIALECT,
     crate::xen::DIALECT,
 ];

@@ -18,6 +18,10 @@ pub struct SourceArgs {
     #[arg(long = "pool", value_name = "FILE[@OFFSET]")]
     pools: Vec<String>,
 
+    /// In a guest of an Arm hypervisor: its pools, by id or name, or `all` (needs root)
+    #[arg(long = "mempool", value_name = "ID", value_delimiter = ',')]
+    mempools: Vec<String>,
+
     /// This host's KVM and scheduler, through tracefs (needs root)
     #[arg(long)]
     kvm: bool,
@@ -46,6 +50,7 @@ impl SourceArgs {
         Sources {
             providers: self.providers.clone(),
             pools: self.pools.clone(),
+            mempools: self.mempools.clone(),
             xen: self.xen.then(|| xen::Options { cpus: self.xen_cpus.clone() }),
             kvm: self.kvm.then(kvm),
         }

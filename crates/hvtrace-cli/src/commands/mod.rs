@@ -6,6 +6,8 @@ mod check;
 mod concurrency;
 mod convert;
 mod diff;
+mod eventlib_dump;
+mod eventlib_format;
 mod exits;
 mod info;
 mod intervals;
@@ -51,4 +53,6 @@ commands! {
     "diff" => Diff(diff),
     "check" => Check(check),
     "convert" => Convert(convert),
+    "eventlib_dump" => EventlibDump(eventlib_dump),
+    "eventlib_format" => EventlibFormat(eventlib_format),
 }

@@ -31,7 +31,16 @@ type Enums<'a> = BTreeMap<&'a str, (u8, Kind)>;
 impl Catalog {
     /// Takes all that makes sense in `schema`, which need not be valid.
     pub fn new(header: &Header, schema: &str) -> Self {
-        let mut catalog = Self { source: bare(header), groups: BTreeMap::new(), problems: vec![] };
+        Self::of_source(bare(header), schema)
+    }
+
+    /// The same for a schema that is in no pool.
+    pub fn of_schema(schema: &str) -> Self {
+        Self::of_source(Source::new("", DECLARED), schema)
+    }
+
+    fn of_source(source: Source, schema: &str) -> Self {
+        let mut catalog = Self { source, groups: BTreeMap::new(), problems: vec![] };
         let enums = enums(schema);
         let mut lines = lines(schema).peekable();
         while let Some(line) = lines.next() {
