@@ -11,14 +11,23 @@ cpu_time() {
     for process in "$1" $children; do cat /proc/"$process"/task/*/schedstat; done | awk '{ sum += $1 } END { printf "%.0f", sum }'
 }
 
-# measure NAME READY COMMAND...: writes NAME.json, with the CPU seconds in all and under the load.
+# shellcheck disable=SC2086 # it is a pattern
+is_tracing() {
+    grep -qs sched_switch /sys/kernel/tracing/$1/set_event && grep -qs 1 /sys/kernel/tracing/$1/tracing_on
+}
+
+# measure NAME INSTANCE COMMAND...: writes NAME.json, with the CPU seconds in all and under the load.
 measure() {
-    name=$1 ready=$2
+    name=$1 instance=$2
     shift 2
-    : >/tmp/said
     # shellcheck disable=SC2016 # for the inner shell
     /bin/time -o /tmp/time -f '%U %S' sh -c 'echo $$ >/tmp/pid; exec "$@"' sh "$@" >/tmp/said 2>&1 &
-    until grep -q "$ready" /tmp/said; do sleep 0.2; done
+    tries=0
+    until is_tracing "$instance"; do
+        [ $((tries += 1)) -lt 150 ] || { cat /tmp/said; exit 1; }
+        sleep 0.2
+    done
+    sleep 1
     recorder=$(cat /tmp/pid)
     start=$(cpu_time "$recorder")
     known-exits -c 2 -r 600 -l 0 >/dev/null
@@ -30,6 +39,6 @@ measure() {
 
 # shellcheck disable=SC2046,SC2086 # split into words on purpose
 {
-    measure ours recording hvtrace record --kvm --buffer-size ${kilobytes}K -o ours.trace $(printf ' -e %s' $events)
-    measure theirs Ctrl trace-cmd record -b $kilobytes --compression none -o theirs.trace $(printf ' -e %s' $events)
+    measure ours 'instances/*' hvtrace record --kvm --buffer-size ${kilobytes}K -o ours.trace $(printf ' -e %s' $events)
+    measure theirs . trace-cmd record -b $kilobytes --compression none -o theirs.trace $(printf ' -e %s' $events)
 }

@@ -10,7 +10,7 @@ fail() {
     exit 1
 }
 state() (cd $tracefs && ls instances && cat tracing_on set_event trace_clock buffer_size_kb trace_options)
-left_nothing() { [ "$(state)" = "$before" ] || fail "$1 changed tracefs"; }
+left_nothing() { state | diff /tmp/before - || fail "$1 changed tracefs"; }
 said() { grep -q "$1" /tmp/said || fail "it did not say: $1"; }
 await() {
     for _ in $(seq 300); do
@@ -43,7 +43,10 @@ stop() {
 # An instance starts with the top level's options, and these would spoil a recording.
 echo 0 >$tracefs/options/overwrite
 echo 1 >$tracefs/options/stacktrace
-before=$(state)
+# Until any instance is first used, the kernel keeps the top level buffer at a token size.
+echo 64 >$tracefs/buffer_size_kb
+state >/tmp/before
+: >/tmp/said
 
 hvtrace record --kvm -o known.hvt -- known-exits -c 2 -r 40 >known.truth.json
 left_nothing "a recording"

@@ -87,11 +87,13 @@ impl Recorder {
         Report { elapsed: self.started.elapsed(), ..self.shared.capture.report() }
     }
 
-    /// Goes on until it is over, or until `stop` says so when asked, 50 times a second.
+    /// Goes on until it is over, or until `stop` says so when asked, 10 to 50 times a second.
     pub fn run(self, mut stop: impl FnMut(&Self) -> bool) -> Result<Report> {
         while !self.is_over() && !stop(&self) {
             let left = self.duration.map(|limit| limit.saturating_sub(self.started.elapsed()));
-            std::thread::sleep(left.unwrap_or(TICK).min(TICK));
+            // Waking costs CPU time, and a long recording can bear to end a little later.
+            let tick = (self.started.elapsed() / 10).clamp(TICK, 5 * TICK);
+            std::thread::sleep(left.unwrap_or(tick).min(tick));
         }
         self.finish()
     }

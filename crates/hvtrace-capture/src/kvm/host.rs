@@ -80,8 +80,11 @@ fn numbered(directory: &str) -> Vec<u32> {
     numbers
 }
 
+/// Every process but the kernel's own threads, which are many and have nothing to tell.
 pub(super) fn processes() -> Vec<u32> {
-    numbered("/proc")
+    let children = text("/proc/2/task/2/children").unwrap_or_default();
+    let kernel: BTreeSet<u32> = children.split(' ').filter_map(|pid| pid.parse().ok()).collect();
+    numbered("/proc").into_iter().filter(|pid| !kernel.contains(pid)).collect()
 }
 
 pub(super) fn tids(pid: u32) -> Vec<u32> {

@@ -25,7 +25,7 @@ const DEFAULT_BUFFER_BYTES: u64 = 4 << 20;
 const DEFAULT_TOTAL_BYTES: u64 = 256 << 20;
 const LEAST_BUFFER_BYTES: u64 = 16 << 10;
 /// How full a buffer is when the kernel calls for it. The rest covers the reader's delay.
-const WAKE_PERCENT: &str = "20";
+const WAKE_PERCENT: &str = "40";
 /// More threads than this only queue for the file.
 const MOST_THREADS: usize = 16;
 /// `CLOCK_MONOTONIC`: the same on every CPU, and the clock that pools are tied to.
@@ -92,7 +92,7 @@ impl Kvm {
             formats.add(system, &self.tracefs.read(&format!("events/{system}/{name}/format"))?);
         }
         let mut source = formats.finish(host::isa());
-        source.clock = clock_named(CLOCK);
+        (source.name, source.clock) = ("kvm".into(), clock_named(CLOCK));
         for (key, file) in [("kernel", "osrelease"), ("host", "hostname")] {
             source.properties.extend(
                 host::text(format!("/proc/sys/kernel/{file}")).map(|text| (key.into(), text)),
