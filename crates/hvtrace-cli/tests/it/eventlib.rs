@@ -20,7 +20,12 @@ pub fn on(content: impl AsRef<[u8]>, arguments: &str) -> Outcome {
 fn events(outcome: Outcome) -> Vec<Value> {
     let lines: Vec<Value> =
         outcome.text().lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    lines.into_iter().filter(|line| line["seq"].is_u64()).collect()
+    // Text has no ids: the reader numbers events as it meets them.
+    let without_id = |mut line: Value| {
+        line["id"] = Value::Null;
+        line
+    };
+    lines.into_iter().filter(|line| line["seq"].is_u64()).map(without_id).collect()
 }
 
 #[test]

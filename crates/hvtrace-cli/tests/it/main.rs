@@ -2,10 +2,12 @@
 
 mod answers;
 mod convert;
+mod eventlib;
 mod info_and_print;
 mod kvm;
 mod live;
 mod over_time;
+mod profile;
 mod record;
 mod remote;
 mod support;

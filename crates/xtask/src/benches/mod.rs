@@ -3,6 +3,7 @@
 register! {
     BENCH: xtask::Bench;
     arm_hypercall,
+    flame_graph,
     hvt,
     kvm_read,
     kvm_record,

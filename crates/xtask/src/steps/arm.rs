@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Kind, Run, Step, cargo, hvtrace_release};
+use xtask::{Arch, Kind, Run, Step, cargo, hvtrace_release, hvtrace_static};
 
 pub const STEP: Step = Step {
     name: "arm",
@@ -10,5 +10,8 @@ pub const STEP: Step = Step {
 };
 
 fn run() -> Result<()> {
-    cargo("test -p arm-lab --test it -- --ignored").env("HVTRACE", hvtrace_release()?).run()
+    cargo("test -p arm-lab --test it -- --ignored")
+        .env("HVTRACE", hvtrace_release()?)
+        .env("HVTRACE_GUEST", hvtrace_static(Arch::Aarch64)?)
+        .run()
 }

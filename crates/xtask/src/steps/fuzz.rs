@@ -12,6 +12,7 @@ pub const STEP: Step = Step {
 /// Each format, and a file to start from.
 const SEEDS: &[(&str, &str)] = &[
     ("ftrace-text", "samples/kvm/known.report.txt.zst"),
+    ("eventlib-text", "samples/eventlib/two-cpus.txt"),
     ("hvt", "samples/hvt/version-1.hvt"),
     ("hvt", "samples/hvt/version-1-plain.hvt"),
     ("trace.dat", "samples/kvm/known.v7.dat"),

@@ -6,7 +6,7 @@ use hvtrace_arm::{CallError, Directory, Mailbox, PAGE_BYTES, Page, PoolKind};
 use std::time::{Duration, Instant};
 
 /// Runs a command in the guest's shell, and returns the last line that it printed.
-fn shell(run: &mut Run, command: &str) -> String {
+pub fn shell(run: &mut Run, command: &str) -> String {
     run.machine.send(&format!("echo \"<\"\"<$( {command} | tail -n 1)>>\"")).unwrap();
     let line = run.machine.wait_for("<<").unwrap();
     line.split_once("<<").unwrap().1.trim_end_matches(">>").to_owned()

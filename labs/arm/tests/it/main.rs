@@ -7,3 +7,4 @@ mod events;
 mod linux;
 mod rights;
 mod support;
+mod tools;
