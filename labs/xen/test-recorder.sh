@@ -73,7 +73,7 @@ stop_with INT
 as_found "xentrace and SIGINT"
 
 started late.hvt hvtrace record --xen --groups sched-min -o late.hvt
-paused_domain late
+paused_domain late; xl unpause late; xl pause late
 stop_with TERM
 as_found "record and SIGTERM"
 xl unpause worker

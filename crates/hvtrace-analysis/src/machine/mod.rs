@@ -125,6 +125,7 @@ impl Machine {
                 }
                 if let Some(state) = info.initial_state {
                     machine.enter_state(task, state, None);
+                    machine.tasks[task.index()].presumed = true;
                 }
             }
         }

@@ -138,6 +138,7 @@ impl Machine {
             None => blind,
         };
         (task.before, task.state, task.why) = (task.state, state, why);
+        task.presumed = false;
         if !task.doubtful && !std::mem::replace(&mut task.listed, true) {
             self.trusted.push(id);
         }
@@ -189,7 +190,7 @@ impl Machine {
             self.identify(lane, id, out);
         }
         if let Some(from) = from.filter(|&from| from != self.task(id).state) {
-            if self.task(id).state != RunState::Unknown {
+            if self.task(id).state != RunState::Unknown && !self.task(id).presumed {
                 self.contradict(id, out);
             }
             let task = &mut self.tasks[id.index()];

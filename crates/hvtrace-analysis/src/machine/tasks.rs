@@ -81,6 +81,8 @@ pub struct Task {
     pub(super) listed: bool,
     /// Records of its changes have been missing without a gap, as under a CPU mask.
     pub(super) contradicted: bool,
+    /// Its state is the recorder's reading, taken a moment after the trace began.
+    pub(super) presumed: bool,
     pub(super) side: Side,
     pub(super) exit: Option<Exit>,
     pub(super) calls: Vec<Call>,
@@ -217,6 +219,7 @@ impl Machine {
             doubtful: false,
             listed: false,
             contradicted: false,
+            presumed: false,
             side: Side::Untold,
             exit: None,
             calls: Vec::new(),

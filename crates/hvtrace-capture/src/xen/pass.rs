@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::thread;
 
 use super::error::Result;
-use super::records::{WINDOW_HEADER, records, window_header, windows};
+use super::records::{WINDOW_HEADER, records, time, window_header, windows};
 use super::ring::Ring;
 
 /// Below this, starting a thread costs more than it saves.
@@ -64,36 +64,48 @@ impl Newest {
     pub fn push(&mut self, pass: &[u8]) {
         self.passes.push_back(pass.into());
         self.bytes += pass.len();
-        while self.bytes > self.limit
-            && let Some(oldest) = self.passes.pop_front()
+        while let Some(oldest) =
+            self.passes.pop_front_if(|oldest| self.bytes - oldest.len() >= self.limit)
         {
             self.bytes -= oldest.len();
-            // Dropping a pass that is large for the limit would leave little or nothing.
-            if self.bytes < self.limit / 2 {
-                let tail = newest_part(&oldest, self.limit - self.bytes);
-                self.bytes += tail.len();
-                self.passes.push_front(tail);
-            }
         }
     }
 
-    pub fn passes(&self) -> impl Iterator<Item = &[u8]> {
-        self.passes.iter().map(Vec::as_slice)
+    /// What fits the limit, oldest first.
+    pub fn finish(mut self) -> VecDeque<Vec<u8>> {
+        if let Some(oldest) = self.passes.front_mut().filter(|_| self.bytes > self.limit) {
+            *oldest = newest_part(oldest, self.limit - (self.bytes - oldest.len()));
+        }
+        self.passes
     }
 }
 
-/// The same share of each window's newest records, in `room` bytes at most.
+/// Each record with its time. One that has none takes that of the record before it.
+fn dated(window: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
+    records(window).scan(0, |now, record| {
+        *now = time(record).unwrap_or(*now);
+        Some((*now, record))
+    })
+}
+
+/// The newest records, in `room` bytes at most. Every CPU is cut at the same time, because xenalyze
+/// gives up on a vCPU whose changes of state on one CPU are missing.
 fn newest_part(pass: &[u8], room: usize) -> Vec<u8> {
+    let all = windows(pass).flat_map(|(_, window)| dated(window));
+    let mut sizes: Vec<_> = all.map(|(time, record)| (time, record.len())).collect();
+    sizes.sort_unstable();
+    let mut used = windows(pass).count() * WINDOW_HEADER;
+    let too_old = sizes.iter().rev().find_map(|&(time, size)| {
+        used += size;
+        (used > room).then_some(time)
+    });
     let mut part = Vec::new();
-    for (cpu, mut window) in windows(pass) {
-        let share =
-            ((WINDOW_HEADER + window.len()) as u128 * room as u128 / pass.len() as u128) as usize;
-        while WINDOW_HEADER + window.len() > share && !window.is_empty() {
-            window = &window[records(window).next().map_or(window.len(), <[u8]>::len)..];
-        }
-        if !window.is_empty() {
-            part.extend(window_header(cpu, window.len()));
-            part.extend(window);
+    for (cpu, window) in windows(pass) {
+        let dropped = dated(window).take_while(|&(time, _)| Some(time) <= too_old);
+        let kept = &window[dropped.map(|(_, record)| record.len()).sum::<usize>()..];
+        if !kept.is_empty() {
+            part.extend(window_header(cpu, kept.len()));
+            part.extend(kept);
         }
     }
     part
@@ -101,7 +113,6 @@ fn newest_part(pass: &[u8], room: usize) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::records::time;
     use super::super::ring::tests::ring_with;
     use super::*;
 
@@ -134,6 +145,13 @@ mod tests {
     }
 
     #[test]
+    fn a_busy_and_a_quiet_cpu_are_cut_at_one_time() {
+        let pass = pass_of(&[(0, timed(0..100)), (1, timed(90..100)), (2, timed(0..10))]);
+        let expected = pass_of(&[(0, timed(70..100)), (1, timed(90..100))]);
+        assert_eq!(newest_part(&pass, expected.len() + WINDOW_HEADER), expected);
+    }
+
+    #[test]
     fn the_memory_ring_keeps_the_newest_whole_records() {
         for limit in [200, 1000, 5000, 20_000] {
             let mut newest = Newest::new(limit);
@@ -143,7 +161,7 @@ mod tests {
                     (1, timed(start..start + 100)),
                 ]));
             }
-            let file = newest.passes().collect::<Vec<_>>().concat();
+            let file = Vec::from(newest.finish()).concat();
             assert!((limit / 2..=limit).contains(&file.len()), "{} of {limit}", file.len());
             for cpu in 0..2 {
                 let own = windows(&file)

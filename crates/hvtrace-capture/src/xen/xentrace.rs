@@ -150,10 +150,8 @@ impl Output {
     }
 
     fn finish(mut self) -> Result<()> {
-        let kept = self.memory.iter().flat_map(Newest::passes);
-        kept.chain([&self.held[..]])
-            .filter(|pass| !pass.is_empty())
-            .try_for_each(|pass| self.disk.write(pass))
+        let kept = self.memory.into_iter().flat_map(Newest::finish).chain([self.held]);
+        kept.filter(|pass| !pass.is_empty()).try_for_each(|pass| self.disk.write(&pass))
     }
 }
 

@@ -18,6 +18,7 @@ mod profile;
 mod record;
 mod summary;
 mod why;
+mod xentrace;
 
 macro_rules! commands {
     ($($(#[cfg($condition:meta)])? $name:literal => $variant:ident($module:ident),)*) => {
@@ -53,6 +54,7 @@ commands! {
     "diff" => Diff(diff),
     "check" => Check(check),
     "convert" => Convert(convert),
+    "xentrace" => Xentrace(xentrace),
     "eventlib_dump" => EventlibDump(eventlib_dump),
     "eventlib_format" => EventlibFormat(eventlib_format),
 }

@@ -13,3 +13,4 @@ mod remote;
 mod support;
 mod usage;
 mod xen;
+mod xentrace;
