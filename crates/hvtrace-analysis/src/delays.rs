@@ -1,7 +1,9 @@
 //! Finds delays among a machine's facts. `why`, triggers, budgets and `diff` share this definition.
 
 use foldhash::{HashMap, HashSet};
-use hvtrace_model::{Activity, AddressSpace, Code, MessageStep, Origin, RunState, Ticks, Trace};
+use hvtrace_model::{
+    Activity, AddressSpace, Code, MessageStep, Origin, RunState, Ticks, Topic, Trace,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::machine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
@@ -50,6 +52,22 @@ impl DelayKind {
             Self::MessageRoundTrip => "message_round_trip",
             Self::LockWait => "lock_wait",
         }
+    }
+
+    /// The events without which there is no such delay.
+    pub(crate) const fn topic(self) -> Topic {
+        match self {
+            Self::WakeLatency => Topic::Wakeups,
+            Self::Preempted | Self::LockWait => Topic::Scheduling,
+            Self::BlockedInHost | Self::LongExit => Topic::Exits,
+            Self::InterruptLatency => Topic::VirtualInterrupts,
+            Self::MessageRoundTrip => Topic::Messages,
+        }
+    }
+
+    /// Whether it is a thread's wait for another, and not for a CPU or a hypervisor.
+    pub(crate) const fn is_between_threads(self) -> bool {
+        matches!(self, Self::MessageRoundTrip | Self::LockWait)
     }
 
     /// The inverse of [`DelayKind::name`].
@@ -118,6 +136,12 @@ impl Delays {
             sent: HashMap::default(),
             found: Vec::new(),
         }
+    }
+
+    /// Takes in the sources that a growing trace has gained.
+    pub(crate) fn reshape(&mut self, trace: &Trace) {
+        let Self { halts, locks, .. } = Self::new(trace);
+        (self.halts, self.locks) = (halts, locks);
     }
 
     /// Whether an exit is the guest's own wish to rest.

@@ -32,6 +32,7 @@ mod delays;
 pub mod diff;
 mod histogram;
 pub mod intervals;
+pub mod live;
 pub mod machine;
 pub mod places;
 pub mod profile;

@@ -22,6 +22,7 @@ pub mod arm;
 mod capture;
 mod clock;
 mod error;
+mod feed;
 mod filter;
 pub mod kvm;
 mod live;
@@ -37,10 +38,14 @@ pub mod xen;
 pub use capture::{Capture, Report};
 pub use clock::{Counter, clock_reading, host_counter, monotonic};
 pub use error::{Cannot, Error, Result};
+pub use feed::{FeedGauge, FeedReader, FeedWriter, feed};
 pub use filter::Filter;
 pub use live::{Drain, Flow, LiveSource, Pass, Provider, Switch};
 pub use plan::{Configuration, Plan};
 pub use recorder::Recorder;
-pub use sink::{Compression, FileSink, Item, OutputFile, RingSink, Room, Sink, SourceId, TrackId};
+pub use sink::{
+    Compression, FileSink, Item, OutputFile, Recent, RingSink, Room, Sink, SourceId, TrackId,
+    Window,
+};
 pub use sources::Sources;
 pub use units::{Period, Size};

@@ -122,6 +122,7 @@ pub struct Trace {
     sources: Vec<Source>,
     interpreters: Vec<Interpreters>,
     tracks: Vec<Track>,
+    grows: bool,
 }
 
 impl Trace {
@@ -137,7 +138,22 @@ impl Trace {
             sources: Vec::new(),
             interpreters: Vec::new(),
             tracks: Vec::new(),
+            grows: false,
         }
+    }
+
+    /// One that describes a recording still being made. Its lanes stay in order of arrival, so
+    /// that a later track changes no index.
+    pub fn growing(format: &str) -> Self {
+        Self { workers: 0, grows: true, ..Self::new(format) }
+    }
+
+    /// Replaces source `index` with all that is now known of it.
+    pub fn update_source(&mut self, index: usize, source: Source, interpreters: Interpreters) {
+        if index == 0 {
+            self.clock = source.clock.clone();
+        }
+        (self.sources[index], self.interpreters[index]) = (source, interpreters);
     }
 
     /// Adds a source, and returns its index for [`Track::source`].
@@ -186,7 +202,8 @@ impl Trace {
 
     /// The CPUs in order, then the rings.
     pub fn lanes(&self) -> Vec<Lane> {
-        self.lanes_by_key().into_values().map(|(_, lane)| lane).collect()
+        let by_index: BTreeMap<_, _> = self.lanes_by_key().into_values().collect();
+        by_index.into_values().collect()
     }
 
     /// The origin of each track's entries.
@@ -207,7 +224,15 @@ impl Trace {
             next = cpu.saturating_add(1);
             (key, (index, Lane { cpu, physical: owner.is_none() }))
         };
-        keys.into_iter().enumerate().map(number).collect()
+        let mut lanes: BTreeMap<_, _> = keys.into_iter().enumerate().map(number).collect();
+        if self.grows {
+            let mut seen = std::collections::BTreeSet::new();
+            let arrivals = self.tracks.iter().map(lane_key).filter(|&key| seen.insert(key));
+            for (index, key) in arrivals.enumerate() {
+                lanes.entry(key).and_modify(|lane| lane.0 = index);
+            }
+        }
+        lanes
     }
 }
 

@@ -214,13 +214,7 @@ impl Judge<'_> {
     }
 
     fn note(&self, verdict: Verdict, measure: Measure) -> Option<String> {
-        let topic = match measure.delay_kind() {
-            Some(DelayKind::WakeLatency) => Topic::Wakeups,
-            Some(DelayKind::LongExit | DelayKind::BlockedInHost) => Topic::Exits,
-            Some(DelayKind::InterruptLatency) => Topic::VirtualInterrupts,
-            Some(DelayKind::MessageRoundTrip) => Topic::Messages,
-            _ => Topic::Scheduling,
-        };
+        let topic = measure.delay_kind().map_or(Topic::Scheduling, DelayKind::topic);
         match (verdict, self.trace.how_to_enable(topic)) {
             (Verdict::Undecided, _) => {
                 Some("What is missing from the trace could break this rule.".into())

@@ -18,11 +18,11 @@ pub(super) struct Threads {
 }
 
 impl Threads {
-    pub fn new(trace: &Trace) -> Self {
+    pub fn list(&mut self, trace: &Trace) {
         let known = trace.sources().iter().flat_map(|source| &source.tasks);
         let directory =
             known.filter(|info| Self::can_wait(info)).map(|info| (info.key.id, info.clone()));
-        Self { directory: Arc::new(directory.collect()), numbered: HashMap::default() }
+        self.directory = Arc::new(directory.collect());
     }
 
     /// Whether a task that a source lists is left out until an event mentions it.

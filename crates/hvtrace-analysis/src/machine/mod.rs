@@ -80,6 +80,42 @@ impl Machine {
     pub fn new(trace: &Trace) -> Self {
         let openings = trace.openings();
         let start = openings.first().unwrap_or(0);
+        let mut machine = Self {
+            start,
+            now: start,
+            selected: true,
+            sources: Vec::new(),
+            cpus: Vec::new(),
+            tasks: Vec::new(),
+            by_key: HashMap::default(),
+            groups: Vec::new(),
+            group_by_id: HashMap::default(),
+            code_names: HashMap::default(),
+            threads: linux::Threads::default(),
+            blinding_gaps: 0,
+            blind_until: 0,
+            trusted: Vec::new(),
+            contradictions: 0,
+        };
+        machine.widen(trace);
+        for (track, tally) in trace.tracks().iter().zip(&openings.tracks) {
+            let overwritten = tally.opens_with_loss && !trace.sources()[track.source].keeps_oldest;
+            if overwritten && machine.sources[track.source].schedules {
+                machine.blind_until = machine.blind_until.max(tally.first);
+            }
+        }
+        machine.describe_sources(trace, 0);
+        machine
+    }
+
+    /// Takes in the sources and lanes that a growing trace has gained.
+    pub(crate) fn grow(&mut self, trace: &Trace) {
+        let known = self.sources.len();
+        self.widen(trace);
+        self.describe_sources(trace, known);
+    }
+
+    fn widen(&mut self, trace: &Trace) {
         let traits = |source: &hvtrace_model::Source| SourceTraits {
             default_kind: source.default_kind,
             schedules: [Topic::Scheduling, Topic::Wakeups]
@@ -89,47 +125,36 @@ impl Machine {
         };
         let cpu = |lane: &hvtrace_model::Lane| Cpu {
             physical: lane.physical,
-            since: start,
+            since: self.now,
             ..Cpu::default()
         };
-        let mut machine = Self {
-            start,
-            now: start,
-            selected: true,
-            sources: trace.sources().iter().map(traits).collect(),
-            cpus: trace.lanes().iter().map(cpu).collect(),
-            tasks: Vec::new(),
-            by_key: HashMap::default(),
-            groups: Vec::new(),
-            group_by_id: HashMap::default(),
-            code_names: HashMap::default(),
-            threads: linux::Threads::new(trace),
-            blinding_gaps: 0,
-            blind_until: 0,
-            trusted: Vec::new(),
-            contradictions: 0,
-        };
-        for (track, tally) in trace.tracks().iter().zip(&openings.tracks) {
-            let overwritten = tally.opens_with_loss && !trace.sources()[track.source].keeps_oldest;
-            if overwritten && machine.sources[track.source].schedules {
-                machine.blind_until = machine.blind_until.max(tally.first);
-            }
-        }
-        for (index, source) in trace.sources().iter().enumerate() {
-            source.groups.iter().for_each(|group| machine.describe_group(group));
+        self.sources = trace.sources().iter().map(traits).collect();
+        self.cpus.extend(trace.lanes().iter().skip(self.cpus.len()).map(cpu));
+        self.threads.list(trace);
+    }
+
+    /// The first `known` sources have had their tasks described; their VMs may have new names.
+    fn describe_sources(&mut self, trace: &Trace, known: usize) {
+        let groups = trace.sources().iter().take(known).flat_map(|source| &source.groups);
+        groups.for_each(|group| self.describe_group(group));
+        for (index, source) in trace.sources().iter().enumerate().skip(known) {
+            source.groups.iter().for_each(|group| self.describe_group(group));
             for info in source.tasks.iter().filter(|info| !linux::Threads::can_wait(info)) {
-                let task = machine.describe_task(info, index);
+                let task = self.describe_task(info, index);
                 // A host thread is known to be a vCPU by its entries, so it is outside until the first.
                 if info.key.group == TaskKey::NO_GROUP && info.kind == Some(TaskKind::Vcpu) {
-                    machine.note_entries(task);
+                    self.note_entries(task);
                 }
                 if let Some(state) = info.initial_state {
-                    machine.enter_state(task, state, None);
-                    machine.tasks[task.index()].presumed = true;
+                    self.enter_state(task, state, None);
+                    self.tasks[task.index()].presumed = true;
                 }
             }
         }
-        machine
+    }
+
+    pub(crate) fn task_count(&self) -> usize {
+        self.tasks.len()
     }
 
     /// The time of the trace's first event.

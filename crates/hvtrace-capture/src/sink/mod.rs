@@ -2,6 +2,7 @@
 
 mod file;
 mod ring;
+mod window;
 
 use std::io;
 use std::sync::Arc;
@@ -10,6 +11,7 @@ use hvtrace_model::{Mark, Place, Source, Ticks};
 
 pub use file::{Compression, FileSink, OutputFile};
 pub use ring::RingSink;
+pub use window::{Recent, Window};
 
 /// A source of a recording. They are numbered from 0 in the order in which they are added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

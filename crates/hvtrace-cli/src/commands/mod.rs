@@ -17,6 +17,7 @@ mod print;
 mod profile;
 mod record;
 mod summary;
+mod top;
 mod why;
 mod xentrace;
 
@@ -42,6 +43,7 @@ commands! {
     "list" => List(list),
     "mask" => Mask(mask),
     "record" => Record(record),
+    "top" => Top(top),
     "agent" => Agent(agent),
     "info" => Info(info),
     "print" => Print(print),

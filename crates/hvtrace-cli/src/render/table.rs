@@ -13,6 +13,7 @@ pub struct Table {
     rows: Vec<Vec<String>>,
     limit: usize,
     hidden: u64,
+    hint: &'static str,
 }
 
 impl Table {
@@ -24,13 +25,25 @@ impl Table {
             (title.starts_with('>'), escape(title.trim_start_matches('>')).into_owned())
         };
         let (right_aligned, header) = titles.into_iter().map(column).unzip();
-        Self { right_aligned, header, rows: Vec::new(), limit: usize::MAX, hidden: 0 }
+        Self {
+            right_aligned,
+            header,
+            rows: Vec::new(),
+            limit: usize::MAX,
+            hidden: 0,
+            hint: " (--all shows every row)",
+        }
     }
 
     /// Keeps the first `rows` rows and only counts the rest: see [`crate::args::Report::rows`].
     pub fn top(mut self, rows: usize) -> Self {
         self.limit = rows;
         self
+    }
+
+    /// For a command that has no `--all`.
+    pub fn without_hint(self) -> Self {
+        Self { hint: "", ..self }
     }
 
     /// Adds a row, which may have fewer cells than there are columns.
@@ -70,7 +83,7 @@ impl Table {
         lines.retain(|(_, header)| !header.is_empty());
         lines.extend(self.rows.iter().map(|row| (Style::Plain, line(row))));
         if self.hidden > 0 {
-            let more = format!("  … and {} more (--all shows every row)", count(self.hidden));
+            let more = format!("  … and {} more{}", count(self.hidden), self.hint);
             lines.push((Style::Faint, more));
         }
         lines

@@ -3,6 +3,7 @@
 mod answers;
 mod convert;
 mod eventlib;
+mod flight;
 mod info_and_print;
 mod kvm;
 mod live;

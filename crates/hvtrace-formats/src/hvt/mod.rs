@@ -22,6 +22,7 @@ mod catalog;
 mod codec;
 mod decode;
 mod frame;
+mod live;
 mod metadata;
 mod packed;
 mod parts;
@@ -34,6 +35,7 @@ mod writer;
 
 pub use catalog::ChunkInfo;
 pub use codec::Codec;
+pub use live::{Live, LiveConsumer};
 pub use packed::PACKED;
 pub use reader::Reader;
 pub use stream::{Item, Stream};

@@ -20,6 +20,7 @@ register! {
     shellcheck,
     tracer,
     tracer_aarch64,
+    trigger_minute,
     workspace,
     xen_formats,
     xen_recorder,

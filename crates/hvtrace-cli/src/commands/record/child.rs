@@ -1,18 +1,16 @@
 //! `hvtrace record -- COMMAND`.
 
-use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use hvtrace_capture::pool::Launch;
-use hvtrace_capture::{FileSink, Plan, Recorder, Report};
+use hvtrace_capture::{Recorder, Report, Sink};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::Output;
+use super::Recording;
 use crate::Status;
-use crate::signals::Signals;
 
 /// A terminal sends Ctrl-C to the command too, which gets this long to act on it.
 const OWN_EXIT: Duration = Duration::from_millis(500);
@@ -21,25 +19,25 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 
 /// Records `command` until it ends. If the recording ends first, the command is ended.
 pub(super) fn record(
-    command: &[OsString],
-    plan: &Plan,
-    out: Output,
-    is_piped: bool,
-    signals: &Signals,
+    recording: &Recording<'_>,
+    sink: impl Sink + 'static,
+    mut tick: impl FnMut(&Report) -> bool,
 ) -> Result<(Report, Status)> {
+    let &Recording { plan, command, signals, owns_stdout, .. } = recording;
     let launch = Launch::new()?;
     let mut sources = if plan.sources.is_empty() { Vec::new() } else { plan.sources.open()? };
     sources.push(Box::new(launch.pools()));
-    let recorder = Recorder::start_sources(plan, sources, FileSink::new(out, plan.compress)?)?;
+    let recorder = Recorder::start_sources(plan, sources, sink)?;
 
     let mut child = Command::new(&command[0]);
     launch.prepare(child.args(&command[1..]), plan);
-    if is_piped {
+    if owns_stdout {
         child.stdout(std::io::stderr());
     }
     let mut child = child.spawn().with_context(|| format!("cannot run {:?}", command[0]))?;
     let mut own_status = None;
-    let report = recorder.run(|_| {
+    let report = recorder.run(|recorder| {
+        let is_over = tick(&recorder.report());
         own_status = child.try_wait().ok().flatten();
         if own_status.is_none() && signals.count() > 0 {
             // Its last events are still recorded.
@@ -47,7 +45,7 @@ pub(super) fn record(
             end(&mut child);
             return true;
         }
-        own_status.is_some()
+        is_over || own_status.is_some()
     });
     end(&mut child);
     let code = own_status.and_then(|status| status.code().or(status.signal().map(|it| 128 + it)));

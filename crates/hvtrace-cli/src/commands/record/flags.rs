@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use hvtrace_capture::{Compression, Configuration, Period, Size};
 
+use super::flight::FlightArgs;
 use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
 
 /// Record running providers, or a command from its first event, into a trace
@@ -17,6 +18,7 @@ Examples:
   hvtrace record --pool qemu.ram@0x1000000                     until Ctrl-C
   hvtrace record --remote ssh://board -d 10s --save-config board.toml
   hvtrace record --config board.toml
+  hvtrace record --kvm --flight 2s --trigger 'wake_latency > 1ms'
 
 With a command, the exit status is the command's, unless hvtrace had to end it.")]
 pub struct Args {
@@ -84,6 +86,8 @@ pub struct Args {
     #[arg(long, visible_alias = "agent-buffers", value_name = "N", help_heading = "Buffers")]
     buffers: Option<u32>,
 
+    #[command(flatten)]
+    pub(super) flight: FlightArgs,
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]

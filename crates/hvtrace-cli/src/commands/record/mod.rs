@@ -2,13 +2,16 @@
 
 mod child;
 mod flags;
+mod flight;
+mod shelf;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use hvtrace_capture::remote::{Client, Wish};
-use hvtrace_capture::{Configuration, FileSink, OutputFile, Plan, Recorder, Report};
+use hvtrace_capture::{Configuration, FileSink, OutputFile, Plan, Recorder, Report, Sink};
 
 pub use flags::Args;
 
@@ -16,6 +19,9 @@ use crate::progress::Progress;
 use crate::render::{bytes, count, counted, seconds};
 use crate::signals::Signals;
 use crate::{Status, output};
+
+/// How far a thread that decodes a recording may fall behind before it skips.
+pub(super) const WATCHED_BYTES: u64 = 64 << 20;
 
 type Output = Box<dyn Write + Send>;
 
@@ -33,18 +39,33 @@ pub fn run(mut args: Args) -> Result<Status> {
     if let Some(path) = &args.save_config {
         all.save(path)?;
     }
-    let out: Output =
-        if is_piped { Box::new(output::Stdout::new()?) } else { Box::new(OutputFile::open(path)?) };
-
+    let open = || -> Result<Output> {
+        Ok(if is_piped {
+            Box::new(output::Stdout::new()?)
+        } else {
+            Box::new(OutputFile::open(path)?)
+        })
+    };
+    let out = args.flight.flight.is_none().then(open).transpose()?;
     let client = args.remote.connect(&plan.sources)?;
     let signals = Signals::catch()?;
+    let recording = Recording {
+        plan,
+        command: &args.command,
+        signals: &signals,
+        owns_stdout: is_piped || args.json,
+        announces: true,
+    };
+    let Some(out) = out else {
+        ensure!(!is_piped && !is_remote, "--flight saves files on the machine that is traced");
+        return flight::run(&args.flight, &recording, path, args.json);
+    };
     let (report, status) = match (client, &args.fetch) {
         (Some(mut client), Some(name)) => {
             return fetch(&mut client, name, out, &signals).map(|()| Status::Done);
         }
         (Some(mut client), None) => (record_there(&mut client, &all, out, &signals)?, Status::Done),
-        _ if args.command.is_empty() => (record_here(plan, out, &signals)?, Status::Done),
-        _ => child::record(&args.command, plan, out, is_piped, &signals)?,
+        (None, _) => recording.run(FileSink::new(out, plan.compress)?, |_| false)?,
     };
     report.warnings.iter().for_each(output::warning);
     if args.json {
@@ -96,13 +117,36 @@ fn conclude(report: &Report, plan: &Plan, path: &Path) {
     }
 }
 
-fn record_here(plan: &Plan, out: Output, signals: &Signals) -> Result<Report> {
-    let recorder = Recorder::start(plan, FileSink::new(out, plan.compress)?)?;
-    let progress = announce(&recorder.report(), plan);
-    Ok(recorder.run(|recorder| {
-        show(&progress, &recorder.report());
-        signals.count() > 0
-    })?)
+/// A recording on this machine, of running sources or of a command.
+pub(super) struct Recording<'a> {
+    pub plan: &'a Plan,
+    pub command: &'a [OsString],
+    pub signals: &'a Signals,
+    /// Whether the command's output must go to standard error.
+    pub owns_stdout: bool,
+    /// Whether to say what is being recorded, and show progress.
+    pub announces: bool,
+}
+
+impl Recording<'_> {
+    /// Records into `sink`. `tick` is called many times a second, and returns whether to stop.
+    pub fn run(
+        &self,
+        sink: impl Sink + 'static,
+        mut tick: impl FnMut(&Report) -> bool,
+    ) -> Result<(Report, Status)> {
+        if !self.command.is_empty() {
+            return child::record(self, sink, tick);
+        }
+        let recorder = Recorder::start(self.plan, sink)?;
+        let progress = self.announces.then(|| announce(&recorder.report(), self.plan));
+        let report = recorder.run(|recorder| {
+            let report = recorder.report();
+            progress.iter().for_each(|progress| show(progress, &report));
+            tick(&report) || self.signals.count() > 0
+        })?;
+        Ok((report, Status::Done))
+    }
 }
 
 fn record_there(

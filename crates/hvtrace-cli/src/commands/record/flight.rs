@@ -1,0 +1,264 @@
+//! `hvtrace record --flight`: keeps a window in memory, and saves it when something happens.
+//!
+//! ```text
+//! sources ── recorder ──┬── window ───────────────────── saved here, on the main thread
+//!                       └── feed ── watcher (decodes) ── firings ──┘
+//! ```
+
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use hvtrace_analysis::live::{Firing, Trigger, Triggers};
+use hvtrace_capture::{FeedGauge, FeedReader, FileSink, Period, Report, Size, Window, feed};
+use hvtrace_formats::hvt::{Live, LiveConsumer};
+use hvtrace_model::{Entry, Origin, Trace};
+
+use super::shelf::Shelf;
+use super::{Recording, WATCHED_BYTES};
+use crate::render::{Time, bytes};
+use crate::{Status, output};
+
+/// Sources report their clock's rate and their first tracks within this time.
+const SETTLING: Duration = Duration::from_secs(2);
+
+/// The flags of a flight recording.
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Flight recorder", about = None, long_about = None)]
+pub struct FlightArgs {
+    /// Keep this much in memory, and save it at a trigger or at SIGUSR1
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks"])]
+    pub flight: Option<Period>,
+
+    /// When to save: 'wake_latency > 1ms', '... in VM', an event, 'EVENT where CONDITION', or lost
+    #[arg(long, value_name = "CONDITION", requires = "flight")]
+    trigger: Vec<Trigger>,
+
+    /// Go on for this long after a trigger before saving [default: a quarter of --flight]
+    #[arg(long, value_name = "TIME", requires = "flight")]
+    after: Option<Period>,
+
+    /// Go on after saving, into numbered files
+    #[arg(long, requires = "flight")]
+    repeat: bool,
+
+    /// The most that the window may hold
+    #[arg(long, value_name = "SIZE", default_value = "256M", requires = "flight")]
+    max_memory: Size,
+
+    /// The most that the saved files may take; the oldest of this run are deleted
+    #[arg(long, value_name = "SIZE", default_value = "1G", requires = "flight")]
+    max_disk: Size,
+}
+
+/// What the watcher tells the main thread.
+enum News {
+    /// All that was recorded before this has been judged.
+    Reached(Instant),
+    /// When the entry that did it was recorded, and what to tell the user.
+    Fired(Instant, String),
+    Problem(String),
+}
+
+struct Watcher {
+    triggers: Triggers,
+    news: mpsc::Sender<News>,
+    /// Firings before this are inside a window that will be saved anyway.
+    quiet_until: Option<Instant>,
+    after: Duration,
+}
+
+impl LiveConsumer for Watcher {
+    fn reshape(&mut self, trace: &Trace) {
+        self.triggers.reshape(trace);
+    }
+
+    fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>, arrived: Instant) {
+        if let Some(Firing { trigger, time, delay }) = self.triggers.take(trace, origin, entry)
+            && self.quiet_until.is_none_or(|until| arrived > until)
+        {
+            self.quiet_until = Some(arrived + self.after);
+            let spelled =
+                |(who, ticks)| format!(" ({who}, {})", Time::new(&trace.clock).spelled(ticks));
+            let text =
+                format!("`{trigger}` at tick {time}{}", delay.map(spelled).unwrap_or_default());
+            let _ = self.news.send(News::Fired(arrived, text));
+        }
+    }
+}
+
+impl Watcher {
+    fn run(mut self, reader: FeedReader, gauge: &FeedGauge) -> std::io::Result<()> {
+        let (mut live, started) = (Live::new(reader), Instant::now());
+        let mut told = Vec::new();
+        loop {
+            let goes_on = live.step(|| gauge.position(), &mut self)?;
+            let _ = self
+                .news
+                .send(News::Reached(live.oldest_waiting().unwrap_or_else(|| gauge.position())));
+            for problem in
+                self.triggers.problems().filter(|_| !goes_on || started.elapsed() > SETTLING)
+            {
+                if !told.contains(&problem) {
+                    told.push(problem.clone());
+                    let _ = self.news.send(News::Problem(problem));
+                }
+            }
+            if !goes_on {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// The main thread's side: trims the window, and saves it when that is due.
+struct Pilot<'a> {
+    args: &'a FlightArgs,
+    /// With the time that a part-filled chunk may wait in the producer.
+    before: Duration,
+    after: Duration,
+    window: Window,
+    shelf: Shelf,
+    news: mpsc::Receiver<News>,
+    judged_until: Instant,
+    pending: Option<(Instant, String)>,
+    /// The moment up to which the last save holds the recording.
+    saved_until: Option<Instant>,
+    gauge: Arc<FeedGauge>,
+    /// The bytes that the watcher had missed when that was last said, and when.
+    told_behind: Option<(u64, Instant)>,
+}
+
+impl Pilot<'_> {
+    fn fire(&mut self, at: Instant, cause: String) {
+        if self.pending.is_none()
+            && self.saved_until.is_none_or(|until| self.args.repeat && at > until)
+        {
+            output::note(format_args!("triggered by {cause}"));
+            self.pending = Some((at, cause));
+        }
+    }
+
+    fn listen(&mut self) {
+        while let Ok(news) = self.news.try_recv() {
+            match news {
+                News::Reached(time) => self.judged_until = time,
+                News::Fired(at, cause) => self.fire(at, cause),
+                News::Problem(text) => output::warning(text),
+            }
+        }
+        let dropped = self.gauge.dropped();
+        let is_news =
+            |(told, at): (u64, Instant)| dropped > told && at.elapsed() > Duration::from_secs(60);
+        if dropped > 0 && self.told_behind.is_none_or(is_news) {
+            self.told_behind = Some((dropped, Instant::now()));
+            output::warning(format_args!(
+                "the watcher fell behind and has not seen {}, so a trigger there is missed; the window is \
+                 whole. Record fewer --groups",
+                bytes(dropped)
+            ));
+        }
+    }
+
+    /// Returns whether the recording may end.
+    fn tick(&mut self) -> Result<bool> {
+        self.listen();
+        let judged = if self.args.trigger.is_empty() { Instant::now() } else { self.judged_until };
+        let oldest_wanted = self.pending.as_ref().map_or(judged, |pending| pending.0);
+        if let Some(time) = oldest_wanted.checked_sub(self.before) {
+            self.window.recent().forget_before(time);
+        }
+        if self.pending.as_ref().is_some_and(|pending| pending.0.elapsed() >= self.after) {
+            self.save()?;
+        }
+        Ok(self.saved_until.is_some() && !self.args.repeat)
+    }
+
+    fn save(&mut self) -> Result<()> {
+        let Some((at, cause)) = self.pending.take() else { return Ok(()) };
+        let (mut recent, start) =
+            (self.window.recent().clone(), at.checked_sub(self.before).unwrap_or(at));
+        self.saved_until = Some(Instant::now());
+        recent.forget_before(start);
+        if recent.is_short_of(start) {
+            output::warning(
+                "the window is shorter than --flight: raise --max-memory and --max-disk",
+            );
+        }
+        self.shelf.save(&recent, cause)
+    }
+}
+
+/// Records until a window has been saved or, with `--repeat`, until the recording ends.
+pub(super) fn run(
+    args: &FlightArgs,
+    recording: &Recording<'_>,
+    path: &Path,
+    json: bool,
+) -> Result<Status> {
+    let (plan, flight) = (recording.plan, args.flight.map_or(Duration::ZERO, |flight| flight.0));
+    let asked = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register(signal_hook::consts::SIGUSR1, Arc::clone(&asked))
+        .context("cannot catch signals")?;
+    let after = args.after.map_or(flight / 4, |after| after.0);
+    let window =
+        Window::new(args.max_memory.0.min(args.max_disk.0).try_into().unwrap_or(usize::MAX));
+    let ((writer, reader, gauge), (sender, news)) = (feed(WATCHED_BYTES), mpsc::channel());
+    let mut pilot = Pilot {
+        args,
+        before: flight + plan.flush_period(),
+        after: after + plan.flush_period(),
+        window: window.clone(),
+        shelf: Shelf::new(path, args.repeat, args.max_disk.0, plan.compress)?,
+        news,
+        judged_until: Instant::now(),
+        pending: None,
+        saved_until: None,
+        gauge: Arc::clone(&gauge),
+        told_behind: None,
+    };
+    let mut failure = None;
+    let tick = |_: &Report| {
+        // Relaxed: the flag guards no other data.
+        if asked.swap(false, Ordering::Relaxed) {
+            pilot.fire(Instant::now(), "SIGUSR1".into());
+        }
+        pilot.tick().unwrap_or_else(|error| failure.replace(error).is_none())
+    };
+    let (report, status) = if args.trigger.is_empty() {
+        recording.run(window, tick)?
+    } else {
+        let watcher = Watcher {
+            triggers: Triggers::new(args.trigger.clone()),
+            news: sender,
+            quiet_until: None,
+            after,
+        };
+        let watching = std::thread::spawn(move || watcher.run(reader, &gauge));
+        let outcome = recording.run((window, FileSink::new(writer, Default::default())?), tick);
+        watching
+            .join()
+            .map_err(|_| anyhow!("the watcher panicked"))?
+            .context("cannot watch the recording")?;
+        outcome?
+    };
+    failure.map_or(Ok(()), Err)?;
+    pilot.listen();
+    if args.trigger.is_empty() && pilot.saved_until.is_none() {
+        pilot.fire(Instant::now(), "the end of the recording".into());
+    }
+    pilot.save()?;
+    report.warnings.iter().for_each(output::warning);
+    if json {
+        output::print_json(&serde_json::json!({
+            "providers": report.providers, "events": report.events, "lost": report.lost,
+            "seconds": report.elapsed.as_secs_f64(), "saved": pilot.shelf.saved,
+            "unwatched_bytes": pilot.gauge.dropped(),
+        }))?;
+    } else if pilot.saved_until.is_none() {
+        output::note("no trigger fired, so nothing was saved");
+    }
+    Ok(status)
+}
