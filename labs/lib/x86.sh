@@ -9,7 +9,7 @@ trap 'die "failed at line $LINENO"' ERR
 # shellcheck source=labs/lib/debian.sh
 source "$(dirname "${BASH_SOURCE[0]}")/debian.sh"
 
-cpus=2 limit=300 script='' out='' copy=()
+cpus=2 limit=300 script='' out='' copy=() clock=()
 
 # parse_options ARG...: leaves the words that follow the options in `command`.
 # shellcheck disable=SC2034 # the labs read these
@@ -20,6 +20,7 @@ parse_options() {
         (($# > 1)) || die "$1: unknown option or missing value (see --help)"
         case $1 in
             --cpus) cpus=$2 ;;
+            --icount) clock=(-icount "shift=$2,sleep=off") ;;
             --run) script=$2 ;;
             --out) out=$2 ;;
             --timeout) limit=$2 ;;
@@ -146,7 +147,8 @@ pack_ramdisk() { (cd "$fs" && find . | "$busybox" cpio -o -H newc -R 0:0 2>/dev/
 start_qemu() {
     (cd "$work" && QEMU_MODULE_DIR=$libs/qemu exec timeout -k 5 "$limit" \
         "${loader[@]}" "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios" \
-        -nodefaults -display none -no-reboot -accel tcg -nic none -smp "$cpus" "$@" </dev/null 2>qemu.log) &
+        -nodefaults -display none -no-reboot -accel tcg -nic none -smp "$cpus" "${clock[@]}" "$@" \
+        </dev/null 2>qemu.log) &
     qemu_pid=$!
 }
 

@@ -70,6 +70,11 @@ impl DelayKind {
         matches!(self, Self::MessageRoundTrip | Self::LockWait)
     }
 
+    /// Whether the task was runnable, and only lacked a CPU.
+    pub(crate) fn is_wait_for_cpu(self) -> bool {
+        matches!(self, Self::WakeLatency | Self::Preempted)
+    }
+
     /// The inverse of [`DelayKind::name`].
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name() == name)
@@ -104,6 +109,8 @@ pub struct Delay {
 pub struct Delays {
     halts: HashSet<CodeId>,
     locks: HashSet<CodeId>,
+    /// Exits for a port or MMIO. The address of a read may be logged only once it has its answer.
+    accesses: HashSet<CodeId>,
     /// When each client sent its message, and its token.
     sent: HashMap<TaskId, (Ticks, u32)>,
     found: Vec<Delay>,
@@ -133,6 +140,7 @@ impl Delays {
         Self {
             halts: codes_named(trace, &["hlt", "halt", "wfi", "wfe", "wfx", "mwait", "idle"]),
             locks: codes_named(trace, &["mutex", "rwlock", "lock"]),
+            accesses: codes_named(trace, &["io", "ioio", "npf", "ept"]),
             sent: HashMap::default(),
             found: Vec::new(),
         }
@@ -234,6 +242,14 @@ impl Observer for Delays {
             }
             (RunState::Blocked, _) if span.why.is_some_and(|why| self.locks.contains(&why)) => {
                 (DelayKind::LockWait, span.why)
+            }
+            // Without an end, it is more likely a VM that was paused or shut down.
+            (RunState::Offline, _)
+                if matches!(span.after, RunState::Runnable | RunState::Running)
+                    && (span.needs_host
+                        || span.reason.is_some_and(|it| self.accesses.contains(&it))) =>
+            {
+                (DelayKind::BlockedInHost, span.reason)
             }
             _ => return,
         };

@@ -1,5 +1,7 @@
 //! Gives each rule its verdict.
 
+use std::collections::BTreeSet;
+
 use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Topic, Totals, Trace, glob_matches};
 
 use super::evidence::{Evidence, Seen, Watch};
@@ -15,6 +17,8 @@ pub(super) struct Judge<'a> {
     pub machine: &'a Machine,
     pub totals: &'a Totals,
     pub evidence: &'a Evidence,
+    /// Tasks whose run states prove nothing; see [`Machine::unseen_tasks`].
+    pub unseen: BTreeSet<TaskId>,
 }
 
 /// The verdict on a value that is somewhere from `least` to `most`.
@@ -49,7 +53,9 @@ impl Judge<'_> {
                     .iter()
                     .filter(|(id, _)| self.machine.task(**id).key.is_some());
                 let wanted = self.task_test(rule);
-                let rows = tasks.filter(|(id, _)| wanted(**id)).map(|(_, states)| states);
+                let rows = tasks
+                    .filter(|(id, _)| wanted(**id))
+                    .map(|(&id, states)| if self.unseen.contains(&id) { &[0; 5] } else { states });
                 (Unit::Share, self.share(require.relation, rows, state as usize, limit))
             }
             Measure::CpuShare(usage, limit) => {
@@ -117,7 +123,10 @@ impl Judge<'_> {
         let (mut sum, wanted) = (Seen::default(), self.task_test(rule));
         for (&(task, code), seen) in &watch.seen {
             let name = || code.map(|code| self.machine.code_name(self.trace.sources(), code).name);
+            let is_doubtful =
+                watch.kind.is_some_and(DelayKind::is_wait_for_cpu) && self.unseen.contains(&task);
             if wanted(task)
+                && !is_doubtful
                 && rule
                     .reason
                     .as_ref()
@@ -216,6 +225,9 @@ impl Judge<'_> {
     fn note(&self, verdict: Verdict, measure: Measure) -> Option<String> {
         let topic = measure.delay_kind().map_or(Topic::Scheduling, DelayKind::topic);
         match (verdict, self.trace.how_to_enable(topic)) {
+            (Verdict::Undecided, _) if !self.has_holes() && !matches!(measure, Measure::Lost(_)) => Some(
+                "Some of the time is unknown, such as that before a task's first event, and could break this rule. Leave it out with --from.".into(),
+            ),
             (Verdict::Undecided, _) => {
                 Some("What is missing from the trace could break this rule.".into())
             }

@@ -157,8 +157,14 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
     let (machine, totals) = crate::replay(trace, selector, &mut evidence);
     evidence.settle(machine.now());
 
-    let judge =
-        judge::Judge { trace, selector, machine: &machine, totals: &totals, evidence: &evidence };
+    let judge = judge::Judge {
+        trace,
+        selector,
+        machine: &machine,
+        totals: &totals,
+        evidence: &evidence,
+        unseen: machine.unseen_tasks(),
+    };
     let rules: Vec<_> = rules
         .rules
         .iter()

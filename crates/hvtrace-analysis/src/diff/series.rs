@@ -69,7 +69,8 @@ impl Series {
         self.samples += other.samples;
     }
 
-    /// The amount for each tick of `duration`, times `scale`.
+    /// The amount for each tick of `duration`, times `scale`. However steady a run is, its ends may
+    /// cut off one event more or less.
     pub fn estimate(&self, duration: Ticks, scale: f64) -> Estimate {
         let mut series = self.clone();
         series.widen_to(duration);
@@ -81,6 +82,7 @@ impl Series {
         let squares: f64 = whole.iter().map(|&amount| (rate(amount) - value).powi(2)).sum();
         let margin =
             ERRORS * (squares / (whole.len() * whole.len().saturating_sub(1)).max(1) as f64).sqrt();
+        let margin = margin.max(1.0 / duration.max(1) as f64);
         Estimate {
             value: value * scale,
             low: (value - margin) * scale,

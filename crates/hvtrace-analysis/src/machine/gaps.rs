@@ -3,11 +3,35 @@
 //! A CPU whose records are missing could have woken or run any task. So a gap casts doubt on every
 //! task but those that are seen to run elsewhere, and the doubt lasts until that task's next record.
 
+use std::collections::BTreeSet;
+
 use hvtrace_model::{Origin, RunState};
 
-use super::{Machine, Observer};
+use super::{Machine, Observer, Task, TaskId};
+
+/// A task is trusted if it gets a CPU this many times for each contradiction.
+const TRUSTED_ARRIVALS: u64 = 16;
 
 impl Machine {
+    /// The tasks that seem also to run on CPUs that are not traced: those whose records are often
+    /// missing, and those of the same VM that are seen too rarely to tell. What looks like one long
+    /// wait of theirs may be two short ones, with work between them.
+    pub(crate) fn unseen_tasks(&self) -> BTreeSet<TaskId> {
+        let is_unseen = |task: &Task| task.contradictions * TRUSTED_ARRIVALS > task.arrivals;
+        let group = |id| self.group(id).map(|group| group.id);
+        let groups: BTreeSet<_> = self
+            .tasks()
+            .filter(|(_, task)| is_unseen(task))
+            .filter_map(|(id, _)| group(id))
+            .collect();
+        let suspects = self.tasks().filter(|&(id, task)| {
+            is_unseen(task)
+                || (task.arrivals < TRUSTED_ARRIVALS
+                    && group(id).is_some_and(|it| groups.contains(&it)))
+        });
+        suspects.map(|(id, _)| id).collect()
+    }
+
     /// Whether a gap in this source hides what the lane did. A device's lost accesses do not.
     fn hides_lane(&self, origin: &Origin) -> bool {
         let source = self.sources[origin.source];
@@ -32,6 +56,7 @@ impl Machine {
         }
         self.forget_lane(origin.lane, out);
         self.cpus[origin.lane].gaps -= 1;
+        self.last_gap = self.now;
         if self.sources[origin.source].schedules {
             self.blinding_gaps = self.blinding_gaps.saturating_sub(1);
         }

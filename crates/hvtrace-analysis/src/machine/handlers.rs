@@ -107,6 +107,12 @@ impl Machine {
         task.pending_virqs.clear();
     }
 
+    /// The guest may have taken them in the gap.
+    fn forget_virqs_before_gap(&mut self, task: TaskId) {
+        let pending = &mut self.tasks[task.index()].pending_virqs;
+        pending.retain(|&(_, injected, _)| injected >= self.last_gap);
+    }
+
     pub(super) fn virq_injected(
         &mut self,
         lane: usize,
@@ -116,6 +122,7 @@ impl Machine {
     ) {
         let (time, selected) = (self.now, self.selected);
         out.virq(&Virq { lane, task, code, time, step: VirqStep::Injected, selected });
+        self.forget_virqs_before_gap(task);
         let pending = &mut self.tasks[task.index()].pending_virqs;
         // Injecting a pending interrupt again adds nothing: its wait began with the first.
         if pending.iter().all(|&(other, ..)| other != code) {
@@ -129,6 +136,7 @@ impl Machine {
     pub(super) fn virq_taken(&mut self, origin: &Origin, code: CodeId, out: &mut impl Observer) {
         let (lane, time, task) = (origin.lane, self.now, self.actor(origin, out));
         out.virq(&Virq { lane, task, code, time, step: VirqStep::Taken, selected: self.selected });
+        self.forget_virqs_before_gap(task);
         let record = &mut self.tasks[task.index()];
         record.logs_virq_taken = true;
         let same = |&(other, ..): &(CodeId, _, _)| other.code().value == code.code().value;
@@ -146,6 +154,7 @@ impl Machine {
     }
 
     pub(super) fn deliver_at_entry(&mut self, lane: usize, task: TaskId, out: &mut impl Observer) {
+        self.forget_virqs_before_gap(task);
         let (time, record) = (self.now, &mut self.tasks[task.index()]);
         if !record.logs_virq_taken {
             for (code, injected, selected) in record.pending_virqs.drain(..) {

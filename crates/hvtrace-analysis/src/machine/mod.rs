@@ -47,6 +47,8 @@ pub struct Machine {
     blinding_gaps: u32,
     /// Until then some CPU's records had been overwritten, which hides as much as a gap.
     blind_until: Ticks,
+    /// When the latest gap ended.
+    last_gap: Ticks,
     /// The tasks whose state is not in doubt, so that a gap need not visit the others.
     trusted: Vec<TaskId>,
     contradictions: u64,
@@ -94,6 +96,7 @@ impl Machine {
             threads: linux::Threads::default(),
             blinding_gaps: 0,
             blind_until: 0,
+            last_gap: 0,
             trusted: Vec::new(),
             contradictions: 0,
         };
@@ -313,7 +316,7 @@ impl Machine {
             // wrong, or if it wants a CPU and others' records show that some CPUs are not traced.
             let may_run_unseen = record.state == RunState::Runnable && self.contradictions > 0;
             let waits = record.state != RunState::Running && !record.ended;
-            record.doubtful |= waits && (record.contradicted || may_run_unseen);
+            record.doubtful |= waits && (record.contradictions > 0 || may_run_unseen);
             self.close_state(task, RunState::Unknown, None, out);
             self.abandon_work(task, out);
         }

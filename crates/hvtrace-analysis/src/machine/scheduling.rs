@@ -83,7 +83,10 @@ impl Machine {
     fn span(&self, id: TaskId, after: RunState, logged_on: Option<usize>) -> StateSpan {
         let task = self.task(id);
         let state = if task.doubtful { RunState::Unknown } else { task.state };
-        let woken_on = logged_on.filter(|_| state == RunState::Blocked);
+        // Xen takes a vCPU offline, inside its exit, while a device model works for it.
+        let sleeps =
+            state == RunState::Blocked || (state == RunState::Offline && task.exit.is_some());
+        let woken_on = logged_on.filter(|_| sleeps);
         let waking_irq = woken_on.and_then(|lane| self.open_irq(lane)).map(|irq| irq.code);
         let could_wake = |&other: &TaskId| other != id && self.task(other).kind != TaskKind::Idle;
         let runs_next = after == RunState::Running;
@@ -167,7 +170,7 @@ impl Machine {
     fn contradict(&mut self, id: TaskId, out: &mut impl Observer) {
         let task = &mut self.tasks[id.index()];
         if !std::mem::replace(&mut task.doubtful, true) {
-            task.contradicted = true;
+            task.contradictions += 1;
             self.contradictions += 1;
         }
         if let Some(lane) = self.lane_of(id) {
@@ -250,7 +253,12 @@ impl Machine {
         }
         self.close_state(id, RunState::Running, Some(lane), out);
         self.cpus[lane].task = Some(id);
-        self.tasks[id.index()].last_lane = Some(lane);
+        let task = &mut self.tasks[id.index()];
+        (task.last_lane, task.arrivals) = (Some(lane), task.arrivals + 1);
+        // It may have come from the CPU whose records are missing, and taken them there.
+        if task.doubtful && self.blinding_gaps > 0 {
+            task.pending_virqs.clear();
+        }
         self.enter_state(id, RunState::Running, None);
     }
 

@@ -79,8 +79,10 @@ pub struct Task {
     pub(super) doubtful: bool,
     /// It is in the machine's list of tasks that the next gap casts doubt on.
     pub(super) listed: bool,
-    /// Records of its changes have been missing without a gap, as under a CPU mask.
-    pub(super) contradicted: bool,
+    /// How often records of its changes have been missing without a gap, as under a CPU mask.
+    pub(super) contradictions: u64,
+    /// How often it was seen to get a CPU.
+    pub(super) arrivals: u64,
     /// Its state is the recorder's reading, taken a moment after the trace began.
     pub(super) presumed: bool,
     pub(super) side: Side,
@@ -218,7 +220,8 @@ impl Machine {
             before: RunState::Unknown,
             doubtful: false,
             listed: false,
-            contradicted: false,
+            contradictions: 0,
+            arrivals: 0,
             presumed: false,
             side: Side::Untold,
             exit: None,

@@ -126,13 +126,17 @@ impl Explainer<'_> {
             let ticks = span.end - span.start;
             match span.state {
                 RunState::Unknown => continue,
-                RunState::Offline => out.add(via, Cause::Offline(task), ticks),
                 RunState::Running | RunState::Runnable => {
                     self.lane(span.lane, span.start..span.end, true, &mut |cause, ticks| {
                         out.add(via, cause, ticks)
                     });
                 }
-                RunState::Blocked => match self.waited_for(&span, via, &out.delay) {
+                RunState::Offline if span.waker.is_none() => {
+                    out.add(via, Cause::Offline(task), ticks)
+                }
+                RunState::Blocked | RunState::Offline => match self
+                    .waited_for(&span, via, &out.delay)
+                {
                     Some(other) => {
                         via.push(other);
                         self.follow(other, span.start..span.end, via, out);

@@ -13,6 +13,8 @@ mod worst;
 pub use patterns::{Pattern, PatternKind};
 pub use report::{BlameRow, CauseRow, DelayRow, KindRow, Report, Who};
 
+use std::collections::BTreeSet;
+
 use foldhash::HashMap;
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
@@ -63,7 +65,13 @@ impl Default for Question {
 /// Reads a whole trace and answers.
 pub fn ask(trace: &Trace, question: &Question) -> Report {
     let mut why = Why::new(trace, question);
-    let (machine, totals) = crate::replay(trace, &question.selector, &mut why);
+    let (mut machine, mut totals) = crate::replay(trace, &question.selector, &mut why);
+    // Only the whole trace shows whose waits cannot be trusted.
+    let unseen = machine.unseen_tasks();
+    if why.reports_wait_of(&machine, &unseen) {
+        why = Why { unseen, ..Why::new(trace, question) };
+        (machine, totals) = crate::replay(trace, &question.selector, &mut why);
+    }
     why.report(trace, &machine, &totals)
 }
 
@@ -78,6 +86,10 @@ pub struct Why {
     patterns: Patterns,
     /// The time that each task lost to each cause. No tick of a task is in it twice.
     blame: HashMap<(TaskId, Cause), Ticks>,
+    /// The same within the delays that are alarms.
+    alarm_blame: HashMap<(TaskId, Cause), Ticks>,
+    /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
+    unseen: BTreeSet<TaskId>,
 }
 
 impl Why {
@@ -96,6 +108,8 @@ impl Why {
             worst: Worst::new(question.worst, question.threshold),
             patterns: Patterns::new(&lanes, trace.clock.hz),
             blame: HashMap::default(),
+            alarm_blame: HashMap::default(),
+            unseen: BTreeSet::new(),
             question,
         }
     }
@@ -105,6 +119,17 @@ impl Why {
         self.settle(machine);
         crate::selection::note_unmatched_vms(trace, &self.question.selector.vms, machine);
         Report::new(&self, trace, machine, totals)
+    }
+
+    fn any_vcpu(&self, machine: &Machine) -> bool {
+        let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
+        machine.tasks().any(|(id, _)| is_vcpu(id) && self.wants_task(machine, id))
+    }
+
+    fn reports_wait_of(&self, machine: &Machine, tasks: &BTreeSet<TaskId>) -> bool {
+        let mut delays =
+            self.worst.explanations(self.any_vcpu(machine)).into_iter().map(|it| it.1.delay);
+        delays.any(|delay| delay.kind.is_wait_for_cpu() && tasks.contains(&delay.task))
     }
 
     fn wants_task(&self, machine: &Machine, id: TaskId) -> bool {
@@ -130,6 +155,7 @@ impl Why {
         while let Some(delay) = self.delays.pop() {
             if self.wants_moment(delay.lane, delay.start, delay.end)
                 && self.wants_task(machine, delay.task)
+                && !(delay.kind.is_wait_for_cpu() && self.unseen.contains(&delay.task))
             {
                 self.consider(machine, &delay);
             }
@@ -139,8 +165,14 @@ impl Why {
     #[inline]
     fn consider(&mut self, machine: &Machine, delay: &Delay) {
         let explainer = Explainer { history: &self.history, machine };
-        let mut lost =
-            |cause: Cause, ticks| *self.blame.entry((delay.task, cause)).or_default() += ticks;
+        let is_asked = self.question.kinds.is_empty() || self.question.kinds.contains(&delay.kind);
+        let is_alarm = is_asked && self.question.threshold.is_some_and(|it| delay.duration >= it);
+        let mut lost = |cause: Cause, ticks| {
+            *self.blame.entry((delay.task, cause)).or_default() += ticks;
+            if is_alarm {
+                *self.alarm_blame.entry((delay.task, cause)).or_default() += ticks;
+            }
+        };
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
                 let mut idle = 0;
@@ -162,7 +194,7 @@ impl Why {
             // These overlap the others, or are waits that the task chose.
             DelayKind::InterruptLatency | DelayKind::MessageRoundTrip | DelayKind::LockWait => {}
         }
-        if self.question.kinds.is_empty() || self.question.kinds.contains(&delay.kind) {
+        if is_asked {
             let is_vcpu = machine.task(machine.resolve(delay.task)).kind == TaskKind::Vcpu;
             self.worst.offer(delay, is_vcpu, || {
                 let explanation = explainer.explain(delay);
@@ -182,6 +214,7 @@ impl Observer for Why {
     fn state(&mut self, span: &StateSpan) {
         self.history.add_span(span);
         self.delays.state(span);
+        self.patterns.spent(span);
         if span.state == RunState::Runnable || span.after == RunState::Runnable {
             self.patterns.runnable_changed(span);
         }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::explain::Explanation;
 use super::history::Cause;
+use super::report::Blame;
 use super::storms::{Storm, Storms};
 use super::{Who, Why};
 use crate::machine::{StateSpan, TaskId};
@@ -17,10 +18,15 @@ use crate::{Delay, Machine};
 /// Patterns that cost less than one part in this many of the time are not mentioned.
 const WORTH_MENTION: u64 = 100;
 
+/// The share of its time that a noisy neighbour sleeps, at most.
+const HARDLY_SLEEPS: f64 = 0.05;
+
 /// Which fault a [`Pattern`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PatternKind {
+    /// A task that often sleeps waited behind one, of another VM or process, that hardly ever does.
+    NoisyNeighbour,
     /// A task waited for a CPU while another CPU was idle.
     IdleCpu,
     /// A vCPU waited for a CPU that another vCPU of its VM held.
@@ -86,6 +92,8 @@ pub(super) struct Patterns {
     /// For each task, `any_idle` when its wait began; once that has ended, how much it grew.
     waits: HashMap<TaskId, (Ticks, Ticks)>,
     beside_idle: BTreeMap<TaskId, Cases>,
+    /// For each task, the time that it slept and the time that it had or wanted a CPU.
+    appetites: Vec<(Ticks, Ticks)>,
     /// By victim, culprit, and the tasks between.
     inversions: BTreeMap<(TaskId, TaskId, Vec<TaskId>), Cases>,
 }
@@ -100,6 +108,7 @@ impl Patterns {
             counted_until: 0,
             waits: HashMap::default(),
             beside_idle: BTreeMap::new(),
+            appetites: Vec::new(),
             inversions: BTreeMap::new(),
         }
     }
@@ -119,6 +128,31 @@ impl Patterns {
             self.idle_lanes = self.idle_lanes + usize::from(is_idle) - usize::from(*was_idle);
             *was_idle = is_idle;
         }
+    }
+
+    #[inline]
+    pub fn spent(&mut self, span: &StateSpan) {
+        if span.task.index() >= self.appetites.len() {
+            self.appetites.resize(span.task.index() + 1, (0, 0));
+        }
+        let (asleep, awake) = &mut self.appetites[span.task.index()];
+        match span.state {
+            RunState::Blocked => *asleep += span.end - span.start,
+            RunState::Running | RunState::Runnable => *awake += span.end - span.start,
+            RunState::Offline | RunState::Unknown => {}
+        }
+    }
+
+    /// Whether `task` hardly sleeps, and `victim`, which is not of its VM or process, sleeps far more.
+    pub fn is_noisy(&self, machine: &Machine, task: TaskId, victim: TaskId) -> bool {
+        let [its, theirs] = [task, victim].map(|task| {
+            let (asleep, awake) = self.appetites.get(task.index()).copied().unwrap_or_default();
+            asleep as f64 / (asleep as f64 + awake as f64)
+        });
+        let group = |task| machine.group(task).map(|group| group.id);
+        its < HARDLY_SLEEPS
+            && theirs > 4.0 * its
+            && (group(task).is_none() || group(task) != group(victim))
     }
 
     pub fn runnable_changed(&mut self, span: &StateSpan) {
@@ -158,20 +192,23 @@ impl Patterns {
 }
 
 impl Why {
-    /// Alarms first, then by cost.
+    /// Alarms first, then those that name a culprit, then by cost.
     pub(super) fn patterns(
         &self,
         trace: &Trace,
         machine: &Machine,
         duration: Ticks,
+        blame: &Blame,
         shown: impl Fn(TaskId) -> bool,
     ) -> Vec<Pattern> {
         let is_large = |ticks: Ticks| ticks as f64 >= self.question.pattern_share * duration as f64;
         let is_long =
             |ticks: Ticks| self.question.threshold.is_some_and(|threshold| ticks >= threshold);
+        // In a very short trace, one ordinary wait is a large share.
+        let is_short = |ticks: Ticks| self.question.threshold.is_some() && !is_long(ticks);
         let pattern = |kind, task: Option<TaskId>, ticks| Pattern {
             kind,
-            alarm: is_large(ticks),
+            alarm: is_large(ticks) && !is_short(ticks),
             who: Who::of(machine, task),
             culprit: None,
             via: Vec::new(),
@@ -200,25 +237,21 @@ impl Why {
         for (&task, cases) in found.beside_idle.iter().filter(|(task, _)| shown(**task)) {
             all.push(of_cases(PatternKind::IdleCpu, task, cases));
         }
-        for ((victim, cause), ticks) in self.blame_by_task(machine) {
-            let vm = |task| {
-                machine
-                    .group(task)
-                    .filter(|_| machine.task(task).kind == TaskKind::Vcpu)
-                    .map(|group| group.id)
+        let vm = |task| {
+            let is_vcpu = machine.task(task).kind == TaskKind::Vcpu;
+            machine.group(task).filter(|_| is_vcpu).map(|group| group.id)
+        };
+        for (&(victim, cause), &ticks) in blame {
+            let Cause::Task(other) = cause else { continue };
+            let kind = if other != victim && vm(victim).is_some() && vm(victim) == vm(other) {
+                PatternKind::StackedVcpus
+            } else if found.is_noisy(machine, other, victim) {
+                PatternKind::NoisyNeighbour
+            } else {
+                continue;
             };
-            if let Cause::Task(other) = cause
-                && other != victim
-                && shown(victim)
-                && vm(victim).is_some()
-                && vm(victim) == vm(other)
-            {
-                let culprit = Some(machine.label(other));
-                all.push(Pattern {
-                    culprit,
-                    ..pattern(PatternKind::StackedVcpus, Some(victim), ticks)
-                });
-            }
+            let culprit = Some(machine.label(other));
+            all.push(Pattern { culprit, ..pattern(kind, Some(victim), ticks) });
         }
         for (&(lane, irq), storm) in &found.storms.irqs {
             let cpu = Some(lanes[lane].cpu);
@@ -247,7 +280,7 @@ impl Why {
                 || it.kind == PatternKind::PriorityInversion
                 || it.span.unwrap_or(it.ticks) >= (duration / WORTH_MENTION).max(1)
         });
-        all.sort_by_key(|it| Reverse((it.alarm, it.ticks)));
+        all.sort_by_key(|it| Reverse((it.alarm, it.culprit.is_some(), it.ticks)));
         all
     }
 }

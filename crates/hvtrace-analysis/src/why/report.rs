@@ -5,6 +5,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use hvtrace_model::{TaskKind, Ticks, Topic, Totals, Trace};
 use serde::Serialize;
 
@@ -32,6 +33,8 @@ pub struct Report {
     pub pattern_share: f64,
     /// How many delays and patterns are alarms.
     pub alarms: u64,
+    /// The row of the ranking that has most of the alarms' time, a noisy neighbour's own waits aside.
+    pub main_cause: Option<BlameRow>,
     /// The worst, longest first.
     pub delays: Vec<DelayRow>,
     /// Who delays whom over the whole trace, most first.
@@ -113,16 +116,17 @@ pub struct KindRow {
     pub alarms: u64,
 }
 
-impl Why {
-    /// The blame with anonymous tasks resolved, in a fixed order.
-    pub(super) fn blame_by_task(&self, machine: &Machine) -> BTreeMap<(TaskId, Cause), Ticks> {
-        let mut blame = BTreeMap::<_, Ticks>::new();
-        for (&(task, cause), &ticks) in self.blame.iter().filter(|(_, ticks)| **ticks > 0) {
-            let sum = blame.entry((machine.resolve(task), settled(machine, cause))).or_default();
-            *sum = sum.saturating_add(ticks);
-        }
-        blame
+/// The time that each task lost to each cause, in a fixed order.
+pub(super) type Blame = BTreeMap<(TaskId, Cause), Ticks>;
+
+/// Resolves anonymous tasks.
+fn by_task(machine: &Machine, raw: &HashMap<(TaskId, Cause), Ticks>) -> Blame {
+    let mut blame = Blame::new();
+    for (&(task, cause), &ticks) in raw.iter().filter(|(_, ticks)| **ticks > 0) {
+        let sum = blame.entry((machine.resolve(task), settled(machine, cause))).or_default();
+        *sum = sum.saturating_add(ticks);
     }
+    blame
 }
 
 /// A cause in its final form. Work done for the idle task is only the CPU waking up.
@@ -211,7 +215,7 @@ impl Report {
         let (names, question) = (Names { trace, machine }, &why.question);
         let span = question.selector.window.clip(machine.start()..machine.now());
         let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
-        let any_vcpu = machine.tasks().any(|(id, _)| is_vcpu(id) && why.wants_task(machine, id));
+        let any_vcpu = why.any_vcpu(machine);
         let shown = |id| why.wants_task(machine, id) && (is_vcpu(id) || !any_vcpu);
 
         let mut kinds = BTreeMap::<DelayKind, (Histogram, u64)>::new();
@@ -227,8 +231,21 @@ impl Report {
         });
         let kinds: Vec<_> = kinds.collect();
 
-        let mut blame: Vec<_> =
-            why.blame_by_task(machine).into_iter().filter(|((task, _), _)| shown(*task)).collect();
+        let mut blame = by_task(machine, &why.blame);
+        blame.retain(|&(task, _), _| shown(task));
+        let patterns = why.patterns(trace, machine, span.end - span.start, &blame, shown);
+        let is_noisy = |task| {
+            blame.keys().any(|&(victim, cause)| {
+                cause == Cause::Task(task) && why.patterns.is_noisy(machine, task, victim)
+            })
+        };
+        let mut in_alarms = Vec::from_iter(by_task(machine, &why.alarm_blame));
+        in_alarms.retain(|(key, _)| blame.contains_key(key));
+        in_alarms.sort_by_key(|(_, ticks)| Reverse(*ticks));
+        let of_victim = in_alarms.iter().take(RANKED).find(|((task, _), _)| !is_noisy(*task));
+        let main_cause = of_victim.or(in_alarms.first()).map(|&(key, _)| (key, blame[&key]));
+
+        let mut blame = Vec::from_iter(blame);
         blame.sort_by_key(|(_, ticks)| Reverse(*ticks));
         let blamed = |&((task, cause), ticks): &((TaskId, Cause), Ticks)| BlameRow {
             who: Who::of(machine, Some(task)),
@@ -237,7 +254,6 @@ impl Report {
         let is_alarm =
             |avoidable| question.threshold.is_some_and(|threshold| avoidable >= threshold);
         let delays = why.worst.explanations(any_vcpu).into_iter();
-        let patterns = why.patterns(trace, machine, span.end - span.start, shown);
         Self {
             hz: trace.clock.hz,
             first: machine.start(),
@@ -246,6 +262,7 @@ impl Report {
             pattern_share: question.pattern_share,
             alarms: kinds.iter().map(|row| row.alarms).sum::<u64>()
                 + patterns.iter().filter(|it| it.alarm).count() as u64,
+            main_cause: main_cause.as_ref().map(blamed),
             delays: delays.map(|(avoidable, it)| names.delay(it, is_alarm(*avoidable))).collect(),
             ranking: blame.iter().take(RANKED).map(blamed).collect(),
             caveats: caveats(why, trace, machine, totals, &kinds),
@@ -269,6 +286,19 @@ fn caveats(
             "lost_events",
             "Events are missing from this trace, so worse delays than these may have gone unseen."
                 .into(),
+        );
+    }
+    if let Some(&task) = why.unseen.first() {
+        let others = match why.unseen.len() - 1 {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        say(
+            "untraced_cpus",
+            format!(
+                "Waits for a CPU are left out for {}{others}, whose records suggest work on CPUs that were not traced. To see them, record every CPU.",
+                machine.label(task)
+            ),
         );
     }
     let question = &why.question;

@@ -1,7 +1,7 @@
 use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{DelayRow, PatternKind, Question, Report, ask};
 use hvtrace_model::Activity::{self, GuestEntry, IrqBegin, IrqEnd, Running};
-use hvtrace_model::RunState::{Blocked, Runnable};
+use hvtrace_model::RunState::{Blocked, Offline, Runnable};
 use hvtrace_model::{AddressSpace, MessageStep, TaskKey};
 
 use crate::script::{Script, change, code, exit, idle, vcpu};
@@ -46,7 +46,7 @@ fn a_wait_is_split_among_the_holder_its_exits_and_interrupts() {
         .map(|row| (row.who.vm.unwrap(), row.cause.kind, row.cause.ticks))
         .collect();
     assert_eq!(ranking, [(1, "vcpu", 70), (1, "irq", 20), (2, "irq", 20), (2, "exit", 10)]);
-    assert_eq!(report.alarms, 1);
+    assert_eq!((report.alarms, alarms(&report)), (2, vec![PatternKind::NoisyNeighbour]));
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn placement_faults_are_named() {
     let mut script = Script::default();
     script.at(1, 0, Running(idle(1))).switch(0, 0, vcpu(1), Runnable, TaskKey::new(1, 1));
     script.switch(0, 100, TaskKey::new(1, 1), Blocked, vcpu(1));
-    assert_eq!(alarms(&why(&script)), [PatternKind::IdleCpu, PatternKind::StackedVcpus]);
+    assert_eq!(alarms(&why(&script)), [PatternKind::StackedVcpus, PatternKind::IdleCpu]);
 
     // Waking an idle CPU takes time too, but no other CPU would have been better.
     let mut script = Script::default();
@@ -179,4 +179,70 @@ fn storms_are_told_from_steady_work() {
         }
         assert_eq!(alarms(&why(&script)), expected);
     }
+}
+
+#[test]
+fn the_main_cause_is_that_of_the_alarms_and_spares_the_noisy_neighbour() {
+    // VM 2 never sleeps. VM 1 waits 60 for it, then keeps it waiting for 90, mostly in short exits.
+    let mut script = Script::default();
+    script.switch(0, 0, vcpu(1), Blocked, vcpu(2)).at(0, 40, change(vcpu(1), Blocked, Runnable));
+    script.switch(0, 100, vcpu(2), Runnable, vcpu(1)).at(0, 100, GuestEntry);
+    for time in [100, 130, 160] {
+        script.at(0, time + 1, exit(2)).at(0, time + 29, GuestEntry);
+    }
+    script.switch(0, 190, vcpu(1), Blocked, vcpu(2));
+    let report = why(&script);
+    let main = report.main_cause.as_ref().unwrap();
+    assert_eq!((main.who.vm, main.cause.who.vm, main.cause.ticks), (Some(1), Some(2), 60));
+    assert_eq!((report.ranking[0].who.vm, report.ranking[1].cause.kind), (Some(2), "exit"));
+    assert_eq!(alarms(&report), [PatternKind::NoisyNeighbour]);
+}
+
+#[test]
+fn a_vcpu_that_is_offline_for_a_device_model_is_blocked_in_the_host() {
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(1))).at(0, 0, exit(2));
+    script.at(
+        0,
+        0,
+        Activity::ExitAccess { space: AddressSpace::Port, address: 0xcf8, write: Some(true) },
+    );
+    script.switch(0, 5, vcpu(1), Offline, vcpu(2)).at(0, 105, change(vcpu(1), Offline, Runnable));
+    script.switch(0, 106, vcpu(2), Blocked, vcpu(1)).at(0, 107, GuestEntry);
+    let report = why(&script);
+    let worst = &report.delays[0];
+    assert_eq!(
+        (worst.kind, causes(worst)),
+        (DelayKind::BlockedInHost, vec![("vcpu", Some(2), 100)])
+    );
+}
+
+#[test]
+fn an_interrupt_that_may_have_been_taken_in_a_gap_is_no_delay() {
+    let inject = || Activity::VirqInjected { irq: code(5), target: Some(vcpu(1)) };
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(1))).at(1, 0, Running(vcpu(2))).lose(0, 5, 500).at(
+        1,
+        10,
+        inject(),
+    );
+    script.at(0, 500, Running(vcpu(1))).at(1, 600, inject()).at(
+        0,
+        607,
+        Activity::VirqTaken(code(5)),
+    );
+    let report = why(&script);
+    let found = report.kinds.iter().find(|row| row.kind == DelayKind::InterruptLatency).unwrap();
+    assert_eq!((found.time.count, found.time.max), (1, 7));
+}
+
+#[test]
+fn the_waits_of_a_vcpu_that_also_runs_on_an_untraced_cpu_are_left_out() {
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(2))).at(0, 1, change(vcpu(1), Blocked, Runnable));
+    script.switch(0, 900, vcpu(2), Runnable, vcpu(1)).switch(0, 910, vcpu(1), Runnable, vcpu(2));
+    script.at(0, 950, change(vcpu(1), Blocked, Runnable));
+    let report = why(&script);
+    assert_eq!((report.alarms, report.delays[0].who.vm), (0, Some(2)));
+    assert!(report.caveats.iter().any(|caveat| caveat.kind == "untraced_cpus"));
 }

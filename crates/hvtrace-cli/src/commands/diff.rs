@@ -72,13 +72,21 @@ fn page(report: &Report, limits: args::Report) -> Page {
             page.styled(Style::Warning, format!("{} {among}.", counted(changes as u64, "change")))
         }
     }
-    for (status, title, rows) in [
-        (diff::Status::Changed, "Changes, largest first", limits.rows(20)),
-        (diff::Status::SmallSample, "Perhaps changed: the samples are small", limits.rows(5)),
+    let changed = |measures: &[Measure]| {
+        with(diff::Status::Changed).filter(|change| measures.contains(&change.measure)).collect()
+    };
+    let mut shares: Vec<&Change> = changed(&[Measure::Share]);
+    let points = |change: &Change| (change.after - change.before).abs();
+    shares.sort_by(|a, b| points(b).total_cmp(&points(a)));
+    for (title, changes, rows) in [
+        ("Shares of the time, largest change first", shares, 8),
+        ("Latencies", changed(&[Measure::P50, Measure::P99]), 8),
+        ("Rates", changed(&[Measure::Rate]), 8),
+        ("Perhaps changed: the samples are small", with(diff::Status::SmallSample).collect(), 5),
     ] {
-        let mut table =
-            Table::new(["", "", "", ">before", ">after", ">change", ">samples"]).top(rows);
-        with(status).for_each(|change| table.row(cells(change, time)));
+        let mut table = Table::new(["", "", "", ">before", ">after", ">change", ">samples"])
+            .top(limits.rows(rows));
+        changes.into_iter().for_each(|change| table.row(cells(change, time)));
         if !table.is_empty() {
             page.heading(title);
             page.table(&table);
@@ -106,6 +114,7 @@ fn cells(change: &Change, time: Time) -> [String; 7] {
         None => "new".into(),
         Some(_) if change.after == 0.0 => "gone".into(),
         Some(ratio) if ratio >= 1.0 => format!("{:.1}×", ratio + 1.0),
+        Some(ratio) if ratio < -0.9 => format!("1/{:.0}", 1.0 / (ratio + 1.0)),
         Some(ratio) => format!("{:+.0}%", ratio * 100.0),
     };
     let (owner, metric) =

@@ -1,6 +1,6 @@
 //! `why`, `diff` and `check` on a real Xen capture, in which VM 3 spins on VM 1's CPU.
 
-use crate::support::{Outcome, hvtrace};
+use crate::support::{Outcome, corpus, hvtrace};
 
 const SAMPLE: &str = "samples/xen/noisy-neighbour.xentrace.zst";
 const RATE: &str = "--hz=2596139000";
@@ -84,4 +84,17 @@ fn rules_that_cannot_be_applied_are_errors() {
         let error = check(rules.as_bytes(), &[]).error();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_cpu_mask_or_lost_events_invent_no_delay() {
+    let Some(corpus) = corpus() else { return };
+    let worst = |file: &str, flags: &[&str]| {
+        let trace = corpus.join(file).display().to_string();
+        let why = hvtrace(["why", &trace, "--json"].iter().chain(flags)).json();
+        why["delays"][0]["duration"].as_f64().unwrap() / why["hz"].as_f64().unwrap()
+    };
+    // Taken at face value, their records show waits of 609 ms and 295 ms.
+    assert!(worst("xen/sched-one-cpu.xentrace.zst", &[RATE]) < 0.02);
+    assert!(worst("kvm/dropped.v6.dat.zst", &["--kind=interrupt_latency"]) < 0.05);
 }

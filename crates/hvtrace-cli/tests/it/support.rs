@@ -1,6 +1,7 @@
 //! Running the binary.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 /// The binary, to run from the repository's root: `samples/...` names a sample.
@@ -13,6 +14,12 @@ pub fn command() -> Command {
 /// Runs the binary to its end.
 pub fn hvtrace<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Outcome {
     Outcome::of(command().args(arguments))
+}
+
+/// The folder of large traces, if `HVTRACE_CORPUS` names it or its parent.
+pub fn corpus() -> Option<PathBuf> {
+    let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS")?);
+    Some(if named.join("corpus").is_dir() { named.join("corpus") } else { named })
 }
 
 #[derive(Debug)]

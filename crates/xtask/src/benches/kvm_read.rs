@@ -1,7 +1,8 @@
 //! Repeats the pages of a real recording, each time later, to make a large `trace.dat`. Every
 //! program reads it from the page cache and writes to /dev/null.
 
-use std::fs;
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -10,7 +11,7 @@ use xtask::{Bench, Run, Target, best_of, command, hvtrace_release, report, scrat
 pub const BENCH: Bench = Bench {
     name: "kvm-read",
     about: "summary and print of a large trace.dat, beside trace-cmd report",
-    needs: &["kvm"],
+    needs: &["kvm", "zstd"],
     run,
 };
 
@@ -23,8 +24,7 @@ const PAGE: usize = 4096;
 fn run() -> Result<()> {
     let (hvtrace, folder) = (hvtrace_release()?, scratch("kvm-read")?);
     let (plain, packed) = (folder.join("v6.dat"), folder.join("v7.dat"));
-    let sample = command("zstd").args(["-dc", SAMPLE]).output()?.stdout;
-    fs::write(&plain, repeat(&sample).context("the sample has changed")?)?;
+    write_large(&plain, COPIES)?;
     let trace_cmd = |verb: &str, file: &Path| {
         let mut trace_cmd = command("labs/kvm-lab");
         trace_cmd.args(["trace-cmd", verb, "-i"]).arg(file);
@@ -61,25 +61,39 @@ fn run() -> Result<()> {
     Ok(())
 }
 
+/// Writes the sample `copies` times over, as a version 6 file.
+pub fn write_large(to: &Path, copies: u64) -> Result<()> {
+    let sample = command("zstd").args(["-dc", SAMPLE]).output()?.stdout;
+    let mut file = BufWriter::new(File::create(to)?);
+    repeat(&sample, copies, &mut file).context("the sample has changed, or the disk is full")?;
+    Ok(file.flush()?)
+}
+
 fn number(bytes: &[u8], at: usize) -> Option<u64> {
     Some(u64::from_le_bytes(*bytes.get(at..)?.first_chunk()?))
 }
 
-/// A version 6 file of two CPUs, with each one's pages repeated.
-fn repeat(sample: &[u8]) -> Option<Vec<u8>> {
+/// Repeats the pages of each of two CPUs. They are streamed, as a child's peak memory counts ours.
+fn repeat(sample: &[u8], copies: u64, out: &mut impl Write) -> Option<()> {
     let table = sample.windows(10).position(|word| word == b"flyrecord\0")? + 10;
-    let mut file = sample.get(..number(sample, table)? as usize)?.to_vec();
+    let mut header = sample.get(..number(sample, table)? as usize)?.to_vec();
+    let (mut end, mut cpus) = (header.len() as u64, Vec::new());
     for entry in [table, table + 16] {
         let (offset, size) = (number(sample, entry)? as usize, number(sample, entry + 8)?);
-        let place = [file.len() as u64, size * COPIES].map(u64::to_le_bytes);
-        file[entry..entry + 16].copy_from_slice(place.as_flattened());
-        for copy in 0..COPIES {
-            for page in sample.get(offset..offset + size as usize)?.chunks(PAGE) {
-                file.extend(delayed(page, copy * SAMPLE_NANOSECONDS)?);
+        let place = [end, size * copies].map(u64::to_le_bytes);
+        header[entry..entry + 16].copy_from_slice(place.as_flattened());
+        end += size * copies;
+        cpus.push(sample.get(offset..offset + size as usize)?);
+    }
+    out.write_all(&header).ok()?;
+    for pages in cpus {
+        for copy in 0..copies {
+            for page in pages.chunks(PAGE) {
+                out.write_all(&delayed(page, copy * SAMPLE_NANOSECONDS)?).ok()?;
             }
         }
     }
-    Some(file)
+    Some(())
 }
 
 /// The page with `delay` added to its time, and to each absolute time stamp in it.

@@ -9,6 +9,7 @@ register! {
     kvm_record,
     producers,
     record,
+    why,
     xen_read,
     xen_recorder,
 }

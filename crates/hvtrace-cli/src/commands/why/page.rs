@@ -74,12 +74,12 @@ fn verdict(page: &mut Page, report: &Report, time: Time) {
             page.styled(Style::Strong, format!("No known pattern is an alarm in {within}."))
         }
     }
-    if let Some(top) = report.ranking.first().filter(|_| report.alarms > 0) {
+    if let Some(top) = &report.main_cause {
         let (victim, lost) = (words::name(&top.who), share(top.cause.ticks, report.duration));
         page.paragraph(
             Style::Plain,
             format!(
-                "Biggest cause: {}, which cost {victim} {lost} of the time.",
+                "Biggest cause: {victim} lost {lost} of the time while {}.",
                 words::cause(&top.cause, &top.who)
             ),
         );
@@ -119,26 +119,32 @@ fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
     }
     let rest =
         lines.split_off(lines.len().min(if lines.len() == rows + 1 { rows + 1 } else { rows }));
-    if !rest.is_empty() {
-        lines.push((
-            rest.iter().map(|line| line.0).sum(),
-            format!("{} smaller causes", rest.len()),
-            &[],
-        ));
-    }
-    for (ticks, text, via) in lines {
+    let line = |page: &mut Page, ticks, text: &str| {
         page.line(format!(
             "    {:>6} {:>8}  {text}",
             share(ticks, delay.duration),
             time.duration(ticks)
         ));
-        if !via.is_empty() {
-            let chain: Vec<_> = via.iter().map(words::name).collect();
+    };
+    // Causes that were reached by the same chain of waits stand together, under it.
+    let chains: Vec<_> = lines.iter().map(|line| line.2).collect();
+    lines.sort_by_key(|line| chains.iter().position(|&via| via == line.2));
+    for group in lines.chunk_by(|a, b| a.2 == b.2) {
+        let chain: Vec<_> = group[0].2.iter().map(words::name).collect();
+        if !chain.is_empty() {
             page.paragraph(
                 Style::Faint,
-                format!("{:23}while it waited for {}", "", chain.join(", and that for ")),
+                format!("    While it waited for {}:", chain.join(", and that for ")),
             );
+        } else if group.len() < lines.len() {
+            page.paragraph(Style::Faint, "    On its own:");
         }
+        for (ticks, text, _) in group {
+            line(page, *ticks, text);
+        }
+    }
+    if !rest.is_empty() {
+        line(page, rest.iter().map(|line| line.0).sum(), &format!("{} smaller causes", rest.len()));
     }
 }
 

@@ -58,15 +58,18 @@ pub fn cause(row: &CauseRow, victim: &Who) -> String {
             format!("the hypervisor worked for {}", if own { "it" } else { task })
         }
         "exit" => format!("{whose} {what} exits were handled"),
+        "user_space" if own => format!("the VMM handled its {what} exits"),
         "user_space" => format!("the VMM handled {whose} {what} exits"),
         "polling" => format!("{task} polled in a halt"),
-        "irq" => format!("interrupt handler: {what}"),
-        "switch" => "context switches".into(),
+        "irq" => format!("interrupt {what} was handled"),
+        "switch" => "the CPU switched tasks".into(),
         "idle" => "the CPU was still idle".into(),
-        "blocked" if what == "asleep" => format!("{} slept", if own { "it" } else { task }),
+        "blocked" if matches!(&**what, "asleep" | "sleeping") => {
+            format!("{} slept", if own { "it" } else { task })
+        }
         "blocked" => format!("{} slept ({what})", if own { "it" } else { task }),
         "offline" => format!("{} was {what}", if own { "it" } else { task }),
-        "unknown" => "unknown: the trace does not say".into(),
+        "unknown" => "the trace does not say what happened".into(),
         _ if own => "it ran".into(),
         _ if row.via.last() == Some(&row.who) => format!("{task} worked"),
         _ => format!("{task} held the CPU"),
@@ -85,6 +88,9 @@ pub fn pattern(pattern: &Pattern, duration: Ticks, time: Time) -> String {
         format!(", and took {} of that time", share(pattern.ticks.min(span), span))
     };
     match pattern.kind {
+        PatternKind::NoisyNeighbour => format!(
+            "Noisy neighbour: {task} waited {cost} behind {culprit}, which hardly ever sleeps. Move one of them, or lower the neighbour's priority."
+        ),
         PatternKind::IdleCpu => format!(
             "Runnable beside an idle CPU: in {}, {task} waited {cost} while another CPU was idle. Check its pinning.",
             counted(times, "wait")

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
 use super::{assert_adds_up, number, rows, vcpus, xenalyze};
-use crate::support::hvtrace;
+use crate::support::{corpus, hvtrace};
 
 const SUFFIX: &str = ".xentrace.zst";
-
-fn corpus() -> Option<PathBuf> {
-    let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS")?);
-    Some(if named.join("corpus").is_dir() { named.join("corpus") } else { named })
-}
 
 fn beside(trace: &str, suffix: &str) -> String {
     fs::read_to_string(trace.replace(SUFFIX, suffix)).unwrap()

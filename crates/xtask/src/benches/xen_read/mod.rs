@@ -4,7 +4,7 @@
 //! Both tools read it unpacked, from the page cache, and write to `/dev/null`. They run in turn, and
 //! each keeps its best time. CPU time is user and system time over all threads.
 
-mod inputs;
+pub mod inputs;
 
 use std::fs;
 use std::path::Path;
@@ -22,14 +22,14 @@ pub const BENCH: Bench = Bench {
     run,
 };
 
-fn quiet(program: impl AsRef<Path>, arguments: &[&str], file: &Path) -> Command {
+pub fn quiet(program: impl AsRef<Path>, arguments: &[&str], file: &Path) -> Command {
     let mut command = command(program.as_ref());
     command.args(arguments).arg(file).stderr(Stdio::null());
     command
 }
 
 /// The least times and the greatest memory of each command.
-fn in_turn<const N: usize>(rounds: usize, mut commands: [Command; N]) -> Result<[Usage; N]> {
+pub fn in_turn<const N: usize>(rounds: usize, mut commands: [Command; N]) -> Result<[Usage; N]> {
     let mut best = [Usage { wall: f64::INFINITY, cpu: f64::INFINITY, peak_mb: 0.0 }; N];
     for _ in 0..rounds {
         for (command, best) in commands.iter_mut().zip(&mut best) {

@@ -1,0 +1,53 @@
+//! `why` beside `summary`, on the inputs of `xen-read` and `kvm-read`. Its history is full well
+//! before the end of each, so on three times the trace it should take no more memory.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use xtask::{Bench, Target, hvtrace_release, measure, report, scratch};
+
+use super::kvm_read;
+use super::xen_read::{in_turn, inputs, quiet};
+
+pub const BENCH: Bench =
+    Bench { name: "why", about: "time and memory of why, beside summary", needs: &["zstd"], run };
+
+fn run() -> Result<()> {
+    let (hvtrace, dir) = (hvtrace_release()?, scratch("why")?);
+    let [xen, wide, kvm, long, longer] = ["xen", "wide", "kvm", "long", "longer"].map(|name| dir.join(name));
+    inputs::large(&xen)?;
+    inputs::wide(&wide)?;
+    kvm_read::write_large(&kvm, 50)?;
+    // With a clock rate there are alarms, and more delays to explain.
+    let ours = |verb, file: &Path| {
+        let rate = (file != kvm).then_some("--hz=2.6GHz");
+        let mut command = quiet(&hvtrace, &[verb], file);
+        command.args(rate);
+        command
+    };
+
+    for (name, file) in [("Xen", &xen), ("Xen, 128 CPUs", &wide), ("KVM", &kvm)] {
+        let [why, summary] = in_turn(5, [ours("why", file), ours("summary", file)])?;
+        let line = |what, unit, ours, theirs, target| {
+            report(&format!("{name}: {what}"), unit, ours, Some(("summary", theirs)), target);
+        };
+        line("CPU time", "s", why.cpu, summary.cpu, Target::RatioAtMost(3.0));
+        line("wall time", "s", why.wall, summary.wall, Target::RatioAtMost(3.0));
+        line("peak memory", "MB", why.peak_mb, summary.peak_mb, Target::None);
+    }
+
+    let growth = |name: &str| -> Result<()> {
+        let peak = |file| measure(&mut quiet(&hvtrace, &["why"], file)).map(|usage| usage.peak_mb);
+        let what = format!("{name}: peak memory on three times as much");
+        report(&what, "MB", peak(&longer)?, Some(("once", peak(&long)?)), Target::RatioAtMost(1.1));
+        Ok(())
+    };
+    inputs::repeat(&xen, 3, &long)?;
+    inputs::repeat(&xen, 9, &longer)?;
+    growth("Xen")?;
+    kvm_read::write_large(&long, 100)?;
+    kvm_read::write_large(&longer, 300)?;
+    growth("KVM")?;
+    Ok(fs::remove_dir_all(dir)?)
+}
