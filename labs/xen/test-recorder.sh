@@ -78,6 +78,16 @@ stop_with TERM
 as_found "record and SIGTERM"
 xl unpause worker
 
+echo "-- through an agent"
+ok ip link set lo up
+hvtrace agent 2>/tmp/agent &
+agent=$!
+until grep -q listening /tmp/agent || ! kill -0 $agent; do sleep 0.2; done
+ok hvtrace record --remote 127.0.0.1 --xen --groups sched --duration 500ms -o /tmp/remote.hvt
+hvtrace summary --strict /tmp/remote.hvt | grep -q worker || fail "the agent's trace lacks the guest"
+kill $agent; ok wait $agent
+as_found "an agent's recording"
+
 echo "-- masks and flags"
 ok hvtrace record --xen --xen-cpus 1 --groups sched --duration 500ms -o cpu1.hvt
 ok xentrace -D -T 1 after-cpu1.xentrace 2>/dev/null

@@ -34,6 +34,7 @@ pub struct Config {
     pub mode: u32,
     pub wait_us: u32,
     pub directory: *const c_char,
+    pub describe: Option<hvtrace::Describe>,
 }
 
 /// A [`Config`] whose strings and policy have been checked.

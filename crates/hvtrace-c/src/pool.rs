@@ -3,7 +3,7 @@
 use core::ffi::{c_int, c_void};
 use core::mem::MaybeUninit;
 
-use hvtrace::{Geometry, Owner, Region, Switches, Writer};
+use hvtrace::{Geometry, Owner, Region, Switches, TaskRule, Tasks, Writer};
 
 use crate::config::{Checked, or_default};
 use crate::error::{Failure, status};
@@ -53,6 +53,7 @@ fn translate<'t>(
         policy: checked.policy,
         mask: !checked.raw.groups_off,
         mailbox: checked.raw.mailbox,
+        describe: checked.raw.describe,
         page_bytes: or_default(checked.raw.page_bytes, default.page_bytes),
         ..default.private(switches)
     }
@@ -124,7 +125,7 @@ pub extern "C" fn hvtrace_pool_writer(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn hvtrace_pool_mask(pool: Option<&Pool>) -> u64 {
-    made(pool).map_or(0, |pool| pool.switches().mask())
+    made(pool).map_or(0, |pool| pool.switches().settings().mask)
 }
 
 #[unsafe(no_mangle)]
@@ -138,6 +139,50 @@ pub extern "C" fn hvtrace_pool_set_mask(pool: Option<&mut Pool>, mask: u64) {
 pub extern "C" fn hvtrace_pool_switch(pool: Option<&mut Pool>, id: u32, on: bool) {
     if let (Some((pool, now)), Ok(id)) = (made_mut(pool), id.try_into()) {
         pool.switch_event(id, on, now);
+    }
+}
+
+/// 0 if it is a kernel's pool, which `change` is then given; else -1.
+fn of_kernel(
+    pool: Option<&mut Pool>,
+    change: impl FnOnce(&mut hvtrace::Pool<'static>, u64),
+) -> c_int {
+    let Some((pool, now)) = made_mut(pool).filter(|(pool, _)| pool.header().is_kernel) else {
+        return -1;
+    };
+    change(pool, now);
+    0
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hvtrace_pool_set_tasks(
+    pool: Option<&mut Pool>,
+    rules: *const TaskRule,
+    count: usize,
+) -> c_int {
+    let tasks = match count {
+        0 => Some(Tasks::ALL),
+        _ if rules.is_null() || count > Tasks::MAX_RULES => None,
+        // SAFETY: the crate's contract.
+        _ => Tasks::new(unsafe { core::slice::from_raw_parts(rules, count) }),
+    };
+    tasks.map_or(-1, |tasks| of_kernel(pool, |pool, now| pool.set_tasks(tasks, now)))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hvtrace_pool_start(pool: Option<&mut Pool>) -> c_int {
+    of_kernel(pool, hvtrace::Pool::start)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hvtrace_pool_stop(pool: Option<&mut Pool>) -> c_int {
+    of_kernel(pool, hvtrace::Pool::stop)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hvtrace_pool_flush(pool: Option<&mut Pool>) {
+    if let Some((pool, _)) = made_mut(pool) {
+        pool.flush();
     }
 }
 

@@ -15,6 +15,13 @@ pub unsafe extern "C" fn hvtrace_make_room_1_(
     unsafe { writer.cast::<usize>().add(1).read() != 0 && (*writer).make_room(gate, time, words) }
 }
 
+/// [`Switches::selects`].
+#[unsafe(no_mangle)]
+pub extern "C" fn hvtrace_selects_(switches: &Switches, pid: u32, tid: u32) -> bool {
+    switches.selects((pid, tid))
+}
+
 const _: () = assert!(align_of::<Writer>() <= 8, "struct hvtrace_writer is aligned to eight");
-const _: () = assert!(size_of::<Switches>() == 4 * (128 + 2 + 1152), "struct hvtrace_switches");
+const _: () =
+    assert!(size_of::<Switches>() == 4 * (128 + 2 + 1152 + 20), "struct hvtrace_switches");
 const _: () = assert!(size_of::<Writer>() <= 256, "struct hvtrace_writer");

@@ -1,6 +1,7 @@
 //! Which groups and events to switch, as users write it.
 
-use hvtrace_model::glob_matches;
+use hvtrace::{ANY_THREAD, TaskRule, Tasks};
+use hvtrace_model::{GroupInfo, glob_matches};
 
 use crate::{Error, Provider, Result, Switch};
 
@@ -22,12 +23,19 @@ pub struct Filter {
     /// Terms for events. An event is logged if both it and its group are on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<String>,
+    /// For a kernel's pool, whose events are logged: `7`, `7/2` for a thread, `-7`, `+7` or `all`.
+    /// A process or VM that the schema names may go by that name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
+    /// Starts or stops a kernel's pool. A recording starts it unless this is `false`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logging: Option<bool>,
 }
 
 impl Filter {
     /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
-        self.groups.is_empty() && self.events.is_empty()
+        *self == Self::default()
     }
 
     /// The provider's mask after the change.
@@ -48,8 +56,39 @@ impl Filter {
         apply(&self.events, event.enabled, |term| names_switch(term, event))
     }
 
+    /// The filter by task after the change. A first term with a sign adds to `before`.
+    pub(crate) fn tasks(&self, before: &Tasks, named: &[GroupInfo]) -> Result<Tasks> {
+        let adds = self.tasks.first().is_none_or(|first| first.starts_with(['+', '-']));
+        let mut rules: Vec<_> = before.rules().filter(|_| adds).collect();
+        let mut takes_others = rules.first().map_or(adds, |first| first.exclude);
+        for term in &self.tasks {
+            if term == "all" {
+                (rules, takes_others) = (Vec::new(), true);
+                continue;
+            }
+            let rule = task_rule(term, named)?;
+            rules
+                .retain(|old| old.pid != rule.pid || rule.tid != ANY_THREAD && old.tid != rule.tid);
+            if rule.exclude == takes_others || rules.iter().any(|old| old.pid == rule.pid) {
+                rules.push(rule);
+            }
+            // The first rule also says what becomes of unmatched tasks: the opposite.
+            let needless = rules.iter().take_while(|rule| rule.exclude != takes_others).count();
+            rules.drain(..needless);
+        }
+        if rules.is_empty() && !takes_others {
+            return Err(Error::new("that would leave no task; to log nothing, use --logging off"));
+        }
+        let too_many = || format!("a filter by task has at most {} terms", Tasks::MAX_RULES);
+        Tasks::new(&rules).ok_or_else(|| Error::new(too_many()))
+    }
+
     /// Refuses a term that names nothing in any of `providers`.
     pub fn check(&self, providers: &[Provider]) -> Result<()> {
+        let needs_kernel = !self.tasks.is_empty() || self.logging.is_some();
+        if needs_kernel && providers.iter().all(|provider| provider.logging.is_none()) {
+            return Err(Error::new("--tasks and --logging need a kernel's pool; use --groups"));
+        }
         let is_mask = |term: &str| {
             parse_number(term).is_some_and(|number| number < 64 || term.starts_with("0x"))
         };
@@ -58,6 +97,17 @@ impl Filter {
         check("group", self.groups.iter().filter(|term| !is_mask(unsigned(term))), &groups)?;
         check("event", self.events.iter(), &events)
     }
+}
+
+fn task_rule(term: &str, named: &[GroupInfo]) -> Result<TaskRule> {
+    let name = unsigned(term);
+    let (process, thread) = name.split_once('/').map_or((name, None), |(p, t)| (p, Some(t)));
+    let number = |text| u32::try_from(parse_number(text)?).ok();
+    let by_name = || Some(named.iter().find(|it| it.name.as_deref() == Some(process))?.id);
+    let ids = number(process).or_else(by_name).zip(thread.map_or(Some(ANY_THREAD), number));
+    let advice = "write PID or PID/TID; a name works only if the pool's schema declares it";
+    let (pid, tid) = ids.ok_or_else(|| Error::new(format!("`{term}` names no task; {advice}")))?;
+    Ok(TaskRule { pid, tid, exclude: term.starts_with('-') })
 }
 
 fn check<'a>(
@@ -121,7 +171,7 @@ mod tests {
     }
 
     fn groups(terms: &str) -> Filter {
-        Filter { groups: terms.split(',').map(String::from).collect(), events: vec![] }
+        Filter { groups: terms.split(',').map(String::from).collect(), ..Filter::default() }
     }
 
     #[test]
@@ -141,6 +191,31 @@ mod tests {
             groups(terms).check(&[provider()]).unwrap();
         }
         assert_eq!(Filter::default().mask(&provider()), 0b101);
+    }
+
+    #[test]
+    fn task_terms_replace_or_add() {
+        let named = [GroupInfo { id: 4, name: Some("fs".into()), kind: None }];
+        let after = |before: &Tasks, terms: &str| {
+            let tasks = terms.split(',').map(String::from).collect();
+            Filter { tasks, ..Filter::default() }.tasks(before, &named)
+        };
+        for (before, terms, expected) in [
+            ("all", "7,fs/2,-7/1", "7,4/2,-7/1"),
+            ("all", "-7,+7/1", "-7,7/1"),
+            ("all", "+7", ""),
+            ("7", "8", "8"),
+            ("7", "+8,-7", "8"),
+            ("7", "all,-8", "-8"),
+            ("-7,-8", "+7", "-8"),
+        ] {
+            let tasks = after(&after(&Tasks::ALL, before).unwrap(), terms).unwrap();
+            let rules: Vec<_> = tasks.rules().map(|rule| rule.to_string()).collect();
+            assert_eq!(rules.join(","), expected, "{before} then {terms}");
+        }
+        for terms in ["net", "7/", "7/x", "", "4294967296", "7,-7", "1,2,3,4,5,6,7,8,9"] {
+            assert!(after(&Tasks::ALL, terms).is_err(), "{terms}");
+        }
     }
 
     #[test]

@@ -90,6 +90,12 @@ pub struct Provider {
     pub groups: Vec<Switch>,
     /// The events that have a switch of their own.
     pub events: Vec<Switch>,
+    /// Whether it is started, if it is a kernel's pool.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logging: Option<bool>,
+    /// Its filter by task, as [`Filter::tasks`] writes it. Empty if it takes all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
 }
 
 /// A group or an event that can be switched.

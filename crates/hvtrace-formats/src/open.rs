@@ -101,6 +101,11 @@ pub fn interpreters(source: &mut Source, diagnostics: &Diagnostics) -> Interpret
             )
         });
     }
+    if let Some(tasks) = source.properties.get(crate::pool::TASKS) {
+        diagnostics.note("task_filter", || {
+            format!("at times, calls, messages and user events were logged only for tasks {tasks}")
+        });
+    }
     let (interpreters, errors) = source.compile_usable_meanings();
     if let Some(error) = errors.first() {
         diagnostics.note("bad_meaning", || format!("a meaning is ignored: {error}"));

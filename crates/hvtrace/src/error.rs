@@ -36,6 +36,8 @@ pub enum Error {
     ReadOnly,
     /// The producer takes no mask changes through the pool.
     Locked,
+    /// Only a kernel's pool can be stopped, or filtered by task.
+    NoKernel,
 }
 
 impl fmt::Display for Error {
@@ -54,6 +56,9 @@ impl fmt::Display for Error {
             }
             Self::Schema(error) => error.fmt(f),
             Self::ReadOnly => f.write_str("the pool is mapped read-only"),
+            Self::NoKernel => {
+                f.write_str("only a kernel's pool can be stopped, or filtered by task")
+            }
             Self::Locked => f.write_str("the producer takes no mask changes through its pool"),
         }
     }

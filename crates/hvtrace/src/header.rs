@@ -64,6 +64,8 @@ pub struct Header {
     pub policy: Policy,
     /// How the mask is changed.
     pub control: Control,
+    /// Whether it is a [kernel's pool](crate::Config::kernel).
+    pub is_kernel: bool,
     /// The number and size of the rings.
     pub geometry: Geometry,
     /// The alignment of the parts that can be mapped with different rights.
@@ -90,7 +92,7 @@ impl Header {
         let [_, _, version, crc, rings, chunks, chunk_bytes, page_bytes, rest @ ..] =
             words_of::<20>(bytes);
         let [schema_bytes, id_limit, policy, control, limit_us, pid, rest @ ..] = rest;
-        let [hz_low, hz_high, schema_crc, _, created_low, created_high] = rest;
+        let [hz_low, hz_high, schema_crc, flags, created_low, created_high] = rest;
         if version != VERSION {
             return Err(Error::Version(version));
         }
@@ -109,6 +111,7 @@ impl Header {
             created: join(created_low, created_high),
             policy: *policies.get(policy as usize).ok_or(invalid("the policy", policy))?,
             control: *controls.get(control as usize).ok_or(invalid("the control", control))?,
+            is_kernel: flags & 1 != 0,
             geometry: Geometry { rings, chunks, chunk_bytes },
             page_bytes,
             schema_bytes,
@@ -137,7 +140,7 @@ impl Header {
         put_words(&mut bytes[32..], &[self.schema_bytes, self.id_limit, policy]);
         put_words(&mut bytes[44..], &[self.control as u32, limit_us, self.pid]);
         put_words(&mut bytes[56..], &split(self.hz));
-        put_words(&mut bytes[64..], &[self.schema_crc]);
+        put_words(&mut bytes[64..], &[self.schema_crc, self.is_kernel.into()]);
         put_words(&mut bytes[72..], &split(self.created));
         bytes[CLOCK..][..16].copy_from_slice(&self.clock.0);
         bytes[PROVIDER..][..64].copy_from_slice(&self.provider.0);
@@ -150,7 +153,14 @@ impl Header {
     /// Where the pool's parts lie. Fails if a size is out of range.
     pub fn layout(&self) -> Result<Layout, Error> {
         let shared = self.control == Control::Shared;
-        Layout::new(self.geometry, self.page_bytes, self.schema_bytes, self.id_limit, shared)
+        Layout::new(
+            self.geometry,
+            self.page_bytes,
+            self.schema_bytes,
+            self.id_limit,
+            shared,
+            self.is_kernel,
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use core::ops::Range;
 use crate::Error;
 use crate::journal::Journal;
 use crate::region::Region;
-use crate::switches::Switches;
+use crate::switches::{Changes, Switches};
 
 /// The highest event id. Id 0 is the tracer's own mark record.
 pub const MAX_EVENT_ID: u16 = (1 << record::ID_BITS) - 1;
@@ -15,6 +15,7 @@ pub const MAX_PAYLOAD_BYTES: usize = Geometry::max_payload_bytes(Geometry::MAX_C
 /// Words of the pool's status, which follows the header.
 pub(crate) mod status {
     pub const CLOSED: usize = 48;
+    pub const FLUSHES: usize = 49;
     pub const RINGLESS: usize = 50;
     pub const END: usize = 64;
 }
@@ -109,7 +110,8 @@ impl Geometry {
 #[repr(C)]
 pub struct Layout {
     geometry: Geometry,
-    switch_words: usize,
+    is_kernel: bool,
+    settings_words: usize,
     descriptors: usize,
     history: usize,
     chunks: usize,
@@ -125,6 +127,7 @@ impl Layout {
         schema_bytes: u32,
         id_limit: u32,
         shared_switches: bool,
+        is_kernel: bool,
     ) -> Result<Self, Error> {
         let Geometry { rings, chunks, chunk_bytes } = geometry;
         let check = |ok: bool, what, value: u32, expected| {
@@ -141,8 +144,8 @@ impl Layout {
 
         // With those limits no sum passes 2^54.
         let (rings, page) = (u64::from(rings), u64::from(page_bytes));
-        let switch_words = id_limit.div_ceil(32) as usize;
-        let journal_bytes = |slots| Journal::words(slots, 4 + switch_words) as u64 * 4;
+        let settings_words = Changes::fixed_words(is_kernel) + id_limit.div_ceil(32) as usize;
+        let journal_bytes = |slots| Journal::words(slots, settings_words) as u64 * 4;
         let descriptors = (status::END as u64 * 4 + u64::from(schema_bytes)).next_multiple_of(128);
         let history = descriptors + rings * descriptor::WORDS as u64 * 4;
         let first_chunk = (history + journal_bytes(HISTORY_SLOTS)).next_multiple_of(page);
@@ -158,7 +161,8 @@ impl Layout {
         }
         Ok(Self {
             geometry,
-            switch_words,
+            is_kernel,
+            settings_words,
             descriptors: descriptors as usize,
             history: history as usize,
             chunks: first_chunk as usize,
@@ -206,12 +210,14 @@ impl Layout {
         })
     }
 
-    pub(crate) fn history<'a>(&self, pool: Region<'a>) -> Journal<'a> {
-        Journal::new(pool, self.history / 4, HISTORY_SLOTS, 4 + self.switch_words)
+    pub(crate) fn history<'a>(&self, pool: Region<'a>) -> Changes<'a> {
+        let journal = Journal::new(pool, self.history / 4, HISTORY_SLOTS, self.settings_words);
+        Changes { journal, is_kernel: self.is_kernel }
     }
 
-    pub(crate) fn mailbox<'a>(&self, pool: Region<'a>) -> Journal<'a> {
-        Journal::new(pool, self.control / 4, 2, 4 + self.switch_words)
+    pub(crate) fn mailbox<'a>(&self, pool: Region<'a>) -> Changes<'a> {
+        let journal = Journal::new(pool, self.control / 4, 2, self.settings_words);
+        Changes { journal, is_kernel: self.is_kernel }
     }
 
     pub(crate) fn shared_switches<'a>(&self, pool: Region<'a>) -> Option<&'a Switches> {

@@ -50,6 +50,7 @@ mod error;
 pub mod field;
 mod header;
 mod journal;
+pub mod kernel;
 mod layout;
 mod macros;
 mod name;
@@ -65,6 +66,7 @@ pub mod schema;
 mod sink;
 mod store;
 mod switches;
+mod tasks;
 #[allow(missing_docs, reason = "public only for the macros")]
 mod text;
 mod writer;
@@ -76,12 +78,13 @@ pub use layout::{Geometry, Layout, MAX_EVENT_ID, MAX_PAYLOAD_BYTES};
 pub use name::Name;
 pub use owner::Owner;
 pub use piece::{Item, Items, Loss, Piece, Record};
-pub use pool::{Config, Pool};
+pub use pool::{Config, Describe, Pool};
 pub use reader::PoolReader;
 pub use region::Region;
 pub use ring_reader::{RingReader, Take};
 pub use sink::{Sink, Tracer};
 pub use switches::{Change, Group, Settings, Switches};
+pub use tasks::{ANY_THREAD, TaskRule, Tasks};
 pub use writer::{Pause, Writer};
 
 /// False if the feature `off` has compiled tracing out. Guard the pool's set-up with it.

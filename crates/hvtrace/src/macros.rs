@@ -190,11 +190,14 @@ macro_rules! events {
 
 /// Logs an event to a [`Sink`](crate::Sink) if it is on. If not, its fields are not evaluated.
 ///
+/// With `of =`, the pool's [`Tasks`](crate::Tasks) must also select one of the pairs of pid and tid.
+///
 /// ```
 /// # hvtrace::events! { mod ev { groups { io = 0 } events { io: done(bytes: u32); } } }
 /// fn finish(sink: &impl hvtrace::Sink, started: u64) {
 ///     hvtrace::trace!(sink, ev::done(512));
 ///     hvtrace::trace!(sink, at = started, ev::done(512)); // With a time read earlier.
+///     hvtrace::trace!(sink, of = [(7, 1)], ev::done(512)); // If thread 1 of process 7 is selected.
 /// }
 /// ```
 #[macro_export]
@@ -204,6 +207,17 @@ macro_rules! trace {
             let sink = &$sink;
             if $crate::Sink::is_on(sink, $($event)::+::ID) {
                 $($event)::+::write(sink, $time, $($field),*);
+            }
+        }
+    };
+    ($sink:expr, of = [$($task:expr),+], $($event:ident)::+($($field:expr),* $(,)?)) => {
+        if $crate::ENABLED {
+            let sink = &$sink;
+            if $crate::Sink::is_on(sink, $($event)::+::ID) && {
+                let switches = $crate::Sink::switches(sink);
+                !switches.filters_tasks() $(|| switches.selects($task))+
+            } {
+                $($event)::+::write(sink, ::core::option::Option::None, $($field),*);
             }
         }
     };

@@ -4,9 +4,12 @@ use crate::header::crc32;
 use crate::layout::status;
 use crate::region::words_of;
 use crate::{
-    Change, Clock, Control, Error, Geometry, Header, Layout, Name, Owner, Pause, Policy, Region,
-    Settings, Switches, Writer, schema,
+    Clock, Control, Error, Geometry, Header, Layout, Name, Owner, Pause, Policy, Region, Settings,
+    Switches, Tasks, Writer, schema,
 };
+
+/// Logs the names and states of all that exists. See [`Config::kernel`].
+pub type Describe = extern "C" fn();
 
 /// Everything that a new pool needs. `'a` is the pool's lifetime; the text is copied.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +36,8 @@ pub struct Config<'a, 't> {
     pub switches: Option<&'a Switches>,
     /// With private switches, whether the producer will call [`Pool::poll_mailbox`].
     pub mailbox: bool,
+    /// With private switches, makes it a [kernel's pool](Config::kernel).
+    pub describe: Option<Describe>,
     /// The producing process, or 0.
     pub pid: u32,
     /// The size of the pages that the pool is mapped with; 4,096 by default.
@@ -59,6 +64,7 @@ impl<'a, 't> Config<'a, 't> {
             mask: u64::MAX,
             switches: None,
             mailbox: false,
+            describe: None,
             pid: 0,
             page_bytes: 4096,
         }
@@ -67,6 +73,15 @@ impl<'a, 't> Config<'a, 't> {
     /// Keeps the switches out of the pool, as a kernel or hypervisor should.
     pub fn private(self, switches: &'a Switches) -> Self {
         Self { switches: Some(switches), ..self }
+    }
+
+    /// Makes it a kernel's pool: one with private switches that can be started, stopped and
+    /// filtered by task.
+    ///
+    /// `describe` is called by every [start](Pool::start), and by every later change or request
+    /// while logging goes on, once that is in force. It must not use the [`Pool`].
+    pub fn kernel(self, switches: &'a Switches, describe: Describe) -> Self {
+        Self { describe: Some(describe), ..self.private(switches) }
     }
 
     /// Gives each ring as many chunks as a pool of `bytes` bytes has room for.
@@ -114,6 +129,7 @@ impl<'a, 't> Config<'a, 't> {
                 (Some(_), true) => Control::Mailbox,
                 (Some(_), false) => Control::Locked,
             },
+            is_kernel: self.describe.is_some() && self.switches.is_some(),
             geometry: self.geometry,
             page_bytes: self.page_bytes,
             schema_bytes: self.schema_text().count().try_into().unwrap_or(u32::MAX),
@@ -150,6 +166,8 @@ pub struct Pool<'a> {
     layout: Layout,
     switches: &'a Switches,
     pause: Option<Pause>,
+    describe: Option<Describe>,
+    flushes: u32,
     writers: u32,
     changes: u32,
     requests: u32,
@@ -185,9 +203,21 @@ impl<'a> Pool<'a> {
         }
         switches.define(schema::event_groups(config.schema));
         let pause = config.pause;
-        let mut pool =
-            Self { region, header, layout, switches, pause, writers: 0, changes: 0, requests: 0 };
+        let mut pool = Self {
+            region,
+            header,
+            layout,
+            switches,
+            pause,
+            describe: None,
+            flushes: 0,
+            writers: 0,
+            changes: 0,
+            requests: 0,
+        };
         pool.set(&Settings::new(config.mask), config.now);
+        // Only now: before there is a writer, nothing can be described.
+        pool.describe = config.describe.filter(|_| header.is_kernel);
 
         let [magic, rest @ ..] = words_of::<{ Header::BYTES / 4 }>(&header.to_bytes());
         region.store_all(1, &rest);
@@ -219,15 +249,46 @@ impl<'a> Pool<'a> {
     }
 
     /// Puts `settings` in force, and notes in the pool's history that they hold from `now`.
+    /// Unless it is a kernel's pool, `stopped` and `tasks` are ignored.
     pub fn set(&mut self, settings: &Settings, now: u64) {
+        let plain = Settings { stopped: false, tasks: Tasks::ALL, ..*settings };
+        let settings = if self.header.is_kernel { settings } else { &plain };
         let history = self.layout.history(self.region);
         if self.header.control == Control::Shared {
             // Readers add to the history too.
             self.changes = history.count();
         }
         self.switches.apply(settings);
-        Change::publish(history, self.changes, now, settings);
+        history.publish(self.changes, now, settings);
         self.changes = self.changes.wrapping_add(1);
+        if settings.stopped {
+            self.flush();
+        } else if let Some(describe) = self.describe {
+            describe();
+        }
+    }
+
+    /// Has a [kernel's pool](Config::kernel) log, beginning with what exists.
+    pub fn start(&mut self, now: u64) {
+        self.set(&Settings { stopped: false, ..self.switches.settings() }, now);
+    }
+
+    /// Has a kernel's pool log nothing, and flushes it. Its filters stay, and can be changed.
+    pub fn stop(&mut self, now: u64) {
+        self.set(&Settings { stopped: true, ..self.switches.settings() }, now);
+    }
+
+    /// Asks recorders to write out all that has been logged, without waiting for their timers.
+    /// It does not wait for them.
+    pub fn flush(&mut self) {
+        self.flushes = self.flushes.wrapping_add(1);
+        // Partner: `PoolReader::flushes`.
+        self.region.store_release(status::FLUSHES, self.flushes);
+    }
+
+    /// Changes whose events a kernel's pool logs.
+    pub fn set_tasks(&mut self, tasks: Tasks, now: u64) {
+        self.set(&Settings { tasks, ..self.switches.settings() }, now);
     }
 
     /// Changes the mask of groups, and leaves each event's own switch.
@@ -250,7 +311,7 @@ impl<'a> Pool<'a> {
         if self.header.control != Control::Mailbox || count == self.requests {
             return false;
         }
-        let Some(request) = Change::read(mailbox, count.wrapping_sub(1)) else { return false };
+        let Some(request) = mailbox.read(count.wrapping_sub(1)) else { return false };
         self.requests = count;
         self.set(&request.settings, now);
         true

@@ -83,6 +83,13 @@ impl<'a> PoolReader<'a> {
         self.region.load_acquire(status::CLOSED) != 0
     }
 
+    /// How often the producer has called [`Pool::flush`](crate::Pool::flush). When this changes,
+    /// take the part-filled chunks too.
+    pub fn flushes(&self) -> u32 {
+        // Partner: `Pool::flush`.
+        self.region.load_acquire(status::FLUSHES)
+    }
+
     /// Events lost so far because their thread had no ring. They belong to no ring's sequence.
     /// While the low word carries, this is briefly 2^32 short: keep the highest value seen.
     pub fn ringless_lost(&self) -> u64 {
@@ -98,7 +105,7 @@ impl<'a> PoolReader<'a> {
 
     /// One change of settings, if the pool still holds it.
     pub fn change(&self, number: u32) -> Option<Change> {
-        Change::read(self.layout.history(self.region), number)
+        self.layout.history(self.region).read(number)
     }
 
     /// The settings in force, unless the history is damaged.
@@ -117,13 +124,14 @@ impl<'a> PoolReader<'a> {
             Control::Locked => return Err(Error::Locked),
             _ if !self.region.is_writable() => return Err(Error::ReadOnly),
             _ if available < needed => return Err(Error::TooSmall { needed, available }),
+            _ if !self.header.is_kernel && settings.needs_kernel() => return Err(Error::NoKernel),
             Control::Mailbox => self.layout.mailbox(self.region),
             Control::Shared => {
                 self.layout.shared_switches(self.region).ok_or(Error::ReadOnly)?.apply(settings);
                 self.layout.history(self.region)
             }
         };
-        Change::publish(journal, journal.count(), now, settings);
+        journal.publish(journal.count(), now, settings);
         Ok(())
     }
 }

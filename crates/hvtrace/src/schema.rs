@@ -238,7 +238,11 @@ impl Checker<'_> {
                 require(first == Some(bit.into()), "another group has this name")?;
             }
             (Line::Enum { name, bytes }, within) => {
-                require(enum_sizes(parts, name).count() == 1, "another enum has this name")?;
+                let fills_open_one = || {
+                    enum_sizes(parts, name).all(|other| other == bytes) && filled(parts, name) <= 1
+                };
+                let is_alone = enum_sizes(parts, name).count() == 1;
+                require(is_alone || fills_open_one(), "another enum has this name")?;
                 *within = Within::Enum { bytes };
             }
             (Line::Value { value, .. }, Within::Enum { bytes }) => {
@@ -286,4 +290,15 @@ fn enum_sizes<'a>(parts: &'a [&'a str], wanted: &'a str) -> impl Iterator<Item =
         Line::Enum { name, bytes } if name == wanted => Some(bytes),
         _ => None,
     })
+}
+
+/// How many enums of this name have values.
+fn filled(parts: &[&str], wanted: &str) -> usize {
+    let all = parts.iter().flat_map(|part| lines(part)).flatten();
+    let pairs = all.clone().zip(all.skip(1));
+    pairs
+        .filter(
+            |pair| matches!(pair, (Line::Enum { name, .. }, Line::Value { .. }) if *name == wanted),
+        )
+        .count()
 }

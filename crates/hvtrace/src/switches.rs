@@ -2,9 +2,9 @@
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::MAX_EVENT_ID;
 use crate::journal::Journal;
 use crate::region::{Region, join, split};
+use crate::{MAX_EVENT_ID, Tasks};
 
 const IDS: usize = MAX_EVENT_ID as usize + 1;
 const BITMAP_WORDS: usize = IDS / 32;
@@ -41,12 +41,17 @@ pub struct Settings {
     pub mask: u64,
     /// Bit `id % 32` of word `id / 32` is set if that event is switched off.
     pub off: [u32; BITMAP_WORDS],
+    /// Nothing is logged, whatever the rest says. Only a [kernel's pool](crate::Config::kernel)
+    /// has this and `tasks`.
+    pub stopped: bool,
+    /// Whose events are logged.
+    pub tasks: Tasks,
 }
 
 impl Settings {
     /// The groups in `mask`, with every event's switch on.
     pub const fn new(mask: u64) -> Self {
-        Self { mask, off: [0; BITMAP_WORDS] }
+        Self { mask, off: [0; BITMAP_WORDS], stopped: false, tasks: Tasks::ALL }
     }
 
     /// Sets one event's own switch.
@@ -56,11 +61,60 @@ impl Settings {
         }
     }
 
+    pub(crate) fn needs_kernel(&self) -> bool {
+        self.stopped || self.tasks != Tasks::ALL
+    }
+
     /// Whether event `id`, of the group with this bit, is logged.
     pub fn allows(&self, id: u16, group: u8) -> bool {
         let is_on = |word: &u32| word >> (id % 32) & 1 == 0;
-        self.mask.unbounded_shr(group.into()) & 1 != 0
+        !self.stopped
+            && self.mask.unbounded_shr(group.into()) & 1 != 0
             && self.off.get(usize::from(id / 32)).is_some_and(is_on)
+    }
+}
+
+/// A journal of settings, and whether its entries have a kernel's part.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Changes<'a> {
+    pub journal: Journal<'a>,
+    pub is_kernel: bool,
+}
+
+impl Changes<'_> {
+    /// The words of an entry before the events' switches: time, mask, and a kernel's part.
+    pub const fn fixed_words(is_kernel: bool) -> usize {
+        if is_kernel { 5 + Tasks::WORDS } else { 4 }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.journal.count()
+    }
+
+    pub fn publish(&self, number: u32, time: u64, settings: &Settings) {
+        self.journal.publish(number, |slot| {
+            slot.store_all(0, &split(time));
+            slot.store_all(2, &split(settings.mask));
+            if self.is_kernel {
+                slot.store(4, settings.stopped.into());
+                slot.store_all(5, &settings.tasks.0);
+            }
+            // The slot ends with the schema's last id, and stores past its end do nothing.
+            slot.store_all(Self::fixed_words(self.is_kernel), &settings.off);
+        });
+    }
+
+    pub fn read(&self, number: u32) -> Option<Change> {
+        self.journal.read(number, |slot| {
+            let [time_low, time_high, mask_low, mask_high] = slot.load_all(0);
+            let settings = Settings {
+                mask: join(mask_low, mask_high),
+                off: slot.load_all(Self::fixed_words(self.is_kernel)),
+                stopped: self.is_kernel && slot.load(4) != 0,
+                tasks: if self.is_kernel { Tasks(slot.load_all(5)) } else { Tasks::ALL },
+            };
+            Change { number, time: join(time_low, time_high), settings }
+        })
     }
 }
 
@@ -73,25 +127,6 @@ pub struct Change {
     pub time: u64,
     /// The settings from then on.
     pub settings: Settings,
-}
-
-impl Change {
-    pub(crate) fn publish(journal: Journal<'_>, number: u32, time: u64, settings: &Settings) {
-        journal.publish(number, |slot| {
-            slot.store_all(0, &split(time));
-            slot.store_all(2, &split(settings.mask));
-            // The slot ends with the schema's last id, and stores past its end do nothing.
-            slot.store_all(4, &settings.off);
-        });
-    }
-
-    pub(crate) fn read(journal: Journal<'_>, number: u32) -> Option<Self> {
-        journal.read(number, |slot| {
-            let [time_low, time_high, mask_low, mask_high] = slot.load_all(0);
-            let settings = Settings { mask: join(mask_low, mask_high), off: slot.load_all(4) };
-            Self { number, time: join(time_low, time_high), settings }
-        })
-    }
 }
 
 /// The settings in force, worked out to one bit for each event so that logging tests only that.
@@ -107,6 +142,10 @@ pub struct Switches {
     off: [AtomicU32; BITMAP_WORDS],
     /// A byte for each id: its group's bit plus one, or 0 if there is no such event.
     groups: [AtomicU32; IDS / 4],
+    /// The C header reads the first word, which is 0 if every task is selected.
+    tasks: [AtomicU32; Tasks::WORDS],
+    /// While stopped: 1, and the mask that a start brings back.
+    held: [AtomicU32; 3],
 }
 
 impl Switches {
@@ -115,7 +154,14 @@ impl Switches {
         const fn zeros<const N: usize>() -> [AtomicU32; N] {
             [const { AtomicU32::new(0) }; N]
         }
-        Self { enabled: zeros(), mask: zeros(), off: zeros(), groups: zeros() }
+        Self {
+            enabled: zeros(),
+            mask: zeros(),
+            off: zeros(),
+            groups: zeros(),
+            tasks: zeros(),
+            held: zeros(),
+        }
     }
 
     pub(crate) fn in_pool(region: Region<'_>) -> Option<&Self> {
@@ -137,14 +183,33 @@ impl Switches {
         load(&self.mask[usize::from(group.0 / 32 % 2)]) & 1 << (group.0 % 32) != 0
     }
 
-    /// The mask of groups.
+    /// Whether some tasks are left out.
+    #[inline(always)]
+    pub fn filters_tasks(&self) -> bool {
+        load(&self.tasks[0]) != 0
+    }
+
+    /// Whether the events of this pid and tid are to be logged.
+    #[cold]
+    #[inline(never)]
+    pub fn selects(&self, (pid, tid): (u32, u32)) -> bool {
+        Tasks(self.tasks.each_ref().map(load)).selects(pid, tid)
+    }
+
+    /// The groups that are logged now: none, while stopped.
     pub fn mask(&self) -> u64 {
         join(load(&self.mask[0]), load(&self.mask[1]))
     }
 
-    /// The mask and each event's own switch.
+    /// The settings in force.
     pub fn settings(&self) -> Settings {
-        Settings { mask: self.mask(), off: self.off.each_ref().map(load) }
+        let [stopped, low, high] = self.held.each_ref().map(load);
+        Settings {
+            mask: if stopped != 0 { join(low, high) } else { self.mask() },
+            off: self.off.each_ref().map(load),
+            stopped: stopped != 0,
+            tasks: Tasks(self.tasks.each_ref().map(load)),
+        }
     }
 
     /// Replaces the table of groups with these pairs of id and group bit.
@@ -158,19 +223,23 @@ impl Switches {
     }
 
     pub(crate) fn apply(&self, settings: &Settings) {
+        let (mask, [low, high]) =
+            (if settings.stopped { 0 } else { settings.mask }, split(settings.mask));
+        store_all(&self.held, &[settings.stopped.into(), low, high]);
+        store_all(&self.tasks, &settings.tasks.0);
         let (groups, _) = self.groups.as_chunks::<8>();
         for (i, groups) in groups.iter().enumerate() {
             let mut in_mask = 0;
             for (j, four) in groups.iter().map(load).enumerate().filter(|&(_, four)| four != 0) {
                 for (k, group) in four.to_le_bytes().into_iter().enumerate() {
-                    let bit = settings.mask.unbounded_shr(u32::from(group).wrapping_sub(1)) & 1;
+                    let bit = mask.unbounded_shr(u32::from(group).wrapping_sub(1)) & 1;
                     in_mask |= (bit as u32) << (j * 4 + k);
                 }
             }
             store(&self.enabled[i], in_mask & !settings.off[i]);
             store(&self.off[i], settings.off[i]);
         }
-        self.mask.iter().zip(split(settings.mask)).for_each(|(word, half)| store(word, half));
+        store_all(&self.mask, &split(mask));
     }
 }
 
@@ -187,4 +256,8 @@ fn load(word: &AtomicU32) -> u32 {
 
 fn store(word: &AtomicU32, value: u32) {
     word.store(value.to_le(), Relaxed);
+}
+
+fn store_all(words: &[AtomicU32], values: &[u32]) {
+    words.iter().zip(values).for_each(|(word, &value)| store(word, value));
 }

@@ -20,8 +20,9 @@
      ("group \1 " #name "\n"), ((uint64_t)(bit),))
 
 /* An enum, stored as u8, u16, u32 or u64. Its values follow it. Fields may hold others too. */
-#define HVTRACE_ENUM(name, type) \
-    ((), (typedef hvtrace_##type##_ hvtrace_enum_##name;), ("enum " #name " " #type "\n"), ())
+#define HVTRACE_ENUM(name, type)                                         \
+    ((), (__extension__ typedef hvtrace_##type##_ hvtrace_enum_##name;), \
+     ("enum " #name " " #type "\n"), ())
 
 /* The name of a value, which is any integer constant. */
 #define HVTRACE_VALUE(name, value) ((), (), ("value \1 " #name "\n"), ((uint64_t)(value),))
@@ -62,6 +63,16 @@
 /* The same, with a time that was read earlier. */
 #define HVTRACE_AT(sink, time, ...) \
     HVTRACE_LOG_(hvtrace_switches_##sink, __VA_ARGS__, hvtrace_writer_##sink(), NULL, time)
+
+/* The same as HVTRACE, if the pool's filter by task also selects this thread. */
+#define HVTRACE_OF(sink, pid, tid, ...) \
+    HVTRACE_LOG_IF_(sink, HVTRACE_SELECTS_(sink, pid, tid), __VA_ARGS__, hvtrace_writer_##sink())
+
+/* The same, if it selects either of two: for the steps of a message. */
+#define HVTRACE_BETWEEN(sink, pid, tid, other_pid, other_tid, ...)                                     \
+    HVTRACE_LOG_IF_(sink,                                                                              \
+                    HVTRACE_SELECTS_(sink, pid, tid) || HVTRACE_SELECTS_(sink, other_pid, other_tid), \
+                    __VA_ARGS__, hvtrace_writer_##sink())
 
 /* Whether a group is in the mask: for work that only its events need. */
 #define HVTRACE_IS_ON(sink, group) \

@@ -119,6 +119,17 @@ HVTRACE_API_ const char *hvtrace_fill_schema_(char *out, size_t size, const char
             hvtrace_log_##name(__VA_ARGS__);                                          \
     } while (0)
 
+#define HVTRACE_LOG_IF_(sink, selected, name, ...)                                                \
+    do {                                                                                          \
+        if (HVTRACE_ENABLED &&                                                                    \
+            hvtrace_bit_(hvtrace_switches_##sink()->enabled_, hvtrace_id_##name) &&               \
+            (*(const volatile uint32_t *)hvtrace_switches_##sink()->tasks_ == 0 || (selected)))   \
+            hvtrace_log_##name(__VA_ARGS__, hvtrace_now_##sink, 0);                               \
+    } while (0)
+
+#define HVTRACE_SELECTS_(sink, pid, tid) \
+    (HVTRACE_ENABLED && hvtrace_selects_(hvtrace_switches_##sink(), pid, tid))
+
 /* ---- Fields. Each of these picks one part of a field's tuple. ---- */
 
 #define HVTRACE_TAKEN_(part, ...) HVTRACE_OPEN_ part /* parameters that users give */

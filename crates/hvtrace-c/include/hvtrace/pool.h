@@ -20,7 +20,7 @@ enum hvtrace_policy {
     HVTRACE_WAIT = 2
 };
 
-/* Zero gives each field its default. Nothing that it points to is kept, but for `clock.now`. */
+/* Zero gives each field its default. Nothing that it points to is kept, but for its functions. */
 struct hvtrace_config {
     /* The provider's name; required. */
     const char *name;
@@ -54,6 +54,23 @@ struct hvtrace_config {
     uint32_t wait_us;
     /* Processes only: where the file goes. Default /dev/shm. */
     const char *directory;
+
+    /*
+     * hvtrace_pool_create only: makes it a kernel's pool, which can be started, stopped and filtered
+     * by task. Every start calls this, and so does every later change or request while logging goes
+     * on. It logs the names and states of all that exists, and must not call hvtrace_pool_*.
+     */
+    void (*describe)(void);
+};
+
+/* As a thread's id: every thread of the process. */
+#define HVTRACE_ANY_THREAD 0xffffffffu
+
+/* One step of a filter by task. */
+struct hvtrace_task_rule {
+    uint32_t pid, tid;
+    /* Leaves these out, instead of taking them. */
+    bool exclude;
 };
 
 struct hvtrace_pool {
@@ -98,6 +115,23 @@ HVTRACE_API_ void hvtrace_pool_set_mask(struct hvtrace_pool *pool, uint64_t mask
 /* Sets one event's own switch. It is logged if that and its group are on. */
 HVTRACE_API_ void hvtrace_pool_switch(struct hvtrace_pool *pool, uint32_t id, bool on);
 
+/*
+ * Sets whose events HVTRACE_OF logs. The last rule that matches a task decides; one that none
+ * matches is taken only if there is no rule, or the first excludes. Returns 0, or -1 for more than
+ * 8 rules or a pool without `describe`.
+ */
+HVTRACE_API_ int hvtrace_pool_set_tasks(struct hvtrace_pool *pool,
+                                        const struct hvtrace_task_rule *rules, size_t count);
+
+/* Has a kernel's pool log, beginning with what exists. Returns 0, or -1 without `describe`. */
+HVTRACE_API_ int hvtrace_pool_start(struct hvtrace_pool *pool);
+
+/* Has it log nothing, and flushes it. Its filters stay. Returns 0, or -1 without `describe`. */
+HVTRACE_API_ int hvtrace_pool_stop(struct hvtrace_pool *pool);
+
+/* Asks recorders to write out all that has been logged, without waiting for their timers. */
+HVTRACE_API_ void hvtrace_pool_flush(struct hvtrace_pool *pool);
+
 /* Carries out a reader's request for a new mask, if there is one. Call it from a timer tick. */
 HVTRACE_API_ bool hvtrace_pool_poll(struct hvtrace_pool *pool);
 
@@ -116,6 +150,10 @@ HVTRACE_API_ void hvtrace_pool_close(struct hvtrace_pool *pool);
 #define hvtrace_pool_mask(...) HVTRACE_SKIP_(hvtrace_pool_mask(__VA_ARGS__), (uint64_t)0)
 #define hvtrace_pool_set_mask(...) HVTRACE_SKIP_(hvtrace_pool_set_mask(__VA_ARGS__), (void)0)
 #define hvtrace_pool_switch(...) HVTRACE_SKIP_(hvtrace_pool_switch(__VA_ARGS__), (void)0)
+#define hvtrace_pool_set_tasks(...) HVTRACE_SKIP_(hvtrace_pool_set_tasks(__VA_ARGS__), 0)
+#define hvtrace_pool_start(...) HVTRACE_SKIP_(hvtrace_pool_start(__VA_ARGS__), 0)
+#define hvtrace_pool_stop(...) HVTRACE_SKIP_(hvtrace_pool_stop(__VA_ARGS__), 0)
+#define hvtrace_pool_flush(...) HVTRACE_SKIP_(hvtrace_pool_flush(__VA_ARGS__), (void)0)
 #define hvtrace_pool_poll(...) HVTRACE_SKIP_(hvtrace_pool_poll(__VA_ARGS__), false)
 #define hvtrace_pool_count_lost(...) HVTRACE_SKIP_(hvtrace_pool_count_lost(__VA_ARGS__), (void)0)
 #define hvtrace_pool_close(...) HVTRACE_SKIP_(hvtrace_pool_close(__VA_ARGS__), (void)0)

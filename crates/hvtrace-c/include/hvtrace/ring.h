@@ -13,6 +13,8 @@ struct hvtrace_switches {
     uint32_t enabled_[128];
     uint32_t mask_[2];
     uint32_t private_[1152];
+    /* The first is 0 if every task is selected. */
+    uint32_t tasks_[20];
 };
 
 /*
@@ -34,6 +36,9 @@ struct __attribute__((__aligned__(8))) hvtrace_writer {
 /* The number in the name changes with these layouts, so that a stale library does not link. */
 HVTRACE_API_ bool hvtrace_make_room_1_(struct hvtrace_writer *writer, uintptr_t gate, uint64_t time,
                                        size_t words);
+
+HVTRACE_API_ __attribute__((__cold__)) bool hvtrace_selects_(const struct hvtrace_switches *switches,
+                                                             uint32_t pid, uint32_t tid);
 
 #define HVTRACE_BARRIER_() __asm__ __volatile__("" ::: "memory")
 

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::mem::offset_of;
 use std::process::{Command, Stdio};
 
-use hvtrace::{Switches, Writer};
+use hvtrace::{Switches, TaskRule, Writer};
 use hvtrace_c::{Clock, Config, ErrorText, Pages, Pool, Provider};
 
 /// C conditions that hold if the struct has the size and the fields of the Rust type.
@@ -42,8 +42,9 @@ fn the_header_has_the_layouts_of_the_library() {
         same!("hvtrace_switches" = Switches {}),
         same!("hvtrace_config" = Config {
             name schema clock groups_off rings chunks chunk_bytes policy page_bytes mailbox keep
-            ignore_environment mode wait_us directory
+            ignore_environment mode wait_us directory describe
         }),
+        same!("hvtrace_task_rule" = TaskRule { pid tid exclude }),
         writer
             .map(|(n, f)| format!("offsetof(struct hvtrace_writer, {f}) == {}", n * word))
             .collect(),
@@ -57,4 +58,15 @@ fn the_header_has_the_layouts_of_the_library() {
         ],
     ];
     assert!(compiles(&conditions.concat()));
+}
+
+#[test]
+fn the_kernel_vocabulary_is_the_same_in_c() {
+    let (root, program) =
+        (env!("CARGO_MANIFEST_DIR"), concat!(env!("CARGO_TARGET_TMPDIR"), "/vocabulary"));
+    let mut compiler = Command::new("cc");
+    compiler.current_dir(root).args(["-O1", "-Iinclude", "tests/c/vocabulary.c", "-o", program]);
+    assert!(compiler.status().expect("cc starts").success());
+    let printed = Command::new(program).output().unwrap().stdout;
+    assert_eq!(String::from_utf8(printed).unwrap(), hvtrace::kernel::SCHEMA);
 }

@@ -94,6 +94,10 @@ impl PoolAccess for MappedPool {
         self.location.clone()
     }
 
+    fn takes_requests(&self) -> bool {
+        false
+    }
+
     fn set_settings(&self, _: &Settings) -> Result<()> {
         Err(Error::new("only the hypervisor changes its mask"))
     }

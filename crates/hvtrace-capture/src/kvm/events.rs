@@ -80,7 +80,8 @@ mod tests {
         ];
         for (groups, events, expected) in cases {
             let terms = |list: &str| list.split_terminator(',').map(String::from).collect();
-            let filter = Filter { groups: terms(groups), events: terms(events) };
+            let filter =
+                Filter { groups: terms(groups), events: terms(events), ..Filter::default() };
             filter.check(std::slice::from_ref(&provider)).unwrap();
             let names: Vec<_> = chosen(&provider, &filter).iter().map(|event| event.1).collect();
             assert_eq!(names.join(" "), expected);

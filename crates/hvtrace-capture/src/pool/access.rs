@@ -1,6 +1,6 @@
 //! What the recorder needs of a mapped pool, and what follows from that alone.
 
-use hvtrace::{PoolReader, Settings};
+use hvtrace::{Control, PoolReader, Settings};
 use hvtrace_formats::pool::Catalog;
 
 use super::shield::Shield;
@@ -27,6 +27,11 @@ pub trait PoolAccess: Send + Sync {
     /// Becomes the one reader that frees chunks, until `self` is dropped.
     fn claim_consumer(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether [`PoolAccess::set_settings`] can work at all.
+    fn takes_requests(&self) -> bool {
+        self.reader().header().control != Control::Locked
     }
 
     /// Puts `settings` in force, and returns when they are.
@@ -66,7 +71,7 @@ pub(super) fn describe(pool: &dyn PoolAccess) -> Provider {
         group: None,
         enabled: settings.mask >> bit & 1 != 0,
     });
-    let every_group = Settings { mask: u64::MAX, ..settings };
+    let every_group = Settings { mask: u64::MAX, stopped: false, ..settings };
     let events = catalog.source.schema.iter().map(|event| Switch {
         name: event.name.clone(),
         number: event.id,
@@ -91,6 +96,8 @@ pub(super) fn describe(pool: &dyn PoolAccess) -> Provider {
         mask: settings.mask,
         groups: groups.collect(),
         events: events.collect(),
+        logging: header.is_kernel.then_some(!settings.stopped),
+        tasks: settings.tasks.rules().map(|rule| rule.to_string()).collect(),
     }
 }
 
@@ -103,6 +110,10 @@ pub(super) fn apply(pool: &dyn PoolAccess, filter: &Filter) -> Result<Option<[Se
     let mut after = Settings { mask: filter.mask(&provider), ..before };
     for event in &provider.events {
         after.switch(event.number as u16, filter.enables(event));
+    }
+    if provider.logging.is_some() {
+        after.stopped = filter.logging.map_or(before.stopped, |on| !on);
+        after.tasks = filter.tasks(&before.tasks, &catalog(pool).source.groups)?;
     }
     if after == before {
         return Ok(None);

@@ -7,7 +7,7 @@ use hvtrace::{Policy, PoolReader, RingReader, Settings, Take};
 use super::shield::Shield;
 use super::tracks::Tracks;
 use super::{PoolAccess, access};
-use crate::{Capture, Counter, Error, Pass, Plan, Result};
+use crate::{Capture, Counter, Error, Filter, Pass, Plan, Result};
 
 pub(super) struct Attached {
     /// These point into `pool`, and never leave `self`.
@@ -23,6 +23,10 @@ pub(super) struct Attached {
     changed: Option<[Settings; 2]>,
     /// The ring to start with, so that all get their turn when the sink has little room.
     first_ring: usize,
+    /// The producer's count of flushes, when it was last obeyed.
+    flushes: u32,
+    /// A kernel that has logged since this change of settings ends the recording when it stops.
+    ends_at_stop: Option<u32>,
     has_ended: bool,
 }
 
@@ -72,18 +76,30 @@ impl Attached {
             consumes,
             changed: None,
             first_ring: 0,
+            flushes: reader.flushes(),
+            ends_at_stop: None,
             has_ended: false,
             pool,
         };
+        let can_start = is_alive && header.is_kernel && this.pool.takes_requests();
         if is_alive {
-            this.changed = access::apply(&*this.pool, &plan.filter)?;
+            let logging = plan.filter.logging.or(can_start.then_some(true));
+            this.changed = access::apply(&*this.pool, &Filter { logging, ..plan.filter.clone() })?;
         }
+        let in_force = reader.changes().end.saturating_sub(1);
+        this.ends_at_stop = (header.is_kernel && !plan.wait).then_some(in_force);
         if consumes || awaited {
             this.pool.claim_consumer()?;
         }
         // Events logged under other switches would make the rest of the trace look masked.
         if is_alive && !awaited && (plan.from_now || this.changed.is_some()) {
             this.skip_backlog();
+        }
+        // Any request has a kernel describe what exists. It comes after the backlog is skipped.
+        let settings = access::settings(&*this.pool);
+        if can_start && !settings.stopped && this.pool.set_settings(&settings).is_err() {
+            capture
+                .warn(format!("{title} does not answer, so the trace may lack names and states"));
         }
         Ok(this)
     }
@@ -112,19 +128,32 @@ impl Attached {
         self.has_ended
     }
 
+    fn has_stopped(&self) -> bool {
+        let Some(since) = self.ends_at_stop else { return false };
+        let changes = self.reader.changes().filter(|&number| number >= since);
+        let mut stopped = changes.filter_map(|n| Some(self.reader.change(n)?.settings.stopped));
+        stopped.next_back() == Some(true) && stopped.any(|stopped| !stopped)
+    }
+
     /// Moves pieces, and says whether there were any.
     pub fn drain(&mut self, capture: &Capture, mut pass: Pass) -> Result<bool> {
         let shield = Shield::raise();
         if pass == Pass::Flush && !self.pool.is_alive() {
             pass = Pass::Last;
         }
+        let flushes = self.reader.flushes();
+        let is_asked = flushes != self.flushes && capture.has_room();
+        if is_asked && self.has_stopped() {
+            pass = Pass::Last;
+        }
         let now = self.counter.filter(|_| pass != Pass::Whole).map(|read| read());
         let mut is_busy = false;
         let would_stall = matches!(self.reader.header().policy, Policy::Wait { .. });
         let reads = pass == Pass::Last || would_stall || capture.has_room();
+        let reach = if is_asked && pass == Pass::Whole { Pass::Flush } else { pass };
         let rings = (self.first_ring..self.rings.len()).chain(0..self.first_ring);
         for index in rings.filter(|_| reads) {
-            if self.drain_ring(index, capture, pass, &shield)? {
+            if self.drain_ring(index, capture, reach, &shield)? {
                 (is_busy, self.first_ring) = (true, index + 1);
             }
         }
@@ -137,6 +166,10 @@ impl Attached {
         }
         if pass != Pass::Whole {
             self.tracks.flush(self.reader, capture, pass, now, &self.rings)?;
+        }
+        if is_asked {
+            self.flushes = flushes;
+            capture.flush()?;
         }
         if pass == Pass::Last {
             self.has_ended = true;
@@ -191,9 +224,11 @@ impl Drop for Attached {
         // A change that someone else has made since is theirs to keep.
         if let Some([found, ours]) = self.changed
             && self.pool.is_alive()
-            && access::settings(&*self.pool) == ours
+            && let now = access::settings(&*self.pool)
+            && now == (Settings { stopped: now.stopped, ..ours })
         {
-            let _ = access::set(&*self.pool, &found);
+            let stopped = if now.stopped == ours.stopped { found.stopped } else { now.stopped };
+            let _ = access::set(&*self.pool, &Settings { stopped, ..found });
         }
     }
 }

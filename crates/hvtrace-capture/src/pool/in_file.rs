@@ -50,6 +50,7 @@ struct Mapped {
     reader: PoolReader<'static>,
     _map: MmapRaw,
     file: File,
+    writable: bool,
     offset: u64,
     location: String,
 }
@@ -90,7 +91,7 @@ impl Mapped {
         };
         let _shield = Shield::raise();
         let reader = PoolReader::open(region).map_err(|cause| invalid(&cause))?;
-        Ok(Self { reader, _map: map, file, offset, location })
+        Ok(Self { reader, _map: map, file, writable, offset, location })
     }
 
     /// Tests, takes or frees the lock on one byte of the pool, and returns the lock's kind.
@@ -157,6 +158,10 @@ impl PoolAccess for Mapped {
         locked
             .map(drop)
             .cannot(format_args!("become the one writer of {}'s cursors", self.location))
+    }
+
+    fn takes_requests(&self) -> bool {
+        self.writable && self.reader.header().control != Control::Locked
     }
 
     fn set_settings(&self, settings: &Settings) -> Result<()> {

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use hvtrace::{Config, Geometry, Owner, Policy, Pool, Region, Switches};
+use hvtrace::kernel::{self, ev};
+use hvtrace::{Config, Geometry, Owner, Policy, Pool, Region, Switches, Tracer, trace};
 use hvtrace_capture::{FileSink, Filter, Plan, Recorder, Sources};
 use hvtrace_model::{Activity, Place};
 use memmap2::MmapRaw;
@@ -20,6 +21,10 @@ fn with_machine(mailbox: bool, test: impl FnOnce(&mut Pool<'_>, Sources)) {
     let region = unsafe { Region::from_raw(map.as_mut_ptr().add(OFFSET), 1 << 17) };
     let geometry = Geometry { rings: 2, chunks: 4, chunk_bytes: 1024 };
     let config = Config::new("kernel", &[SCHEMA], geometry, &|| 0).private(&switches);
+    extern "C" fn describe() {}
+    let with_vocabulary =
+        Config { schema: &[kernel::SCHEMA], ..config }.kernel(&switches, describe);
+    let config = if mailbox { with_vocabulary } else { config };
     let config = Config { mailbox, policy: Policy::Discard, page_bytes: 64, ..config };
     let mut sources = Sources::default();
     sources.pools.push(format!("{}@{OFFSET:#x}", ram.path().display()));
@@ -55,7 +60,7 @@ fn a_masked_stretch_is_a_gap_on_every_cpu() {
 
 #[test]
 fn the_mask_changes_through_the_mailbox_or_not_at_all() {
-    let filter = Filter { groups: vec!["none".into()], events: Vec::new() };
+    let filter = Filter { groups: vec!["none".into()], ..Filter::default() };
     with_machine(true, |pool, mut sources| {
         // Without its offset, the pool is searched for.
         sources.pools[0] = sources.pools[0].rsplit_once('@').unwrap().0.into();
@@ -75,5 +80,32 @@ fn the_mask_changes_through_the_mailbox_or_not_at_all() {
     with_machine(false, |pool, sources| {
         assert!(sources.list(&filter).unwrap_err().to_string().contains("takes no mask changes"));
         assert_eq!(pool.switches().mask(), u64::MAX);
+    });
+}
+
+/// `cargo test` builds the example, unless it is given `--test`.
+#[test]
+fn the_example_captures_one_process() {
+    with_machine(true, |pool, sources| {
+        pool.stop(0);
+        let cpu = Tracer::new(pool.writer(Owner::cpu(0, 0)).unwrap(), pool.switches(), || 1);
+        let (tests, out) = (std::env::current_exe().unwrap(), NamedTempFile::new().unwrap());
+        let mut example = std::process::Command::new(tests.with_file_name("../examples/capture"));
+        let mut example =
+            example.args([&sources.pools[0], "7", "20"]).arg(out.path()).spawn().unwrap();
+        while example.try_wait().unwrap().is_none() {
+            pool.poll_mailbox(0);
+            trace!(cpu, of = [(7, 1)], ev::call_enter(1, 0, 0));
+            trace!(cpu, of = [(8, 1)], ev::call_exit(1, 0));
+            trace!(cpu, of = [(7, 1)], ev::user_end());
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        assert!(example.wait().unwrap().success() && pool.switches().settings().stopped);
+        let mut calls = 0;
+        hvtrace_formats::open(out.path(), &Default::default()).unwrap().activities(|_, _, it| {
+            assert!(!matches!(it, Activity::CallEnd | Activity::SpanEnd));
+            calls += u32::from(matches!(it, Activity::CallBegin(_)));
+        });
+        assert!(calls >= 20);
     });
 }

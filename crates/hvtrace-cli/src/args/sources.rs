@@ -57,7 +57,7 @@ impl SourceArgs {
     }
 }
 
-/// `--groups` and `--events`.
+/// The flags that choose what is logged.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Switches", about = None, long_about = None)]
 pub struct SwitchArgs {
@@ -68,12 +68,25 @@ pub struct SwitchArgs {
     /// Only these events of those groups; or +NAME, -NAME, all, none
     #[arg(short, long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     events: Vec<String>,
+
+    /// In a kernel: only the calls, messages and user events of these, each PID or PID/TID; or +PID, -PID, all
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    tasks: Vec<String>,
+
+    /// Start or stop a kernel's logging. `record` starts it, unless this is off
+    #[arg(long, value_name = "on|off", value_parser = ["on", "off"], hide_possible_values = true)]
+    logging: Option<String>,
 }
 
 impl SwitchArgs {
     /// The change that the flags ask for.
     pub fn filter(&self) -> Filter {
-        Filter { groups: self.groups.clone(), events: self.events.clone() }
+        Filter {
+            groups: self.groups.clone(),
+            events: self.events.clone(),
+            tasks: self.tasks.clone(),
+            logging: self.logging.as_ref().map(|word| word == "on"),
+        }
     }
 }
 

@@ -117,7 +117,8 @@ fn set_mask(hypervisor: &mut Hypervisor, text: &str) -> Result<()> {
     if let Ok(mask) = hex.map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16)) {
         return Ok(hypervisor.set_mask(mask)?);
     }
-    let filter = Filter { groups: text.split(',').map(String::from).collect(), events: Vec::new() };
+    let filter =
+        Filter { groups: text.split(',').map(String::from).collect(), ..Filter::default() };
     filter.check(&hypervisor.list()?)?;
     Ok(hypervisor.set_filter(&filter)?)
 }

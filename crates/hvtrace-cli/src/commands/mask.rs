@@ -16,6 +16,7 @@ Examples:
   hvtrace mask my-vmm --groups sched,irq    only these groups
   hvtrace mask my-vmm --groups +7 --events -timer_tick
   hvtrace mask --pool qemu.ram --groups 0x1f
+  hvtrace mask --pool qemu.ram --tasks 7,9/2 --logging on
 
 The change stays. `hvtrace record --groups ...` makes one that ends with the recording.")]
 pub struct Args {
@@ -55,8 +56,13 @@ pub fn run(args: Args) -> Result<Status> {
 /// A provider's groups, with every event or else only those that are switched off.
 pub(super) fn add_switches(page: &mut Page, provider: &Provider, every_event: bool) {
     let pid = provider.pid.map(|pid| format!(" (pid {pid})")).unwrap_or_default();
+    let stopped = if provider.logging == Some(false) { ", logging off" } else { "" };
+    let tasks = match provider.tasks.join(",") {
+        all if all.is_empty() => all,
+        some => format!(", tasks {some}"),
+    };
     page.heading(format_args!(
-        "{}{pid}: {}, mask {:#x}",
+        "{}{pid}: {}, mask {:#x}{tasks}{stopped}",
         provider.name, provider.state, provider.mask
     ));
     let state = |enabled| if enabled { "on" } else { "off" };

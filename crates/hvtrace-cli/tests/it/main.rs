@@ -5,6 +5,7 @@ mod convert;
 mod eventlib;
 mod flight;
 mod info_and_print;
+mod kernel;
 mod kvm;
 mod live;
 mod over_time;

@@ -177,6 +177,9 @@ fn limits_keep_the_start_and_a_ring_keeps_the_end() {
     assert_eq!(site.run("record --max-chunks 3 --json").json()["chunks"], 3);
     let start = site.check("trace.hvt");
     assert!(start.read == start.logged && (700..800).contains(&start.read), "{start:?}");
+    let piped = site.command("record --max-size 10K -o -").output().unwrap().stdout;
+    std::fs::write(site.path("piped.hvt"), piped).unwrap();
+    assert_eq!(site.check("piped.hvt").read, start.read);
     site.run("record --ring --buffers 1 -d 1ms").text();
     let end = site.check("trace.hvt");
     assert!(end.logged == 50_000 && (3500..4096).contains(&end.read), "{end:?}");

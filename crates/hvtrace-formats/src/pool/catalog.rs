@@ -111,6 +111,8 @@ fn enums(schema: &str) -> Enums<'_> {
             _ => {}
         }
     }
+    // An enum with values fills one of the same name that has none.
+    all.sort_by_key(|(_, _, labels)| !labels.is_empty());
     all.into_iter()
         .map(|(name, size, labels)| (name, (size, Kind::Enum(Arc::new(labels)))))
         .collect()

@@ -8,6 +8,9 @@ use super::Catalog;
 /// The meanings without which time cannot be given to anyone.
 const ESSENTIAL: [&str; 5] = ["guest_entry", "guest_exit", "running", "state", "switch"];
 
+/// The property that holds the latest filter by task, if there has been one.
+pub(crate) const TASKS: &str = "tasks";
+
 /// Follows changes of settings, and says when the trace is masked.
 ///
 /// It is masked while no essential event is on, or while one is off that is on at another time.
@@ -77,8 +80,21 @@ pub fn describe_masks(source: &mut Source, changes: &[Change]) {
         };
         let from =
             if change.number > 0 { format!(" from tick {}", change.time) } else { "".into() };
-        format!("{:#x}{off}{from}", change.settings.mask)
+        let tasks = rules(change).map(|rules| format!(" for tasks {rules}")).unwrap_or_default();
+        match change.settings.stopped {
+            true => format!("stopped{from}"),
+            false => format!("{:#x}{off}{tasks}{from}", change.settings.mask),
+        }
     };
     let history: Vec<_> = changes.iter().map(describe).collect();
     source.properties.insert("mask".into(), history.join(", "));
+    let logged = changes.iter().filter(|change| !change.settings.stopped);
+    if let Some(rules) = logged.filter_map(rules).next_back() {
+        source.properties.insert(TASKS.into(), rules);
+    }
+}
+
+fn rules(change: &Change) -> Option<String> {
+    let rules: Vec<_> = change.settings.tasks.rules().map(|rule| rule.to_string()).collect();
+    (!rules.is_empty()).then(|| rules.join(","))
 }

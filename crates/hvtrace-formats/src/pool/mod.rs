@@ -10,6 +10,7 @@ mod masking;
 mod scan;
 
 pub use catalog::{Catalog, name_thread, place_of};
+pub(crate) use masking::TASKS;
 pub use masking::{Masking, describe_masks};
 pub use scan::{Found, find, split_offset};
 

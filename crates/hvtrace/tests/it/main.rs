@@ -6,6 +6,8 @@ mod compile_errors;
 mod damage;
 #[cfg(not(loom))]
 mod events;
+#[cfg(not(loom))]
+mod kernel;
 #[cfg(loom)]
 mod model_check;
 #[cfg(all(feature = "process", not(loom)))]

@@ -7,7 +7,7 @@ use xtask::{Arch, Kind, Run, Step, cargo, command, hvtrace_static, scratch};
 
 pub const STEP: Step = Step {
     name: "agent-lab",
-    about: "an agent in a guest streams to the host through a virtio port",
+    about: "an agent in a guest streams a pool and KVM's events to the host through a virtio port",
     kind: Kind::Lab,
     needs: &["kvm", "static"],
     run,
@@ -62,5 +62,10 @@ fn record(hvtrace: &Path, socket: &Path, trace: &Path) -> Result<()> {
     let remote = ["--timeout=2m".into(), format!("--remote=serial:{}", socket.display())];
     let listed = command(hvtrace).args(["list", "--json"]).args(&remote).json()?;
     ensure!(listed["providers"][0]["name"] == "flood", "the guest's producer is not in {listed}");
+    let kvm = trace.with_file_name("kvm.hvt");
+    command(hvtrace).args(["record", "--kvm", "-d", "1s", "-o"]).arg(&kvm).args(&remote).run()?;
+    let info = command(hvtrace).args(["info", "--json", "--strict"]).arg(&kvm).json()?;
+    let mut events = info["by_event"].as_array().into_iter().flatten();
+    ensure!(events.any(|it| it["name"] == "sched_switch"), "the guest's kernel is silent: {info}");
     command(hvtrace).args(["record", "-o"]).arg(trace).args(&remote).run()
 }

@@ -156,6 +156,9 @@ impl Args {
         plan.filter.groups.extend(filter.groups);
         plan.filter.events.retain(|_| filter.events.is_empty());
         plan.filter.events.extend(filter.events);
+        plan.filter.tasks.retain(|_| filter.tasks.is_empty());
+        plan.filter.tasks.extend(filter.tasks);
+        give(&mut plan.filter.logging, &filter.logging);
         plan.check()?;
         Ok(all)
     }

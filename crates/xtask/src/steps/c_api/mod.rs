@@ -26,6 +26,7 @@ fn run() -> Result<()> {
     symbols_are_private(&hosted, &freestanding)?;
     events(&work)?;
     process(&work)?;
+    kernel(&work)?;
     bare_metal(&work)?;
     let (on, off) = instructions()?;
     println!("aarch64, two u32 fields from C: {on} instructions, {off} when off");
@@ -116,6 +117,38 @@ fn process(work: &Path) -> Result<()> {
         make("examples/process").env("BUILD", &build).env("HVTRACE_OFF", off).run()?;
         command(build.join("server")).env("HVTRACE_DIR", &build).run()?;
     }
+    Ok(())
+}
+
+/// The figures follow from `run_period` in `rtos.c`, and the three calls of it that are traced.
+fn kernel(work: &Path) -> Result<()> {
+    let pool = work.join("rtos.pool");
+    for off in ["1", "0"] {
+        let build = work.join(format!("kernel-{off}"));
+        make("examples/kernel").env("BUILD", &build).env("HVTRACE_OFF", off).run()?;
+        command(build.join("capture")).arg(&pool).run()?;
+    }
+    let info = hvtrace("info --json", &pool).json()?;
+    let expected = json!({
+        "process_info": 4, "thread_info": 4, "thread_state": 14, "thread_switch": 14,
+        "interrupt_enter": 4, "interrupt_exit": 4, "call_enter": 3, "call_exit": 3,
+        "message_send": 3, "message_reply": 3, "user_string": 1,
+    });
+    ensure!(counts(&info["by_event"], "name") == expected, "{info:#}");
+
+    let summary = hvtrace("summary --json", &pool).json()?;
+    let threads = summary["vcpus"].as_array().into_iter().flatten();
+    let running: Value =
+        threads.map(|it| (it["name"].as_str().unwrap_or_default(), it["running"].clone())).collect();
+    let expected = json!({ "client": 300, "server": 605, "batch": 8000 });
+    ensure!(running == expected && summary["cpus"][0]["unknown"] == 0, "{summary:#}");
+
+    let why = hvtrace("why --json", &pool).json()?;
+    let (worst, pattern) = (&why["delays"][0], &why["patterns"][0]);
+    let found = json!([worst["kind"], worst["duration"], worst["causes"][0]["vm"], pattern["kind"]]);
+    ensure!(found == json!(["message_round_trip", 8205, 3, "priority_inversion"]), "{why:#}");
+    let named = hvtrace("print", &pool).text()?;
+    ensure!(named.contains("number=send") && named.contains("irq=timer"), "{named}");
     Ok(())
 }
 
