@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Batch, Entry, Event, GroupInfo, Mark, RunState, TaskInfo, TaskKey, Ticks};
+use crate::{
+    Batch, DeviceActivity, Entry, Event, GroupInfo, Mark, Piece, RunState, TaskInfo, TaskKey, Ticks,
+};
 
 /// A source's own number for an exit reason, a call, an interrupt or a cause of waiting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -112,6 +114,10 @@ pub enum Activity {
         peer: Option<TaskKey>,
     },
     Sample(Box<Sample>),
+    /// Something that an emulated device does, or that is done to it.
+    Device(Box<DeviceActivity>),
+    /// Data of a device activity. [`crate::DeviceReader`] joins the pieces.
+    Transfer(Box<Piece>),
     /// The value of a named counter of the running task (`of_task`), else of the CPU.
     Counter {
         name: Code,

@@ -37,6 +37,7 @@ mod activity;
 mod batch;
 mod census;
 mod clock;
+mod device;
 mod diagnostics;
 mod event;
 mod filter;
@@ -58,6 +59,10 @@ pub use activity::{
 pub use batch::{Batch, Tally};
 pub use census::{Census, CpuCount, EventCount, Inventory};
 pub use clock::{Clock, ClockReading, Ticks};
+pub use device::{
+    Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Level, Operation,
+    Piece, Region, RegisterPlace, Transfer,
+};
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use event::{Entry, Event, Mark};
 pub use filter::{

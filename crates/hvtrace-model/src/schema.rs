@@ -16,6 +16,9 @@ pub struct Schema {
     pub big_endian: bool,
     /// Bytes after a known event's last field are a compiler's padding, and mean nothing.
     pub padded: bool,
+    /// How many of each type's last fields are from the record's header, and not the event's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header_fields: Option<u8>,
     types: BTreeMap<u32, Vec<EventType>>,
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Clock, Code, GroupInfo, Labels, Schema, TaskInfo, TaskKind, Topic};
+use crate::{Clock, Code, DeviceActivity, GroupInfo, Labels, Schema, TaskInfo, TaskKind, Topic};
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,12 @@ pub struct Source {
     pub groups: Vec<GroupInfo>,
     /// Tasks known from the start.
     pub tasks: Vec<TaskInfo>,
+    /// Devices and regions known from the start.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<DeviceActivity>,
+    /// What only the writer of the source's own format needs, in a form of its choosing.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub native: String,
 }
 
 /// One numbering, such as SVM's exit reasons or Xen's hypercalls.

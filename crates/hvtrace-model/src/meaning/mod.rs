@@ -1,5 +1,6 @@
 //! The interpreter for producers that declare what their events mean, so that they need no reader.
 
+mod devices;
 mod roles;
 mod samples;
 mod syntax;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::{
-    Activities, Activity, Description, Event, EventType, Interpreter, Interpreters, Source,
-    TaskKind,
+    Activities, Activity, Description, DeviceAction, Event, EventType, Interpreter, Interpreters,
+    Source, TaskKind,
 };
 use roles::Roles;
 use syntax::Call;
@@ -59,7 +60,10 @@ impl Source {
         let (mut names_vcpus, mut names_threads) = (false, false);
         for event in &events {
             for text in &event.meanings {
-                if let Ok(call) = Call::parse(text) {
+                // A device's `vcpu` is the VMM's own index, and no task.
+                if let Some(call) =
+                    Call::parse(text).ok().filter(|it| !it.name.starts_with("device"))
+                {
                     names_vcpus |= call.has("vm") || call.has("vcpu");
                     names_threads |= call.has("pid") || call.has("tid");
                 }
@@ -84,13 +88,21 @@ impl Source {
             rule(&Event { time: 0, seq: 0, id: 0, payload: &[] }, &mut facts);
         }
         for (_, fact) in facts {
+            if let Activity::Device(device) = &fact
+                && let DeviceAction::Named(_)
+                | DeviceAction::Region { .. }
+                | DeviceAction::Mapped { .. } = device.action
+            {
+                self.devices.push((**device).clone());
+                continue;
+            }
             let description = if let Activity::Describe(it) = fact { Some(*it) } else { None };
             match description {
                 Some(Description::Group(group)) => self.groups.push(group),
                 Some(Description::Task(task)) => self.tasks.push(task),
                 _ => {
                     let cause =
-                        "only `vm`, `process`, `task` and `sampling` stand without an event".into();
+                        "only `vm`, `process`, `task`, `sampling`, `device`, `device_region` and `device_map` stand without an event".into();
                     return Err(MeaningError { place: no_event.name, text: text.into(), cause });
                 }
             }

@@ -1,5 +1,6 @@
 //! The meanings that a producer may declare, each compiled to a rule. `docs/activities.md` lists them.
 
+use super::devices::devices;
 use super::roles::{Getter, Roles, optional, required};
 use super::samples::samples;
 use crate::{
@@ -22,7 +23,9 @@ fn mapped<T: 'static>(getter: Getter<T>, make: fn(T) -> Activity) -> Rule {
 pub(super) type Compiled = Result<Option<Vec<Rule>>, String>;
 
 pub(super) fn compile(roles: &mut Roles<'_>) -> Result<Vec<Rule>, String> {
-    for family in [exits, scheduling, tasks, interrupts, calls, messages, samples, annotations] {
+    for family in
+        [exits, scheduling, tasks, interrupts, calls, messages, samples, devices, annotations]
+    {
         if let Some(rules) = family(roles)? {
             return Ok(rules);
         }

@@ -1,4 +1,5 @@
 //! The model through its public interface.
 
+mod devices;
 mod meanings;
 mod merge;
