@@ -26,6 +26,7 @@ mod lines;
 mod open;
 mod plugin;
 pub mod pool;
+pub mod qnx;
 mod registry;
 mod spool;
 pub mod testing;

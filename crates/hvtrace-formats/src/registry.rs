@@ -11,6 +11,7 @@ pub static FORMATS: &[Format] = &[
     crate::ftrace::TRACE_DAT,
     crate::ftrace::TEXT,
     crate::pool::FORMAT,
+    crate::qnx::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
     crate::eventlib::TEXT,
@@ -21,6 +22,7 @@ pub static FORMATS: &[Format] = &[
 pub static DIALECTS: &[Dialect] = &[
     crate::eventlib::DIALECT,
     crate::ftrace::DIALECT,
+    crate::qnx::DIALECT,
     crate::xen::DIALECT,
 ];
 

@@ -196,8 +196,12 @@ impl Machine {
             if self.task(id).state != RunState::Unknown && !self.task(id).presumed {
                 self.contradict(id, out);
             }
+            // Some kernels log the old task's state just after the new one has arrived.
             let task = &mut self.tasks[id.index()];
-            (task.state, task.doubtful) = (from, true);
+            let just_displaced = (task.state, task.before, from)
+                == (RunState::Unknown, RunState::Running, RunState::Running)
+                && self.cpus[lane].left == Some((id, task.since));
+            (task.state, task.doubtful) = (from, !just_displaced);
             if from == RunState::Running && self.cpus[lane].task.is_none() {
                 self.close_stretch(lane, Phase::Unknown, out);
                 self.cpus[lane].left = Some((id, self.now));

@@ -18,6 +18,7 @@ mod profile;
 mod record;
 mod summary;
 mod top;
+mod traceprinter;
 mod why;
 mod xentrace;
 
@@ -59,4 +60,5 @@ commands! {
     "xentrace" => Xentrace(xentrace),
     "eventlib_dump" => EventlibDump(eventlib_dump),
     "eventlib_format" => EventlibFormat(eventlib_format),
+    "traceprinter" => Traceprinter(traceprinter),
 }

@@ -10,6 +10,7 @@ mod kvm;
 mod live;
 mod over_time;
 mod profile;
+mod qnx;
 mod record;
 mod remote;
 mod support;

@@ -86,6 +86,11 @@ pub(super) fn code_sets() -> Vec<CodeSet> {
     SETS.iter().map(set).collect()
 }
 
+/// The names of arm64's exception classes.
+pub(crate) fn arm_traps() -> hvtrace_model::Labels {
+    Arc::new(labels(ARM_TRAPS))
+}
+
 /// Reads a list in which `hex=` sets the number, and any other name follows the one before.
 fn labels(table: &str) -> BTreeMap<u64, String> {
     let mut next = 0;

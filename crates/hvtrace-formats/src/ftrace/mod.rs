@@ -13,6 +13,7 @@ mod source;
 mod text;
 
 pub use codes::Isa;
+pub(crate) use codes::arm_traps;
 pub use dat::TRACE_DAT;
 pub use meaning::DIALECT;
 pub use page::{ENCODING, PageLayout};

@@ -5,6 +5,7 @@ mod hvt;
 mod input;
 mod lines;
 mod pool;
+mod qnx;
 mod spool;
 mod timeline;
 mod xen;

@@ -15,6 +15,7 @@ const SEEDS: &[(&str, &str)] = &[
     ("eventlib-text", "samples/eventlib/two-cpus.txt"),
     ("hvt", "samples/hvt/version-1.hvt"),
     ("hvt", "samples/hvt/version-1-plain.hvt"),
+    ("kev", "samples/qnx/control-loop.kev"),
     ("trace.dat", "samples/kvm/known.v7.dat"),
     ("xentrace", "samples/xen/noisy-neighbour.xentrace.zst"),
 ];

@@ -1,0 +1,3 @@
+//! QNX recordings: real ones, and the synthetic sample.
+
+mod corpus;

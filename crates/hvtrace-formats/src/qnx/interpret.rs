@@ -1,0 +1,189 @@
+//! What QNX's events mean.
+
+use std::sync::Arc;
+
+use hvtrace_model::{
+    Activities, Activity, Code, Description, Event, GroupInfo, Interpreter, Interpreters,
+    MessageStep, RunState, Sample, Source, TaskInfo, TaskKey, Ticks,
+};
+
+use super::guest::Guests;
+use super::id;
+use super::slot::Words;
+use super::source::{Target, set};
+
+pub(super) fn interpreters(source: &Source) -> Interpreters {
+    let target = Target::of(source);
+    Arc::new(move || Box::new(Qnx::new(target)))
+}
+
+struct Qnx {
+    target: Target,
+    running: Option<TaskKey>,
+    /// Before 8.0, a preempted thread's new state is logged after its successor's.
+    displaced: Option<TaskKey>,
+    /// The running thread has entered a kernel call, and no interrupt has come since.
+    in_call: bool,
+    guests: Guests,
+}
+
+impl Interpreter for Qnx {
+    #[inline(always)]
+    fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
+        let words = Words { bytes: event.payload, big_endian: self.target.big_endian };
+        if id::class(event.id) == id::QVM {
+            self.guests.take(event.time, event.id, words, self.running, out);
+        } else {
+            let before = out.len();
+            self.ordinary(event.time, event.id, words, out);
+            if self.guests.is_waiting() {
+                self.guests.interpose(before, self.running, out);
+            }
+        }
+    }
+
+    fn reset(&mut self) {
+        *self = Self::new(self.target);
+    }
+}
+
+impl Qnx {
+    fn new(target: Target) -> Self {
+        Self { target, running: None, displaced: None, in_call: false, guests: Guests::new(target) }
+    }
+
+    /// `None` if the event means nothing, or is too short.
+    #[inline(always)]
+    fn ordinary(
+        &mut self,
+        time: Ticks,
+        id: u32,
+        words: Words<'_>,
+        out: &mut Activities,
+    ) -> Option<()> {
+        let activity = match id::class(id) {
+            id::CALL => {
+                self.in_call = id & (id::CALL_EXIT | id::CALL_INTERRUPTED) == 0;
+                match self.in_call {
+                    true => Activity::CallBegin(Code::new(set::CALL, id & id::CALL_NUMBER)),
+                    false => Activity::CallEnd,
+                }
+            }
+            id::TASK if id <= id::LAST_STATE => {
+                let task = TaskKey::new(words.word(0)?, words.word(1)?);
+                // A call that frees a more urgent thread gives it the CPU, with no READY first.
+                let overtaken = self.running.is_some_and(|caller| caller != task);
+                if id == id::THRUNNING && std::mem::take(&mut self.in_call) && overtaken {
+                    out.push((time, Activity::Wake(task)));
+                }
+                let change = self.state(task, id)?;
+                if let Some(priority) =
+                    words.word(2).filter(|_| !matches!(id, id::THDEAD | id::THDESTROY))
+                {
+                    out.push((time, Activity::Priority { task, priority: priority as i32 }));
+                }
+                change
+            }
+            id::INTERRUPT => {
+                let irq = Code::new(set::IRQ, words.word(0)?);
+                self.in_call = false;
+                match id {
+                    id::INT_ENTR | id::INT_ENTR_64 => Activity::IrqBegin(irq),
+                    id::INT_EXIT => Activity::IrqEnd(irq),
+                    id::INT_DELIVER => Activity::Irq { irq, ticks: None },
+                    _ => return None,
+                }
+            }
+            id::COMM => message(id, words)?,
+            id::CONTROL => return None,
+            _ => rarer(id, words)?,
+        };
+        out.push((time, activity));
+        Some(())
+    }
+
+    #[inline(always)]
+    fn state(&mut self, task: TaskKey, id: u32) -> Option<Activity> {
+        let (to, why) = match id {
+            id::THRUNNING => {
+                if self.running != Some(task) {
+                    self.displaced = self.running.replace(task);
+                }
+                return Some(Activity::State {
+                    task,
+                    from: None,
+                    to: RunState::Running,
+                    why: None,
+                });
+            }
+            // It also lists threads that exist already. The state follows either way.
+            id::THCREATE => return None,
+            // From 8.0 a thread takes itself apart, and keeps its CPU meanwhile.
+            id::THDESTROY if self.target.release >= 8 => return None,
+            id::THDEAD | id::THDESTROY => (RunState::Offline, None),
+            id::THREADY => (RunState::Runnable, None),
+            id::THSTOPPED => (RunState::Offline, Some(Code::new(set::STATE, id::event(id)))),
+            _ => (RunState::Blocked, Some(Code::new(set::STATE, id::event(id)))),
+        };
+        self.running.take_if(|running| *running == task);
+        let from = self.displaced.take_if(|old| *old == task).map(|_| RunState::Running);
+        Some(match id {
+            id::THDEAD => Activity::TaskEnded(task),
+            _ => Activity::State { task, from, to, why },
+        })
+    }
+}
+
+/// Pulses that the kernel sends for a timer or an interrupt are left out: the thread that happens
+/// to run is not their sender.
+#[inline]
+fn message(id: u32, words: Words<'_>) -> Option<Activity> {
+    let (number, pid) = (words.word(0)?, words.word(1)?);
+    // A receive id or a connection is unique within its server.
+    let token = |pulse: bool| (pid << 1 | u32::from(pulse)).wrapping_mul(0x9e37_79b1) ^ number;
+    // No thread has id 0: it stands for whichever of the server's will receive.
+    let server = Some(TaskKey::new(pid, 0));
+    let (step, token, peer) = match id {
+        id::SND_MESSAGE => (MessageStep::Send, token(false), server),
+        id::REC_MESSAGE => (MessageStep::Receive, token(false), None),
+        id::SND_PULSE => (MessageStep::Notify, token(true), server),
+        id::REC_PULSE => (MessageStep::Receive, token(true), None),
+        id::REPLY_MESSAGE | id::MSG_ERROR => {
+            (MessageStep::Reply, 0, Some(TaskKey::new(pid, number)))
+        }
+        _ => return None,
+    };
+    Some(Activity::Message { step, token, peer })
+}
+
+#[inline(never)]
+fn rarer(id: u32, words: Words<'_>) -> Option<Activity> {
+    if id::class(id) == id::USER {
+        let name =
+            words.user_text().map_or_else(|| format!("EVENT:{}", id::event(id)), String::from);
+        return Some(Activity::Marker(Box::new(name)));
+    }
+    let wide = id::class(id) == id::SYSTEM && id & id::WIDE_POINTERS != 0;
+    let pointer = || if wide { words.double(0) } else { words.word(0).map(u64::from) };
+    let name = || words.text(2).filter(|name| !name.is_empty()).map(String::from_utf8_lossy);
+    let describe = |description| Activity::Describe(Box::new(description));
+    Some(match if wide { id & !id::WIDE_POINTERS } else { id } {
+        id::PROCCREATE_NAME => {
+            let name = name()?.rsplit('/').find(|part| !part.is_empty()).map(String::from);
+            describe(Description::Group(GroupInfo { id: words.word(1)?, name, kind: None }))
+        }
+        id::PROCTHREAD_NAME => {
+            let task = TaskInfo::new(TaskKey::new(words.word(0)?, words.word(1)?));
+            describe(Description::Task(TaskInfo { name: Some(name()?.into()), ..task }))
+        }
+        id::PROCDESTROY | id::PROCDESTROY_NAME => Activity::GroupEnded(words.word(1)?),
+        id::FUNC_ENTER => Activity::SpanBegin(Box::new(format!("{:#x}", pointer()?))),
+        id::FUNC_EXIT => Activity::SpanEnd,
+        id::PROFILE => Activity::Sample(Box::new(Sample {
+            group: words.word(2 + usize::from(wide)),
+            frames: vec![pointer()?],
+            ..Sample::default()
+        })),
+        _ => return None,
+    })
+}
