@@ -111,6 +111,11 @@ hvtrace::events! {
                 bt1: Hex<u64>, bt2: Hex<u64>, bt3: Hex<u64>, bt4: Hex<u64>, bt5: Hex<u64>,
                 bt6: Hex<u64>, bt7: Hex<u64>, bt8: Hex<u64>, bt9: Hex<u64>, bt10: Hex<u64>
             ) => sample_callers(number = vm_profile_seqid, callers = bt, depth = num_bt);
+
+            /// Within a switch: what the vCPU that is leaving has executed since it started.
+            sched: vcpu_counters(vmid: u16, vcpuid: u16, cycles: u64, instructions: u64)
+                => counter(value = cycles, name = "cycles", of_task = 1),
+                   counter(value = instructions, name = "instructions", of_task = 1);
         }
     }
 }

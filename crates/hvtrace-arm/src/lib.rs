@@ -1,5 +1,6 @@
 //! What an Arm hypervisor adds to the tracer: the events, configuration and permissions of
 //! NVIDIA's eventlib, and the interface through which guests and the host reach the pools.
+//! Profiling is here too: the [`boot`] log, stack [samples](Sample) and a shared [`pmu`].
 //!
 //! Nothing here touches a system register, so all of it also runs, and is tested, on the host.
 //!
@@ -24,6 +25,7 @@
 #![no_std]
 #![warn(missing_docs)]
 
+pub mod boot;
 mod config;
 pub mod control;
 mod directory;
@@ -32,7 +34,10 @@ pub mod group;
 pub mod id;
 mod mailbox;
 mod masks;
+pub mod pmu;
+mod sampler;
 pub mod smccc;
+mod stack;
 
 pub use config::{
     ConfigError, MAX_LOG_SIZE_PER_CPU, MIN_LOG_SIZE_PER_CPU, Permissions, Profile, TraceConfig,
@@ -43,7 +48,9 @@ pub use directory::{
 pub use events::ev;
 pub use mailbox::{Mailbox, Ticket};
 pub use masks::Masks;
+pub use sampler::{MAX_STACK_FRAMES, RangeError, Sample, SampleClock, SamplerConfig, SamplerMode};
 pub use smccc::CallError;
+pub use stack::{GuestMemory, walk_stack};
 
 /// The size and alignment of the directory, the control page and the mailbox.
 pub const PAGE_BYTES: usize = 4096;

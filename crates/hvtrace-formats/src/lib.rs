@@ -17,6 +17,7 @@
 
 #![warn(missing_docs)]
 
+pub mod boot_log;
 mod error;
 pub mod eventlib;
 pub mod ftrace;

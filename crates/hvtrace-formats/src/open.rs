@@ -64,9 +64,13 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
 
 fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let format = recognise(input);
+    let in_dumps = match options.get(crate::boot_log::PREFERRED) {
+        None => [pool::FORMAT, crate::boot_log::FORMAT],
+        Some(_) => [crate::boot_log::FORMAT, pool::FORMAT],
+    };
     // Telling a memory dump takes a search of the whole file, so it comes last.
     if format.is_none_or(|format| (format.probe)(input) <= Confidence::Possible)
-        && let Ok(trace) = (pool::FORMAT.open)(input, options)
+        && let Some(trace) = in_dumps.iter().find_map(|it| (it.open)(input, options).ok())
     {
         return Ok(trace);
     }

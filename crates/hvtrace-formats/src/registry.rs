@@ -6,6 +6,7 @@ use crate::{Dialect, Encoding, Format};
 #[rustfmt::skip]
 pub static FORMATS: &[Format] = &[
     crate::hvt::FORMAT,
+    crate::boot_log::FORMAT,
     crate::eventlib::BUFFER,
     crate::eventlib::RECORDS,
     crate::ftrace::TRACE_DAT,

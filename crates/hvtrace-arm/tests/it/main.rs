@@ -1,1 +1,4 @@
+mod boot;
 mod interface;
+mod pmu;
+mod sampler;

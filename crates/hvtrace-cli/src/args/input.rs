@@ -58,6 +58,10 @@ pub struct InputOptions {
     /// Exit with status 2 if part of a file cannot be read
     #[arg(long)]
     pub strict: bool,
+
+    /// Of a memory dump, read the boot log rather than the pools.
+    #[arg(skip)]
+    pub prefers_boot_log: bool,
 }
 
 fn format_names() -> PossibleValuesParser {
@@ -71,6 +75,9 @@ impl InputOptions {
             OpenOptions { format: self.input_format.clone(), hz: self.hz, ..Default::default() };
         if let Some(vendor) = &self.vendor {
             options = options.with("vendor", &vendor.to_lowercase());
+        }
+        if self.prefers_boot_log {
+            options = options.with(hvtrace_formats::boot_log::PREFERRED, "yes");
         }
         let _progress = Progress::start("Opening");
         let [first, others @ ..] = paths else { bail!("name a trace") };

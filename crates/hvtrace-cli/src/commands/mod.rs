@@ -2,6 +2,7 @@
 //! The comment on `Args` is the command's help.
 
 mod agent;
+mod boot;
 mod check;
 mod concurrency;
 mod convert;
@@ -54,6 +55,7 @@ commands! {
     "concurrency" => Concurrency(concurrency),
     "profile" => Profile(profile),
     "why" => Why(why),
+    "boot" => Boot(boot),
     "diff" => Diff(diff),
     "check" => Check(check),
     "convert" => Convert(convert),

@@ -1,6 +1,7 @@
 //! The `hvtrace` binary, run as users run it.
 
 mod answers;
+mod boot;
 mod convert;
 mod eventlib;
 mod flight;

@@ -1,5 +1,6 @@
 //! Tests of every format, a module each.
 
+mod boot_log;
 mod ftrace;
 mod hvt;
 mod input;
