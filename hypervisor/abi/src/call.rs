@@ -14,6 +14,8 @@ pub const WAIT_FOR_IRQ: u32 = 0xC600_0003;
 pub const RUN_TIME: u32 = 0xC600_0004;
 /// Returns the caller's id in the trace.
 pub const OWN_ID: u32 = 0xC600_0005;
+/// Adds a checkpoint to the boot log. `x1` to `x3` hold its name, as UTF-8 padded with zeros.
+pub const BOOT_CHECKPOINT: u32 = 0xC600_0006;
 
 /// The Power State Coordination Interface, version 1.0.
 pub mod psci {

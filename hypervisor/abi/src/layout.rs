@@ -8,6 +8,7 @@ pub const GIC_REDISTRIBUTOR_SIZE: u64 = 0x2_0000;
 pub const UART: u64 = 0x0900_0000;
 pub const RAM: u64 = 0x4000_0000;
 
+pub const PMU_IRQ: u32 = 23;
 pub const VIRTUAL_TIMER_IRQ: u32 = 27;
 pub const UART_IRQ: u32 = 33;
 
@@ -18,6 +19,8 @@ pub mod physical {
     pub const PCT: u64 = 0x4080_0000;
     /// The host's mailbox, followed by its directory.
     pub const MAILBOX: u64 = 0x4090_0000;
+    /// The boot profiler's table.
+    pub const BOOT_LOG: u64 = 0x40a0_0000;
     /// The pools, then each partition's RAM.
     pub const POOLS: u64 = 0x4100_0000;
     /// The end of what the kernel maps.

@@ -24,6 +24,12 @@ pub struct Platform {
     pub log: Region,
     pub trace_mask: u64,
     pub secure_trace_mask: u64,
+    /// For these two, 0 means the default.
+    pub vmprofiler_period_us: u64,
+    pub vmprofiler_stack_frames: u64,
+    pub log_pmu_counters: u64,
+    /// The table of checkpoints that the bootloader has begun.
+    pub boot_log: Region,
     pub partition_count: u64,
     pub partitions: [Partition; MAX_PARTITIONS],
 }
@@ -69,6 +75,7 @@ pub struct Partition {
     pub console: u64,
     pub log_access: u64,
     pub can_access_trace_mask: u64,
+    pub has_pmu: u64,
     /// A process's own pool.
     pub log: Region,
     /// Registers passed through at their own address, and their interrupt or 0.

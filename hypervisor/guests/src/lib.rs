@@ -15,6 +15,7 @@
 pub mod gic;
 pub mod process;
 pub mod vm;
+pub mod work;
 
 use core::arch::asm;
 use core::fmt::{self, Write};

@@ -2,7 +2,7 @@
 
 use core::arch::asm;
 use hvtrace_arm::{CallError, smccc};
-use hypervisor_abi::call::psci;
+use hypervisor_abi::call::{self, psci};
 
 // Any exception leaves its syndrome in TPIDR_EL1 and skips the instruction, if a probe has armed
 // that register with 1. Otherwise it is a bug.
@@ -56,6 +56,13 @@ pub fn hypercall(function: u32, [x1, x2, x3]: [u64; 3]) -> Result<u64, CallError
     smccc::result(status).map(|()| value)
 }
 
+/// Adds a checkpoint to the boot log. Its name has up to 24 bytes.
+pub fn checkpoint(name: &str) -> Result<u64, CallError> {
+    let mut words = [[0; 8]; 3];
+    words.as_flattened_mut()[..name.len()].copy_from_slice(name.as_bytes());
+    hypercall(call::BOOT_CHECKPOINT, words.map(u64::from_le_bytes))
+}
+
 /// A PSCI call. It uses `smc`, so that it does not count among a guest's `hvc` exits.
 pub fn firmware(function: u32, [x1, x2, x3]: [u64; 3]) -> i64 {
     let status;
@@ -103,4 +110,9 @@ pub fn try_load(address: u64) -> Result<u64, Fault> {
 /// Stores a word outside the program, and survives a fault.
 pub fn try_store(address: u64, value: u64) -> Result<(), Fault> {
     probe!("str {value}, [{address}]", address, value).map(drop)
+}
+
+/// Reads the PMU's cycle counter, and survives a fault.
+pub fn try_read_cycles() -> Result<u64, Fault> {
+    probe!("mrs {value}, pmccntr_el0 /* {address} */", 0u64, 0u64)
 }

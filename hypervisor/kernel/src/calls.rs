@@ -4,7 +4,7 @@ use crate::arch::{self, gic};
 use crate::cpu::{Cpu, NEVER};
 use crate::events::own;
 use crate::vcpu::{State, Vcpu};
-use crate::{psci, tracing, trap, vm};
+use crate::{boot_log, psci, tracing, trap, vm};
 use core::sync::atomic::Ordering::SeqCst;
 use hvtrace_arm::{CallError, ev, smccc};
 use hypervisor_abi::{call, pct::Kind};
@@ -36,6 +36,7 @@ fn dispatch(cpu: &mut Cpu, vcpu: &mut Vcpu, function: u32) {
             None => return trap::restart_call(vcpu),
         },
         call::OWN_ID => Ok(vcpu.vm.id.into()),
+        call::BOOT_CHECKPOINT => boot_log::hypercall(vcpu.vm, [x1, x2, x3]),
         call::RUN_TIME => run_time(vcpu, x1),
         _ if function >> 24 & 0x3f == STANDARD_SERVICE && !vcpu.is_thread() => {
             vcpu.registers.x[0] = psci::handle(cpu, vcpu, function, [x1, x2, x3]) as u64;

@@ -1,6 +1,6 @@
 //! What one physical CPU keeps for itself, apart from its vCPUs.
 
-use crate::{arch, tracing};
+use crate::{arch, sampler::Sampler, tracing};
 
 /// The users of the EL2 timer. [`crate::irq`] says what happens when each is due.
 #[derive(Clone, Copy)]
@@ -13,10 +13,13 @@ pub enum Timer {
     PowerOff,
     /// Look in the host's mailbox.
     Mailbox,
+    /// The VM profiler takes a sample.
+    Sample,
 }
 
 impl Timer {
-    pub const ALL: &[Self] = &[Self::Slice, Self::Wake, Self::PowerOff, Self::Mailbox];
+    pub const ALL: &[Self] =
+        &[Self::Slice, Self::Wake, Self::PowerOff, Self::Mailbox, Self::Sample];
 }
 
 /// A deadline that does not come.
@@ -27,13 +30,19 @@ pub struct Cpu {
     /// Visit the scheduler before the next entry.
     pub reschedule: bool,
     pub tracer: tracing::Tracer,
+    pub sampler: Sampler,
     deadlines: [u64; Timer::ALL.len()],
 }
 
 impl Cpu {
     pub fn new(id: usize) -> Self {
-        let mut cpu =
-            Self { id, reschedule: false, tracer: tracing::Tracer::new(id), deadlines: [NEVER; _] };
+        let mut cpu = Self {
+            id,
+            reschedule: false,
+            tracer: tracing::Tracer::new(id),
+            sampler: Sampler::new(),
+            deadlines: [NEVER; _],
+        };
         let limit = crate::platform().run_for_ms;
         if id == 0 && limit != 0 {
             cpu.set_timer(Timer::PowerOff, arch::now() + arch::ticks_from_micros(limit * 1000));

@@ -15,6 +15,7 @@ hvtrace::events! {
                 WaitForIrq = call::WAIT_FOR_IRQ,
                 RunTime = call::RUN_TIME,
                 OwnId = call::OWN_ID,
+                BootCheckpoint = call::BOOT_CHECKPOINT,
                 TraceVersion = smccc::VERSION,
                 GetMask = smccc::GET_MASK,
                 SetMask = smccc::SET_MASK,

@@ -2,11 +2,11 @@
 
 use crate::arch::{self, gic};
 use crate::cpu::{Cpu, NEVER, Timer};
-use crate::devices::vgic;
+use crate::devices::{passthrough, vgic};
 use crate::vcpu::{State, Vcpu};
-use crate::{console, tracing, vm};
+use crate::{console, sampler, tracing, vm};
 use hvtrace_arm::ev;
-use hypervisor_abi::layout::{UART_IRQ, VIRTUAL_TIMER_IRQ};
+use hypervisor_abi::layout::{PMU_IRQ, UART_IRQ, VIRTUAL_TIMER_IRQ};
 
 pub fn enable_devices() {
     console::enable_input();
@@ -21,20 +21,24 @@ pub fn handle(cpu: &mut Cpu, vcpus: &mut [Vcpu], current: Option<usize>) {
     trace!(cpu.tracer, ev::pirq_begin(irq as u16));
     match (irq, current.map(|index| &mut vcpus[index])) {
         (gic::KICK_IRQ, _) => cpu.reschedule = true,
-        (gic::EL2_TIMER_IRQ, _) => run_timers(cpu, vcpus),
+        (gic::EL2_TIMER_IRQ, _) => run_timers(cpu, vcpus, current),
         (gic::MAINTENANCE_IRQ, Some(vcpu)) => {
             trace!(cpu.tracer, ev::virq_maint_begin(vcpu.vm.id, maintenance_status));
             vcpu.interface.maintain(cpu, vcpu.shared);
             trace!(cpu.tracer, ev::virq_maint_end(vcpu.vm.id, maintenance_status));
         }
         (VIRTUAL_TIMER_IRQ, Some(vcpu)) => vgic::forward(cpu, vcpu, irq),
+        (PMU_IRQ, Some(vcpu)) if vcpu.vm.config.has_pmu != 0 => vgic::forward(cpu, vcpu, irq),
         (UART_IRQ, _) => {
             let owner = vm::all().iter().find(|vm| vm.config.console != 0);
             while let Some(byte) = console::receive() {
                 owner.inspect(|vm| vm.uart.lock().receive(cpu, vm, byte));
             }
         }
-        (gic::FIRST_SHARED_IRQ.., _) => wake_service_thread(cpu, irq),
+        (gic::FIRST_SHARED_IRQ.., _) => match passthrough::owner(irq) {
+            Some(vm) => passthrough::forward(cpu, vm, irq),
+            None => wake_service_thread(cpu, irq),
+        },
         // Left over from a vCPU that has just gone.
         _ => {}
     }
@@ -42,7 +46,7 @@ pub fn handle(cpu: &mut Cpu, vcpus: &mut [Vcpu], current: Option<usize>) {
     trace!(cpu.tracer, ev::pirq_end(irq as u16));
 }
 
-fn run_timers(cpu: &mut Cpu, vcpus: &mut [Vcpu]) {
+fn run_timers(cpu: &mut Cpu, vcpus: &mut [Vcpu], current: Option<usize>) {
     let now = arch::now();
     for &timer in Timer::ALL {
         if cpu.deadline(timer) > now {
@@ -63,6 +67,7 @@ fn run_timers(cpu: &mut Cpu, vcpus: &mut [Vcpu]) {
                 arch::power_off()
             }
             Timer::Mailbox => tracing::serve_mailbox(cpu),
+            Timer::Sample => sampler::sample(cpu, current.map(|index| &vcpus[index])),
         }
     }
 }

@@ -14,6 +14,8 @@ extern crate hvtrace;
 #[macro_use]
 mod arch;
 #[macro_use]
+mod boot_log;
+#[macro_use]
 mod console;
 
 /// For a test only: the kernel as it would be had nobody written a trace point.
@@ -27,7 +29,10 @@ mod cpu;
 mod devices;
 mod events;
 mod irq;
+mod pmu;
 mod psci;
+#[cfg_attr(feature = "production", path = "sampler_absent.rs")]
+mod sampler;
 mod scheduler;
 mod sysreg;
 #[cfg_attr(feature = "production", path = "tracing_absent.rs")]
@@ -39,13 +44,19 @@ mod vm;
 use hypervisor_abi::pct::{self, Platform};
 
 /// The first CPU builds everything that is shared, then starts the others.
-extern "C" fn boot_primary() -> ! {
+extern "C" fn boot_primary(entry_time: u64) -> ! {
     let platform = platform();
     assert!(platform.magic == pct::MAGIC, "no platform configuration table was loaded");
+    boot_log::entered(entry_time);
     arch::check_features();
     arch::gic::init_distributor();
+    checkpoint!("distributor ready");
     tracing::init(platform);
+    if hvtrace::ENABLED {
+        checkpoint!("tracing ready");
+    }
     vm::create_all(platform);
+    checkpoint!("partitions created");
     irq::enable_devices();
     println!("{} partitions on {} CPUs", platform.partition_count, platform.cpus);
     for id in 1..platform.cpus as usize {
@@ -54,9 +65,16 @@ extern "C" fn boot_primary() -> ! {
     boot_cpu(0)
 }
 
-extern "C" fn boot_cpu(id: usize) -> ! {
+extern "C" fn boot_secondary(id: usize, entry_time: u64) -> ! {
+    boot_log::entered(entry_time);
+    boot_cpu(id)
+}
+
+fn boot_cpu(id: usize) -> ! {
     arch::init_el2();
     arch::gic::init_cpu(id);
+    pmu::init_cpu();
+    checkpoint!("CPU ready");
     scheduler::run(&mut cpu::Cpu::new(id))
 }
 

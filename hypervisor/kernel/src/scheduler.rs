@@ -6,7 +6,7 @@
 use crate::arch::{self, world::Exit};
 use crate::cpu::{Cpu, NEVER, Timer};
 use crate::vcpu::{State, Vcpu};
-use crate::{irq, trap, vm};
+use crate::{irq, sampler, trap, vm};
 use arrayvec::ArrayVec;
 use core::sync::atomic::Ordering::SeqCst;
 use hvtrace_arm::{ev, id};
@@ -51,6 +51,7 @@ pub fn run(cpu: &mut Cpu) -> ! {
         if next != scheduler.current {
             scheduler.switch(cpu, next);
         }
+        sampler::update(cpu, next.is_none());
         match next {
             Some(index) => scheduler.run_vcpu(cpu, index),
             None => scheduler.idle(cpu),
@@ -149,7 +150,7 @@ impl Scheduler {
         let (to, vcpuid, _) = self.describe(cpu, next);
         trace!(cpu.tracer, ev::vcpu_switch_begin(from, id::IDLE));
         if let Some(index) = self.current {
-            self.vcpus[index].save();
+            self.vcpus[index].save(cpu);
         }
         if let Some(vcpu) = next.map(|index| &self.vcpus[index]) {
             vcpu.restore(cpu);
@@ -159,7 +160,7 @@ impl Scheduler {
             }
         }
         // An offline vCPU cannot restart while it is loaded, so look at it again.
-        cpu.reschedule = from_state == State::Offline;
+        cpu.reschedule |= from_state == State::Offline;
         self.current = next;
         trace!(cpu.tracer, ev::vcpu_dispatch(from, from_vcpuid, to, vcpuid, from_state));
         trace!(cpu.tracer, ev::vcpu_switch_end(to));

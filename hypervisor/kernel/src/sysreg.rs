@@ -2,8 +2,12 @@
 
 use crate::cpu::Cpu;
 use crate::devices::vgic;
+use crate::pmu;
 use crate::trap::Syndrome;
 use crate::vcpu::Vcpu;
+
+/// In ID_AA64DFR0_EL1: the Armv8.0 debug architecture.
+const DEBUG_V8: u64 = 0x6;
 
 /// Performs the access, or returns `None` if the guest has no such register.
 pub fn emulate(cpu: &mut Cpu, vcpu: &mut Vcpu, syndrome: Syndrome) -> Option<()> {
@@ -12,11 +16,16 @@ pub fn emulate(cpu: &mut Cpu, vcpu: &mut Vcpu, syndrome: Syndrome) -> Option<()>
     // op0, op1, CRn, CRm, op2
     let value = match (field(20, 2), field(14, 3), field(10, 4), field(1, 4), field(17, 3)) {
         _ if vcpu.is_thread() => return None,
+        (3, 0, 0, 5, 0) if is_read => DEBUG_V8 | pmu::version_field(vcpu.vm),
         (3, 0, 0, crm @ 1..=7, op2) if is_read => feature_register(crm, op2),
         // ICC_SGI1R_EL1
         (3, 0, 12, 11, 5) if !is_read => {
             vgic::send_software_interrupt(cpu, vcpu, vcpu.registers.get(register));
             0
+        }
+        // PMCR_EL0
+        (3, 3, 9, 12, 0) => {
+            vcpu.monitors.as_ref()?.control((!is_read).then(|| vcpu.registers.get(register)))?
         }
         // The debug registers and ACTLR_EL1 read as zero and ignore writes.
         (2, ..) | (3, 0, 1, 0, 1) => 0,
@@ -39,8 +48,6 @@ fn feature_register(crm: u64, op2: u64) -> u64 {
         }
         // Keeps BTI and SSBS.
         (4, 1) => mrs!(id_aa64pfr1_el1) & 0xff,
-        // The Armv8.0 debug architecture, and no PMU.
-        (5, 0) => 0x6,
         (6, 0) => mrs!(id_aa64isar0_el1),
         // Hides pointer authentication.
         (6, 1) => mrs!(id_aa64isar1_el1) & !0xff00_0ff0,

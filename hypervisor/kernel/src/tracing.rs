@@ -6,14 +6,14 @@ use crate::cpu::{Cpu, Timer};
 use crate::devices::Access;
 use crate::events::own;
 use crate::vcpu::Vcpu;
-use crate::{arch, vm};
+use crate::{arch, sampler, vm};
 use arrayvec::{ArrayString, ArrayVec};
 use core::fmt::Write;
 use core::sync::atomic::Ordering::Relaxed;
 use hvtrace::clock::ArmVirtual;
 use hvtrace::{Config, Geometry, Owner, Pool, Sink, Switches, Writer};
 use hvtrace_arm::{CallError, Descriptor, Directory, Mailbox, Masks, Page, Permissions, PoolKind};
-use hvtrace_arm::{MAX_POOLS, PAGE_BYTES, TraceConfig, ev, id, smccc};
+use hvtrace_arm::{MAX_POOLS, PAGE_BYTES, TraceConfig, ev, group, id, smccc};
 use hypervisor_abi::layout::{guest, physical};
 use hypervisor_abi::pct::{Kind, Partition, Platform, Region};
 use spin::{Once, mutex::SpinMutex};
@@ -106,6 +106,8 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
         writeln!(names, "declare vm(id = {id}, kind = {kind}, name = \"{name}\")")
             .expect("room for the names");
     }
+    writeln!(names, "declare sampling(period_us = {})", sampler::config().period_us())
+        .expect("room for the period");
     let schema = [ev::SCHEMA, own::SCHEMA, &names];
 
     let Region { address, size } = platform.log;
@@ -206,10 +208,15 @@ fn with_masks<T>(cpu: &Cpu, caller: u16, request: impl FnOnce(&Masks) -> T) -> T
     let reply = request(&tracing.masks);
     let mask = tracing.masks.global();
     // Relaxed: the lock orders writers, and processes read nothing else with it.
-    if tracing.mask_page[0].swap(mask, Relaxed) != mask {
+    let changed = tracing.mask_page[0].swap(mask, Relaxed) ^ mask;
+    if changed != 0 {
         pool.set_mask(mask, arch::now());
         tracing.mailbox.show(&tracing.masks);
         trace!(cpu.tracer, ev::mask_change(caller, mask));
+    }
+    // Each CPU starts or stops its own sampler, in the scheduler.
+    if changed & group::VM_PROFILE != 0 {
+        (0..crate::platform().cpus as usize).for_each(arch::gic::kick);
     }
     reply
 }

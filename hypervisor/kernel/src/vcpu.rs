@@ -2,8 +2,10 @@
 
 use crate::arch::context::{FloatRegisters, SystemRegisters};
 use crate::arch::world::Registers;
+use crate::boot_log;
 use crate::cpu::{Cpu, NEVER};
-use crate::devices::vgic;
+use crate::devices::{passthrough, vgic};
+use crate::pmu::Monitors;
 use crate::psci::Power;
 use crate::vm::{SharedVcpu, Vm};
 use aarch64_cpu::registers::{CNTV_CTL_EL0, HCR_EL2, Writeable};
@@ -27,6 +29,7 @@ pub struct Vcpu {
     pub serving_irq: bool,
     pub registers: Registers,
     pub interface: vgic::Interface,
+    pub monitors: Option<Monitors>,
     system: SystemRegisters,
     float: FloatRegisters,
 }
@@ -42,6 +45,7 @@ impl Vcpu {
             serving_irq: false,
             registers: Registers::default(),
             interface: vgic::Interface::default(),
+            monitors: Monitors::new(vm),
             system: SystemRegisters::default(),
             float: FloatRegisters::default(),
         }
@@ -52,7 +56,10 @@ impl Vcpu {
     }
 
     /// Takes its state out of the CPU.
-    pub fn save(&mut self) {
+    pub fn save(&mut self, cpu: &mut Cpu) {
+        if let Some(monitors) = &mut self.monitors {
+            monitors.save(cpu, self.vm, self.number);
+        }
         self.system.save();
         self.float.save();
         self.interface.save();
@@ -67,11 +74,14 @@ impl Vcpu {
             TWI::SET + TSC::SET + TID3::SET + TIDCP::SET + TACR::SET + TLOR::SET + TERR::SET;
         // A process has no EL1 under it: its exceptions come straight here.
         let native = TGE.val(self.is_thread().into()) + DC.val(self.is_thread().into());
-        HCR_EL2.write(common + traps + native);
+        HCR_EL2.write(common + traps + native + PTW::SET);
         msr!(vttbr_el2, self.vm.vttbr);
         self.system.restore();
         self.float.restore();
         self.interface.restore(cpu, self.shared);
+        if let Some(monitors) = &self.monitors {
+            monitors.restore(cpu, self);
+        }
     }
 
     /// Gives up the CPU, until an interrupt or `wake_at`.
@@ -133,6 +143,8 @@ impl Vcpu {
         self.system.sctlr_el1 = SCTLR_EL1_RES1;
         self.system.vmpidr_el2 = 1 << 31 | u64::from(self.number);
         self.shared.interrupts.reset();
+        passthrough::vcpu_started(cpu, self.vm);
+        _ = boot_log::log_for(self.vm, format_args!("vCPU {} runnable", self.number));
         if self.is_thread() {
             self.system.cntkctl_el1 = EL0_READS_COUNTER;
             trace!(cpu.tracer, ev::thread_create(self.vm.id, self.number, entry));

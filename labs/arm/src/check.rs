@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 const PAGE: u64 = PAGE_BYTES as u64;
 
-fn in_range(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<()> {
+pub fn in_range(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<()> {
     ensure!(
         range.contains(&value),
         "{field} is {value}; it must be from {} to {}",
@@ -33,6 +33,8 @@ impl Platform {
         let Self { log_size, trace_mask, secure_log_size, secure_trace_mask, .. } = *self;
         TraceConfig { log_size, trace_mask, secure_log_size, secure_trace_mask }
             .check(self.cpus)?;
+
+        self.check_monitors()?;
 
         let producers =
             self.partitions.iter().filter(|partition| partition.kind == Kind::Secure).count();
@@ -99,6 +101,9 @@ impl Platform {
             ("log_access", partition.log_access, vm),
             ("can_access_trace_mask", partition.can_access_trace_mask, vm),
             ("console", partition.console, vm),
+            ("enable_pmu_virtualization", partition.enable_pmu_virtualization, vm),
+            ("is_vm_pmu_control_privileged", partition.is_vm_pmu_control_privileged, vm),
+            ("enable_uncore_pmu_passthru", partition.enable_uncore_pmu_passthru, vm),
             ("log_size", partition.log_size != 0, process),
             ("device", partition.device.is_some(), process),
             ("script", partition.script.is_some(), linux),
@@ -123,7 +128,7 @@ impl Platform {
     fn check_against_earlier(&self, index: usize) -> Result<()> {
         let this = &self.partitions[index];
         for (other_index, other) in self.partitions[..index].iter().enumerate() {
-            let devices = this.device.zip(other.device);
+            let devices = self.device_of(this).zip(self.device_of(other));
             let overlap = |(a, b): (Device, Device)| {
                 a.address < b.address + b.size && b.address < a.address + a.size
             };
@@ -142,7 +147,7 @@ impl Platform {
 }
 
 /// Only the small devices after the UART can be given away.
-fn check_device(device: &Device) -> Result<()> {
+pub fn check_device(device: &Device) -> Result<()> {
     in_range("device.address", device.address, UART + PAGE..=guest::DIRECTORY - PAGE)?;
     in_range("device.size", device.size, PAGE..=guest::DIRECTORY - device.address)?;
     ensure!(

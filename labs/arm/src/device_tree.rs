@@ -1,6 +1,6 @@
 //! The machine that a Linux guest is told about.
 
-use crate::Partition;
+use crate::{Partition, Platform};
 use hvtrace_arm::{DEVICE_TREE_COMPATIBLE, DEVICE_TREE_NODE, PAGE_BYTES};
 use hypervisor_abi::layout::*;
 use std::ops::Range;
@@ -24,7 +24,7 @@ fn node(
     tree.end_node(node)
 }
 
-pub fn build(vm: &Partition, initramfs: Range<u64>, has_tracing: bool) -> Result<Vec<u8>> {
+pub fn build(platform: &Platform, vm: &Partition, initramfs: Range<u64>) -> Result<Vec<u8>> {
     let vcpus = vm.affinity.len() as u32;
     let mut tree = FdtWriter::new()?;
     node(&mut tree, "", |tree| {
@@ -75,7 +75,8 @@ pub fn build(vm: &Partition, initramfs: Range<u64>, has_tracing: bool) -> Result
             tree.property_array_u32("interrupts", &interrupt(UART_IRQ))?;
             tree.property_u32("current-speed", 115_200)
         })?;
-        if has_tracing {
+        monitors(tree, platform, vm)?;
+        if platform.has_tracing() {
             node(tree, &format!("{DEVICE_TREE_NODE}@{:x}", guest::DIRECTORY), |tree| {
                 tree.property_string("compatible", DEVICE_TREE_COMPATIBLE)?;
                 tree.property_array_u64("reg", &[guest::DIRECTORY, PAGE, guest::CONTROL, PAGE])
@@ -84,6 +85,24 @@ pub fn build(vm: &Partition, initramfs: Range<u64>, has_tracing: bool) -> Result
         Ok(())
     })?;
     tree.finish()
+}
+
+fn monitors(tree: &mut FdtWriter, platform: &Platform, vm: &Partition) -> Result<()> {
+    if vm.pmu_rights().has_pmu() {
+        node(tree, "pmu", |tree| {
+            tree.property_string("compatible", "arm,armv8-pmuv3")?;
+            tree.property_array_u32("interrupts", &interrupt(PMU_IRQ))
+        })?;
+    }
+    let Some(uncore) = platform.uncore_of(vm) else { return Ok(()) };
+    let Some(compatible) = &uncore.compatible else { return Ok(()) };
+    node(tree, &format!("uncore-pmu@{:x}", uncore.address), |tree| {
+        tree.property_string("compatible", compatible)?;
+        tree.property_array_u64("reg", &[uncore.address, uncore.size])?;
+        uncore
+            .irq
+            .map_or(Ok(()), |irq| tree.property_array_u32("interrupts", &interrupt(irq as u32)))
+    })
 }
 
 fn cpus(tree: &mut FdtWriter, count: u32) -> Result<()> {

@@ -3,6 +3,7 @@
 use crate::{Build, Partition, Platform, compile, device_tree};
 use anyhow::{Context, Result, ensure};
 use elf::{ElfBytes, abi::PT_LOAD, endian::LittleEndian};
+use hvtrace_arm::boot;
 use hypervisor_abi::layout::{RAM, physical};
 use hypervisor_abi::pct::{self, Kind, Region};
 use std::fs::{self, File};
@@ -88,6 +89,10 @@ impl Image {
             (physical::END - RAM) >> 30
         );
         memory.file.write_all_at(table.as_bytes(), physical::PCT - RAM)?;
+        let boot_log = boot::empty_header(platform.boot_log_entries as usize);
+        if table.boot_log.size != 0 {
+            memory.file.write_all_at(boot_log.as_bytes(), table.boot_log.address - RAM)?;
+        }
         memory.file.set_len(end - RAM)?;
         Ok(Self {
             folder: folder.to_owned(),
@@ -117,6 +122,15 @@ fn table(platform: &Platform, memory: &mut Memory) -> pct::Platform {
         log: pool(platform.log_size),
         trace_mask: platform.trace_mask,
         secure_trace_mask: platform.secure_trace_mask,
+        vmprofiler_period_us: platform.vmprofiler_period_us,
+        vmprofiler_stack_frames: platform.vmprofiler_stack_frames,
+        log_pmu_counters: platform.log_pmu_counters.into(),
+        boot_log: match platform.boot_log_entries as usize {
+            0 => Region::default(),
+            entries => {
+                Region { address: physical::BOOT_LOG, size: boot::bytes_for(entries) as u64 }
+            }
+        },
         partition_count: platform.partitions.len() as u64,
         ..FromZeros::new_zeroed()
     };
@@ -127,6 +141,7 @@ fn table(platform: &Platform, memory: &mut Memory) -> pct::Platform {
             Kind::Secure => (pool(platform.secure_log_size), platform.secure_trace_mask),
             _ => (pool(partition.log_size), platform.trace_mask),
         };
+        let device = platform.device_of(partition);
         *entry = pct::Partition {
             id: platform.id(index).into(),
             kind: partition.kind as u64,
@@ -137,10 +152,10 @@ fn table(platform: &Platform, memory: &mut Memory) -> pct::Platform {
             log_access: partition.log_access.into(),
             can_access_trace_mask: partition.can_access_trace_mask.into(),
             log,
-            device: partition
-                .device
+            has_pmu: partition.pmu_rights().has_pmu().into(),
+            device: device
                 .map_or_else(Region::default, |d| Region { address: d.address, size: d.size }),
-            device_irq: partition.device.and_then(|device| device.irq).unwrap_or(0),
+            device_irq: device.and_then(|device| device.irq).unwrap_or(0),
             ..FromZeros::new_zeroed()
         };
         entry.name[..partition.name.len()].copy_from_slice(partition.name.as_bytes());
@@ -189,8 +204,7 @@ fn load_linux(
     entry.entry = RAM + RAM_ALIGNMENT;
     entry.arguments[0] = RAM;
     let start = (entry.entry + size_in_memory).next_multiple_of(RAM_ALIGNMENT);
-    let tree =
-        device_tree::build(vm, start..start + initramfs.len() as u64, platform.has_tracing())?;
+    let tree = device_tree::build(platform, vm, start..start + initramfs.len() as u64)?;
     memory.load(entry.ram, RAM, &tree)?;
     memory.load(entry.ram, entry.entry, &kernel)?;
     memory.load(entry.ram, start, &initramfs)

@@ -18,7 +18,9 @@ mod cost;
 mod device_tree;
 mod image;
 mod machine;
+mod monitors;
 mod platform;
+mod profile_cost;
 mod values;
 
 pub use compile::{Build, compile};
@@ -26,6 +28,7 @@ pub use cost::NullCost;
 pub use image::Image;
 pub use machine::Machine;
 pub use platform::{Partition, Platform};
+pub use profile_cost::ProfileCost;
 
 /// The top of the source tree.
 pub fn root() -> &'static std::path::Path {

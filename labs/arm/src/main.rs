@@ -60,6 +60,9 @@ fn main() -> ExitCode {
 fn run(options: Options) -> Result<ExitCode> {
     let mut platform = Platform::load(&options.platform)?;
     platform.profile = options.profile.unwrap_or(platform.profile);
+    for warning in platform.warnings() {
+        eprintln!("arm-lab: warning: {warning}");
+    }
     let has_linux = platform.partitions.iter().any(|vm| vm.is_linux());
     ensure!(
         has_linux || options.script.is_none() && options.copy.is_empty(),

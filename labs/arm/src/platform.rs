@@ -1,6 +1,6 @@
 //! The platform file. `docs/hypervisor.md` describes each field.
 
-use crate::values;
+use crate::{monitors::UncorePmu, values};
 use anyhow::{Context, Result};
 use hvtrace_arm::{Profile, id};
 use hypervisor_abi::pct::Kind;
@@ -25,6 +25,12 @@ pub struct Platform {
     pub secure_log_size: u64,
     #[serde(deserialize_with = "values::mask")]
     pub secure_trace_mask: u64,
+    pub vmprofiler_period_us: u64,
+    pub vmprofiler_stack_frames: u64,
+    pub boot_log_entries: u64,
+    #[serde(deserialize_with = "values::flag")]
+    pub log_pmu_counters: bool,
+    pub uncore_pmu: Option<UncorePmu>,
     #[serde(rename = "vm")]
     pub partitions: Vec<Partition>,
 }
@@ -53,6 +59,12 @@ pub struct Partition {
     #[serde(deserialize_with = "values::size")]
     pub log_size: u64,
     pub device: Option<Device>,
+    #[serde(deserialize_with = "values::flag")]
+    pub enable_pmu_virtualization: bool,
+    #[serde(deserialize_with = "values::flag")]
+    pub is_vm_pmu_control_privileged: bool,
+    #[serde(deserialize_with = "values::flag")]
+    pub enable_uncore_pmu_passthru: bool,
 
     // For Linux only.
     pub script: Option<PathBuf>,
@@ -82,6 +94,11 @@ impl Default for Platform {
             trace_mask: !0,
             secure_log_size: 0,
             secure_trace_mask: !0,
+            vmprofiler_period_us: 0,
+            vmprofiler_stack_frames: 0,
+            boot_log_entries: 256,
+            log_pmu_counters: false,
+            uncore_pmu: None,
             partitions: Vec::new(),
         }
     }
@@ -104,6 +121,9 @@ impl Default for Partition {
             can_access_trace_mask: false,
             log_size: 0,
             device: None,
+            enable_pmu_virtualization: false,
+            is_vm_pmu_control_privileged: false,
+            enable_uncore_pmu_passthru: false,
             script: None,
             files: Vec::new(),
             perf: false,

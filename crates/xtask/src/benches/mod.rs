@@ -3,6 +3,7 @@
 register! {
     BENCH: xtask::Bench;
     arm_hypercall,
+    arm_profiling,
     flame_graph,
     hvt,
     kvm_read,

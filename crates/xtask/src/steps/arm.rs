@@ -5,12 +5,13 @@ pub const STEP: Step = Step {
     name: "arm",
     about: "the reference Arm hypervisor and its guests, under QEMU",
     kind: Kind::Lab,
-    needs: &["arm"],
-    run,
+    needs: &["arm-perf"],
+    run: || test("--skip long::"),
 };
 
-fn run() -> Result<()> {
-    cargo("test -p arm-lab --test it -- --ignored")
+/// Runs those tests of the lab that `filter` selects.
+pub fn test(filter: &str) -> Result<()> {
+    cargo(&format!("test -p arm-lab --test it -- --ignored {filter}"))
         .env("HVTRACE", hvtrace_release()?)
         .env("HVTRACE_GUEST", hvtrace_static(Arch::Aarch64)?)
         .run()

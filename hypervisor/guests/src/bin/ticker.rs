@@ -15,6 +15,7 @@ fn main(start: guests::Start) {
     gic::enable(0, 1 << VIRTUAL_TIMER_IRQ);
     let mut deadline = guests::now() + period;
     gic::set_timer(deadline);
+    _ = guests::vm::checkpoint("timer armed");
     for _ in 0..if count == 0 { u64::MAX } else { count } {
         gic::wait(|irq| {
             let now = guests::now();

@@ -35,6 +35,8 @@ core::arch::global_asm!(
     ".section .text.start, \"ax\"",
     ".global _start, start_secondary",
     "_start:",
+    // The boot log's first checkpoint waits in x19 until there is memory to put it in.
+    "   mrs x19, cntpct_el0",
     "   mov x0, #0",
     "   bl 3f",
     "   ldr x1, =__bss_start",
@@ -42,11 +44,14 @@ core::arch::global_asm!(
     "2: stp xzr, xzr, [x1], #16",
     "   cmp x1, x2",
     "   b.lo 2b",
+    "   mov x0, x19",
     "   b {primary}",
 
     // PSCI passes the CPU's number in x0.
     "start_secondary:",
+    "   mrs x19, cntpct_el0",
     "   bl 3f",
+    "   mov x1, x19",
     "   b {secondary}",
 
     // Stacks grow down, so CPU n starts at the end of slot n.
@@ -79,7 +84,7 @@ core::arch::global_asm!(
     sctlr = const SCTLR,
     table = sym TABLE,
     primary = sym crate::boot_primary,
-    secondary = sym crate::boot_cpu,
+    secondary = sym crate::boot_secondary,
 );
 
 pub fn secondary_entry() -> u64 {

@@ -23,6 +23,7 @@ macro_rules! msr {
 mod boot;
 pub mod context;
 pub mod gic;
+pub mod pmu;
 pub mod stage2;
 pub mod world;
 
@@ -79,15 +80,28 @@ pub fn set_timer(deadline: u64) {
     isb();
 }
 
+macro_rules! translate {
+    ($operation:literal, $address:ident) => {{
+        let saved = PAR_EL1.get();
+        // SAFETY: this changes only PAR_EL1, which is put back. HCR_EL2.PTW keeps the walk out of
+        // devices, so a failure is reported there and is no exception.
+        unsafe { asm!(concat!("at ", $operation, ", {}"), "isb", in(reg) $address, options(nostack)) };
+        let result = PAR_EL1.get();
+        msr!(par_el1, saved);
+        (result & 1 == 0).then_some(result & 0xffff_ffff_f000 | $address & 0xfff)
+    }};
+}
+
 /// Translates an address as a read by the loaded guest's kernel would, up to its guest-physical
 /// address.
 pub fn guest_physical(address: u64) -> Option<u64> {
-    let saved = PAR_EL1.get();
-    // SAFETY: this changes only PAR_EL1, which is put back.
-    unsafe { asm!("at s1e1r, {}", "isb", in(reg) address, options(nostack)) };
-    let result = PAR_EL1.get();
-    msr!(par_el1, saved);
-    (result & 1 == 0).then_some(result & 0xffff_ffff_f000 | address & 0xfff)
+    translate!("s1e1r", address)
+}
+
+/// Translates an address through both stages, as a read at EL0 or else at EL1 would.
+#[cfg(not(feature = "production"))]
+pub fn physical(address: u64, at_el0: bool) -> Option<u64> {
+    if at_el0 { translate!("s12e0r", address) } else { translate!("s12e1r", address) }
 }
 
 pub fn start_cpu(id: usize) {

@@ -1,5 +1,6 @@
 //! Emulated devices.
 
+pub mod passthrough;
 pub mod uart;
 pub mod vgic;
 mod vgic_registers;

@@ -28,7 +28,27 @@ fn sizes_masks_and_rights_have_several_spellings() {
 fn errors_name_the_field() {
     let device = "kind = 'process'\ndevice = { address = 0x9010000, size = 4096 }";
     let two_claims = format!("{device}\n[[vm]]\nname = 'b'\nprogram = 'spin'\n{device}");
+    let uncore = "uncore_pmu = { address = 0x9010000, size = 4096 }";
+    let claim = "enable_uncore_pmu_passthru = 1";
+    let second = |rest: &str| format!("{claim}\n[[vm]]\nname = 'b'\nprogram = 'spin'\n{rest}");
     for (top, vm, expected) in [
+        (
+            "vmprofiler_period_us = 49",
+            "",
+            "vmprofiler_period_us is 49; it must be from 50 to 60000000",
+        ),
+        (
+            "vmprofiler_stack_frames = 41",
+            "",
+            "vmprofiler_stack_frames is 41; it must be from 1 to 40",
+        ),
+        ("boot_log_entries = 5000", "", "boot_log_entries is 5000"),
+        ("log_pmu_counters = true", "", "log_pmu_counters needs a pool"),
+        ("", "kind = 'sidekick'\nenable_pmu_virtualization = 1", "enable_pmu_virtualization needs"),
+        ("", claim, "the platform has no uncore_pmu"),
+        ("uncore_pmu = { address = 0x40000000, size = 4096 }", "", "uncore_pmu: device.address is"),
+        (uncore, &second(claim), "is set for both \"a\" and \"b\"; only one VM may have it"),
+        (uncore, &second(device), "device.address is already taken by \"a\""),
         ("log_size = '17M'", "", "log_size is 17825792 bytes; it must be at most 16777216"),
         (
             "cpus = 1\nsecure_log_size = '9M'",

@@ -2,6 +2,8 @@
 //! from the host.
 
 use crate::support::{Run, named, platform, vcpu};
+use crate::tools;
+use arm_lab::Platform;
 use hvtrace_arm::{CallError, Directory, Mailbox, PAGE_BYTES, Page, PoolKind};
 use std::time::{Duration, Instant};
 
@@ -23,30 +25,49 @@ fn ask(mailbox: Mailbox, pool: u32, mask: u64) -> Result<(), CallError> {
     }
 }
 
+/// The demo without its busy guest, and with a shell and the static `hvtrace` in Linux.
+pub fn with_tools() -> Platform {
+    let binary =
+        std::env::var_os("HVTRACE_GUEST").expect("HVTRACE_GUEST names a static aarch64 hvtrace");
+    let mut platform = platform("demo");
+    // An emulated guest takes its time over every event, so it starts with few.
+    platform.trace_mask = hvtrace_arm::group::CORE;
+    platform.partitions.retain(|partition| partition.name != "noisy");
+    platform.partitions[0].script = None;
+    platform.partitions[0].files.push(binary.into());
+    platform
+}
+
+/// Booting Linux is slow, so all of these share one machine.
 #[test]
 #[ignore = "boots QEMU"]
-fn linux_and_the_host_reach_the_pools_and_the_mask() {
-    let mut platform = platform("demo");
-    platform.partitions[0].script = None;
-    // A guest that is always busy would only slow the boot down.
-    platform.partitions.retain(|partition| partition.name != "noisy");
-    let mut run = Run::start(&platform);
+fn capture_from_inside_from_outside_and_after_death() {
+    let mut run = Run::start(&with_tools());
     run.machine.wait_for("[linux] ready").unwrap();
     assert_eq!(shell(&mut run, "nproc"), "2");
     assert_eq!(shell(&mut run, "dmesg | grep -c -e WARNING -e 'Call trace'"), "0");
+    tools::inside(&mut run);
+    tools::outside(&mut run);
+    without_tools(&mut run);
+    run.machine.kill();
+    everyone_obeyed_the_mask(&run);
+    tools::after_death(&run);
+}
 
+/// The documented addresses and layouts, with nothing but `devmem` and a mapped file.
+fn without_tools(run: &mut Run) {
     // The device tree leads to the directory, and that to the pool, which is read-only.
     assert_eq!(
-        shell(&mut run, "xxd -p -c 32 /proc/device-tree/hvtrace@*/reg"),
+        shell(run, "xxd -p -c 32 /proc/device-tree/hvtrace@*/reg"),
         format!("{:016x}{:016x}{:016x}{:016x}", 0xa00_0000, 4096, 0xa00_1000, 4096)
     );
-    assert_eq!(shell(&mut run, "devmem 0xa000008 64"), "0x0000000000000003");
-    let pool = shell(&mut run, "devmem 0xa000050 64");
+    assert_eq!(shell(run, "devmem 0xa000008 64"), "0x0000000000000003");
+    let pool = shell(run, "devmem 0xa000050 64");
     let magic = format!("0x{:016X}", u64::from_le_bytes(hvtrace::MAGIC));
-    assert_eq!(shell(&mut run, &format!("devmem {pool} 64")), magic);
+    assert_eq!(shell(run, &format!("devmem {pool} 64")), magic);
     const SIGBUS: &str = "135";
-    assert_eq!(shell(&mut run, &format!("(devmem {pool} 64 0; echo $?)")), SIGBUS);
-    assert_eq!(shell(&mut run, &format!("devmem {pool} 64")), magic);
+    assert_eq!(shell(run, &format!("(devmem {pool} 64 0; echo $?)")), SIGBUS);
+    assert_eq!(shell(run, &format!("devmem {pool} 64")), magic);
 
     let file = std::fs::File::options().read(true).write(true).open(run.image.memory()).unwrap();
     let memory = memmap2::MmapRaw::map_raw(&file).unwrap();
@@ -62,20 +83,21 @@ fn linux_and_the_host_reach_the_pools_and_the_mask() {
     );
 
     // Each side sees the other's change of the mask.
-    shell(&mut run, "devmem 0xa001000 64 0x7f");
+    shell(run, "devmem 0xa001000 64 0x7f");
     assert_eq!(mailbox.mask(PoolKind::Kernel), 0x7f);
     assert_eq!(ask(mailbox, 2, 0), Err(CallError::Fixed));
     assert_eq!(ask(mailbox, 0, 0b11), Ok(()));
-    assert_eq!(shell(&mut run, "usleep 300000; devmem 0xa001000 64"), "0x0000000000000003");
+    assert_eq!(shell(run, "usleep 300000; devmem 0xa001000 64"), "0x0000000000000003");
+}
 
-    // What a machine held when it died can still be read.
-    run.machine.kill();
+fn everyone_obeyed_the_mask(run: &Run) {
     let end = run.report("info")["last"].as_u64().unwrap();
     let summary = run.report("summary");
     assert!((0..2).all(|number| vcpu(&summary, 0, number)["running"].as_u64() > Some(0)));
     let text = run.hvtrace("print --json --event mask_change,rtc_alarm,pirq_begin");
     let events = crate::support::parse_events(&text);
     let changes = named(&events, "mask_change");
+    let changes = changes.last_chunk::<2>().unwrap();
     let who_and_what: Vec<_> =
         changes.iter().map(|change| (change.get("by"), change.get("mask"))).collect();
     assert_eq!(who_and_what, [(0, 0x7f), (hvtrace_arm::id::KERNEL.into(), 0b11)]);

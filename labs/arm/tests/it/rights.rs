@@ -108,11 +108,12 @@ fn only_development_profiles_contain_tracing() {
             "7hvtrace",
             "SWITCHES",
             "Mailbox",
+            "7sampler",
         ];
         signs.map(|sign| text.contains(sign))
     };
-    assert_eq!(traces(Build::Traced), [true; 8]);
-    assert_eq!(traces(Build::Production), [false; 8]);
+    assert_eq!(traces(Build::Traced), [true; 9]);
+    assert_eq!(traces(Build::Production), [false; 9]);
     for profile in Profile::ALL {
         let traced = Platform { profile, ..platform("rights") }.has_tracing();
         assert_eq!(traced, ["dev_nsr", "debug_sr"].contains(&profile.name()));

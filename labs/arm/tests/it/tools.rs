@@ -1,21 +1,9 @@
 //! The real `hvtrace` against the running hypervisor: inside Linux, and from the host.
 
 use crate::linux::shell;
-use crate::support::{HVTRACE, Run, platform, vcpu};
-use arm_lab::Platform;
+use crate::support::{HVTRACE, Run, vcpu};
 use serde_json::Value;
 use std::process::Command;
-
-/// The demo without its busy guest, and with a shell and the static `hvtrace` in Linux.
-fn with_tools() -> Platform {
-    let binary =
-        std::env::var_os("HVTRACE_GUEST").expect("HVTRACE_GUEST names a static aarch64 hvtrace");
-    let mut platform = platform("demo");
-    platform.partitions.retain(|partition| partition.name != "noisy");
-    platform.partitions[0].script = None;
-    platform.partitions[0].files.push(binary.into());
-    platform
-}
 
 /// What the host's `hvtrace` prints, or its error. `{}` is the machine's memory and `%` its folder.
 fn host(run: &Run, command: &str) -> Result<String, String> {
@@ -32,25 +20,11 @@ fn json(run: &Run, command: &str) -> Value {
 }
 
 #[track_caller]
-fn assert_has(text: &str, part: &str) {
+pub fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in {text:?}");
 }
 
-#[test]
-#[ignore = "boots QEMU"]
-fn capture_from_inside_from_outside_and_after_death() {
-    let mut platform = with_tools();
-    // An emulated guest takes its time over every event, so it starts with few.
-    platform.trace_mask = hvtrace_arm::group::CORE;
-    let mut run = Run::start(&platform);
-    run.machine.wait_for("[linux] ready").unwrap();
-    inside(&mut run);
-    outside(&mut run);
-    run.machine.kill();
-    after_death(&run);
-}
-
-fn inside(run: &mut Run) {
+pub fn inside(run: &mut Run) {
     let mut sh = |command: &str| shell(run, command);
     assert_eq!(sh("eventlib_dump -L | xargs"), "hypervisor 0 rtc 1 secure 2");
     assert_eq!(sh("eventlib_dump -g"), "0x1");
@@ -69,7 +43,7 @@ fn inside(run: &mut Run) {
 
     // It takes what is logged after it has started, and ends cleanly though it was resting.
     sh(
-        "eventlib_dump -m 0 -c -d 10000 -o late.bin & while [ ! -s late.bin ]; do usleep 50000; done",
+        "eventlib_dump -m 0 -c -d 10000 -o late.bin >/dev/null & while [ ! -s late.bin ]; do usleep 50000; done",
     );
     sh("eventlib_dump -s 0x101; eventlib_dump -s 1; true");
     assert_eq!(
@@ -86,7 +60,7 @@ fn inside(run: &mut Run) {
     assert_has(&sh("hvtrace summary own.hvt | tr '\\n' ' ' | cut -c1-600"), "linux");
 }
 
-fn outside(run: &mut Run) {
+pub fn outside(run: &mut Run) {
     let names = |list: Value| {
         list["providers"]
             .as_array()
@@ -123,37 +97,9 @@ fn outside(run: &mut Run) {
     }
 }
 
-fn after_death(run: &Run) {
-    assert_eq!(json(run, "list --pool {}")["providers"][0]["mask"], u64::MAX);
+pub fn after_death(run: &Run) {
+    assert_eq!(json(run, "list --pool {}")["providers"][0]["mask"], 0b11);
     let recorded = json(run, "record --pool {} --duration 1ms -o %/dead.hvt");
     assert_eq!(recorded["events"], json(run, "info {}")["events"]);
     assert_has(&host(run, "mask --pool {} --groups none").unwrap_err(), "does not answer");
-}
-
-#[test]
-#[ignore = "boots QEMU"]
-fn the_tools_name_the_missing_right() {
-    for reads in [true, false] {
-        let mut platform = with_tools();
-        platform.trace_mask = hvtrace_arm::group::CORE;
-        platform.partitions.truncate(1);
-        platform.secure_log_size = 0;
-        platform.partitions[0].log_access = reads;
-        platform.partitions[0].can_access_trace_mask = !reads;
-        let mut run = Run::start(&platform);
-        run.machine.wait_for("[linux] ready").unwrap();
-        let expected = match reads {
-            true => ["hypervisor 0", "0 lost", "can_access_trace_mask", "can_access_trace_mask"],
-            false => ["log_access", "log_access", "0x3", "mask 0x2"],
-        };
-        let commands = [
-            "eventlib_dump -L 2>&1",
-            "eventlib_dump -m 0 2>&1",
-            "eventlib_dump -s 3 -g 2>&1",
-            "hvtrace mask --mempool 0 --groups sched 2>&1 | grep mask",
-        ];
-        for (command, part) in commands.into_iter().zip(expected) {
-            assert_has(&shell(&mut run, command), part);
-        }
-    }
 }
