@@ -39,7 +39,7 @@ paused_domain() {
 }
 
 ln -s /usr/local/bin/hvtrace /tmp/xentrace
-mkdir /tmp/small && mount -t tmpfs -o size=256k small /tmp/small
+mkdir /tmp/small && mount -t tmpfs -o size=512k small /tmp/small
 
 echo "-- refusals, before Xen has buffers"
 echo old >/tmp/old

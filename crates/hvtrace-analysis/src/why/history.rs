@@ -141,12 +141,22 @@ pub(super) struct History {
     pub lanes: Vec<LaneHistory>,
     spans: Vec<VecDeque<StateSpan>>,
     per_lane: usize,
+    /// How many tasks have spans.
+    tasks: usize,
+    /// When the last sweep was, and how many spans have come since.
+    swept: (Ticks, usize),
 }
 
 impl History {
     pub fn new(lanes: usize) -> Self {
         let per_lane = (KEPT / lanes.max(1)).max(LEAST_PER_LANE);
-        Self { lanes: vec![LaneHistory::default(); lanes], spans: Vec::new(), per_lane }
+        Self {
+            lanes: vec![LaneHistory::default(); lanes],
+            spans: Vec::new(),
+            per_lane,
+            tasks: 0,
+            swept: (0, 0),
+        }
     }
 
     #[inline]
@@ -186,10 +196,27 @@ impl History {
         if span.task.index() >= self.spans.len() {
             self.spans.resize_with(span.task.index() + 1, VecDeque::new);
         }
-        let limit = (KEPT / self.spans.len()).clamp(SPANS_PER_TASK.start, SPANS_PER_TASK.end);
+        self.swept.1 += 1;
+        if self.swept.1 == KEPT / 2 {
+            self.sweep(span.end);
+        }
         let spans = &mut self.spans[span.task.index()];
+        self.tasks += usize::from(spans.is_empty());
+        let limit = (KEPT / self.tasks).clamp(SPANS_PER_TASK.start, SPANS_PER_TASK.end);
         spans.drain(..(spans.len() + 1).saturating_sub(limit));
         spans.push_back(*span);
+    }
+
+    /// Forgets the tasks that have done nothing since the last sweep: threads and VMs come and go.
+    #[cold]
+    fn sweep(&mut self, now: Ticks) {
+        for spans in &mut self.spans {
+            if spans.back().is_some_and(|last| last.end < self.swept.0) {
+                *spans = VecDeque::new();
+                self.tasks -= 1;
+            }
+        }
+        self.swept = (now, 0);
     }
 
     /// The closed spans of a task that touch `range`, earliest first.

@@ -44,14 +44,15 @@ impl Compressor {
         })
     }
 
-    /// The codec used, and the bytes to store.
-    pub fn compress<'a>(&'a mut self, plain: &'a [u8]) -> (Codec, &'a [u8]) {
+    /// The codec used, and the bytes to store. With `always`, no codec means LZ4.
+    pub fn compress<'a>(&'a mut self, plain: &'a [u8], always: bool) -> (Codec, &'a [u8]) {
+        let wanted = if always && self.codec == Codec::None { Codec::Lz4 } else { self.codec };
         let room = lz4_flex::block::get_maximum_output_size(plain.len());
-        if self.codec != Codec::None && self.buffer.len() < room {
+        if wanted != Codec::None && self.buffer.len() < room {
             self.buffer.resize(room, 0);
         }
         let buffer = self.buffer.as_mut_slice();
-        let (codec, size) = match self.codec {
+        let (codec, size) = match wanted {
             Codec::None => (Codec::None, None),
             #[cfg(feature = "zstd")]
             Codec::Zstd => (Codec::Zstd, self.zstd.compress_to_buffer(plain, buffer).ok()),

@@ -11,6 +11,7 @@ pub const INDEX_ENTRY_BYTES: usize = 8 + HEADER_BYTES;
 const MAX_INDEXED_FRAMES: usize = 1 << 18;
 /// Small frames are gathered into writes of this size.
 const WRITE_BYTES: usize = 64 << 10;
+const PLAIN_METADATA_BYTES: usize = 16 << 10;
 
 pub struct Sink<W> {
     out: W,
@@ -43,7 +44,9 @@ impl<W: Write> Sink<W> {
             let text = format!("a frame of {} bytes is over the limit of 64 MiB", plain.len());
             return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
         }
-        let (codec, stored) = self.compressor.compress(plain);
+        // Xen's schema is over 100 KB, and is written again with each new name or clock reading.
+        let is_large_metadata = header.kind == kind::METADATA && plain.len() > PLAIN_METADATA_BYTES;
+        let (codec, stored) = self.compressor.compress(plain, is_large_metadata);
         header.codec = codec as u8;
         (header.stored_bytes, header.plain_bytes) = (stored.len() as u32, plain.len() as u32);
         header.body_checksum = crc32fast::hash(stored);

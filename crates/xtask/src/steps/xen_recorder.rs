@@ -171,6 +171,8 @@ fn flags_take_effect(lab: &Lab) -> Result<()> {
     only("after-cpu1.xentrace", &[0, 1, 2], |_| true)?;
     only("flags.xentrace", &[1, 2], |id| id >> 12 == 0x21)?;
 
+    let size = fs::metadata(lab.out.join("cpu1.hvt"))?.len();
+    ensure!(size < 400 << 10, "half a second of one CPU's scheduling takes {size} bytes");
     let kept = fs::metadata(lab.out.join("memory.xentrace"))?.len();
     ensure!((7 << 10..=16 << 10).contains(&kept), "-M 16K wrote {kept} bytes");
     for file in ["flags.xentrace", "memory.xentrace", "full.xentrace"] {
