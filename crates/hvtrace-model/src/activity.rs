@@ -136,20 +136,20 @@ pub enum Activity {
 }
 
 impl Activity {
-    /// `false` only where that is sure, so that a new variant is freed by default.
+    /// Whether it concerns only its CPU and the task that holds it. These own no memory.
     #[inline]
-    pub(crate) fn owns_memory(&self) -> bool {
-        !matches!(
+    pub fn is_local(&self) -> bool {
+        matches!(
             self,
-            Self::GuestEntry
+            Self::Call(_)
+                | Self::GuestEntry
                 | Self::GuestExit { .. }
+                | Self::ExitReason(_)
                 | Self::ExitAccess { .. }
-                | Self::Running(_)
-                | Self::State { .. }
-                | Self::Wake(_)
+                | Self::Irq { .. }
                 | Self::SwitchBegin
                 | Self::SwitchEnd
-                | Self::Call(_)
+                | Self::SwitchCancelled
         )
     }
 }

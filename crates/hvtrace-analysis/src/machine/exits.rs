@@ -6,14 +6,12 @@ use super::tasks::Side;
 use super::{CodeId, Exit, Machine, Observer, Phase, SwitchStep, TaskId};
 
 impl Machine {
-    #[inline]
+    #[inline(always)]
     pub(super) fn guest_entry(&mut self, origin: &Origin, out: &mut impl Observer) {
         let (lane, id) = (origin.lane, self.holder(origin, out));
-        self.note_entries(id);
         let phase = match self.task(id).side {
-            Side::Inside => self.unpaired(),
-            Side::UserSpace => Phase::UserSpace,
-            Side::Outside | Side::Untold => Phase::Handling,
+            Side::Outside if self.task(id).has_entries => Phase::Handling,
+            _ => self.phase_before_odd_entry(id),
         };
         self.close_stretch(lane, phase, out);
         self.close_exit(id, true, out);
@@ -34,7 +32,7 @@ impl Machine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn guest_exit(
         &mut self,
         origin: &Origin,
@@ -43,11 +41,9 @@ impl Machine {
         out: &mut impl Observer,
     ) {
         let (lane, id) = (origin.lane, self.holder(origin, out));
-        self.note_entries(id);
         let phase = match self.task(id).side {
-            Side::Inside => self.phase(lane),
-            Side::Untold => Phase::Own,
-            Side::Outside | Side::UserSpace => self.unpaired(),
+            Side::Inside if self.cpus[lane].irqs.is_empty() && self.task(id).has_entries => Phase::Own,
+            _ => self.phase_before_odd_exit(lane, id),
         };
         self.close_stretch(lane, phase, out);
         self.close_exit(id, false, out);
@@ -56,6 +52,26 @@ impl Machine {
         let task = &mut self.tasks[id.index()];
         task.side = Side::Outside;
         task.exit = Some(Exit { lane, start, reason, pc, selected, ..Exit::default() });
+    }
+
+    #[inline(never)]
+    fn phase_before_odd_entry(&mut self, id: TaskId) -> Phase {
+        self.note_entries(id);
+        match self.task(id).side {
+            Side::Inside => self.unpaired(),
+            Side::UserSpace => Phase::UserSpace,
+            Side::Outside | Side::Untold => Phase::Handling,
+        }
+    }
+
+    #[inline(never)]
+    fn phase_before_odd_exit(&mut self, lane: usize, id: TaskId) -> Phase {
+        self.note_entries(id);
+        match self.task(id).side {
+            Side::Inside => self.phase(lane),
+            Side::Untold => Phase::Own,
+            Side::Outside | Side::UserSpace => self.unpaired(),
+        }
     }
 
     /// Two entries or two exits in a row: the moment of the one between is not known.

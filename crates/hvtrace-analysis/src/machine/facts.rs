@@ -25,6 +25,14 @@ pub trait Observer {
     fn exit(&mut self, task: TaskId, exit: &Exit) {}
     /// A call ended, was cut short, or has no logged end.
     fn call(&mut self, call: &Call) {}
+    /// Selected calls with no logged end, and when each was made. Only an observer that needs no
+    /// time order gets them so, and without their activities. It must take them all.
+    #[inline]
+    fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
+        for (start, code) in calls {
+            self.call(&Call { lane, task, code, start, end: None, selected: true });
+        }
+    }
     /// A physical interrupt ended, was cut short, or has no logged end.
     fn irq(&mut self, irq: &Irq) {}
     /// A virtual interrupt took a step.

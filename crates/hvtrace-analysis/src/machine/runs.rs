@@ -3,12 +3,30 @@
 //! While a task holds a lane, its entries, exits and calls touch only the two of them. So they can
 //! wait for the lane's next other activity, unless another lane does something to that task first.
 
+use std::slice;
+
 use hvtrace_model::{Activity, Origin, RunConsumer, RunState, TaskKey, Ticks};
 
-use super::{Machine, Observer};
+use super::{CodeId, Machine, Observer};
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
 pub(crate) struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
+
+impl Machine {
+    /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
+    #[inline(always)]
+    fn take_calls(&mut self, origin: &Origin, run: &mut slice::Iter<'_, (Ticks, Activity)>, out: &mut impl Observer) {
+        let Some(task) = self.cpus[origin.lane].task else { return };
+        let (mut now, mut rest) = (self.now, run.as_slice());
+        let calls = std::iter::from_fn(|| {
+            let [(time, Activity::Call(code)), after @ ..] = rest else { return None };
+            (now, rest) = (now.max(*time), after);
+            Some((now, CodeId::new(origin.source, *code)))
+        });
+        out.calls(origin.lane, task, calls);
+        (self.now, *run) = (now, rest.iter());
+    }
+}
 
 impl<O: Observer> RunConsumer for Unordered<'_, O> {
     #[inline]
@@ -20,27 +38,14 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
         let Self(machine, out) = self;
         let now = std::mem::replace(&mut machine.now, since);
-        for (time, activity) in run {
+        let mut run = run.iter();
+        while let Some((time, activity)) = run.next() {
             machine.apply(origin, *time, activity, *out);
+            if matches!(activity, Activity::Call(_)) {
+                machine.take_calls(origin, &mut run, *out);
+            }
         }
         machine.now = machine.now.max(now);
-    }
-
-    #[inline]
-    fn can_wait(activity: &Activity) -> bool {
-        use Activity::*;
-        matches!(
-            activity,
-            Call(_)
-                | GuestEntry
-                | GuestExit { .. }
-                | ExitReason(_)
-                | ExitAccess { .. }
-                | Irq { .. }
-                | SwitchBegin
-                | SwitchEnd
-                | SwitchCancelled
-        )
     }
 
     #[inline]
@@ -81,7 +86,7 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
                 | Activity::Priority { .. }
                 | Activity::HaltWaited { .. }
                 | Activity::HaltPolled { .. } => false,
-                _ => !Self::can_wait(activity),
+                _ => !activity.is_local(),
             }
     }
 }

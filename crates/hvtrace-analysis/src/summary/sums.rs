@@ -249,6 +249,15 @@ impl Observer for Sums {
         }
     }
 
+    #[inline(always)]
+    fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
+        let window = if self.wanted_lanes[lane] { self.window.clone() } else { 0..0 };
+        let sums = &mut self.task(task).calls;
+        for (_, code) in calls.filter(|(time, _)| window.contains(time)) {
+            sums.slot(code).count += 1;
+        }
+    }
+
     fn irq(&mut self, irq: &Irq) {
         if irq.selected && self.wants(irq.lane, irq.start) {
             let lane = &mut self.totals.lanes[irq.lane];

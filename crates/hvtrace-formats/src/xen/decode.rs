@@ -18,6 +18,16 @@ const FAR: Ticks = 1 << 50;
 /// The records consulted about a doubtful one.
 const WITNESSES: usize = 16;
 
+/// For each class and subclass: whether its ids are regular, and not those of windows and losses.
+static IS_ORDINARY: [bool; 1 << 16] = {
+    let (mut table, mut index) = ([false; 1 << 16], 0);
+    while index < 1 << 16 {
+        table[index as usize] = is_regular(index << 12) && index >> 4 != id::WINDOW >> 16;
+        index += 1;
+    }
+    table
+};
+
 /// Pushes an event, after the loss that it reports if it is a loss record.
 pub(super) fn push(batch: &mut Batch, bytes: &[u8], time: Ticks, id: u32, payload: Range<usize>) {
     if id == id::LOST_RECORDS {
@@ -52,7 +62,7 @@ impl Iterator for Ordinary<'_> {
         let header = word(record, 0)?;
         let (id, timed) = (header & ID_MASK, header & record::TIMED != 0);
         let time = std::hint::select_unpredictable(timed, double_word(record, 1)?, self.time);
-        if !is_regular(id) || id >> 16 == id::WINDOW >> 16 || time.checked_sub(self.time)? >= NEAR {
+        if !IS_ORDINARY[(id >> 12) as usize] || time.checked_sub(self.time)? >= NEAR {
             return None;
         }
         let start = self.at + 4 + 8 * usize::from(timed);

@@ -28,7 +28,7 @@ pub const fn header(id: u32, timed: bool, words: usize) -> u32 {
 
 /// Whether `id` has the shape of Xen's own: one class bit, and a subclass.
 #[inline]
-pub fn is_regular(id: u32) -> bool {
+pub const fn is_regular(id: u32) -> bool {
     (id >> 16).is_power_of_two() && id & 0xf000 != 0
 }
 

@@ -22,32 +22,62 @@ pub(super) struct Interpreting {
 #[derive(Default)]
 pub(super) struct Buffer {
     activities: Activities,
+    /// Each activity that is not local, and the last one.
+    stops: Vec<Stop>,
     tally: Tally,
+}
+
+/// Where a run of local activities ends.
+#[derive(Clone, Copy)]
+pub(super) struct Stop {
+    pub index: usize,
+    /// The latest time in the buffer up to and with this activity.
+    pub latest: Ticks,
+}
+
+impl Buffer {
+    /// `Vec::clear` would visit each activity, though only those at stops may have anything to free.
+    fn clear(&mut self) {
+        for stop in self.stops.drain(..) {
+            self.activities[stop.index].1 = Activity::GuestEntry;
+        }
+        // A forgotten drain leaves the vector empty, without a look at what it held.
+        std::mem::forget(self.activities.drain(..));
+        self.activities.clear();
+    }
+
+    /// Finds the stops from index `from` on, while those activities are still in the cache.
+    fn find_stops(&mut self, from: usize, mut latest: Ticks) -> Ticks {
+        for (index, (time, activity)) in (from..).zip(&self.activities[from..]) {
+            latest = latest.max(*time);
+            if !activity.is_local() {
+                self.stops.push(Stop { index, latest });
+            }
+        }
+        latest
+    }
 }
 
 impl Job for Interpreting {
     type Buffer = Buffer;
 
     fn fill(&mut self, buffer: &mut Buffer, scratch: &mut Batch) {
-        clear(&mut buffer.activities);
+        buffer.clear();
+        let mut latest = 0;
         let TrackReader { cursor, tally } = &mut self.reader;
         while let Some(open) = cursor.as_mut().filter(|_| buffer.activities.len() < self.enough) {
             scratch.restart(*tally);
+            let from = buffer.activities.len();
             if !open.next_activities(scratch, &mut *self.interpreter, &mut buffer.activities) {
                 *cursor = None;
             }
             *tally = *scratch.tally();
+            latest = buffer.find_stops(from, latest);
+        }
+        if buffer.activities.last().is_some_and(|(_, last)| last.is_local()) {
+            buffer.stops.push(Stop { index: buffer.activities.len() - 1, latest });
         }
         buffer.tally = self.reader.tally();
-    }
-}
-
-/// `Vec::clear` would call the destructor of each activity, though few have anything to free.
-fn clear(activities: &mut Activities) {
-    for (_, activity) in activities.drain(..) {
-        if !activity.owns_memory() {
-            std::mem::forget(activity);
-        }
     }
 }
 
@@ -55,6 +85,7 @@ fn clear(activities: &mut Activities) {
 pub(super) struct Head {
     buffer: Buffer,
     pub next: usize,
+    next_stop: usize,
     pub origin: Origin,
 }
 
@@ -70,12 +101,21 @@ impl Head {
         &self.buffer.activities[self.next..]
     }
 
+    /// The first stop from `next` on; `None` at the end of the track.
+    #[inline]
+    pub fn stop(&mut self) -> Option<Stop> {
+        while self.buffer.stops.get(self.next_stop)?.index < self.next {
+            self.next_stop += 1;
+        }
+        Some(self.buffer.stops[self.next_stop])
+    }
+
     #[inline]
     pub fn advance(&mut self, prefetch: &mut Prefetch<Interpreting>) {
         self.next += 1;
         if self.next == self.buffer.activities.len() {
             prefetch.swap(self.origin.track, &mut self.buffer);
-            self.next = 0;
+            (self.next, self.next_stop) = (0, 0);
         }
     }
 
@@ -97,7 +137,7 @@ impl Trace {
         let start = |origin: Origin| {
             let mut buffer = Buffer::default();
             prefetch.swap(origin.track, &mut buffer);
-            Head { buffer, next: 0, origin }
+            Head { buffer, next: 0, next_stop: 0, origin }
         };
         let heads = self.origins().into_iter().map(start).collect();
         (prefetch, heads)

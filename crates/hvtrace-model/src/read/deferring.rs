@@ -23,10 +23,7 @@ pub trait RunConsumer {
     /// before another in the run, counts as that one.
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]);
 
-    /// Whether the activity may be deferred at all.
-    fn can_wait(activity: &Activity) -> bool;
-
-    /// Whether this track's may be deferred, as things stand.
+    /// Whether this track's [local](Activity::is_local) activities may be deferred, as things stand.
     fn may_defer(&self, origin: &Origin) -> bool;
 
     /// Whether other tracks must catch up before `activity` is taken. Only such an activity may
@@ -48,14 +45,11 @@ impl Deferred {
     /// Finds the next activity that cannot wait, and returns its time. A buffer's last never does.
     #[inline]
     fn plan<C: RunConsumer>(&mut self, consumer: &C) -> Option<Ticks> {
-        let (last, before) = self.head.rest().split_last()?;
-        let defers = self.owns_lane && consumer.may_defer(&self.head.origin);
-        let (mut latest, mut length) = (self.since, 0);
-        for (time, _) in before.iter().take_while(|(_, activity)| defers && C::can_wait(activity)) {
-            (latest, length) = (latest.max(*time), length + 1);
-        }
-        self.stop = self.head.next + length;
-        Some(latest.max(before.get(length).unwrap_or(last).0))
+        let stop = self.head.stop()?;
+        let defers = stop.index > self.head.next && self.owns_lane && consumer.may_defer(&self.head.origin);
+        let (index, time) = if defers { (stop.index, stop.latest) } else { (self.head.next, self.head.rest()[0].0) };
+        self.stop = index;
+        Some(time.max(self.since))
     }
 
     fn is_behind(&self) -> bool {
