@@ -42,7 +42,9 @@ impl Machine {
     ) {
         let (lane, id) = (origin.lane, self.holder(origin, out));
         let phase = match self.task(id).side {
-            Side::Inside if self.cpus[lane].irqs.is_empty() && self.task(id).has_entries => Phase::Own,
+            Side::Inside if self.cpus[lane].irqs.is_empty() && self.task(id).has_entries => {
+                Phase::Own
+            }
             _ => self.phase_before_odd_exit(lane, id),
         };
         self.close_stretch(lane, phase, out);

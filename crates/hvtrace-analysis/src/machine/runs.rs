@@ -15,7 +15,12 @@ pub(crate) struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
 impl Machine {
     /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
     #[inline(always)]
-    fn take_calls(&mut self, origin: &Origin, run: &mut slice::Iter<'_, (Ticks, Activity)>, out: &mut impl Observer) {
+    fn take_calls(
+        &mut self,
+        origin: &Origin,
+        run: &mut slice::Iter<'_, (Ticks, Activity)>,
+        out: &mut impl Observer,
+    ) {
         let Some(task) = self.cpus[origin.lane].task else { return };
         let (mut now, mut rest) = (self.now, run.as_slice());
         let calls = std::iter::from_fn(|| {

@@ -46,8 +46,13 @@ impl Deferred {
     #[inline]
     fn plan<C: RunConsumer>(&mut self, consumer: &C) -> Option<Ticks> {
         let stop = self.head.stop()?;
-        let defers = stop.index > self.head.next && self.owns_lane && consumer.may_defer(&self.head.origin);
-        let (index, time) = if defers { (stop.index, stop.latest) } else { (self.head.next, self.head.rest()[0].0) };
+        let defers =
+            stop.index > self.head.next && self.owns_lane && consumer.may_defer(&self.head.origin);
+        let (index, time) = if defers {
+            (stop.index, stop.latest)
+        } else {
+            (self.head.next, self.head.rest()[0].0)
+        };
         self.stop = index;
         Some(time.max(self.since))
     }
