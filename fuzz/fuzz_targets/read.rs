@@ -5,7 +5,8 @@
 use std::sync::LazyLock;
 
 use hvtrace_analysis::summary::summarise;
-use hvtrace_formats::{FORMATS, testing};
+use hvtrace_analysis::threads::{By, profile_threads};
+use hvtrace_formats::{FORMATS, qnx, testing};
 
 static FORMAT: LazyLock<String> = LazyLock::new(|| {
     let name = std::env::var("HVTRACE_FUZZ_FORMAT").unwrap_or("hvt".into());
@@ -21,5 +22,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     if let Some(trace) = testing::exercise(&FORMAT, &bytes) {
         summarise(&trace, &Default::default());
+        if *FORMAT == "kev" {
+            profile_threads(&trace, &Default::default(), By::Thread);
+            qnx::Listing::default().write(&trace, std::io::sink()).unwrap();
+        }
     }
 });

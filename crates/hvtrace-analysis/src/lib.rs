@@ -41,6 +41,7 @@ mod replay;
 mod selection;
 pub mod summary;
 pub mod symbols;
+pub mod threads;
 pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};

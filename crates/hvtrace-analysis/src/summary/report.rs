@@ -77,6 +77,8 @@ pub struct StateTime {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TaskRow {
+    #[serde(skip)]
+    pub id: crate::machine::TaskId,
     /// The VM or process; `None` if the trace does not say.
     pub vm: Option<u32>,
     pub vcpu: u32,

@@ -150,6 +150,7 @@ impl Rows<'_> {
         let mut waits: Vec<_> = self.by_name(&sums.waits).into_iter().map(wait).collect();
         waits.sort_by_key(|row| Reverse(row.time.total));
         TaskRow {
+            id,
             vm: group.map(|group| group.id),
             vcpu: task.number().unwrap_or_default(),
             kind: task.kind,

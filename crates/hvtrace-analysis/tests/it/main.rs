@@ -6,5 +6,6 @@ mod histogram;
 mod pieces;
 mod script;
 mod summary;
+mod threads;
 mod why;
 mod why_model;

@@ -18,6 +18,7 @@ mod print;
 mod profile;
 mod record;
 mod summary;
+mod threads;
 mod top;
 mod traceprinter;
 mod why;
@@ -50,6 +51,7 @@ commands! {
     "info" => Info(info),
     "print" => Print(print),
     "summary" => Summary(summary),
+    "threads" => Threads(threads),
     "exits" => Exits(exits),
     "intervals" => Intervals(intervals),
     "concurrency" => Concurrency(concurrency),

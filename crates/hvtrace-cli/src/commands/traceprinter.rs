@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hvtrace_formats::qnx::{Listing, Prefix};
-use hvtrace_formats::{Input, OpenOptions, open_input};
+use hvtrace_formats::{OpenOptions, open};
 
 use crate::{Status, output};
 
@@ -40,20 +40,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let input = Input::open(&args.file)?;
-    let trace = open_input(&input, &OpenOptions::default())?;
+    let trace = open(&args.file, &OpenOptions::default())?;
     let listing =
         Listing { one_line: args.one_line, raw_words: args.verbose > 0, prefix: args.prefix };
     match args.output.filter(|path| path != Path::new("-")) {
         Some(path) => {
             let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-            let overwrites = identity(&path).is_some_and(|it| Some(it) == identity(&args.file));
+            let input = if args.file == Path::new("-") { "/dev/stdin".into() } else { args.file };
+            let overwrites = path.is_file() && identity(&path) == identity(&input);
             ensure!(!overwrites, "{} is the trace itself; give -o another name", path.display());
-            let written = File::create(&path).and_then(|file| listing.write(&input, &trace, file));
+            let written = File::create(&path).and_then(|file| listing.write(&trace, file));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         None => output::Stdout::new()
-            .and_then(|out| listing.write(&input, &trace, out))
+            .and_then(|out| listing.write(&trace, out))
             .context(output::CANNOT_WRITE)?,
     }
     output::report(&trace.diagnostics);

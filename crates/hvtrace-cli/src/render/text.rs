@@ -29,22 +29,31 @@ pub fn width(text: &str) -> usize {
     text.width()
 }
 
-/// `text` in at most `columns` columns, ending in `…` if it was cut.
+/// `text` in at most `columns` columns, with `…` where it was cut. A label keeps the ids in
+/// brackets that tell it from others of its name, if they leave room for some of the name.
 pub fn shorten(text: &str, columns: usize) -> Cow<'_, str> {
     if width(text) <= columns {
         return text.into();
     }
-    let mut used = 1;
+    let (name, ids) = text.split_at(text.rfind(" (").unwrap_or(text.len()));
+    let (text, ids) = if width(ids) + 6 <= columns { (name, ids) } else { (text, "") };
+    let mut used = 1 + width(ids);
     let fits = |c: &char| {
         used += c.width().unwrap_or(0);
         used <= columns
     };
-    text.chars().take_while(fits).chain(['…']).collect::<String>().into()
+    text.chars().take_while(fits).chain(['…']).chain(ids.chars()).collect::<String>().into()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_label_keeps_its_ids() {
+        assert_eq!(shorten("a-long-server-name (thread 12/3)", 24), "a-long-se… (thread 12/3)");
+        assert_eq!(shorten("a-long-server-name (thread 12/3)", 12), "a-long-serv…");
+    }
 
     #[test]
     fn controls_and_direction_marks_are_spelled_out() {

@@ -12,7 +12,7 @@ pub(super) const PREFIX: &str = "TRACE_";
 pub(super) const MAX_CPUS: u32 = 64;
 
 pub(super) struct Header {
-    /// Keys without their prefix, in the file's order.
+    pub text: String,
     pub pairs: Vec<(String, String)>,
     /// The offset of the system page.
     end: u64,
@@ -29,8 +29,8 @@ impl Header {
                 input.head().len()
             ))
         })?;
-        let pairs = pairs(&String::from_utf8_lossy(&text[..length]));
-        Ok(Self { pairs, end: (BEGIN.len() + length + END.len()) as u64 })
+        let text = String::from_utf8_lossy(&text[..length]).into_owned();
+        Ok(Self { pairs: pairs(&text), text, end: (BEGIN.len() + length + END.len()) as u64 })
     }
 
     fn get(&self, key: &str) -> Option<&str> {
@@ -59,7 +59,8 @@ impl Header {
     }
 }
 
-fn pairs(text: &str) -> Vec<(String, String)> {
+/// Keys without their prefix, in the order of the text.
+pub(super) fn pairs(text: &str) -> Vec<(String, String)> {
     let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_graphic() && byte != b':');
     let mut pairs = Vec::<(String, String)>::new();
     for piece in text.split(PREFIX).skip(1) {

@@ -58,6 +58,7 @@ impl Target {
 pub(super) fn source(header: &Header, index: &Index) -> Source {
     let mut source = Source::new("qnx", super::DIALECT.name);
     source.clock = Clock::new("cycles", header.number("CYCLES_PER_SEC"));
+    source.native.clone_from(&header.text);
     source.default_kind = TaskKind::Thread;
     source.topics = TOPICS.iter().map(|&(topic, how)| (topic, how.into())).collect();
     if index.has(id::GUEST_EXIT) {
@@ -71,6 +72,9 @@ pub(super) fn source(header: &Header, index: &Index) -> Source {
     source.tasks = (1..=cpus).map(idle).collect();
 
     let target = Target::of(&source);
+    if let Some(how) = source.topics.get_mut(&Topic::Interrupts).filter(|_| target.release >= 8) {
+        *how += "; from QNX 8.0, their time is that of the threads that handle them";
+    }
     let names = Names::new(target.release);
     source.schema = schema(&names, index);
     source.schema.big_endian = header.framing().big_endian;

@@ -6,6 +6,7 @@ register! {
     arm_profiling,
     flame_graph,
     hvt,
+    kev,
     kvm_read,
     kvm_record,
     producers,

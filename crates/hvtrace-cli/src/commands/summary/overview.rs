@@ -19,6 +19,13 @@ impl Sheet<'_> {
         self.report.duration.saturating_mul(cpus(self.report).len() as u64)
     }
 
+    /// What to call the time between tasks: a trace of threads alone has no hypervisor.
+    fn privileged(&self) -> &'static str {
+        let (tasks, exits) = (&self.report.vcpus, &self.report.exits);
+        let only_threads = tasks.iter().all(|row| row.kind == TaskKind::Thread);
+        if only_threads && !tasks.is_empty() && exits.is_empty() { "kernel" } else { "hypervisor" }
+    }
+
     pub(super) fn headline(&mut self) {
         let report = self.report;
         let vms = report.vms.iter().filter(|vm| vm.kind == TaskKind::Vcpu).count() as u64;
@@ -93,7 +100,7 @@ impl Sheet<'_> {
         };
         for (name, ticks, parts) in [
             ("guests", sum(|time| time.guest), guests),
-            ("hypervisor", sum(|time| time.hypervisor), inside),
+            (self.privileged(), sum(|time| time.hypervisor), inside),
             ("host threads", sum(|time| time.host), Vec::new()),
             ("idle", sum(|time| time.idle), Vec::new()),
             ("unknown", sum(|time| time.unknown), Vec::new()),
@@ -122,7 +129,7 @@ impl Sheet<'_> {
         let titles = [
             ">CPU",
             ">guest",
-            ">hypervisor",
+            &format!(">{}", self.privileged()),
             ">host",
             ">idle",
             ">unknown",

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use hvtrace_model::{Activity, RunState};
 use serde_json::{Value, json};
 
+use super::{number, rows, sum};
 use crate::support::hvtrace;
 
 /// Calls `check` with each file's path and expected values.
@@ -22,18 +23,6 @@ fn for_each_file(check: impl Fn(&str, &Value)) {
         let expected = fs::read_to_string(trace.replace(".kev.zst", ".expected.json")).unwrap();
         check(&trace, &serde_json::from_str(&expected).unwrap());
     }
-}
-
-fn rows(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("{value} is no list"))
-}
-
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("{value} is no number"))
-}
-
-fn sum<'a>(rows: impl IntoIterator<Item = &'a Value>, key: &str) -> u64 {
-    rows.into_iter().map(|row| number(&row[key])).sum()
 }
 
 #[test]
@@ -118,6 +107,76 @@ fn turns_on_the_cpu_and_user_strings_are_as_expected() {
             let lengths: Vec<_> = own.map(|((_, start), end)| end - start).collect();
             let ours = json!([lengths.iter().sum::<u64>(), lengths.len()]);
             assert_eq!(ours, json!([row["cycles"], row["times_running"]]), "{row}");
+        }
+    });
+}
+
+#[test]
+fn processes_and_messages_are_as_expected() {
+    for_each_file(|trace, expected| {
+        let report = hvtrace(["threads", "--json", trace]).json();
+        let process =
+            |pid: &Value| rows(&report["processes"]).iter().find(|row| row["pid"] == *pid).unwrap();
+        let idle = rows(&expected["running_top10"])
+            .iter()
+            .filter(|row| row["pid"] == 1 && row["tid"] == 1);
+        let idle = sum(idle, "cycles");
+        for row in rows(&expected["per_process"]) {
+            let ours = process(&row["pid"]);
+            let running = number(&ours["running"]) + if row["pid"] == 1 { idle } else { 0 };
+            let theirs = json!([
+                row["running_cycles"],
+                row["kernel_calls"],
+                row["messages_and_pulses_sent"]
+            ]);
+            assert_eq!(json!([running, ours["calls"], ours["sent"]]), theirs, "{row}");
+        }
+
+        let count = |name| {
+            sum(rows(&expected["per_event"]).iter().filter(|row| row["name"] == name), "count")
+        };
+        let (messages, sent) = (rows(&report["messages"]), count("COMM:SND_MESSAGE"));
+        assert_eq!(
+            (sum(messages, "messages"), sum(messages, "notifications")),
+            (sent, count("COMM:SND_PULSE"))
+        );
+        // A few are open at either end of the recording, or are answered by the kernel.
+        let answered = sum(messages.iter().map(|row| &row["round_trip"]), "count");
+        assert!(sent - answered <= 20, "{answered} of {sent}");
+        assert!(messages.iter().all(|row| row["to"]["pid"].is_u64()));
+
+        // QNX's own System Profiler, which cuts its figures short.
+        let (profiler, hz) = (&expected["system_profiler"], number(&report["hz"]));
+        for row in profiler["processes"].as_array().into_iter().flatten() {
+            let ours =
+                rows(&report["processes"]).iter().find(|ours| ours["name"] == row["name"]).unwrap();
+            let running = match number(&ours["running"]) {
+                ticks if ours["pid"] == 1 => format!("{} ms", (ticks + idle) * 1000 / hz),
+                ticks => format!("{} us", ticks * 1_000_000 / hz),
+            };
+            let theirs = json!([row["running_sum"], row["kernel_calls"], row["messages"]]);
+            assert_eq!(json!([running, ours["calls"], ours["sent"]]), theirs);
+            assert_eq!(
+                sum(rows(&report["interrupts"]), "total") * 1_000_000 / hz,
+                profiler["interrupt_us"]
+            );
+        }
+    });
+}
+
+#[test]
+fn traceprinter_lists_every_event() {
+    for_each_file(|trace, expected| {
+        let text = hvtrace(["traceprinter", "-n", "-f", trace]).text();
+        let (_, events) = text.split_once(" -- KERNEL EVENTS -- \n").unwrap();
+        assert!(
+            events
+                .lines()
+                .all(|line| line.starts_with("t:0x") && line[12..].starts_with(" CPU:00 "))
+        );
+        assert_eq!(events.lines().count(), expected["events_total"]);
+        for (key, value) in expected["header"].as_object().unwrap() {
+            assert!(text.contains(&format!("{key:>22}:: {}\n", value.as_str().unwrap())), "{key}");
         }
     });
 }

@@ -11,10 +11,9 @@ use hvtrace_model::{Entry, EventType, Mark, Source, Trace, TypeCache};
 pub use prefix::Prefix;
 
 use super::events::Names;
-use super::header::{self, Header};
+use super::header;
 use super::slot::Words;
 use super::source::Target;
-use crate::Input;
 use arguments::{Form, printable};
 use prefix::Line;
 
@@ -30,9 +29,9 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Writes `trace`, which was opened from `input`.
-    pub fn write(&self, input: &Input, trace: &Trace, mut out: impl Write) -> io::Result<()> {
-        let mut text = heading(input, trace);
+    /// Writes the whole of `trace`.
+    pub fn write(&self, trace: &Trace, mut out: impl Write) -> io::Result<()> {
+        let mut text = heading(trace);
         let is_qnx = |source: &Source| source.dialect == super::DIALECT.name;
         let qnx = |source| {
             is_qnx(source).then(|| Target::of(source)).map(|it| (it, Names::new(it.release)))
@@ -84,19 +83,22 @@ impl Listing {
     }
 }
 
-fn heading(input: &Input, trace: &Trace) -> String {
-    let stored = || {
-        let properties = trace.sources().iter().flat_map(|source| &source.properties);
-        let mut pairs: Vec<_> =
-            properties.map(|(key, value)| (key.to_uppercase(), value.clone())).collect();
-        if pairs.iter().all(|pair| pair.0 != "CYCLES_PER_SEC") {
-            pairs.extend(trace.clock.hz.map(|hz| ("CYCLES_PER_SEC".into(), hz.to_string())));
-        }
-        pairs
+fn heading(trace: &Trace) -> String {
+    let of_source = |source: &Source| match source.dialect == super::DIALECT.name {
+        true => header::pairs(&source.native),
+        false => source
+            .properties
+            .iter()
+            .map(|(key, value)| (key.to_uppercase(), value.clone()))
+            .collect(),
     };
+    let mut pairs: Vec<_> = trace.sources().iter().flat_map(of_source).collect();
+    if pairs.iter().all(|pair| pair.0 != "CYCLES_PER_SEC") {
+        pairs.extend(trace.clock.hz.map(|hz| ("CYCLES_PER_SEC".into(), hz.to_string())));
+    }
     let mut text = String::from("TRACEPRINTER version 1.02\nTRACEPARSER LIBRARY version 1.02\n");
     text += " -- HEADER FILE INFORMATION -- \n";
-    for (key, value) in Header::read(input).map_or_else(|_| stored(), |header| header.pairs) {
+    for (key, value) in pairs {
         let key = header::PREFIX.to_owned() + &printable(key.as_bytes());
         _ = writeln!(text, "{key:>22}:: {}", printable(value.as_bytes()));
     }

@@ -3,6 +3,7 @@
 mod builder;
 mod damage;
 mod framing;
+mod listing;
 mod meaning;
 mod sample;
 

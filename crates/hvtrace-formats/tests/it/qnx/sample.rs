@@ -1,6 +1,7 @@
 //! Makes `samples/qnx/control-loop.kev`, which its README describes.
 
-use hvtrace_formats::testing::{assert_survives_hvt, assert_survives_mutation};
+use hvtrace_formats::qnx::Listing;
+use hvtrace_formats::testing::{assert_survives_hvt, assert_survives_mutation, exercise, mutate};
 
 use super::builder::Arg::{Double, Text, Word};
 use super::builder::{Arg, Kev, READY, RUNNING, id};
@@ -180,6 +181,10 @@ fn mutants_are_read_or_refused() {
     for release in [6, 8] {
         let mut kev = Kev::new(release, 2);
         kev.capacity = 40;
-        assert_survives_mutation("kev", &build(&mut kev)[..6000], 60);
+        let start = &build(&mut kev)[..6000];
+        assert_survives_mutation("kev", start, 60);
+        for trace in (0..20).filter_map(|seed| exercise("kev", &mutate(start, seed))) {
+            Listing::default().write(&trace, std::io::sink()).unwrap();
+        }
     }
 }

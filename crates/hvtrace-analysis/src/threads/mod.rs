@@ -1,0 +1,108 @@
+//! A kernel's view of a trace: processes and threads, what they wait in, their calls, who sends to
+//! whom, and moves between CPUs.
+//!
+//! Times by thread come from the [summary](crate::summary), so the two always agree.
+
+mod calls;
+mod messages;
+mod report;
+
+pub use report::{CallRow, MessageRow, MigrationRow, Party, ProcessRow, Report, ThreadRow};
+
+use foldhash::HashMap;
+use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
+
+use crate::machine::{Call, Irq, StateSpan, Stretch, SwitchStep, TaskId};
+use crate::summary::{self, Sums};
+use crate::{Machine, Observer};
+
+/// Who counts as one sender or receiver of messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum By {
+    /// All the threads of a process together.
+    Process,
+    /// Each thread.
+    Thread,
+}
+
+/// Reads a whole trace and reports on the part in `selector`.
+pub fn profile_threads(trace: &Trace, selector: &Selector, by: By) -> Report {
+    let mut found = Found {
+        selector,
+        wanted_lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
+        sums: Sums::new(trace, selector),
+        calls: calls::Calls::default(),
+        messages: messages::Messages::default(),
+        last_lanes: HashMap::default(),
+        migrations: HashMap::default(),
+    };
+    let (machine, totals) = crate::replay(trace, selector, &mut found);
+    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    let summary = summary::Report::new(trace, selector, &machine, &totals, &found.sums);
+    Report::new(trace, &machine, summary, found, by)
+}
+
+struct Found<'a> {
+    selector: &'a Selector,
+    wanted_lanes: Vec<bool>,
+    sums: Sums,
+    calls: calls::Calls,
+    messages: messages::Messages,
+    last_lanes: HashMap<TaskId, usize>,
+    /// By task, the lane that it left, and the one that it came to.
+    migrations: HashMap<(TaskId, usize, usize), u64>,
+}
+
+impl Found<'_> {
+    fn wants(&self, lane: usize, time: Ticks) -> bool {
+        self.wanted_lanes[lane] && self.selector.window.contains(time)
+    }
+}
+
+impl Observer for Found<'_> {
+    fn stretch(&mut self, stretch: &Stretch) {
+        self.sums.stretch(stretch);
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        self.sums.state(span);
+        self.calls.state(span);
+        let Some(lane) = span.lane else { return };
+        if span.migrates
+            && self.wants(lane, span.start)
+            && let Some(&from) = self.last_lanes.get(&span.task)
+        {
+            *self.migrations.entry((span.task, from, lane)).or_default() += 1;
+        }
+        if span.after == RunState::Running || span.state == RunState::Running {
+            self.last_lanes.insert(span.task, lane);
+        }
+    }
+
+    fn call(&mut self, call: &Call) {
+        self.sums.call(call);
+        self.calls.end(call, call.selected && self.wants(call.lane, call.start));
+    }
+
+    fn irq(&mut self, irq: &Irq) {
+        self.sums.irq(irq);
+    }
+
+    fn switch(&mut self, lane: usize, time: Ticks, step: SwitchStep) {
+        self.sums.switch(lane, time, step);
+    }
+
+    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+        match (activity, machine.current(origin.lane)) {
+            (Activity::CallBegin(_), Some(task)) => self.calls.begin(task, time),
+            (&Activity::Message { step, token, peer }, Some(task)) => {
+                let wanted = machine.is_selected() && self.wants(origin.lane, time);
+                let step =
+                    messages::Step { step, token, peer, task, source: origin.source, wanted };
+                self.messages.take(machine, step);
+            }
+            (Activity::GapBegin | Activity::GapEnd, _) => self.messages.give_up(),
+            _ => {}
+        }
+    }
+}

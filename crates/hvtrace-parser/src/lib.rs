@@ -1,0 +1,94 @@
+//! Reads any trace that hvtrace reads, event by event, for an analysis of your own.
+//!
+//! ```
+//! use hvtrace_parser::{Item, Parser};
+//!
+//! let parser = Parser::open("../../samples/qnx/control-loop.kev")?;
+//! let mut sent = 0;
+//! for item in parser.select("COMM:SND_MESSAGE", Some("pid == 4102"))? {
+//!     match item {
+//!         Item::Event(event) => {
+//!             assert_eq!(event.task.as_ref().map(|task| task.id), Some(1));
+//!             assert_eq!(event.integer("rcvid"), Some(7));
+//!             sent += 1;
+//!         }
+//!         Item::Loss(loss) => eprintln!("CPU {} lost events", loss.cpu),
+//!     }
+//! }
+//! assert_eq!((sent, parser.problems()), (40, vec![]));
+//! # Ok::<(), hvtrace_parser::Error>(())
+//! ```
+//!
+//! `include/hvtrace_parser.h` offers the same to C, as callbacks.
+
+#![warn(missing_docs)]
+
+mod c;
+mod event;
+mod items;
+
+use std::path::Path;
+
+use hvtrace_model::{Condition, EventPattern, EventSelector, Trace};
+
+pub use event::{Event, Item, Loss, Task};
+pub use hvtrace_formats::{Error, OpenOptions};
+pub use hvtrace_model::{Diagnostic, Severity, Ticks, Value};
+pub use items::Items;
+
+/// An opened trace. It can be read any number of times.
+pub struct Parser {
+    trace: Trace,
+}
+
+impl Parser {
+    /// Opens a file of any format, plain or compressed. `-` is standard input.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(path, &OpenOptions::default())
+    }
+
+    /// As [`Parser::open`], for a file that does not say its format or its clock rate.
+    pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self, Error> {
+        Ok(Self { trace: hvtrace_formats::open(path, options)? })
+    }
+
+    /// Ticks a second, if known.
+    pub fn hz(&self) -> Option<u64> {
+        self.trace.clock.hz
+    }
+
+    /// A fact from the trace's header, as `hvtrace info` lists them.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        self.trace.sources().iter().find_map(|it| it.properties.get(name)).map(String::as_str)
+    }
+
+    /// Every event and loss, in time order.
+    pub fn items(&self) -> Items<'_> {
+        Items::new(&self.trace, EventSelector::default())
+    }
+
+    /// Every loss, and the events that `--event` and `--where` would select with these values.
+    pub fn select(&self, events: &str, condition: Option<&str>) -> Result<Items<'_>, Error> {
+        Ok(Items::new(&self.trace, self.selector(events, condition)?))
+    }
+
+    /// What has been found wrong so far. Damage is skipped, so ask after reading.
+    pub fn problems(&self) -> Vec<Diagnostic> {
+        self.trace.diagnostics.all()
+    }
+
+    /// The trace itself, for `hvtrace_analysis` or for reading without copies.
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    fn selector(&self, events: &str, condition: Option<&str>) -> Result<EventSelector, Error> {
+        let build = || {
+            let patterns: Vec<EventPattern> =
+                events.split(',').map(str::parse).collect::<Result<_, _>>()?;
+            let condition: Option<Condition> = condition.map(str::parse).transpose()?;
+            EventSelector::new(&self.trace, &patterns, condition.as_slice())
+        };
+        build().map_err(|error| Error::Usage(error.to_string()))
+    }
+}
