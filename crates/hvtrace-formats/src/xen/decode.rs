@@ -11,7 +11,9 @@ use super::id;
 use super::record::{self, ID_MASK, MAX_BYTES, Record, double_word, is_regular, word};
 use crate::ChunkDecoder;
 
-/// Times this close need no second look: it is some seconds of a TSC.
+/// A step this small needs no second look: it is a tenth of a second of a TSC.
+const SMALL: Ticks = 1 << 28;
+/// Times this close can be neighbours without more proof: some seconds of a TSC.
 const NEAR: Ticks = 1 << 34;
 /// A jump that no later record confirms is believed up to here: some days of a TSC.
 const FAR: Ticks = 1 << 50;
@@ -62,7 +64,7 @@ impl Iterator for Ordinary<'_> {
         let header = word(record, 0)?;
         let (id, timed) = (header & ID_MASK, header & record::TIMED != 0);
         let time = std::hint::select_unpredictable(timed, double_word(record, 1)?, self.time);
-        if !IS_ORDINARY[(id >> 12) as usize] || time.checked_sub(self.time)? >= NEAR {
+        if !IS_ORDINARY[(id >> 12) as usize] || time.checked_sub(self.time)? >= SMALL {
             return None;
         }
         let start = self.at + 4 + 8 * usize::from(timed);
@@ -167,10 +169,17 @@ impl Decoder {
         match record.time {
             _ if record.id == 0 || record.id == id::WINDOW => false,
             _ if record.id == id::PADDING => true,
-            Some(time) if self.is_near(time) => true,
+            Some(time) if self.dated && time.abs_diff(self.time) < SMALL => true,
             Some(time) => {
                 let next = later.find_map(|next| next.time.filter(|_| is_regular(next.id)));
+                let comes_back = |next: Ticks| {
+                    next.abs_diff(self.time) < next.abs_diff(time)
+                        && next.abs_diff(time) >= SMALL / 2
+                        && !(self.time..=next).contains(&time)
+                };
                 match next {
+                    Some(next) if self.dated && comes_back(next) => false,
+                    _ if self.is_near(time) => true,
                     Some(next) if next.abs_diff(time) < NEAR => true,
                     _ if !is_regular(record.id) => !self.dated && record.payload.end == bytes.len(),
                     // A quiet CPU's times leap, but they do not come back.

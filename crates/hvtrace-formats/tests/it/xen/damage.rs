@@ -44,7 +44,7 @@ fn overwritten_records_become_a_gap_and_the_window_goes_on() {
 
 #[test]
 fn a_flipped_bit_in_a_time_does_not_stretch_the_trace() {
-    for bit in 35..64 {
+    for bit in 29..64 {
         assert_eq!(
             after(|bytes| bytes[76 + bit / 8] ^= 1 << (bit % 8)),
             (29, 1, vec!["bad_record"]),
