@@ -3,8 +3,8 @@
 use std::str::FromStr;
 
 use hvtrace_model::{
-    Condition, Entry, EventPattern, EventSelector, Mark, Origin, Span, TaskKind, Ticks, Trace,
-    VmSelector, did_you_mean,
+    Condition, Entry, EventPattern, EventSelector, Mark, Origin, Source, Span, TaskKind, Ticks,
+    Trace, VmSelector, did_you_mean,
 };
 
 use super::Follower;
@@ -19,7 +19,7 @@ pub struct Trigger {
 
 #[derive(Clone, Debug)]
 enum Test {
-    Delay(DelayKind, Span, VmSelector),
+    Delay { kind: DelayKind, limit: Span, or_equal: bool, vms: VmSelector },
     Event(EventPattern, Vec<Condition>),
     Loss,
 }
@@ -32,17 +32,23 @@ impl FromStr for Trigger {
             text.trim().parse().map_err(|cause: T::Err| cause.to_string())
         }
         let test = match (text.split_once(" where "), text.split_once('>')) {
+            (Some((event, _)), _) if event.contains('>') => {
+                return Err(
+                    "a delay takes no `where`; to choose VMs, write `KIND > TIME in VM`".into()
+                );
+            }
             (Some((event, condition)), _) => Test::Event(parsed(event)?, vec![parsed(condition)?]),
             (None, Some((name, rest))) => {
                 let (name, names) = (name.trim(), DelayKind::ALL.map(DelayKind::name));
                 let kind = DelayKind::from_name(name).ok_or_else(|| {
                     format!("`{name}` is none of {}{}", names.join(", "), did_you_mean(name, names))
                 })?;
-                let rest = rest.trim_start_matches('=');
-                match rest.split_once(" in ") {
-                    Some((limit, vms)) => Test::Delay(kind, parsed(limit)?, parsed(vms)?),
-                    None => Test::Delay(kind, parsed(rest)?, VmSelector::default()),
-                }
+                let (or_equal, rest) = (rest.starts_with('='), rest.trim_start_matches('='));
+                let (limit, vms) = match rest.split_once(" in ") {
+                    Some((limit, vms)) => (parsed(limit)?, parsed(vms)?),
+                    None => (parsed(rest)?, VmSelector::default()),
+                };
+                Test::Delay { kind, limit, or_equal, vms }
             }
             _ if text.trim() == "lost" => Test::Loss,
             _ if text.trim().contains([' ', '<', '='])
@@ -69,6 +75,7 @@ pub struct Firing {
 
 /// What a trigger is for the sources seen so far; or why it cannot come true.
 enum Armed {
+    /// With the shortest delay that fires.
     Delay(DelayKind, Ticks, VmSelector),
     Event(EventSelector),
     Loss,
@@ -79,6 +86,8 @@ enum Armed {
 pub struct Triggers {
     triggers: Vec<Trigger>,
     armed: Vec<Armed>,
+    /// For each trigger, whether there has been a delay for it to judge.
+    has_judged: Vec<bool>,
     follower: Follower,
     delays: Delays,
     any_vcpu: bool,
@@ -88,7 +97,14 @@ impl Triggers {
     /// Before any source is known.
     pub fn new(triggers: Vec<Trigger>) -> Self {
         let delays = Delays::new(&Trace::growing(""));
-        Self { triggers, armed: Vec::new(), follower: Follower::new(), delays, any_vcpu: false }
+        Self {
+            has_judged: vec![false; triggers.len()],
+            triggers,
+            armed: Vec::new(),
+            follower: Follower::new(),
+            delays,
+            any_vcpu: false,
+        }
     }
 
     /// Takes in new sources and tracks.
@@ -96,18 +112,33 @@ impl Triggers {
         self.follower.reshape(trace);
         self.delays.reshape(trace);
         let arm = |trigger: &Trigger| match &trigger.test {
-            Test::Delay(kind, ..) if trace.how_to_enable(kind.topic()).is_none() => {
+            Test::Delay { kind, .. } if trace.how_to_enable(kind.topic()).is_none() => {
                 Armed::Never("no source has the events for it".into())
             }
-            Test::Delay(kind, limit, vms) => limit.ticks(&trace.clock).map_or_else(
+            Test::Delay { kind, limit, or_equal, vms } => limit.ticks(&trace.clock).map_or_else(
                 |_| {
                     Armed::Never("the clock's rate is not known, so give the limit in ticks".into())
                 },
-                |limit| Armed::Delay(*kind, limit, vms.clone()),
+                |limit| {
+                    Armed::Delay(*kind, limit.saturating_add(u64::from(!or_equal)), vms.clone())
+                },
             ),
             Test::Event(pattern, conditions) => {
-                EventSelector::new(trace, std::slice::from_ref(pattern), conditions)
-                    .map_or_else(|cause| Armed::Never(cause.to_string()), Armed::Event)
+                let may_match = |selector: &EventSelector, source: &Source| {
+                    source
+                        .schema
+                        .iter()
+                        .any(|event| selector.compile(source, event).constant() != Some(false))
+                };
+                match EventSelector::new(trace, std::slice::from_ref(pattern), conditions) {
+                    Ok(selector)
+                        if trace.sources().iter().any(|source| may_match(&selector, source)) =>
+                    {
+                        Armed::Event(selector)
+                    }
+                    Ok(_) => Armed::Never("no source has such an event".into()),
+                    Err(cause) => Armed::Never(cause.to_string().replace("--event: ", "")),
+                }
             }
             Test::Loss => Armed::Loss,
         };
@@ -116,8 +147,10 @@ impl Triggers {
 
     /// Why some triggers cannot come true with the sources so far.
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.triggers.iter().zip(&self.armed).filter_map(|(trigger, armed)| match armed {
-            Armed::Never(cause) => Some(format!("`{}` cannot fire: {cause}", trigger.text)),
+        let all = self.triggers.iter().zip(&self.armed).zip(&self.has_judged);
+        all.filter_map(|((Trigger { text, .. }, armed), has_judged)| match armed {
+            Armed::Never(cause) => Some(format!("`{text}` cannot fire: {cause}")),
+            Armed::Delay(..) if !has_judged => Some(format!("`{text}` has seen no such delay so far, short or long; check the VM's name, and that the events are on")),
             _ => None,
         })
     }
@@ -142,11 +175,15 @@ impl Triggers {
                 kind == TaskKind::Vcpu || !self.any_vcpu || delay.kind.is_between_threads();
             for (index, armed) in self.armed.iter().enumerate() {
                 if let Armed::Delay(wanted, limit, vms) = armed
-                    && (*wanted, true) == (delay.kind, delay.duration > *limit)
+                    && *wanted == delay.kind
+                    && (delay.duration >= *limit || !self.has_judged[index])
                     && kind != TaskKind::Idle
                     && if vms.is_all() { is_hunted } else { machine.is_in(delay.task, vms) }
                 {
-                    fire(index, delay.start, Some((machine.label(delay.task), delay.duration)));
+                    self.has_judged[index] = true;
+                    if delay.duration >= *limit {
+                        fire(index, delay.start, Some((machine.label(delay.task), delay.duration)));
+                    }
                 }
             }
         }

@@ -60,7 +60,7 @@ fn one_stall_in_a_scripted_minute_is_saved_with_its_cause() {
 #[ignore = "takes a real minute"]
 fn one_stall_in_a_real_minute_is_saved_with_little_else() {
     let kept = catch_one_stall("2s", "pause slow quiet:55000 stall quiet:5000");
-    assert!((2_000_000_000..20_000_000_000).contains(&kept), "{kept} ns");
+    assert!((2_000_000_000..4_000_000_000).contains(&kept), "{kept} ns");
 }
 
 #[test]
@@ -132,4 +132,61 @@ fn the_frames_of_top_add_up_to_the_whole() {
         (1300, 1299 * 20_000 + 30_000_000)
     );
     assert_eq!(rows("latencies").filter_map(|row| row["max"].as_u64()).max(), Some(30_000_000));
+}
+
+/// Records a script to its end, and returns the JSON and the warnings.
+fn fly(site: &Site, flags: &[&str], script: &str) -> (Value, String) {
+    let mut command = site.command("record --json --policy wait");
+    command.args(flags).args(["--", "sh", "-c", script]).env("HVTRACE_WAIT_MS", "4000000");
+    command.env("FLOOD", flood_program()).env("STALL", flood_program().with_file_name("stall"));
+    let outcome = crate::support::Outcome::of(&mut command);
+    (serde_json::from_str(&outcome.stdout).unwrap(), outcome.stderr)
+}
+
+#[test]
+fn limits_and_vms_decide_what_fires_and_a_hopeless_trigger_is_told() {
+    for (trigger, saved, warning) in [
+        ("wake_latency >= 30ms in web", 1, ""),
+        ("wake_latency > 30ms", 0, ""),
+        ("wake_latency > 1ms in wbe", 0, "has seen no such delay"),
+        ("hvm_*", 0, "cannot fire"),
+        ("lost", 0, ""),
+    ] {
+        let (result, warnings) = fly(
+            &Site::new(),
+            &["--flight", "9s", "--trigger", trigger],
+            "$STALL quiet:9 stall quiet:9",
+        );
+        assert_eq!(result["saved"].as_array().unwrap().len(), saved, "{trigger}");
+        assert!(
+            warnings.contains(warning) && warnings.contains("warning") != warning.is_empty(),
+            "{warnings}"
+        );
+    }
+}
+
+#[test]
+fn a_stall_is_seen_beside_a_provider_with_an_unrelated_clock() {
+    let site = Site::new();
+    fly(
+        &site,
+        &["--flight", "60s", "--trigger", "wake_latency > 1ms"],
+        "$FLOOD events=100; sleep 0.5; $STALL quiet:9 stall quiet:9",
+    );
+    let why = site.run("why trace.hvt --json").json();
+    assert_eq!(
+        (&why["delays"][0]["vm"], &why["delays"][0]["causes"][0]["vm"]),
+        (&1.into(), &2.into())
+    );
+}
+
+#[test]
+fn the_window_forgets_what_is_old_and_keeps_under_its_cap() {
+    let site = Site::new();
+    let events = || site.run("info trace.hvt --json").json()["events"].as_u64().unwrap();
+    let (_, warnings) =
+        fly(&site, &["--flight", "60s", "--max-memory", "200K"], "$STALL quiet:20000");
+    assert!(warnings.contains("--max-memory") && (1000..20_000).contains(&events()), "{warnings}");
+    fly(&site, &["--flight", "10ms", "--flush", "10ms"], "$STALL quiet:1000 slow quiet:1500");
+    assert!(events() < 12_500);
 }

@@ -40,7 +40,8 @@ pub struct Live<R> {
     /// From the stream's numbers to the trace's indices.
     sources: BTreeMap<usize, usize>,
     tracks: BTreeMap<usize, usize>,
-    clocks: Vec<ClockMap>,
+    /// `None` for a clock that nothing relates to the first, until its first entry pins it.
+    clocks: Vec<Option<ClockMap>>,
     origins: Vec<Origin>,
     queues: Vec<Queue>,
     waiting: usize,
@@ -97,9 +98,8 @@ impl<R: Read> Live<R> {
             }
             Some(Item::Entries(track)) => {
                 let index = self.tracks[&track];
-                let (queue, clock) =
-                    (&mut self.queues[index], &self.clocks[self.trace.tracks()[index].source]);
-                let last = batch.get(batch.len() - 1).map_or(0, |entry| clock.apply(entry.time()));
+                let last = self.place(self.trace.tracks()[index].source, &batch);
+                let queue = &mut self.queues[index];
                 (queue.reached, queue.heard) = (queue.reached.max(last), now);
                 self.waiting += batch.len();
                 queue.batches.push_back((now, batch));
@@ -121,17 +121,28 @@ impl<R: Read> Live<R> {
             None => _ = self.sources.insert(number, self.trace.add_source(source, interpreters)),
         }
         let (leader, sources) = (&self.trace.clock, self.trace.sources());
-        self.clocks = sources
-            .iter()
-            .map(|it| ClockMap::within_recording(&it.clock, leader).unwrap_or_default())
-            .collect();
+        self.clocks.resize(sources.len(), None);
+        for (source, map) in sources.iter().zip(&mut self.clocks) {
+            *map = ClockMap::within_recording(&source.clock, leader).ok().or(map.take());
+        }
         self.reshaped = true;
+    }
+
+    /// The end of `batch` on the trace's clock. A source with an unrelated clock starts now.
+    fn place(&mut self, source: usize, batch: &Batch) -> Ticks {
+        let time = |index| batch.get(index).map_or(0, |entry| entry.time());
+        let clock = self.clocks[source].get_or_insert_with(|| {
+            let now = self.queues.iter().map(|queue| queue.reached).max().unwrap_or(0);
+            let rates = self.trace.sources()[source].clock.hz.zip(self.trace.clock.hz);
+            ClockMap::pinned(time(0), now.into(), rates.unwrap_or((1, 1)))
+        });
+        clock.apply(time(batch.len() - 1))
     }
 
     fn head(&self, track: usize) -> Option<Reverse<(Ticks, usize)>> {
         let queue = &self.queues[track];
         let time = queue.batches.front()?.1.get(queue.next)?.time();
-        Some(Reverse((self.clocks[self.origins[track].source].apply(time), track)))
+        Some(Reverse((self.clocks[self.origins[track].source].as_ref()?.apply(time), track)))
     }
 
     fn pass_on(&mut self, horizon: Ticks, consumer: &mut impl LiveConsumer) {

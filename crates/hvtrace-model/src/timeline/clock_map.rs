@@ -47,7 +47,7 @@ impl ClockMap {
     }
 
     /// Puts `from` at `to`, and goes on at the ratio of the two rates.
-    pub(super) fn pinned(from: Ticks, to: i128, (from_hz, to_hz): (u64, u64)) -> Self {
+    pub fn pinned(from: Ticks, to: i128, (from_hz, to_hz): (u64, u64)) -> Self {
         if from_hz == to_hz {
             return Self::default().shifted(to - i128::from(from));
         }

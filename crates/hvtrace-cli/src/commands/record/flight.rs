@@ -29,7 +29,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 #[command(next_help_heading = "Flight recorder", about = None, long_about = None)]
 pub struct FlightArgs {
     /// Keep this much in memory, and save it at a trigger or at SIGUSR1
-    #[arg(long, value_name = "TIME", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks"])]
+    #[arg(long, value_name = "TIME", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks", "save_config"])]
     pub flight: Option<Period>,
 
     /// When to save: 'wake_latency > 1ms', '... in VM', an event, 'EVENT where CONDITION', or lost
@@ -170,7 +170,11 @@ impl Pilot<'_> {
         if let Some(time) = oldest_wanted.checked_sub(self.before) {
             self.window.recent().forget_before(time);
         }
-        if self.pending.as_ref().is_some_and(|pending| pending.0.elapsed() >= self.after) {
+        // In a full window, whatever comes after the trigger pushes out its cause.
+        let is_full = |at: Instant| {
+            self.window.recent().is_short_of(at.checked_sub(self.before).unwrap_or(at))
+        };
+        if self.pending.as_ref().is_some_and(|&(at, _)| at.elapsed() >= self.after || is_full(at)) {
             self.save()?;
         }
         Ok(self.saved_until.is_some() && !self.args.repeat)
@@ -183,9 +187,12 @@ impl Pilot<'_> {
         self.saved_until = Some(Instant::now());
         recent.forget_before(start);
         if recent.is_short_of(start) {
-            output::warning(
-                "the window is shorter than --flight: raise --max-memory and --max-disk",
-            );
+            let harm = if recent.is_short_of(at) {
+                "may lack the trigger's moment"
+            } else {
+                "is shorter than --flight and --after"
+            };
+            output::warning(format_args!("the window {harm}: raise --max-memory and --max-disk"));
         }
         self.shelf.save(&recent, cause)
     }

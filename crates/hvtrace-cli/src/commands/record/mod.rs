@@ -26,7 +26,9 @@ pub(super) const WATCHED_BYTES: u64 = 64 << 20;
 type Output = Box<dyn Write + Send>;
 
 pub fn run(mut args: Args) -> Result<Status> {
-    let all = args.configuration()?;
+    let mut all = args.configuration()?;
+    // What a pool held before would be judged, and kept, as if it had just happened.
+    all.record.from_now |= args.flight.flight.is_some() && args.command.is_empty();
     let (plan, path) = (&all.record, all.output.as_deref().unwrap_or("trace.hvt".as_ref()));
     let (is_remote, is_piped) = (all.remote.is_some(), path == Path::new("-"));
     ensure!(!is_remote || args.command.is_empty(), "an agent runs no commands");
@@ -57,7 +59,8 @@ pub fn run(mut args: Args) -> Result<Status> {
         announces: true,
     };
     let Some(out) = out else {
-        ensure!(!is_piped && !is_remote, "--flight saves files on the machine that is traced");
+        ensure!(!is_piped, "--flight saves files: give -o a name");
+        ensure!(!is_remote, "--flight saves files on the machine that is traced");
         return flight::run(&args.flight, &recording, path, args.json);
     };
     let (report, status) = match (client, &args.fetch) {

@@ -93,6 +93,8 @@ struct Display<'a> {
     view: View,
     frames: mpsc::Receiver<Frame>,
     shown: Option<Frame>,
+    every: Duration,
+    last_news: Instant,
     gauge: &'a FeedGauge,
 }
 
@@ -107,7 +109,14 @@ impl Display<'_> {
             } else if self.screen.is_none() {
                 output::print(page::page(&frame, &self.view, None).text(false) + "\n")?;
             }
-            (self.shown, changed) = (Some(frame), true);
+            (self.shown, self.last_news, changed) = (Some(frame), Instant::now(), true);
+        }
+        if !self.view.paused && !self.json && self.last_news.elapsed() > 2 * self.every {
+            (self.shown, self.last_news) = (None, Instant::now());
+            match &self.screen {
+                Some(screen) => screen.say("No events are coming; q quits.")?,
+                None => output::print("No events are coming.\n")?,
+            }
         }
         let Some(screen) = &self.screen else { return Ok(output::pipe_closed()) };
         let Some(pressed) = screen.keys(&mut self.view)? else { return Ok(true) };
@@ -141,6 +150,8 @@ pub fn run(args: Args) -> Result<Status> {
         view: View::default(),
         frames,
         shown: None,
+        every: args.every.0,
+        last_news: Instant::now(),
         gauge: &gauge,
     };
 

@@ -25,12 +25,15 @@ impl Screen {
             terminal::DisableLineWrap,
             cursor::Hide
         )?;
-        screen.draw(|_| {
-            let mut page = Page::default();
-            page.line("Waiting for the first events; q quits.");
-            page
-        })?;
+        screen.say("Waiting for the first events; q quits.")?;
         Ok(screen)
+    }
+
+    /// Shows only `text`.
+    pub fn say(&self, text: &str) -> Result<()> {
+        let mut page = Page::default();
+        page.line(text);
+        self.draw(|_| page)
     }
 
     /// Applies the keys that were pressed, and says whether there were any; `None` means quit.
