@@ -1,8 +1,8 @@
 //! Applies a whole filter to entries, `--vm` included, which takes knowing who runs.
 
 use hvtrace_model::{
-    Activities, Activity, Description, Entry, Interpreter, Origin, Selector, TaskKey, Trace,
-    VmSelector,
+    Activities, Activity, Description, Entry, Field, Interpreter, Origin, Selector, TaskKey,
+    Totals, Trace, TypeCache, VmSelector,
 };
 
 use crate::Machine;
@@ -20,6 +20,7 @@ struct Tracking {
     machine: Machine,
     interpreters: Vec<Box<dyn Interpreter>>,
     meant: Activities,
+    vm_fields: TypeCache<Option<Field>>,
     matched: bool,
 }
 
@@ -30,6 +31,7 @@ impl<'a> Selection<'a> {
             machine: Machine::new(trace),
             interpreters: trace.track_interpreters(),
             meant: Activities::new(),
+            vm_fields: TypeCache::default(),
             matched: false,
         });
         Self { trace, selector, tracking }
@@ -39,10 +41,25 @@ impl<'a> Selection<'a> {
     /// or else to the VM that runs on its CPU.
     #[inline]
     pub fn accepts(&mut self, origin: &Origin, entry: &Entry<'_>) -> bool {
-        let in_vm =
-            self.tracking.as_mut().is_none_or(|it| it.follow(&self.selector.vms, origin, entry));
+        let in_vm = self
+            .tracking
+            .as_mut()
+            .is_none_or(|it| it.follow(self.trace, &self.selector.vms, origin, entry));
         in_vm && self.selector.accepts(self.trace, origin, entry)
     }
+}
+
+/// The events and losses that `selector` takes.
+pub(crate) fn count(trace: &Trace, selector: &Selector) -> Totals {
+    let (mut selection, mut totals) =
+        (Selection::new(trace, selector.clone()), Totals::zero(trace));
+    let mut entries = trace.entries();
+    while let Some((origin, entry)) = entries.next() {
+        if selection.accepts(origin, &entry) {
+            totals.count(origin, &entry);
+        }
+    }
+    totals
 }
 
 impl Drop for Selection<'_> {
@@ -54,7 +71,13 @@ impl Drop for Selection<'_> {
 }
 
 impl Tracking {
-    fn follow(&mut self, vms: &VmSelector, origin: &Origin, entry: &Entry<'_>) -> bool {
+    fn follow(
+        &mut self,
+        trace: &Trace,
+        vms: &VmSelector,
+        origin: &Origin,
+        entry: &Entry<'_>,
+    ) -> bool {
         self.meant.clear();
         self.interpreters[origin.track].interpret_entry(entry, &mut self.meant);
         let mut verdict = None;
@@ -64,11 +87,25 @@ impl Tracking {
                 *verdict.get_or_insert(false) |= self.machine.is_in(task, vms);
             }
         }
+        let verdict = verdict.or_else(|| {
+            let id = self.named_vm(trace, origin, entry)?;
+            Some(vms.matches(id, self.machine.find_group(id).and_then(|vm| vm.name.as_deref())))
+        });
         let runs =
             || self.machine.current(origin.lane).is_some_and(|task| self.machine.is_in(task, vms));
         let in_vm = verdict.unwrap_or_else(runs);
         self.matched |= in_vm;
         in_vm || matches!(entry, Entry::Mark(..))
+    }
+
+    /// An event that means nothing for a task may still be about a VM, as a scheduler's are.
+    fn named_vm(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) -> Option<u32> {
+        let Entry::Event(event) = entry else { return None };
+        let field = self.vm_fields.get(trace.sources(), origin.source, event, |_, known| {
+            known.fields.iter().find(|field| matches!(&*field.name, "vm" | "domain")).cloned()
+        });
+        let big_endian = trace.sources()[origin.source].schema.big_endian;
+        field.as_ref()?.integer(event.payload, big_endian)?.try_into().ok()
     }
 }
 

@@ -52,6 +52,14 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
         Some(name) => (format_named(name)?.open)(input, options)?,
         None => open_by_content(input, options)?,
     };
+    let stored = trace.sources().iter().find_map(|source| source.properties.get("vendor"));
+    if let Some((given, own)) =
+        options.get("vendor").zip(stored).filter(|(given, own)| given != own)
+    {
+        input.diagnostics().note("vendor_ignored", || {
+            format!("--vendor {given} is ignored: the file stores {own}; give it when converting")
+        });
+    }
     match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
         (None, given) => trace.clock.hz = given,
         (Some(own), Some(given)) if own != given => input.diagnostics().note("hz_ignored", || {

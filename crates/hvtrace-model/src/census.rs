@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::{CpuSet, Entry, EventType, Mark, Origin, Tally, Ticks, Totals, Trace, TypeCache};
+use crate::{CpuSet, Entry, EventType, Origin, Ticks, Totals, Trace, TypeCache};
 
 /// Counts the entries that it is given.
 pub struct Census<'a> {
@@ -87,7 +87,7 @@ impl<'a> Census<'a> {
     pub fn new(trace: &'a Trace) -> Self {
         Self {
             trace,
-            totals: Totals { tracks: vec![Tally::default(); trace.tracks().len()] },
+            totals: Totals::zero(trace),
             row_of_type: TypeCache::default(),
             row_of_name: HashMap::default(),
             rows: Vec::new(),
@@ -97,14 +97,8 @@ impl<'a> Census<'a> {
     /// Counts one entry.
     #[inline]
     pub fn add(&mut self, origin: &Origin, entry: &Entry<'_>) {
-        let (tally, source) = (&mut self.totals.tracks[origin.track], origin.source);
-        let event = match *entry {
-            Entry::Event(ref event) => event,
-            // These pass a filter's window, and must not stretch it.
-            Entry::Mark(_, Mark::Writer(_)) => return,
-            Entry::Mark(time, mark) => return tally.count_mark(time, mark),
-        };
-        tally.count(event.time);
+        self.totals.count(origin, entry);
+        let (Entry::Event(event), source) = (entry, origin.source) else { return };
         let row = *self.row_of_type.get(self.trace.sources(), source, event, |_, known| {
             let EventType { id, name, group, .. } = known.clone();
             *self.row_of_name.entry((source, id, name.clone())).or_insert_with(|| {

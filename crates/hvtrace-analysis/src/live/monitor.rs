@@ -76,11 +76,7 @@ impl Monitor {
     /// Takes the next entry.
     #[inline]
     pub fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) {
-        let tally = &mut self.totals.tracks[origin.track];
-        match *entry {
-            Entry::Event(event) => _ = tally.count(event.time),
-            Entry::Mark(time, mark) => tally.count_mark(time, mark),
-        }
+        self.totals.count(origin, entry);
         match &mut self.span {
             Some((_, latest)) => *latest = entry.time().max(*latest),
             None => {
@@ -101,7 +97,7 @@ impl Monitor {
             std::mem::replace(&mut self.counters.sums, Sums::new(trace, &from(Some(end))));
         let mut machine = self.follower.machine.clone();
         machine.finish(end, &mut sums);
-        let fresh = Totals { tracks: vec![Tally::default(); self.totals.tracks.len()] };
+        let fresh = Totals::zero(trace);
         let summary = Report::new(
             trace,
             &from(Some(start)),

@@ -1,6 +1,6 @@
 //! What a summary cannot tell, said in plain words with the remedy.
 
-use hvtrace_model::{Selector, TaskKind, Topic, Totals, Trace};
+use hvtrace_model::{Selector, TaskKind, Topic, Totals, Trace, counted};
 use serde::Serialize;
 
 use super::Report;
@@ -28,15 +28,22 @@ pub(super) fn find(
         trace.how_to_enable(topic).map_or(String::new(), |how| format!(" To see them, {how}."))
     };
 
+    if report.duration == 0 && !selector.window.is_all() {
+        say("empty_span", "--from and --until select none of the trace's time.".into());
+    }
     if report.gaps > 0 {
         let at_least = if totals.sum(|tally| tally.unsized_losses) > 0 { "At least " } else { "" };
         let (lost, gaps) = (report.lost.saturating_sub(report.lost_before), report.gaps);
-        let size = if lost > 0 { format!("{at_least}{lost} events") } else { "Events".into() };
-        let places = if gaps == 1 { "1 gap".into() } else { format!("{gaps} gaps") };
+        let size = if lost > 0 {
+            format!("{at_least}{}", counted(lost, "event"))
+        } else {
+            "Events".into()
+        };
+        let (verb, places) = (if lost == 1 { "was" } else { "were" }, counted(gaps, "gap"));
         say(
             "lost_events",
             format!(
-                "{size} were lost in {places}. The time that they hide is unknown, and counts are lower bounds. Record with larger buffers or fewer events."
+                "{size} {verb} lost in {places}. The time that they hide is unknown, and counts are lower bounds. Record with larger buffers or fewer events."
             ),
         );
     }
@@ -44,8 +51,8 @@ pub(super) fn find(
         say(
             "lost_before",
             format!(
-                "{} events were dropped before the trace begins; they take nothing from it.",
-                report.lost_before
+                "The loss of {} before the trace begins takes nothing from it.",
+                counted(report.lost_before, "event")
             ),
         );
     }
@@ -53,8 +60,8 @@ pub(super) fn find(
         say(
             "missing_records",
             format!(
-                "Records are missing in {} places outside any known loss, as when only some CPUs or events are traced. The time before each is unknown.",
-                machine.contradictions()
+                "Records are missing in {} outside any known loss, as when only some CPUs or events are traced. The time before each is unknown.",
+                counted(machine.contradictions(), "place")
             ),
         );
     }
@@ -63,7 +70,8 @@ pub(super) fn find(
         say(
             "backward_time",
             format!(
-                "{backward} events are stamped earlier than one before them on their CPU; they count as happening at that one's time."
+                "Time steps back on a CPU at {}; each counts as happening at the time of the one before.",
+                counted(backward, "event")
             ),
         );
     }

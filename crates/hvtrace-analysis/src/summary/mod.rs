@@ -23,5 +23,6 @@ pub fn summarise(trace: &Trace, selector: &Selector) -> Report {
     let mut sums = Sums::new(trace, selector);
     let (machine, totals) = crate::replay(trace, selector, &mut sums);
     crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    let totals = if selector.is_all() { totals } else { crate::selection::count(trace, selector) };
     Report::new(trace, selector, &machine, &totals, &sums)
 }

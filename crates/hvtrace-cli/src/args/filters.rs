@@ -27,7 +27,7 @@ pub struct Filters {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     event: Vec<EventPattern>,
 
-    /// Only events whose fields fit: 'port >= 0x3f8 and not write'
+    /// Only events whose fields fit: 'port >= 0x3f8 and port < 0x400'
     #[arg(long = "where", value_name = "CONDITION")]
     conditions: Vec<Condition>,
 }

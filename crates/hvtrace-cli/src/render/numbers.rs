@@ -4,23 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use hvtrace_model::{Clock, Ticks};
 
-/// `1,234,567`.
-pub fn count(n: u64) -> String {
-    let digits = n.to_string();
-    let mut text = String::new();
-    for (index, digit) in digits.chars().enumerate() {
-        if index > 0 && (digits.len() - index).is_multiple_of(3) {
-            text.push(',');
-        }
-        text.push(digit);
-    }
-    text
-}
-
-/// `1 event`, `2,000 events`.
-pub fn counted(n: u64, noun: &str) -> String {
-    format!("{} {noun}{}", count(n), if n == 1 { "" } else { "s" })
-}
+pub use hvtrace_model::{count, counted};
 
 /// `12.3%`. Only none reads `0%` and only all `100%`; a share of nothing is `-`.
 pub fn share(part: u64, whole: u64) -> String {

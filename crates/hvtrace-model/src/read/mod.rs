@@ -9,7 +9,7 @@ mod tournament;
 pub use deferring::RunConsumer;
 pub use entries::Entries;
 
-use crate::{Batch, Cursor, Tally, Ticks, Trace, Track};
+use crate::{Batch, Cursor, Entry, Mark, Origin, Tally, Ticks, Trace, Track};
 
 /// Reads one track batch by batch, and keeps its counts.
 pub struct TrackReader {
@@ -69,6 +69,23 @@ pub struct Totals {
 }
 
 impl Totals {
+    /// Nothing counted yet on any track of `trace`.
+    pub fn zero(trace: &Trace) -> Self {
+        Self { tracks: vec![Tally::default(); trace.tracks().len()] }
+    }
+
+    /// Counts one entry.
+    #[inline]
+    pub fn count(&mut self, origin: &Origin, entry: &Entry<'_>) {
+        let tally = &mut self.tracks[origin.track];
+        match *entry {
+            Entry::Event(ref event) => _ = tally.count(event.time),
+            // These pass a filter's window, and must not stretch it.
+            Entry::Mark(_, Mark::Writer(_)) => {}
+            Entry::Mark(time, mark) => tally.count_mark(time, mark),
+        }
+    }
+
     /// Adds up one count.
     pub fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
         self.tracks.iter().map(count).fold(0, u64::saturating_add)

@@ -5,13 +5,14 @@ mod targets;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use hvtrace_formats::hvt::Codec;
+use serde_json::json;
 
-use crate::Status;
 use crate::args::{Filters, Input};
 use crate::progress::Progress;
+use crate::{Status, output};
 pub(super) use destination::Destination;
 use targets::{Job, TARGETS, Target};
 
@@ -35,6 +36,10 @@ pub struct Args {
     #[arg(long, default_value = "zstd")]
     codec: Codec,
 
+    /// Say what was written, and the warnings, as JSON
+    #[arg(long)]
+    json: bool,
+
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -48,6 +53,14 @@ fn target_parser() -> impl TypedValueParser<Value = &'static Target> {
 }
 
 pub fn run(args: Args) -> Result<Status> {
+    ensure!(!args.json || args.output != *"-", "--json needs standard output: give -o a file");
+    let extension = args.output.extension().filter(|&it| args.to.name == "hvt" && it != "hvt");
+    if let Some(extension) = extension {
+        output::note(format_args!(
+            "writing .hvt, not .{}; --to chooses the format",
+            extension.display()
+        ));
+    }
     let mut destination = Destination::open(&args.output, &args.input.paths, args.to.binary)?;
     let trace = args.input.open()?;
     let job = Job { trace: &trace, selector: args.filters.resolve(&trace)?, codec: args.codec };
@@ -59,5 +72,9 @@ pub fn run(args: Args) -> Result<Status> {
     // With --strict this fails, and then no file appears.
     let status = args.input.finish(&trace)?;
     destination.commit().context(failure)?;
+    if args.json {
+        let result = json!({ "output": args.output.to_string_lossy(), "format": args.to.name });
+        output::print_json_with(&result, &trace.diagnostics)?;
+    }
     Ok(status)
 }

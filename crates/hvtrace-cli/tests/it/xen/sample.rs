@@ -39,3 +39,25 @@ fn only_passes_of_the_scheduler_that_switch_are_timed_as_switches() {
         "{switches}"
     );
 }
+
+#[test]
+fn a_filtered_summary_counts_the_events_that_info_counts() {
+    for filter in [["--until", "+900000000"], ["--cpu", "1"], ["--vm", "2"], ["--event", "hvm_*"]] {
+        let events = |verb| {
+            number(&hvtrace([verb, "--json", SAMPLE, filter[0], filter[1]]).json()["events"])
+        };
+        assert!(
+            events("summary") == events("info") && (1..67_663).contains(&events("info")),
+            "{filter:?}"
+        );
+    }
+}
+
+#[test]
+fn a_schedulers_record_belongs_to_the_domain_in_it() {
+    let tickles = |vm| {
+        let filter = ["--event", "csched2_tickle_new", "--where", "domain == 1", "--vm", vm];
+        number(&hvtrace(["info", "--json", SAMPLE].into_iter().chain(filter)).json()["events"])
+    };
+    assert_eq!((tickles("1"), tickles("3")), (131, 0));
+}
