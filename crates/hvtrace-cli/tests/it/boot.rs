@@ -40,3 +40,11 @@ fn each_step_counts_from_the_one_before_on_its_cpu() {
 fn a_trace_without_checkpoints_is_refused() {
     assert!(hvtrace(["boot", "samples/eventlib/two-cpus.txt"]).error().contains("no boot log"));
 }
+
+#[test]
+fn the_hypervisors_own_table_is_read() {
+    let report = hvtrace(["boot", "--json", "--strict", "samples/boot/two-cpus.bin"]).json();
+    let steps = report["steps"].as_array().unwrap();
+    assert_eq!((steps.len(), &report["hz"]), (13, &62_500_000.into()));
+    assert_eq!([&steps[12]["stage"], &steps[12]["name"]], ["other", "timer armed"]);
+}

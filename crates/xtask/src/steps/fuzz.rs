@@ -11,6 +11,7 @@ pub const STEP: Step = Step {
 
 /// Each format, and a file to start from.
 const SEEDS: &[(&str, &str)] = &[
+    ("boot-log", "samples/boot/two-cpus.bin"),
     ("ftrace-text", "samples/kvm/known.report.txt.zst"),
     ("eventlib-text", "samples/eventlib/two-cpus.txt"),
     ("hvt", "samples/hvt/version-1.hvt"),

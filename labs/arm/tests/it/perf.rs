@@ -60,9 +60,11 @@ fn perf_counts_as_it_does_alone_and_the_kernel_gets_a_flame_graph() {
     std::fs::write(&symbols, kallsyms(&run.image.memory())).unwrap();
     let profile = format!("profile --vm linux -s linux={} --format", symbols.display());
     let folded = run.hvtrace(&format!("{profile} folded"));
-    let chain =
-        ["el0_svc", "ksys_read", "vfs_read", "get_random_bytes_user", "chacha_block_generic"];
-    let has_chain = |stack: &[&str]| stack.iter().filter(|name| chain.contains(name)).eq(&chain);
+    let chain = ["el0_svc", "ksys_read", "vfs_read", "get_random_bytes_user"];
+    let has_chain = |stack: &[&str]| {
+        stack.iter().filter(|name| chain.contains(name)).eq(&chain)
+            && stack.last().is_some_and(|leaf| leaf.starts_with("chacha_"))
+    };
     let reading = stacks(&folded, "linux").into_iter().filter(|(stack, _)| has_chain(stack));
     assert!(reading.map(|(_, count)| count).sum::<u64>() > 50, "{folded}");
     assert!(run.hvtrace(&format!("{profile} svg")).contains("get_random_bytes_user"));

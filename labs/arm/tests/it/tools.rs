@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::process::Command;
 
 /// What the host's `hvtrace` prints, or its error. `{}` is the machine's memory and `%` its folder.
-fn host(run: &Run, command: &str) -> Result<String, String> {
+pub fn host(run: &Run, command: &str) -> Result<String, String> {
     let memory = run.image.memory();
     let folder = memory.parent().unwrap().to_str().unwrap();
     let word = |word: &str| word.replace('%', folder).replace("{}", memory.to_str().unwrap());
@@ -15,7 +15,7 @@ fn host(run: &Run, command: &str) -> Result<String, String> {
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
 }
 
-fn json(run: &Run, command: &str) -> Value {
+pub fn json(run: &Run, command: &str) -> Value {
     serde_json::from_str(&host(run, &format!("{command} --json")).unwrap()).unwrap()
 }
 
