@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{Question, ask};
 use hvtrace_model::RunState::{Blocked, Runnable, Running};
 use hvtrace_model::{Activity, RunState, TaskKey};
 use proptest::prelude::*;
 
 use crate::pieces::any_script;
-use crate::script::{IDLE_VM, Script, Step, change, code, idle, seeded, vcpu};
+use crate::script::{IDLE_VM, Script, Step, change, code, exit, idle, seeded, vcpu};
 
 const CPUS: usize = 2;
 
@@ -26,7 +27,7 @@ struct Simulation {
 fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
     let mut run = Simulation { script: Script::default(), ticks: Vec::new(), waits: Vec::new() };
     let mut holders: [TaskKey; CPUS] = [idle(0), idle(1)];
-    let mut in_irq = [false; CPUS];
+    let (mut in_irq, mut in_exit) = ([false; CPUS], [false; CPUS]);
     let mut states = BTreeMap::<u32, (RunState, u64)>::new();
     (0..CPUS).for_each(|cpu| _ = run.script.at(cpu as u32, 0, Activity::Running(holders[cpu])));
     for (time, &(cpu, vm, action)) in (0..).zip(choices) {
@@ -36,6 +37,9 @@ fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
             in_irq[cpu] ^= true;
             let edge = if in_irq[cpu] { Activity::IrqBegin } else { Activity::IrqEnd };
             script.at(cpu as u32, time, edge(code(7)));
+        } else if action == 6 && holders[cpu].group != IDLE_VM {
+            in_exit[cpu] ^= true;
+            script.at(cpu as u32, time, if in_exit[cpu] { exit(2) } else { Activity::GuestEntry });
         } else if state == Blocked {
             script.at(cpu as u32, time, change(vcpu(vm), Blocked, Runnable));
             states.insert(vm, (Runnable, time));
@@ -44,7 +48,13 @@ fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
                 (holders[cpu], if state == Runnable { vcpu(vm) } else { idle(cpu as u32) });
             if old != new {
                 let left_for = if action == 1 || old.group == IDLE_VM { Runnable } else { Blocked };
+                if old.group != IDLE_VM && !std::mem::take(&mut in_exit[cpu]) {
+                    script.at(cpu as u32, time, exit(2));
+                }
                 script.switch(cpu as u32, time, old, left_for, new);
+                if new.group != IDLE_VM {
+                    script.at(cpu as u32, time, Activity::GuestEntry);
+                }
                 states.extend([(old.group, (left_for, time)), (new.group, (Running, time))]);
                 run.waits.extend((state == Runnable).then_some((vm, since, time, cpu)));
                 holders[cpu] = new;
@@ -53,6 +63,7 @@ fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
         run.ticks.push(std::array::from_fn(|cpu| match holders[cpu].group {
             _ if in_irq[cpu] => ("irq", Some(7)),
             IDLE_VM => ("idle", None),
+            vm if in_exit[cpu] => ("exit", Some(vm)),
             vm => ("vcpu", Some(vm)),
         }));
     }
@@ -80,7 +91,8 @@ fn causes_agree_with_the_simulator_with_and_without_losses() {
             lose(&run.script, cpu, from, from + length)
         });
         let report = ask(&script.trace(), &everything());
-        let whole: Vec<_> = report.delays.iter().filter(|delay| delay.finished).collect();
+        let is_wait = |kind| matches!(kind, DelayKind::WakeLatency | DelayKind::Preempted);
+        let whole: Vec<_> = report.delays.iter().filter(|delay| delay.finished && is_wait(delay.kind)).collect();
         if loss.is_none() {
             prop_assert_eq!(whole.len(), run.waits.len());
         }
@@ -90,9 +102,10 @@ fn causes_agree_with_the_simulator_with_and_without_losses() {
             let mut truth = BTreeMap::<Cause, u64>::new();
             (wait.1..wait.2)
                 .for_each(|tick| *truth.entry(run.ticks[tick as usize][wait.3]).or_default() += 1);
-            let told =
-                delay.causes.iter().map(|row| ((row.kind, row.irq.or(row.who.vm)), row.ticks));
-            let told: BTreeMap<Cause, u64> = told.collect();
+            let mut told = BTreeMap::<Cause, u64>::new();
+            for row in &delay.causes {
+                *told.entry((row.kind, row.irq.or(row.who.vm))).or_default() += row.ticks;
+            }
             if loss.is_none() {
                 prop_assert_eq!(told, truth);
                 continue;
