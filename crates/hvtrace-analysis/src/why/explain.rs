@@ -31,21 +31,34 @@ pub(super) struct Part {
 pub(super) struct Explanation {
     pub delay: Delay,
     pub parts: BTreeMap<Part, Ticks>,
+    /// When the last sleep among the causes ended, and the longest time between two before that.
+    awake_since: Ticks,
+    longest_awake: Ticks,
 }
 
 impl Explanation {
     /// The delay without the time that was nobody's fault, such as a server's wait for a key press.
     pub fn avoidable(&self) -> Ticks {
-        let excused = |cause: Cause| matches!(cause, Cause::Asleep(..) | Cause::Offline(_));
-        match self.delay.kind {
-            DelayKind::MessageRoundTrip | DelayKind::InterruptLatency => self
+        let (delay, mut slept) = (&self.delay, 0);
+        if matches!(delay.kind, DelayKind::MessageRoundTrip | DelayKind::InterruptLatency) {
+            let sleeps = self
                 .parts
                 .iter()
-                .filter(|(part, _)| !excused(part.cause))
-                .map(|(_, ticks)| ticks)
-                .sum(),
-            _ => self.delay.duration,
+                .filter(|(part, _)| matches!(part.cause, Cause::Asleep(..) | Cause::Offline(_)));
+            slept = sleeps.map(|(_, ticks)| ticks).sum();
         }
+        // A server that holds a request until something happens does other work now and then.
+        if slept > delay.duration - delay.duration / 4 {
+            self.longest_awake.max(delay.end - self.awake_since)
+        } else {
+            delay.duration - slept
+        }
+    }
+
+    fn add_sleep(&mut self, via: &[TaskId], cause: Cause, span: &StateSpan) {
+        self.longest_awake = self.longest_awake.max(span.start.saturating_sub(self.awake_since));
+        self.awake_since = span.end;
+        self.add(via, cause, span.end - span.start);
     }
 }
 
@@ -58,7 +71,12 @@ pub(super) struct Explainer<'a> {
 
 impl Explainer<'_> {
     pub fn explain(&self, delay: &Delay) -> Explanation {
-        let mut explanation = Explanation { delay: *delay, parts: BTreeMap::new() };
+        let mut explanation = Explanation {
+            delay: *delay,
+            parts: BTreeMap::new(),
+            awake_since: delay.start,
+            longest_awake: 0,
+        };
         let (task, range) = (self.machine.resolve(delay.task), delay.start..delay.end);
         if delay.kind == DelayKind::LongExit {
             self.exit(task, &mut explanation);
@@ -132,7 +150,7 @@ impl Explainer<'_> {
                     });
                 }
                 RunState::Offline if span.waker.is_none() => {
-                    out.add(via, Cause::Offline(task), ticks)
+                    out.add_sleep(via, Cause::Offline(task), &span)
                 }
                 RunState::Blocked | RunState::Offline => match self
                     .waited_for(&span, via, &out.delay)
@@ -142,7 +160,9 @@ impl Explainer<'_> {
                         self.follow(other, span.start..span.end, via, out);
                         via.pop();
                     }
-                    None => out.add(via, Cause::Asleep(task, span.waking_irq.or(span.why)), ticks),
+                    None => {
+                        out.add_sleep(via, Cause::Asleep(task, span.waking_irq.or(span.why)), &span)
+                    }
                 },
             }
             unknown -= ticks;

@@ -277,7 +277,8 @@ impl Why {
         }
         all.retain(|it| {
             it.alarm
-                || it.kind == PatternKind::PriorityInversion
+                || (it.kind == PatternKind::PriorityInversion
+                    && !is_short(it.ticks.saturating_mul(10)))
                 || it.span.unwrap_or(it.ticks) >= (duration / WORTH_MENTION).max(1)
         });
         all.sort_by_key(|it| Reverse((it.alarm, it.culprit.is_some(), it.ticks)));

@@ -246,3 +246,19 @@ fn the_waits_of_a_vcpu_that_also_runs_on_an_untraced_cpu_are_left_out() {
     assert_eq!((report.alarms, report.delays[0].who.vm), (0, Some(2)));
     assert!(report.caveats.iter().any(|caveat| caveat.kind == "untraced_cpus"));
 }
+
+#[test]
+fn odd_jobs_of_a_server_that_holds_a_request_do_not_add_up_to_an_alarm() {
+    let message = |step, peer| Activity::Message { step, token: 0, peer: Some(vcpu(peer)) };
+    for (job, alarms) in [(20, 0), (60, 1)] {
+        let mut script = Script::default();
+        script.at(0, 0, Running(vcpu(1))).at(0, 0, message(MessageStep::Send, 2));
+        script.switch(0, 0, vcpu(1), Blocked, vcpu(2));
+        for start in [0, 1000, 2000, 3000] {
+            script.switch(0, start + job, vcpu(2), Blocked, idle(0));
+            script.at(0, start + 1000, change(vcpu(2), Blocked, Runnable));
+            script.switch(0, start + 1000, idle(0), Runnable, vcpu(2));
+        }
+        assert_eq!(why(script.at(0, 4001, message(MessageStep::Reply, 1))).alarms, alarms);
+    }
+}

@@ -92,7 +92,8 @@ fn causes_agree_with_the_simulator_with_and_without_losses() {
         });
         let report = ask(&script.trace(), &everything());
         let is_wait = |kind| matches!(kind, DelayKind::WakeLatency | DelayKind::Preempted);
-        let whole: Vec<_> = report.delays.iter().filter(|delay| delay.finished && is_wait(delay.kind)).collect();
+        let whole: Vec<_> =
+            report.delays.iter().filter(|delay| delay.finished && is_wait(delay.kind)).collect();
         if loss.is_none() {
             prop_assert_eq!(whole.len(), run.waits.len());
         }

@@ -66,6 +66,16 @@ fn verdict(page: &mut Page, report: &Report, time: Time) {
         (false, _) => {
             page.styled(Style::Bad, format!("Alarm: {} in {within}.", found.join(" and ")))
         }
+        (true, Some(limit))
+            if report.kinds.iter().any(|row| Some(row.time.max) >= report.threshold) =>
+        {
+            page.styled(
+                Style::Good,
+                format!(
+                    "No alarm in {within}: in each delay of {limit} or more, the other side slept."
+                ),
+            )
+        }
         (true, Some(limit)) => page.styled(
             Style::Good,
             format!("No alarm in {within}: no delay reaches {limit} (--threshold)."),
@@ -117,6 +127,7 @@ fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
         };
         lines.push((total, text, &first.via));
     }
+    lines.sort_by_key(|line| std::cmp::Reverse(line.0));
     let rest =
         lines.split_off(lines.len().min(if lines.len() == rows + 1 { rows + 1 } else { rows }));
     let line = |page: &mut Page, ticks, text: &str| {

@@ -61,6 +61,7 @@ pub fn cause(row: &CauseRow, victim: &Who) -> String {
         "user_space" if own => format!("the VMM handled its {what} exits"),
         "user_space" => format!("the VMM handled {whose} {what} exits"),
         "polling" => format!("{task} polled in a halt"),
+        "irq" if what.starts_with("irq ") => format!("{what} was handled"),
         "irq" => format!("interrupt {what} was handled"),
         "switch" => "the CPU switched tasks".into(),
         "idle" => "the CPU was still idle".into(),
