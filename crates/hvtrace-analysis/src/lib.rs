@@ -30,6 +30,7 @@ pub mod boot;
 pub mod check;
 pub mod concurrency;
 mod delays;
+pub mod devices;
 pub mod diff;
 mod histogram;
 pub mod intervals;

@@ -27,10 +27,12 @@ mod lines;
 mod open;
 mod plugin;
 pub mod pool;
+pub mod qemu;
 pub mod qnx;
 mod registry;
 mod spool;
 pub mod testing;
+pub mod virtualbox;
 pub mod x86;
 pub mod xen;
 

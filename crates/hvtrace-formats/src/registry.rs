@@ -13,9 +13,11 @@ pub static FORMATS: &[Format] = &[
     crate::ftrace::TEXT,
     crate::pool::FORMAT,
     crate::qnx::FORMAT,
+    crate::virtualbox::FORMAT,
     crate::xen::FORMAT,
     crate::xen::FIXED_FORMAT,
     crate::eventlib::TEXT,
+    crate::qemu::FORMAT,
 ];
 
 /// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
@@ -24,6 +26,7 @@ pub static DIALECTS: &[Dialect] = &[
     crate::eventlib::DIALECT,
     crate::ftrace::DIALECT,
     crate::qnx::DIALECT,
+    crate::virtualbox::DIALECT,
     crate::xen::DIALECT,
 ];
 

@@ -2,9 +2,9 @@
 
 use std::panic;
 
-use hvtrace_model::{Batch, Entry, Mark, Ticks, Trace, Track};
+use hvtrace_model::{Batch, Entry, Mark, Ticks, Topic, Trace, Track};
 
-use crate::{FORMATS, Input, OpenOptions, hvt, open_input};
+use crate::{FORMATS, Input, OpenOptions, hvt, open_input, virtualbox};
 
 pub use crate::hvt::reseal::reseal as reseal_hvt;
 
@@ -54,6 +54,10 @@ pub fn exercise(format: &str, bytes: &[u8]) -> Option<Trace> {
         }
     }
     assert_eq!(trace.activities(|_, _, _| {}), entries.totals(), "two readings differ");
+    if trace.how_to_enable(Topic::Devices).is_some() || format == virtualbox::FORMAT.name {
+        trace.device_operations(|_, _| {});
+        _ = virtualbox::write(&trace, &mut std::io::sink(), |_, _| true);
+    }
     Some(trace)
 }
 

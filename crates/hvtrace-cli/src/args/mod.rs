@@ -1,9 +1,11 @@
 //! Arguments that commands share, each a struct to `#[command(flatten)]`.
 
+mod devices;
 mod filters;
 mod input;
 mod sources;
 
+pub use devices::DeviceArgs;
 pub use filters::Filters;
 pub use input::{Input, InputOptions};
 pub use sources::{RemoteArgs, SourceArgs, SwitchArgs};

@@ -6,6 +6,7 @@ mod boot;
 mod check;
 mod concurrency;
 mod convert;
+mod devices;
 mod diff;
 mod eventlib_dump;
 mod eventlib_format;
@@ -53,6 +54,7 @@ commands! {
     "summary" => Summary(summary),
     "threads" => Threads(threads),
     "exits" => Exits(exits),
+    "devices" => Devices(devices),
     "intervals" => Intervals(intervals),
     "concurrency" => Concurrency(concurrency),
     "profile" => Profile(profile),

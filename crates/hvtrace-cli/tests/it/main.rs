@@ -3,6 +3,7 @@
 mod answers;
 mod boot;
 mod convert;
+mod device_logs;
 mod eventlib;
 mod flight;
 mod info_and_print;

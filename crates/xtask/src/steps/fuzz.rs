@@ -17,6 +17,8 @@ const SEEDS: &[(&str, &str)] = &[
     ("hvt", "samples/hvt/version-1.hvt"),
     ("hvt", "samples/hvt/version-1-plain.hvt"),
     ("kev", "samples/qnx/control-loop.kev"),
+    ("qemu-log", "samples/qemu/seabios.log.zst"),
+    ("svd", "samples/qemu/pl011.svd"),
     ("trace.dat", "samples/kvm/known.v7.dat"),
     ("xentrace", "samples/xen/noisy-neighbour.xentrace.zst"),
 ];

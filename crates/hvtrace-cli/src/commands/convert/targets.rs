@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use hvtrace_analysis::Selection;
-use hvtrace_formats::{hvt, xen};
+use hvtrace_formats::{hvt, virtualbox, xen};
 use hvtrace_model::{Selector, Trace};
 
 /// What to write.
@@ -27,6 +27,7 @@ pub struct Target {
 #[rustfmt::skip]
 pub static TARGETS: &[Target] = &[
     Target { name: "hvt", description: "hvtrace's own file", binary: true, write: write_hvt },
+    Target { name: "virtualbox", description: "device events, as a trace log of VirtualBox", binary: true, write: write_virtualbox },
     Target { name: "xentrace", description: "Xen's events, for xenalyze", binary: true, write: write_xentrace },
     Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", binary: true, write: write_xentrace_fixed },
 ];
@@ -42,6 +43,11 @@ fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Sen
         hvt::write_excerpt(trace, out, codec, (window, &cpus), accepts)?;
     }
     Ok(())
+}
+
+fn write_virtualbox(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
+    let mut selection = Selection::new(job.trace, job.selector);
+    Ok(virtualbox::write(job.trace, out, |origin, entry| selection.accepts(origin, entry))?)
 }
 
 fn write_xentrace(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {

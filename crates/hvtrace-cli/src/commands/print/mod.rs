@@ -4,6 +4,7 @@
 mod buffer;
 mod plan;
 mod printer;
+mod resolved;
 mod stamp;
 mod values;
 
@@ -14,7 +15,7 @@ use anyhow::{Context, Result};
 
 use self::printer::Printer;
 use self::stamp::TimeStyle;
-use crate::args::{Filters, Input};
+use crate::args::{DeviceArgs, Filters, Input};
 use crate::output::{self, CANNOT_WRITE, Stdout};
 use crate::render::counted;
 use crate::{Status, selection};
@@ -25,7 +26,8 @@ use crate::{Status, selection};
 Examples:
   hvtrace print trace.bin --from 1.5s --until 1.6s --cpu 0-3
   hvtrace print trace.bin --event 'sched:*' --vm 3 -n 20
-  hvtrace print trace.bin --where 'port in (0x3f8, 0x2f8)' --json | jq .fields")]
+  hvtrace print trace.bin --where 'port in (0x3f8, 0x2f8)' --json | jq .fields
+  hvtrace print vmm.hvt --device disk --dump --svd board.svd")]
 pub struct Args {
     /// Stop after N events
     #[arg(short = 'n', long, value_name = "N")]
@@ -47,8 +49,18 @@ pub struct Args {
     #[arg(long, requires = "json")]
     marks: bool,
 
+    /// Show devices' records as they are stored: no absolute addresses, no joined transfers
+    #[arg(long, conflicts_with_all = ["dump", "device", "address", "svd"])]
+    raw: bool,
+
+    /// Show the data of devices' transfers, as a hex dump
+    #[arg(long)]
+    dump: bool,
+
     #[command(flatten)]
     input: Input,
+    #[command(flatten)]
+    devices: DeviceArgs,
     #[command(flatten)]
     filters: Filters,
 }
@@ -58,7 +70,9 @@ pub fn run(args: Args) -> Result<Status> {
     let selector = args.filters.resolve(&trace)?;
     let mut printer = Printer::new(&trace, &args, Stdout::new()?)?;
     let limit = args.limit.unwrap_or(u64::MAX);
-    if limit > 0 {
+    if resolved::is_needed(&trace, &args) {
+        resolved::print(&trace, &args, selector, &mut printer)?;
+    } else if limit > 0 {
         selection::for_each_while(&trace, selector, |origin, entry| {
             printer.entry(origin, entry).context(CANNOT_WRITE)?;
             Ok(printer.events() < limit)

@@ -63,6 +63,26 @@ impl<'a> Printer<'a> {
         if self.buffer.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
     }
 
+    /// Writes an event's line, of which `rest` writes all from the name on.
+    pub fn line(
+        &mut self,
+        origin: &Origin,
+        time: Ticks,
+        seq: u64,
+        rest: impl FnOnce(&mut Buffer, Syntax),
+    ) -> io::Result<()> {
+        self.begin_line(origin, time, seq);
+        self.events += 1;
+        let syntax = self.syntax;
+        self.text(|out| rest(out, syntax))
+    }
+
+    /// Writes anything at all.
+    pub fn text(&mut self, write: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        write(&mut self.buffer);
+        if self.buffer.len() >= FLUSH_BYTES { self.flush() } else { Ok(()) }
+    }
+
     /// Returns the number of losses that the output does not show.
     pub fn finish(mut self) -> io::Result<u64> {
         for diagnostic in self.trace.diagnostics.all().iter().filter(|_| self.args.marks) {
@@ -78,23 +98,28 @@ impl<'a> Printer<'a> {
     }
 
     #[inline(always)]
-    fn event(&mut self, origin: &Origin, event: &Event<'_>) {
+    fn begin_line(&mut self, origin: &Origin, time: Ticks, seq: u64) {
         let out = &mut self.buffer;
         if self.syntax == Syntax::Json {
             out.fixed(b"{\"time\":");
-            out.decimal(event.time);
+            out.decimal(time);
             out.piece(&self.places[origin.track]);
-            out.decimal(event.seq);
+            out.decimal(seq);
             out.fixed(b",\"name\":");
         } else {
-            self.stamp.write(out, event.time);
+            self.stamp.write(out, time);
             out.piece(&self.places[origin.track]);
         }
+    }
+
+    #[inline(always)]
+    fn event(&mut self, origin: &Origin, event: &Event<'_>) {
+        self.begin_line(origin, event.time, event.seq);
         let style = (self.syntax, self.args.numeric);
         let plan = self.plans.get(self.trace.sources(), origin.source, event, |source, known| {
             Plan::new(known, event.payload, &source.schema, style)
         });
-        plan.write(out, event.payload);
+        plan.write(&mut self.buffer, event.payload);
         self.events += 1;
     }
 
