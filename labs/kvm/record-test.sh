@@ -51,6 +51,12 @@ state >/tmp/before
 hvtrace record --kvm -o known.hvt -- known-exits -c 2 -r 40 >known.truth.json
 left_nothing "a recording"
 
+# The example VMM writes its own trace, and then leaves that to the recorder.
+line=$(printf 'Gr\303\274\303\237e \377\001 from %s' "$(uname -r)")
+hvtrace record --kvm -o vmm.kvm.hvt -- vmm -o vmm.devices.hvt --lines 2 "$line" >vmm.txt
+hvtrace record --kvm -o vmm.both.hvt -- vmm --lines 2 "$line" >/dev/null
+printf '%s\n' "$line" "$line" | cmp - vmm.txt || fail "the guest printed something else"
+
 # known-exits takes the word after -n for its threads' names, and hvtrace for the VM's.
 known-exits -r 1000000 -w 20000 -n --name=web >/dev/null &
 web=$!

@@ -17,6 +17,7 @@ hvtrace::events! {
         groups { device = 48, device_io = 49, device_irq = 50 }
         enums {
             /// Where a region lies.
+            #[derive(PartialOrd, Ord)]
             RegionSpace: u8 { Mmio, Port }
             /// What happens to an interrupt line.
             LineLevel: u8 { Low = 0, High = 1, Pulse = 3 }
@@ -60,6 +61,9 @@ hvtrace::events! {
             /// It signals an interrupt by a message.
             device_irq: msi(device: u16, vcpu: i16, value: Hex<u32>, address: Hex<u64>)
                 => device_msi(device = device, vcpu = vcpu, address = address, value = value);
+
+            /// This thread runs `vcpu` from now on.
+            device: vcpu_thread(vcpu: i16);
         }
     }
 }

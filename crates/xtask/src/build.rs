@@ -1,4 +1,4 @@
-//! The optimised `hvtrace` binaries. Each call builds, which is quick when nothing changed.
+//! The binaries that steps run. Each call builds, which is quick when nothing changed.
 
 use std::path::PathBuf;
 
@@ -33,6 +33,13 @@ pub fn flood_release() -> Result<(PathBuf, PathBuf)> {
     cargo("build --release -p hvtrace-cli --bins --example flood").run()?;
     let release = target_dir().join("release");
     Ok((release.join("hvtrace"), release.join("examples/flood")))
+}
+
+/// The folder of all debug libraries, binaries and examples. They are built as the workspace's
+/// tests build them, so that no dependency is compiled again with other features.
+pub fn debug_builds() -> Result<PathBuf> {
+    cargo("build --workspace --lib --bins --examples").run()?;
+    Ok(target_dir().join("debug"))
 }
 
 /// The static binary for a machine under test.

@@ -13,6 +13,7 @@ use std::ops::Range;
 
 use hvtrace_model::{RunState, Ticks};
 
+use super::handlers::Handlers;
 use super::history::{Cause, History, Layer};
 use crate::machine::{StateSpan, TaskId};
 use crate::{Delay, DelayKind, Machine};
@@ -66,6 +67,7 @@ type Emit<'a> = dyn FnMut(Cause, Ticks) + 'a;
 
 pub(super) struct Explainer<'a> {
     pub history: &'a History,
+    pub handlers: &'a Handlers,
     pub machine: &'a Machine,
 }
 
@@ -84,6 +86,34 @@ impl Explainer<'_> {
             self.follow(task, range, &mut Vec::new(), &mut explanation);
         }
         explanation
+    }
+
+    /// Gives `ticks` of a delay in an exit to the devices that handled it, and the rest to the exit.
+    #[inline]
+    pub fn in_exit(&self, delay: &Delay, mut ticks: Ticks, emit: &mut impl FnMut(Cause, Ticks)) {
+        if self.handlers.touch(delay) {
+            for (part, spent) in self.explain(delay).parts {
+                if part.via.is_empty() && matches!(part.cause, Cause::Device(..)) {
+                    emit(part.cause, spent.min(ticks));
+                    ticks -= spent.min(ticks);
+                }
+            }
+        }
+        emit(Cause::Exit(delay.task, delay.code), ticks);
+    }
+
+    /// What went on in a span's lane. Work for its task in a device's handler is that device's.
+    fn on_lane(&self, task: TaskId, span: &StateSpan, emit: &mut Emit<'_>) {
+        self.handlers.divide(task, span.start..span.end, |range, handler| {
+            self.lane(span.lane, range, true, &mut |cause, ticks| match cause {
+                Cause::Exit(of, _) | Cause::UserSpace(of, _)
+                    if self.machine.resolve(of) == task =>
+                {
+                    emit(handler.unwrap_or(cause), ticks)
+                }
+                _ => emit(cause, ticks),
+            });
+        });
     }
 
     /// Who held a lane, and which interrupts ran there.
@@ -145,9 +175,7 @@ impl Explainer<'_> {
             match span.state {
                 RunState::Unknown => continue,
                 RunState::Running | RunState::Runnable => {
-                    self.lane(span.lane, span.start..span.end, true, &mut |cause, ticks| {
-                        out.add(via, cause, ticks)
-                    });
+                    self.on_lane(task, &span, &mut |cause, ticks| out.add(via, cause, ticks));
                 }
                 RunState::Offline if span.waker.is_none() => {
                     out.add_sleep(via, Cause::Offline(task), &span)
@@ -160,9 +188,14 @@ impl Explainer<'_> {
                         self.follow(other, span.start..span.end, via, out);
                         via.pop();
                     }
-                    None => {
-                        out.add_sleep(via, Cause::Asleep(task, span.waking_irq.or(span.why)), &span)
-                    }
+                    None => self.handlers.divide(task, span.start..span.end, |range, handler| {
+                        let part = StateSpan { start: range.start, end: range.end, ..span };
+                        let asleep = Cause::Asleep(task, span.waking_irq.or(span.why));
+                        match handler {
+                            Some(handler) => out.add(via, handler, part.end - part.start),
+                            None => out.add_sleep(via, asleep, &part),
+                        }
+                    }),
                 },
             }
             unknown -= ticks;
@@ -184,8 +217,8 @@ impl Explainer<'_> {
         for span in
             self.spans(task, delay.start..delay.end).filter(|span| span.state == RunState::Running)
         {
-            self.lane(span.lane, span.start..span.end, true, &mut |cause, ticks| {
-                if matches!(cause, Cause::Irq(_) | Cause::UserSpace(..)) {
+            self.on_lane(task, &span, &mut |cause, ticks| {
+                if matches!(cause, Cause::Irq(_) | Cause::UserSpace(..) | Cause::Device(..)) {
                     out.add(&[], cause, ticks.min(left));
                     left -= ticks.min(left);
                 }

@@ -22,6 +22,8 @@ pub(super) enum Cause {
     Exit(TaskId, Option<CodeId>),
     /// The VMM did.
     UserSpace(TaskId, Option<CodeId>),
+    /// The handler of the device with this index did.
+    Device(TaskId, u32),
     Polling(TaskId),
     Irq(CodeId),
     Switch,
@@ -62,6 +64,7 @@ impl Cause {
             Self::Task(task)
             | Self::Exit(task, _)
             | Self::UserSpace(task, _)
+            | Self::Device(task, _)
             | Self::Polling(task)
             | Self::Asleep(task, _)
             | Self::Offline(task) => Some(task),
@@ -74,6 +77,7 @@ impl Cause {
         if let Self::Task(task)
         | Self::Exit(task, _)
         | Self::UserSpace(task, _)
+        | Self::Device(task, _)
         | Self::Polling(task)
         | Self::Asleep(task, _)
         | Self::Offline(task) = &mut self
@@ -97,7 +101,7 @@ pub(super) struct Layer(VecDeque<Segment>);
 
 impl Layer {
     #[inline]
-    fn push(&mut self, segment: Segment, limit: usize) {
+    pub fn push(&mut self, segment: Segment, limit: usize) {
         match self.0.back_mut() {
             Some(last) if last.end == segment.start && last.cause == segment.cause => {
                 last.end = segment.end

@@ -4,6 +4,7 @@
 //! delay is explained from it at the moment that it ends, if it is among the worst so far.
 
 mod explain;
+mod handlers;
 mod history;
 mod patterns;
 mod report;
@@ -21,6 +22,7 @@ use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Total
 use crate::machine::{Exit, Irq, StateSpan, Stretch, TaskId, Virq};
 use crate::{Delay, DelayKind, Delays, Machine, Observer};
 use explain::Explainer;
+use handlers::Handlers;
 use history::{Cause, History};
 use patterns::Patterns;
 use worst::Worst;
@@ -82,6 +84,7 @@ pub struct Why {
     wanted_lanes: Vec<bool>,
     delays: Delays,
     history: History,
+    handlers: Handlers,
     worst: Worst,
     patterns: Patterns,
     /// The time that each task lost to each cause. No tick of a task is in it twice.
@@ -105,6 +108,7 @@ impl Why {
                 .collect(),
             delays: Delays::new(trace),
             history: History::new(lanes.len()),
+            handlers: Handlers::new(trace),
             worst: Worst::new(question.worst, question.threshold),
             patterns: Patterns::new(&lanes, trace.clock.hz),
             blame: HashMap::default(),
@@ -117,6 +121,7 @@ impl Why {
     /// The answer, once `machine` has finished.
     pub fn report(mut self, trace: &Trace, machine: &Machine, totals: &Totals) -> Report {
         self.settle(machine);
+        self.release(machine, None);
         crate::selection::note_unmatched_vms(trace, &self.question.selector.vms, machine);
         Report::new(&self, trace, machine, totals)
     }
@@ -153,9 +158,13 @@ impl Why {
     /// Deals with the delays that have just ended, while their history is at hand.
     fn settle(&mut self, machine: &Machine) {
         while let Some(delay) = self.delays.pop() {
+            if delay.kind == DelayKind::LongExit {
+                self.release(machine, Some(delay.task));
+            }
             if self.wants_moment(delay.lane, delay.start, delay.end)
                 && self.wants_task(machine, delay.task)
                 && !(delay.kind.is_wait_for_cpu() && self.unseen.contains(&delay.task))
+                && !self.handlers.hold(&delay)
             {
                 self.consider(machine, &delay);
             }
@@ -163,8 +172,15 @@ impl Why {
     }
 
     #[inline]
+    fn release(&mut self, machine: &Machine, task: Option<TaskId>) {
+        while let Some(delay) = self.handlers.release(task) {
+            self.consider(machine, &delay);
+        }
+    }
+
+    #[inline]
     fn consider(&mut self, machine: &Machine, delay: &Delay) {
-        let explainer = Explainer { history: &self.history, machine };
+        let explainer = Explainer { history: &self.history, handlers: &self.handlers, machine };
         let is_asked = self.question.kinds.is_empty() || self.question.kinds.contains(&delay.kind);
         let is_alarm = is_asked && self.question.threshold.is_some_and(|it| delay.duration >= it);
         let mut lost = |cause: Cause, ticks| {
@@ -185,12 +201,9 @@ impl Why {
             DelayKind::LongExit => {
                 let interrupted =
                     delay.lane.map_or(0, |lane| self.history.interrupted(lane, delay));
-                lost(
-                    Cause::Exit(delay.task, delay.code),
-                    delay.duration.saturating_sub(interrupted),
-                );
+                explainer.in_exit(delay, delay.duration.saturating_sub(interrupted), &mut lost);
             }
-            DelayKind::BlockedInHost => lost(Cause::Exit(delay.task, delay.code), delay.duration),
+            DelayKind::BlockedInHost => explainer.in_exit(delay, delay.duration, &mut lost),
             // These overlap the others, or are waits that the task chose.
             DelayKind::InterruptLatency | DelayKind::MessageRoundTrip | DelayKind::LockWait => {}
         }
@@ -248,6 +261,9 @@ impl Observer for Why {
     #[inline]
     fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
         self.delays.activity(machine, origin, time, activity);
+        if let Activity::Device(device) = activity {
+            self.handlers.add(machine, origin, time, device);
+        }
         if matches!(activity, Activity::State { .. } | Activity::Running(_) | Activity::GapBegin) {
             self.patterns.holder_changed(machine, origin.lane);
         }

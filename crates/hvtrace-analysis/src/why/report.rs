@@ -10,6 +10,7 @@ use hvtrace_model::{TaskKind, Ticks, Topic, Totals, Trace};
 use serde::Serialize;
 
 use super::explain::{Explanation, Part};
+use super::handlers::Handlers;
 use super::history::Cause;
 use super::patterns::place;
 use super::{Pattern, Why};
@@ -86,10 +87,10 @@ pub struct DelayRow {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct CauseRow {
-    /// `vcpu`, `thread` or `hypervisor` for a task that ran; else `exit`, `user_space`, `polling`,
-    /// `irq`, `switch`, `idle`, `blocked`, `offline` or `unknown`.
+    /// `vcpu`, `thread` or `hypervisor` for a task that ran; else `exit`, `user_space`, `device`,
+    /// `polling`, `irq`, `switch`, `idle`, `blocked`, `offline` or `unknown`.
     pub kind: &'static str,
-    /// The task that ran, the exit's reason, the interrupt, or what was slept on.
+    /// The task that ran, the exit's reason, the device, the interrupt, or what was slept on.
     pub name: String,
     /// The task that ran, exited or slept.
     #[serde(flatten)]
@@ -141,6 +142,7 @@ fn settled(machine: &Machine, cause: Cause) -> Cause {
 struct Names<'a> {
     trace: &'a Trace,
     machine: &'a Machine,
+    handlers: &'a Handlers,
 }
 
 impl Names<'_> {
@@ -152,6 +154,7 @@ impl Names<'_> {
             Cause::Task(task) => (self.machine.task(task).kind.name(), self.machine.label(task)),
             Cause::Exit(_, reason) => ("exit", or(reason, "hypervisor work")),
             Cause::UserSpace(_, reason) => ("user_space", or(reason, "VMM work")),
+            Cause::Device(_, device) => ("device", self.handlers.name(device).into()),
             Cause::Polling(_) => ("polling", "halt polling".into()),
             Cause::Irq(irq) => ("irq", named(irq).name),
             Cause::Switch => ("switch", "context switches".into()),
@@ -212,7 +215,7 @@ impl Names<'_> {
 
 impl Report {
     pub(super) fn new(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Self {
-        let (names, question) = (Names { trace, machine }, &why.question);
+        let (names, question) = (Names { trace, machine, handlers: &why.handlers }, &why.question);
         let span = question.selector.window.clip(machine.start()..machine.now());
         let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
         let any_vcpu = why.any_vcpu(machine);

@@ -80,7 +80,7 @@ impl Script {
         let mut source = Source::new("script", "script");
         source.code_set(CodeSet::new("reason", Arc::new(BTreeMap::from([(1, "hlt".into())]))));
         source.groups.push(GroupInfo { id: IDLE_VM, name: None, kind: Some(TaskKind::Idle) });
-        for topic in [Topic::Scheduling, Topic::Wakeups, Topic::Exits] {
+        for topic in [Topic::Scheduling, Topic::Wakeups, Topic::Exits, Topic::Devices] {
             source.topics.insert(topic, "write them in the script".into());
         }
         let steps = Arc::new(self.steps.clone());

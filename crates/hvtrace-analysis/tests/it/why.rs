@@ -2,7 +2,9 @@ use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{DelayRow, PatternKind, Question, Report, ask};
 use hvtrace_model::Activity::{self, GuestEntry, IrqBegin, IrqEnd, Running};
 use hvtrace_model::RunState::{Blocked, Offline, Runnable};
-use hvtrace_model::{AddressSpace, MessageStep, TaskKey};
+use hvtrace_model::{
+    Access, AddressSpace, Bus, DeviceAction, DeviceActivity, MessageStep, TaskKey,
+};
 
 use crate::script::{Script, change, code, exit, idle, vcpu};
 
@@ -261,4 +263,34 @@ fn odd_jobs_of_a_server_that_holds_a_request_do_not_add_up_to_an_alarm() {
         }
         assert_eq!(why(script.at(0, 4001, message(MessageStep::Reply, 1))).alarms, alarms);
     }
+}
+
+// VM 1    | exit |  runs  |     blocked     |  runs  | exit | guest
+// handler        |---------------- 120 --------------|
+//         10     20       30               130      140    145
+#[test]
+fn a_handler_that_works_and_sleeps_is_named_though_it_is_logged_last() {
+    let (bus, region, size, value, count, requested) = (Bus::Port, None, None, None, None, None);
+    let access = Access { bus, region, address: 1, write: true, size, value, count, requested };
+    let handled = DeviceActivity::new(code(7), DeviceAction::Access(access));
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(1))).at(0, 0, GuestEntry).at(0, 10, exit(2));
+    script.at(0, 15, Activity::UserSpace(true)).switch(0, 30, vcpu(1), Blocked, idle(0));
+    script.at(0, 130, change(vcpu(1), Blocked, Runnable)).switch(
+        0,
+        130,
+        idle(0),
+        Runnable,
+        vcpu(1),
+    );
+    script.at(0, 140, Activity::Device(Box::new(DeviceActivity { ticks: Some(120), ..handled })));
+    script.at(0, 142, Activity::UserSpace(false)).at(0, 145, GuestEntry);
+
+    let report = why(&script);
+    assert_eq!(report.delays[0].kind, DelayKind::BlockedInHost);
+    assert_eq!(causes(&report.delays[0]), [("device", Some(1), 100)]);
+    let on_cpu = [("device", Some(1), 20), ("exit", Some(1), 8), ("user_space", Some(1), 7)];
+    assert_eq!(causes(&report.delays[1]), on_cpu);
+    let ranking = report.ranking.iter().map(|row| (&*row.cause.name, row.cause.ticks));
+    assert_eq!(ranking.collect::<Vec<_>>(), [("device 7", 120), ("reason 2", 15)]);
 }

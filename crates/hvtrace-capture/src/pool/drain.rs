@@ -53,7 +53,9 @@ impl Drain for PoolDrain {
         for pool in found.transpose()?.into_iter().flatten() {
             self.check_filter(&*pool);
             // One pool's trouble is no reason to stop recording the others.
-            match Attached::new(pool, &self.plan, capture, self.is_launch()) {
+            let admitted = self.watch.as_mut().map_or(Ok(()), |watch| watch.admit(&*pool));
+            match admitted.and_then(|()| Attached::new(pool, &self.plan, capture, self.is_launch()))
+            {
                 Ok(attached) => self.pools.push(attached),
                 Err(error) => capture.warn(error.to_string()),
             }

@@ -9,36 +9,71 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::processes::Processes;
-use super::{Origin, Pools};
-use crate::{Cannot, Plan, Result};
+use super::{Origin, PoolAccess, Pools, access};
+use crate::{Cannot, Error, Plan, Result};
 
 const PREFIX: &str = "hvtrace-record.";
 /// How long each new provider waits for the recorder, which usually takes a millisecond.
 const AWAIT_MS: &str = "5000";
+/// A larger schema could grow into more metadata than a file takes.
+const UNTRUSTED_SCHEMA_BYTES: u32 = 256 << 10;
 
 /// A private directory for the pools of a command and its descendants. It goes with the last clone.
 #[derive(Clone)]
-pub struct Launch(Arc<(TempDir, File)>);
+pub struct Launch {
+    held: Arc<(TempDir, File)>,
+    /// How many more rings its pools may have, if their producers are not trusted.
+    rings_left: Option<usize>,
+}
 
 impl Launch {
     /// Makes the directory, beside other processes' pools.
     pub fn new() -> Result<Self> {
         // A small system may lack shared memory, and its command may be no provider at all.
         let usual = Some(hvtrace::process::directory()).filter(|usual| usual.is_dir());
-        let parent = usual.unwrap_or_else(std::env::temp_dir);
+        Self::make(&usual.unwrap_or_else(std::env::temp_dir), None)
+    }
+
+    /// Makes a directory in `parent` for producers that must not be able to spoil the recording:
+    /// a pool is refused if it brings the total past `rings`, or has a huge schema.
+    pub fn untrusted(parent: &Path, rings: usize) -> Result<Self> {
+        Self::make(parent, Some(rings))
+    }
+
+    fn make(parent: &Path, rings_left: Option<usize>) -> Result<Self> {
         let make = || {
             let private = fs::Permissions::from_mode(0o700);
             let made =
-                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(&parent)?;
+                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
             // The lock tells this directory from one whose recorder was killed.
             let held = File::open(made.path())?;
-            held.lock().map(|()| Self(Arc::new((made, held))))
+            held.lock().map(|()| Self { held: Arc::new((made, held)), rings_left })
         };
         make().cannot(format_args!("make a directory in {}", parent.display()))
     }
 
-    pub(super) fn directory(&self) -> &Path {
-        self.0.0.path()
+    /// Where the pools are to be made.
+    pub fn directory(&self) -> &Path {
+        self.held.0.path()
+    }
+
+    pub(super) fn is_untrusted(&self) -> bool {
+        self.rings_left.is_some()
+    }
+
+    /// Counts a new pool against the limits of [`Launch::untrusted`].
+    pub(super) fn admit(&mut self, pool: &dyn PoolAccess) -> Result<()> {
+        let Some(left) = &mut self.rings_left else { return Ok(()) };
+        let header = *pool.reader().header();
+        let excess = match left.checked_sub(header.geometry.rings as usize) {
+            _ if header.schema_bytes > UNTRUSTED_SCHEMA_BYTES => "a schema of over 256 KiB".into(),
+            None => format!("more than the {left} rings that are left for its directory"),
+            Some(rest) => {
+                *left = rest;
+                return Ok(());
+            }
+        };
+        Err(Error::new(format!("{} is not recorded: it has {excess}", access::title(pool))))
     }
 
     /// The live source. Start recording it before the command starts.

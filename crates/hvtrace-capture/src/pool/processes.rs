@@ -211,6 +211,11 @@ impl Watch {
         self.among.launch.is_some()
     }
 
+    /// Whether a new pool may be recorded.
+    pub fn admit(&mut self, pool: &dyn PoolAccess) -> Result<()> {
+        self.among.launch.as_mut().map_or(Ok(()), |launch| launch.admit(pool))
+    }
+
     /// Sleeps for `limit`, or until a file appears.
     pub fn wait(&mut self, limit: Duration) {
         let Some(changes) = &self.changes else { return std::thread::sleep(limit) };
@@ -222,8 +227,12 @@ impl Watch {
 
     /// The pools not yet seen. Unless `anyway`, it looks only if a file has appeared.
     pub fn new_pools(&mut self, anyway: bool) -> Result<Vec<Pool>> {
-        let files =
-            if std::mem::take(&mut self.is_due) || anyway { self.new_files()? } else { vec![] };
+        let is_due = std::mem::take(&mut self.is_due) || anyway;
+        let files = match is_due.then(|| self.new_files()) {
+            // Such producers may take their own directory away, or make it unreadable.
+            Some(Err(_)) if self.among.launch.as_ref().is_some_and(Launch::is_untrusted) => vec![],
+            found => found.transpose()?.unwrap_or_default(),
+        };
         Ok(files.into_iter().map(|pool| Arc::new(pool) as Pool).collect())
     }
 

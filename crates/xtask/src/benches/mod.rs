@@ -4,6 +4,7 @@ register! {
     BENCH: xtask::Bench;
     arm_hypercall,
     arm_profiling,
+    device,
     flame_graph,
     hvt,
     kev,

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Arch, Kind, Run, Step, cargo, command, hvtrace_static, kvm_lab};
+use xtask::{Arch, Kind, Run, Step, cargo, command, debug_builds, hvtrace_static, kvm_lab};
 
 pub const STEP: Step = Step {
     name: "kvm",
-    about: "record --kvm inside real KVM, and trace-cmd on the files that tests build",
+    about: "record --kvm and the example VMM inside real KVM, and trace-cmd on the files that tests build",
     kind: Kind::Lab,
     needs: &["kvm", "static"],
     run: || {
@@ -46,8 +46,11 @@ fn count(list: &Value, key: &str, name: &str) -> u64 {
 
 pub fn record(kernel: &str) -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
-    let results =
-        Results { folder: kvm_lab("labs/kvm/record-test.sh", kernel, &hvtrace)?, hvtrace };
+    let vmm = debug_builds()?.join("examples/vmm");
+    let folder = kvm_lab("labs/kvm/record-test.sh", kernel, &[&hvtrace, &vmm])?;
+    let mut devices = cargo("test --quiet --workspace --test it -- --ignored example_vmm::");
+    devices.env("HVTRACE_LAB_OUTPUT", &folder).run()?;
+    let results = Results { folder, hvtrace };
     for name in ["known", "hotplug"] {
         check_exits(&results, name).with_context(|| format!("in {name}.hvt"))?;
     }

@@ -8,6 +8,7 @@ register! {
     arm_long,
     c_api,
     clippy,
+    device_c,
     dist,
     exchange,
     fmt,

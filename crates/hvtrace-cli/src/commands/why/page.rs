@@ -112,7 +112,7 @@ fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
         let (first, total) = (&group[0], group.iter().map(|row| row.ticks).sum());
         let exits: Vec<_> = group
             .iter()
-            .filter(|row| matches!(row.kind, "exit" | "user_space" | "polling"))
+            .filter(|row| matches!(row.kind, "exit" | "user_space" | "device" | "polling"))
             .collect();
         let text = match exits.first().filter(|_| is_holder(first)) {
             Some(most) => {

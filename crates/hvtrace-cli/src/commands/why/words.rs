@@ -60,6 +60,9 @@ pub fn cause(row: &CauseRow, victim: &Who) -> String {
         "exit" => format!("{whose} {what} exits were handled"),
         "user_space" if own => format!("the VMM handled its {what} exits"),
         "user_space" => format!("the VMM handled {whose} {what} exits"),
+        "device" => {
+            format!("the device {what} handled {} accesses", if own { "its" } else { &whose })
+        }
         "polling" => format!("{task} polled in a halt"),
         "irq" if what.starts_with("irq ") => format!("{what} was handled"),
         "irq" => format!("interrupt {what} was handled"),

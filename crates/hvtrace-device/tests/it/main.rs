@@ -1,0 +1,7 @@
+mod adapters;
+mod events;
+mod example_vmm;
+mod flusher;
+mod peers;
+mod support;
+mod transfers;
