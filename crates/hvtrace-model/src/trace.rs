@@ -25,6 +25,12 @@ pub trait Cursor: Send {
         interpreter.interpret_batch(batch, out);
         more
     }
+
+    /// A cursor that gives the same events from here on, if that is cheap. The marks of its first
+    /// batch may differ, as where a recording is entered in the middle.
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        None
+    }
 }
 
 /// Where a track was logged.
@@ -65,7 +71,8 @@ impl Track {
         Self::new(source, place, move || Replay { whole: Arc::clone(&whole), next: 0 })
     }
 
-    pub(crate) fn cursor(&self) -> Box<dyn Cursor> {
+    /// A cursor at its start, to wrap in another. To read it, take [`Track::reader`].
+    pub fn cursor(&self) -> Box<dyn Cursor> {
         (self.open)()
     }
 }
@@ -173,6 +180,20 @@ impl Trace {
     pub fn add_track(&mut self, track: Track) {
         assert!(track.source < self.sources.len(), "a track's source is added first");
         self.tracks.push(track);
+    }
+
+    /// The same trace, with each track read through the cursor that `open` makes from it and its
+    /// index.
+    pub fn through<C: Cursor + 'static>(
+        &self,
+        open: impl Fn(usize, &Track) -> C + Send + Sync + 'static,
+    ) -> Self {
+        let open = Arc::new(open);
+        let wrap = |(index, track): (usize, &Track)| {
+            let (open, own) = (Arc::clone(&open), track.clone());
+            Track::new(track.source, track.place, move || open(index, &own))
+        };
+        Self { tracks: self.tracks.iter().enumerate().map(wrap).collect(), ..self.clone() }
     }
 
     /// The producers.

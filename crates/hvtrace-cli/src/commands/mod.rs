@@ -22,6 +22,8 @@ mod summary;
 mod threads;
 mod top;
 mod traceprinter;
+#[cfg(feature = "view")]
+mod view;
 mod why;
 mod xentrace;
 
@@ -62,6 +64,8 @@ commands! {
     "boot" => Boot(boot),
     "diff" => Diff(diff),
     "check" => Check(check),
+    #[cfg(feature = "view")]
+    "view" => View(view),
     "convert" => Convert(convert),
     "xentrace" => Xentrace(xentrace),
     "eventlib_dump" => EventlibDump(eventlib_dump),

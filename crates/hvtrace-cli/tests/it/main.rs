@@ -17,5 +17,7 @@ mod record;
 mod remote;
 mod support;
 mod usage;
+#[cfg(feature = "view")]
+mod view;
 mod xen;
 mod xentrace;

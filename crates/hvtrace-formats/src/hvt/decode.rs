@@ -34,6 +34,17 @@ impl TrackDecoder {
         }
     }
 
+    /// A decoder for the frames after those that this one has seen.
+    pub fn fork(&self, label: &Label, source: &Source) -> Self {
+        let Self { missing, standing, complete, .. } = *self;
+        Self {
+            missing,
+            standing,
+            complete,
+            ..Self::new(label, source, self.next_ordinal, &self.log)
+        }
+    }
+
     /// Pushes the entries of a chunk frame, whose checksums are right, on an empty `batch`.
     pub fn frame(&mut self, header: &Header, offset: u64, stored: &[u8], batch: &mut Batch) {
         if header.ordinal < self.next_ordinal {

@@ -77,7 +77,7 @@ impl Reader {
                 let start = if chunks.start == 0 { 0 } else { frames.chunks[chunks.start].ordinal };
                 let decoder = TrackDecoder::new(&frames.label, &source, start, input.diagnostics());
                 let (input, frames, chunks) = (input.clone(), Arc::clone(&frames), chunks.clone());
-                FileCursor { input, frames, chunks, decoder }
+                FileCursor { input, frames, source: Arc::clone(&source), chunks, decoder }
             }));
         }
         match &self.recording.timeline {
@@ -110,6 +110,7 @@ fn overlapping(chunks: &[ChunkInfo], times: &RangeInclusive<Ticks>) -> Range<usi
 struct FileCursor {
     input: Input,
     frames: Arc<TrackFrames>,
+    source: Arc<Source>,
     /// Those of `frames.chunks` that are still to be read.
     chunks: Range<usize>,
     decoder: TrackDecoder,
@@ -149,5 +150,15 @@ impl Cursor for FileCursor {
         }
         self.decoder.end(!at_end || self.frames.end.is_some(), batch);
         false
+    }
+
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        Some(Box::new(Self {
+            input: self.input.clone(),
+            frames: Arc::clone(&self.frames),
+            source: Arc::clone(&self.source),
+            chunks: self.chunks.clone(),
+            decoder: self.decoder.fork(&self.frames.label, &self.source),
+        }))
     }
 }

@@ -73,7 +73,7 @@ impl Iterator for Ordinary<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Decoder {
     /// The time of the latest event, which the next one shares if it has none.
     time: Ticks,

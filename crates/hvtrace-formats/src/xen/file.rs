@@ -108,6 +108,7 @@ fn weigh_exits(input: &Input, windows: &Windows) -> Evidence {
     evidence
 }
 
+#[derive(Clone)]
 struct CpuCursor {
     input: Input,
     windows: Arc<[Range<u64>]>,
@@ -122,6 +123,10 @@ struct CpuCursor {
 impl Cursor for CpuCursor {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
         self.next_piece(batch, |decoder, bytes, batch| decoder.run(bytes, 0, batch))
+    }
+
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        Some(Box::new(self.clone()))
     }
 
     /// Ordinary records are interpreted as they are decoded, and never stored.

@@ -30,6 +30,11 @@ impl TrackReader {
         !batch.is_empty()
     }
 
+    /// A reader that goes on from here; see [`Cursor::fork`].
+    pub fn fork(&self) -> Option<Self> {
+        Some(Self { cursor: Some(self.cursor.as_ref()?.fork()?), tally: self.tally })
+    }
+
     /// The counts of all that was read.
     pub fn tally(&self) -> Tally {
         self.tally

@@ -57,6 +57,11 @@ impl Cursor for Retimed {
         }
         true
     }
+
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        let (reader, map) = (self.reader.fork()?, self.map.clone());
+        Some(Box::new(Self { reader, own: Batch::default(), map, uncovered: self.uncovered }))
+    }
 }
 
 /// Durations inside payloads stay in the source's ticks, so they are converted as they are read.

@@ -12,6 +12,7 @@ register! {
     kvm_record,
     producers,
     record,
+    viewer,
     why,
     xen_read,
     xen_recorder,

@@ -23,6 +23,7 @@ register! {
     tracer,
     tracer_aarch64,
     trigger_minute,
+    web_lint,
     workspace,
     xen_formats,
     xen_recorder,

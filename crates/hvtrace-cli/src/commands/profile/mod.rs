@@ -1,7 +1,7 @@
 //! `hvtrace profile`.
 
 mod pages;
-mod symbol_files;
+pub(super) mod symbol_files;
 
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;

@@ -1,7 +1,7 @@
 //! `hvtrace why`.
 
 mod page;
-mod words;
+pub(super) mod words;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};

@@ -1,6 +1,6 @@
 //! The answer as a page: the verdict, patterns, the worst delays, then who delays whom.
 
-use hvtrace_analysis::why::{CauseRow, DelayRow, Report, Who};
+use hvtrace_analysis::why::{DelayRow, Report, Who};
 use hvtrace_model::Ticks;
 
 use super::words;
@@ -96,38 +96,11 @@ fn verdict(page: &mut Page, report: &Report, time: Time) {
     }
 }
 
-/// One line for each cause, with another task's exits folded into that task's line.
 fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
-    let is_holder = |row: &CauseRow| {
-        row.who != delay.who
-            && row.who.label.is_some()
-            && row.via.last() != Some(&row.who)
-            && !matches!(row.kind, "blocked" | "offline")
-    };
-    let together = |a: &CauseRow, b: &CauseRow| {
-        is_holder(a) && is_holder(b) && (&a.who, &a.via) == (&b.who, &b.via)
-    };
-    let mut lines: Vec<(Ticks, String, &[Who])> = Vec::new();
-    for group in delay.causes.chunk_by(together) {
-        let (first, total) = (&group[0], group.iter().map(|row| row.ticks).sum());
-        let exits: Vec<_> = group
-            .iter()
-            .filter(|row| matches!(row.kind, "exit" | "user_space" | "device" | "polling"))
-            .collect();
-        let text = match exits.first().filter(|_| is_holder(first)) {
-            Some(most) => {
-                let in_exits = share(exits.iter().map(|row| row.ticks).sum(), total);
-                format!(
-                    "{} held the CPU ({in_exits} in exits, most for {})",
-                    words::name(&first.who),
-                    most.name
-                )
-            }
-            None => words::cause(first, &delay.who),
-        };
-        lines.push((total, text, &first.via));
-    }
-    lines.sort_by_key(|line| std::cmp::Reverse(line.0));
+    let with_chain =
+        |(ticks, text, first): (_, _, usize)| (ticks, text, &delay.causes[first].via[..]);
+    let mut lines: Vec<(Ticks, String, &[Who])> =
+        words::causes(delay).into_iter().map(with_chain).collect();
     let rest =
         lines.split_off(lines.len().min(if lines.len() == rows + 1 { rows + 1 } else { rows }));
     let line = |page: &mut Page, ticks, text: &str| {

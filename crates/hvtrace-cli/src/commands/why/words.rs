@@ -48,6 +48,43 @@ pub fn delay(row: &DelayRow, time: Time) -> String {
     format!("{} {what}", name(&row.who))
 }
 
+/// The time and the words for each cause, and its place in `delay.causes`. Another task's exits are
+/// folded into that task's line.
+pub fn causes(delay: &DelayRow) -> Vec<(Ticks, String, usize)> {
+    let is_holder = |row: &CauseRow| {
+        row.who != delay.who
+            && row.who.label.is_some()
+            && row.via.last() != Some(&row.who)
+            && !matches!(row.kind, "blocked" | "offline")
+    };
+    let together = |a: &CauseRow, b: &CauseRow| {
+        is_holder(a) && is_holder(b) && (&a.who, &a.via) == (&b.who, &b.via)
+    };
+    let (mut lines, mut place) = (Vec::<(Ticks, _, _)>::new(), 0);
+    for group in delay.causes.chunk_by(together) {
+        let (first, total) = (&group[0], group.iter().map(|row| row.ticks).sum());
+        let exits: Vec<_> = group
+            .iter()
+            .filter(|row| matches!(row.kind, "exit" | "user_space" | "device" | "polling"))
+            .collect();
+        let text = match exits.first().filter(|_| is_holder(first)) {
+            Some(most) => {
+                let in_exits = share(exits.iter().map(|row| row.ticks).sum(), total);
+                format!(
+                    "{} held the CPU ({in_exits} in exits, most for {})",
+                    name(&first.who),
+                    most.name
+                )
+            }
+            None => cause(first, &delay.who),
+        };
+        lines.push((total, text, place));
+        place += group.len();
+    }
+    lines.sort_by_key(|line| std::cmp::Reverse(line.0));
+    lines
+}
+
 /// A cause, as seen by `victim`.
 pub fn cause(row: &CauseRow, victim: &Who) -> String {
     let (task, what) = (name(&row.who), &row.name);

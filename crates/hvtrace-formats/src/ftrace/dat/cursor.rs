@@ -11,6 +11,7 @@ const BATCH_BYTES: usize = 64 << 10;
 /// trace-cmd packs ten pages at a time.
 const CHUNK_LIMIT: usize = 64 << 20;
 
+#[derive(Clone)]
 pub(super) struct Pages {
     input: Input,
     cpu: u32,
@@ -150,5 +151,9 @@ impl Cursor for Pages {
             batch.push_mark(last, Mark::Losing);
         }
         false
+    }
+
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        Some(Box::new(Self { packed: Vec::new(), ..self.clone() }))
     }
 }

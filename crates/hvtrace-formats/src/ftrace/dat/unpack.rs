@@ -16,6 +16,12 @@ pub(super) struct Unpacker {
     zstd: Option<zstd::bulk::Decompressor<'static>>,
 }
 
+impl Clone for Unpacker {
+    fn clone(&self) -> Self {
+        Self::new(self.packing)
+    }
+}
+
 impl Unpacker {
     pub fn new(packing: Packing) -> Self {
         Self {

@@ -1,0 +1,152 @@
+//! `hvtrace view`.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result};
+use hvtrace_analysis::why::{CauseRow, DelayRow, Pattern, Report, Who};
+use hvtrace_model::{Filter, Moment, Ticks};
+use hvtrace_view::{Cache, Options, Server, Viewer, Words};
+
+use super::convert::Destination;
+use super::profile::symbol_files;
+use super::why::words;
+use crate::progress::Progress;
+use crate::render::Time;
+use crate::{Status, args, output};
+
+/// A smaller trace is indexed in a moment.
+const WORTH_CACHING: u64 = 4 << 20;
+
+/// Explore a trace in a browser: overview, timeline, events and flame graph
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hvtrace view trace.hvt
+  hvtrace view trace.hvt --port 8000 --no-open      for a tunnel: ssh -L 8000:127.0.0.1:8000
+  hvtrace view trace.hvt --export report.html --from 1.2s --until 1.3s")]
+pub struct Args {
+    /// The port to listen on, on loopback [default: any free one]
+    #[arg(long, conflicts_with = "export")]
+    port: Option<u16>,
+
+    /// Only print the address; start no browser
+    #[arg(long)]
+    no_open: bool,
+
+    /// Neither use nor keep an index in ~/.cache/hvtrace/view
+    #[arg(long)]
+    no_cache: bool,
+
+    /// Symbols for the flame graph, as for `profile`
+    #[arg(short, long, value_name = "[VM=]FILE[@OFFSET]")]
+    symbols: Vec<String>,
+
+    /// Write one file that needs no server, and end
+    #[arg(long, value_name = "OUT")]
+    export: Option<PathBuf>,
+
+    /// Export from here: an offset (1.5s, or -20ms from the end), a tick, or a time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, requires = "export")]
+    from: Option<Moment>,
+
+    /// Export until just before this time
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true, requires = "export")]
+    until: Option<Moment>,
+
+    #[command(flatten)]
+    input: args::Input,
+}
+
+pub fn run(args: Args) -> Result<Status> {
+    let (symbols, symbol_paths) = symbol_files::load(&args.symbols)?;
+    let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
+    let title = args.input.paths.iter().map(name).collect::<Vec<_>>().join(" + ");
+    let options = Options { title, cache: cache(&args), symbols, words: Some(Box::new(English)) };
+    let viewer = Viewer::new(options);
+    match &args.export {
+        Some(path) => export(&args, &viewer, path, symbol_paths),
+        None => serve(&args, viewer),
+    }
+}
+
+fn cache(args: &Args) -> Option<Cache> {
+    let paths = &args.input.paths;
+    let size = |path: &PathBuf| fs::metadata(path).ok().filter(|_| path != "-").map(|it| it.len());
+    if args.no_cache || paths.iter().map(size).sum::<Option<u64>>()? < WORTH_CACHING {
+        return None;
+    }
+    let own = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let folder = own.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("hvtrace/view");
+    Cache::new(&folder, paths, &format!("{:?}", args.input.options))
+}
+
+fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {
+    inputs.extend_from_slice(&args.input.paths);
+    let mut destination = Destination::open(path, &inputs, false)?;
+    let trace = args.input.open()?;
+    let filter = Filter { from: args.from, until: args.until, ..Filter::default() };
+    let window = filter.resolve(&trace)?.window;
+    let progress = Progress::start("Reading");
+    let page = viewer.export(trace.clone(), window)?;
+    drop(progress);
+    let failure = destination.failure();
+    destination.writer().write_all(page.as_bytes()).context(failure.clone())?;
+    let status = args.input.finish(&trace)?;
+    destination.commit().context(failure)?;
+    Ok(status)
+}
+
+fn serve(args: &Args, viewer: Viewer) -> Result<Status> {
+    // No browser is started for a file that cannot be read; one that has an index could be.
+    let opened = (!viewer.is_indexed()).then(|| args.input.open()).transpose()?;
+    let (server, viewer) = (Server::bind(args.port.unwrap_or(0))?, Arc::new(viewer));
+    let (address, served) = (server.address(), Arc::clone(&viewer));
+    let serving = thread::Builder::new().spawn(move || server.serve(&served))?;
+    output::print(format!("{address}\n"))?;
+    let is_opened = !args.no_open && open_browser(&address);
+    let advice = if is_opened { "the page opens in a browser" } else { "open that in a browser" };
+    output::note(format_args!("{advice}; Ctrl-C ends the viewer"));
+
+    let trace = opened.map_or_else(|| args.input.open(), Ok)?;
+    viewer.read(trace.clone())?;
+    args.input.finish(&trace)?;
+    let Err(cause) = serving.join();
+    std::panic::resume_unwind(cause)
+}
+
+fn open_browser(address: &str) -> bool {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    let program = match env::var_os("BROWSER").filter(|name| !name.is_empty()) {
+        Some(program) => program,
+        None if cfg!(target_os = "macos") => "open".into(),
+        None if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") => "xdg-open".into(),
+        None => return false,
+    };
+    let mut command = Command::new(program);
+    command.arg(address).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // In a group of its own, so that Ctrl-C leaves the browser alone.
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.spawn().map(|mut child| thread::spawn(move || child.wait())).is_ok()
+}
+
+struct English;
+
+impl Words for English {
+    fn delay(&self, report: &Report, delay: &DelayRow) -> String {
+        words::delay(delay, Time::at(report.hz))
+    }
+
+    fn causes(&self, delay: &DelayRow) -> Vec<(Ticks, String, usize)> {
+        words::causes(delay)
+    }
+
+    fn cause(&self, cause: &CauseRow, victim: &Who) -> String {
+        words::cause(cause, victim)
+    }
+
+    fn pattern(&self, report: &Report, pattern: &Pattern) -> String {
+        words::pattern(pattern, report.duration, Time::at(report.hz))
+    }
+}

@@ -1,0 +1,77 @@
+//! Enters a trace's events in the middle, from readers that were left along each track.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use hvtrace_model::{Batch, Cursor, Ticks, Trace, Track, TrackReader};
+
+/// The events between the bookmarks of all tracks together, and the least for one track.
+const SPACING: u64 = 1 << 18;
+const LEAST_SPACING: u64 = 1 << 13;
+
+struct Bookmark {
+    reader: TrackReader,
+    /// No event is later than this, up to the end of the first batch that `reader` gives.
+    safe_after: Ticks,
+}
+
+pub struct Bookmarks {
+    trace: Trace,
+    /// For each track, in order. Every search leaves more behind.
+    tracks: Arc<Vec<Mutex<Vec<Bookmark>>>>,
+}
+
+impl Bookmarks {
+    pub fn new(trace: &Trace) -> Self {
+        let tracks = trace.tracks().iter().map(|_| Mutex::default()).collect();
+        Self { trace: trace.clone(), tracks: Arc::new(tracks) }
+    }
+
+    /// The trace without the batches that end before `time`.
+    pub fn from(&self, time: Ticks) -> Trace {
+        let tracks = Arc::clone(&self.tracks);
+        let spacing = (SPACING / tracks.len().max(1) as u64).max(LEAST_SPACING);
+        self.trace.through(move |index, track| seek(track, &tracks[index], time, spacing))
+    }
+
+    /// Leaves bookmarks all along the trace.
+    pub fn spread(&self) {
+        self.from(Ticks::MAX).openings();
+    }
+}
+
+fn seek(track: &Track, bookmarks: &Mutex<Vec<Bookmark>>, time: Ticks, spacing: u64) -> Resumed {
+    let lock = || bookmarks.lock().unwrap_or_else(PoisonError::into_inner);
+    let nearest =
+        lock().iter().rev().find(|it| it.safe_after < time).and_then(|it| it.reader.fork());
+    let (mut reader, mut batch) = (nearest.unwrap_or_else(|| track.reader()), Batch::default());
+    let is_due = |all: &[Bookmark], reader: &TrackReader| {
+        reader.tally().events >= all.last().map_or(0, |last| last.reader.tally().events) + spacing
+    };
+    loop {
+        let fork = is_due(&lock(), &reader).then(|| reader.fork()).flatten();
+        if !reader.read(&mut batch) {
+            return Resumed { reader, first: None };
+        }
+        let safe_after = reader.tally().last;
+        if let Some(reader) = fork {
+            let mut all = lock();
+            if is_due(&all, &reader) {
+                all.push(Bookmark { reader, safe_after });
+            }
+        }
+        if safe_after >= time {
+            return Resumed { reader, first: Some(batch) };
+        }
+    }
+}
+
+struct Resumed {
+    reader: TrackReader,
+    first: Option<Batch>,
+}
+
+impl Cursor for Resumed {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        self.first.take().map(|first| *batch = first).is_some() || self.reader.read(batch)
+    }
+}

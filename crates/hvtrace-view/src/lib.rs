@@ -1,0 +1,43 @@
+//! Shows a trace in a browser. The page, whose source is in `web/`, is part of this crate.
+//!
+//! One pass over the trace stores every span that the timeline can draw, with summaries of ever
+//! longer runs of them, so that the answer to a pan or a zoom costs about as much as its pixels.
+//! All other figures come from the analyses that the command line calls.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use hvtrace_view::{Options, Server, Viewer};
+//! # let trace = hvtrace_model::Trace::new("demo");
+//!
+//! let viewer = Arc::new(Viewer::new(Options { title: "demo".into(), ..Options::default() }));
+//! let server = Server::bind(0)?;
+//! println!("{}", server.address());
+//! std::thread::scope(|scope| {
+//!     scope.spawn(|| server.serve(&viewer));
+//!     viewer.read(trace)
+//! })?;
+//! # Ok::<(), hvtrace_view::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod answers;
+mod bookmarks;
+mod cache;
+mod error;
+mod events;
+mod export;
+mod index;
+mod moments;
+mod pass;
+mod query;
+mod routes;
+mod server;
+mod viewer;
+
+pub use answers::Words;
+pub use cache::Cache;
+pub use error::Error;
+pub use server::Server;
+pub use viewer::{Options, Viewer};

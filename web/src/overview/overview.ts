@@ -1,0 +1,139 @@
+// The first pane: what the trace holds, what was found, and where the time went.
+
+import type { App } from "../app";
+import { type Child, failure, fill, h, notice } from "../dom";
+import { count, counted } from "../format";
+import { decode } from "../timeline/tiles";
+import type { Findings, Moments, Summary } from "../types";
+import { findingsCard, rankingCard } from "./findings";
+import { histogramsCard } from "./histograms";
+import { card, handlerCards, link, table, timeCards } from "./tables";
+
+function facts({ trace, store }: App): HTMLElement {
+  const { layout, clock, bounds } = trace;
+  const tracks = (kind: string): number[] =>
+    layout.groups.filter((it) => it.kind === kind).map((it) => it.tracks.length);
+  const [vms, devices] = [tracks("vm").length, tracks("devices")[0] ?? 0];
+  const threads = layout.tracks.filter(
+    (track) => track.task?.kind === "thread" && track.layers.length,
+  ).length;
+  const cpus = layout.tracks.filter(
+    (track) => track.name.startsWith("CPU") && track.cpu !== null,
+  ).length;
+  const fact = (name: string, value: string, dock: "details" | "events" = "details"): HTMLElement =>
+    h(
+      "button",
+      {
+        class: "fact",
+        "data-fact": name,
+        onclick: () => store.go({ pane: "timeline", view: bounds, dock }),
+      },
+      h("b", {}, value),
+      h("span", {}, name),
+    );
+  const lost = fact("lost", layout.gaps && !layout.lost ? "some" : count(layout.lost));
+  lost.classList.toggle("bad", layout.gaps > 0);
+  return h(
+    "div",
+    { class: "facts" },
+    fact("duration", clock.duration(Math.min(bounds.until, layout.duration) - bounds.from)),
+    fact("events", count(layout.events), "events"),
+    lost,
+    cpus > 0 && fact(cpus === 1 ? "CPU" : "CPUs", count(cpus)),
+    vms > 0 && fact(vms === 1 ? "VM" : "VMs", count(vms)),
+    threads > 0 && fact(threads === 1 ? "thread" : "threads", count(threads)),
+    devices > 0 && fact(devices === 1 ? "device" : "devices", count(devices)),
+  );
+}
+
+async function gapsCard({ trace, source, store }: App): Promise<Child> {
+  const { layout, bounds, clock } = trace;
+  const places = layout.tracks.flatMap(({ layers }, track) =>
+    layers
+      .filter((layer) => layout.layers[layer]?.kind === "gaps")
+      .map((layer) => ({ track, layer })),
+  );
+  if (places.length === 0) return null;
+  const shift = Math.ceil(Math.log2(Math.max(1, (bounds.until - bounds.from) / 256)));
+  const tiles = await source.tiles(
+    places.map((place) => place.layer),
+    bounds,
+    shift,
+  );
+  const gaps = tiles.flatMap((tile, index) =>
+    decode(tile).map(({ peak }) => ({ ...peak, track: places[index]?.track ?? 0 })),
+  );
+  gaps.sort((a, b) => b.end - b.start - (a.end - a.start));
+  const size = layout.lost ? `${counted(layout.lost, "event")} in ` : "";
+  const verdict =
+    layout.gaps > 0 && h("span", { class: "verdict bad" }, size + counted(layout.gaps, "gap"));
+  return card(
+    "gaps",
+    "Missing events",
+    verdict,
+    table(["longest gaps", "on", ">length"], gaps, (gap) => [
+      link(clock.offset(gap.start), "Show this gap", () => store.reveal({ ...gap, kind: "gaps" })),
+      trace.labelOf(gap.track),
+      clock.duration(gap.end - gap.start),
+    ]),
+  );
+}
+
+export function overview(app: App): HTMLElement {
+  const { source, trace } = app;
+  const columns = h("div", { class: "columns", "aria-busy": "true" });
+  const known: { summary?: Summary; why?: Findings; moments?: Moments; gaps?: Child } = {};
+  const draw = (): void => {
+    const { summary, why, moments, gaps } = known;
+    const busy = (id: string, title: string): Child =>
+      card(id, title, null, notice("busy", "Reading the trace…"));
+    const caveats = [...(summary?.caveats ?? []), ...(why?.caveats ?? [])];
+    const notes = [
+      ...trace.layout.warnings,
+      ...caveats
+        .filter((one, index) => caveats.findIndex((other) => other.kind === one.kind) === index)
+        .map((it) => it.text),
+    ];
+    fill(
+      columns,
+      h(
+        "div",
+        {},
+        why ? findingsCard(app, why) : busy("pending", "Findings"),
+        why && moments && histogramsCard(app, why, moments),
+        why && rankingCard(app, why),
+        gaps,
+        notes.length > 0 &&
+          card(
+            "notes",
+            "What this trace cannot tell",
+            null,
+            h(
+              "ul",
+              { class: "notes" },
+              notes.map((text) => h("li", {}, text)),
+            ),
+          ),
+      ),
+      h(
+        "div",
+        {},
+        summary
+          ? [timeCards(app, summary, moments), handlerCards(app, summary, moments)]
+          : busy("pending", "Where the time went"),
+      ),
+    );
+  };
+  const load = async (): Promise<void> => {
+    draw();
+    known.gaps = await gapsCard(app);
+    for (const name of ["summary", "why", "moments"] as const) {
+      Object.assign(known, { [name]: await source.report(name) });
+      draw();
+    }
+  };
+  void load()
+    .catch((error: unknown) => fill(columns, failure(error)))
+    .finally(() => columns.removeAttribute("aria-busy"));
+  return h("div", { class: "overview", tabindex: -1 }, facts(app), columns);
+}

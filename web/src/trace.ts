@@ -1,0 +1,136 @@
+// The layout, and what the keys of its spans mean.
+
+import { Clock, count } from "./format";
+import { HOST_INKS, type Ink, VM_INKS } from "./theme";
+import type { LayerKind, Layout, Range, RunState } from "./types";
+
+export const STATES: RunState[] = ["running", "runnable", "blocked", "offline", "unknown"];
+export const [RUNNING, RUNNABLE, BLOCKED, OFFLINE, UNKNOWN_STATE] = [0, 1, 2, 3, 4];
+const [UNKNOWN_HOLDER, SWITCHING, FIRST_TASK] = [0, 1, 2];
+const IDLE_TASK = -1;
+
+export const NOUNS: Record<LayerKind, string> = {
+  holders: "time slice",
+  states: "state change",
+  exits: "exit",
+  links: "arrow",
+  counter: "reading",
+  interrupts: "interrupt",
+  calls: "call",
+  marks: "mark",
+  accesses: "operation",
+  signals: "interrupt",
+  transfers: "transfer",
+  gaps: "gap",
+};
+
+export class Trace {
+  readonly clock: Clock;
+  /** The part that can be shown. */
+  readonly bounds: Range;
+  readonly groupInks: Ink[];
+  /** The group of each track. */
+  readonly groupOf: number[] = [];
+  private readonly byLabel = new Map<string, number[]>();
+
+  constructor(
+    readonly title: string,
+    readonly layout: Layout,
+    exported: Range | null,
+  ) {
+    this.clock = new Clock(layout.hz);
+    const { from, until } = exported ?? { from: 0, until: layout.duration };
+    this.bounds = { from, until: Math.max(until, from + 1) };
+    // Beside VMs, the host's processes are muted.
+    const hasVms = layout.groups.some((group) => group.kind === "vm");
+    let [vivid, muted] = [0, 0];
+    this.groupInks = layout.groups.map(({ kind, tracks }, index) => {
+      tracks.forEach((track) => (this.groupOf[track] = index));
+      if (kind === "vm" || (kind === "process" && !hasVms)) return `vm${vivid++ % VM_INKS}`;
+      return kind === "process" || kind === "threads" ? `host${muted++ % HOST_INKS}` : "faint";
+    });
+    layout.tracks.forEach(({ label }, track) =>
+      this.byLabel.set(label, [...(this.byLabel.get(label) ?? []), track]),
+    );
+  }
+
+  /** The track that an analysis means by `label`. Ids get reused, so it takes the time too. */
+  trackCalled(label: string | null, at = Infinity): number | undefined {
+    const tracks = this.byLabel.get(label ?? "");
+    return (
+      tracks?.findLast((track) => (this.layout.tracks[track]?.task?.since ?? 0) <= at) ??
+      tracks?.[0]
+    );
+  }
+
+  trackOfCpu(cpu: number | null): number | undefined {
+    const track = this.layout.tracks.findIndex((track) => cpu !== null && track.cpu === cpu);
+    return track < 0 ? undefined : track;
+  }
+
+  trackOfTask(task: number | null): number | undefined {
+    const track = this.layout.tasks[task ?? -1] ?? -1;
+    return track < 0 ? undefined : track;
+  }
+
+  trackOfHolder(key: number): number | undefined {
+    return this.trackOfTask(key - FIRST_TASK);
+  }
+
+  labelOf(track: number | undefined): string {
+    return this.layout.tracks[track ?? -1]?.label ?? "";
+  }
+
+  inkOf(track: number | undefined): Ink {
+    return this.groupInks[this.groupOf[track ?? -1] ?? -1] ?? "host0";
+  }
+
+  /** The colour of a span on `track`. */
+  ink(kind: LayerKind, key: number, track: number): Ink {
+    switch (kind) {
+      case "holders":
+        if (key === UNKNOWN_HOLDER) return "unknown";
+        if (key === SWITCHING || this.layout.tasks[key - FIRST_TASK] === IDLE_TASK)
+          return "hypervisor";
+        return this.inkOf(this.trackOfHolder(key));
+      case "states":
+        return (key & 7) === RUNNING ? this.inkOf(track) : (STATES[key & 7] ?? "unknown");
+      case "exits":
+        return ["hypervisor", "vmm", "blocked"][key & 3] ?? "hypervisor";
+      case "interrupts":
+      case "signals":
+        return "interrupt";
+      case "gaps":
+        return "lost";
+      case "marks":
+        return `host${key % HOST_INKS}`;
+      default:
+        return "call";
+    }
+  }
+
+  /** What to call a span. */
+  name(kind: LayerKind, key: number): string {
+    const named = (index: number): string => this.layout.names[index] ?? "";
+    switch (kind) {
+      case "holders":
+        if (key < FIRST_TASK) return key === SWITCHING ? "context switch" : "unknown";
+        if (this.layout.tasks[key - FIRST_TASK] === IDLE_TASK) return "hypervisor, while idle";
+        return this.labelOf(this.trackOfHolder(key)) || "an unidentified task";
+      case "states": {
+        const [state, why] = [STATES[key & 7] ?? "unknown", named(key >> 3)];
+        return why && why.toLowerCase() !== state ? `${state}: ${why}` : state;
+      }
+      case "exits":
+        return (
+          (named(key >> 2) || "hypervisor work") + (["", " (VMM)", " (polling)"][key & 3] ?? "")
+        );
+      case "counter":
+        return count(key);
+      case "gaps":
+        return "events missing";
+      default:
+        return named(key);
+    }
+  }
+}

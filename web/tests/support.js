@@ -1,0 +1,113 @@
+// Starts the real binary and a real browser. HVTRACE names the binary, and CHROMIUM the browser.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync } from "node:fs";
+import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { chromium } from "playwright-core";
+
+export const root = resolve(import.meta.dirname, "../..");
+export const scratch = join(root, "target/xtask/viewer");
+const binary = process.env.HVTRACE ?? join(root, "target/debug/hvtrace");
+mkdirSync(scratch, { recursive: true });
+
+export function hvtrace(...args) {
+  const options = { cwd: root, encoding: "utf8", maxBuffer: 1 << 28, stdio: "pipe" };
+  return execFileSync(binary, args, options);
+}
+
+/** A command's JSON. Ticks may pass 2^53, so moments come as big integers. */
+export function json(...args) {
+  const text = hvtrace(...args, "--json").replace(/"(first|start|end)": (\d+)/g, '"$1": "$2n"');
+  return JSON.parse(text, (_, value) =>
+    /^\d+n$/.test(typeof value === "string" && value) ? BigInt(value.slice(0, -1)) : value,
+  );
+}
+
+let launched;
+
+/** One browser for all tests. */
+export function browser() {
+  return (launched ??= launch());
+}
+
+export async function closeBrowser() {
+  await (await launched)?.close();
+}
+
+export function launch() {
+  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+  assert(executablePath, "chromium is not on PATH: run scripts/setup web");
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+export async function serve(args, env = {}) {
+  const child = spawn(binary, ["view", "--no-open", ...args], {
+    cwd: root,
+    env: { ...process.env, ...env },
+  });
+  let errors = "";
+  child.stderr.on("data", (text) => (errors += text));
+  const ended = once(child, "close");
+  const [address] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
+  assert.match(String(address), /^http:/, errors);
+  return { address, stop: () => (child.kill(), ended) };
+}
+
+/**
+ * A page whose `problems` are its script errors and its requests to anywhere else. With
+ * FRESH_BUNDLE set it takes the bundle from disk, so that work on the page needs no cargo.
+ */
+export async function open(browser, address, options = {}) {
+  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
+  const base = address.split("#")[0];
+  page.problems = [];
+  page.setDefaultTimeout(60_000);
+  page.on("pageerror", (error) => page.problems.push(error.stack));
+  page.on(
+    "dialog",
+    (dialog) => page.problems.push(`a script ran: ${dialog.message()}`) && dialog.dismiss(),
+  );
+  page.on(
+    "console",
+    (line) => /Content Security/.test(line.text()) && page.problems.push(line.text()),
+  );
+  page.on(
+    "request",
+    (request) => request.url().startsWith(base) || page.problems.push(request.url()),
+  );
+  if (process.env.FRESH_BUNDLE) {
+    await page.route(/viewer\.(js|css)$/, (route) =>
+      route.fulfill({
+        path: join(root, "crates/hvtrace-view/assets", route.request().url().split("/").at(-1)),
+      }),
+    );
+  }
+  await page.goto(address);
+  await settled(page);
+  return page;
+}
+
+/** Waits until nothing in sight is loading, and the address is up to date. */
+export async function settled(page) {
+  await page.waitForTimeout(150);
+  await page.waitForFunction(
+    () =>
+      document.querySelector("main") &&
+      ![...document.querySelectorAll("[aria-busy=true]")].some((it) => it.checkVisibility()),
+  );
+}
+
+export function parameter(page, name) {
+  return new URLSearchParams(new URL(page.url()).hash.slice(1)).get(name);
+}
+
+/** The text of each cell of the visible rows under `selector`. */
+export function rows(page, selector) {
+  return page
+    .locator(`${selector} tbody tr:visible`)
+    .evaluateAll((all) => all.map((row) => [...row.cells].map((cell) => cell.textContent.trim())));
+}
