@@ -10,6 +10,7 @@
 //! `------------------- one loop; the read that differs ends it ------------------'
 //! ```
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use hvtrace_model::{DeviceId, Ticks};
@@ -132,11 +133,16 @@ impl Poller {
             }
             let reads = || round.iter().filter(|step| !step.write);
             let latest = |first: &Step| self.recent.iter().find(|step| step.is_like(first));
-            // Of several reads: the one that changed at last, else one that never did, else any.
+            // Of several reads: the one that changed at last, else one that never did, on the
+            // device that the loop uses most; else any.
             let first = reads().find(|step| Some(step.register) == answered);
             let is_steady =
                 |step: &&Step| latest(step).is_some_and(|last| last.value == step.value);
-            let first = first.or_else(|| reads().find(is_steady)).or(reads().next())?;
+            let company =
+                |step: &&Step| Reverse(round.iter().filter(|it| it.device == step.device).count());
+            let first = first
+                .or_else(|| reads().filter(is_steady).min_by_key(company))
+                .or(reads().next())?;
             Some(Loop {
                 period: round.len(),
                 accesses,

@@ -1,8 +1,13 @@
 //! VirtualBox's logs and QEMU's, through `print`, `devices` and `convert`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use hvtrace_formats::hvt;
+use hvtrace_model::{
+    Batch, DECLARED, EventType, Field, Kind, Location, Place, Source, Trace, Track,
+};
 use serde_json::{Value, json};
 
 use crate::support::hvtrace;
@@ -71,7 +76,8 @@ fn every_access_of_qemus_logs_is_counted_for_its_device() {
     let page = hvtrace(["devices", PC]).text();
     // The firmware waits for two empty SATA ports, and reads a timer and two more ports as it does.
     let polling = page.split_once("Polling loops").unwrap().1;
-    assert!(polling.lines().nth(2).unwrap().contains("6 a round"), "{page}");
+    let row = polling.lines().nth(2).unwrap();
+    assert!(row.starts_with("  ahci ") && row.contains("6 a round"), "{page}");
     // Rows of spaces and zeros go out here, each byte after a look at the flags.
     let report = hvtrace(["devices", "--json", ARM]).json();
     assert_eq!(device(&report, "pl011")["polling"], json!([]));
@@ -101,6 +107,71 @@ fn another_vmms_devices_survive_as_a_virtualbox_log() {
     let refusal =
         hvtrace(["convert", "samples/eventlib/two-cpus.txt", "--to", "virtualbox", "-o", &log]);
     assert!(refusal.error().contains("the trace has none"));
+}
+
+#[test]
+fn transfers_of_several_threads_are_printed_whole_and_in_order() {
+    let mut source = Source::new("vmm", DECLARED);
+    let meanings: [&[&str]; 3] = [
+        &[
+            "device_dma(device = disk, address = 0x1000, length = n, write = true)",
+            "transfer(id = 1, length = n, data = data)",
+        ],
+        &["transfer_data(id = 1, offset = n, data = data)"],
+        &[],
+    ];
+    for (id, (name, meanings)) in (0..).zip(["dma", "more", "other"].into_iter().zip(meanings)) {
+        let fields = vec![
+            Field::at("n", 0, 1, Kind::Unsigned),
+            Field::new("data", Location::Tail { offset: 1 }, Kind::Bytes),
+        ];
+        source.schema.add(
+            meanings
+                .iter()
+                .fold(EventType::new(id, name, "io", fields), |it, text| it.meaning(text)),
+        );
+    }
+    let (interpreters, mut trace) = (source.compile_meanings().unwrap(), Trace::new("test"));
+    trace.add_source(source, interpreters);
+    let rings: [&[(u64, u32, &[u8])]; 2] = [
+        &[(0, 0, b"\x42ab"), (5, 1, &[2; 65])],
+        &[(1, 0, b"\x02c"), (2, 1, b"\x01d"), (3, 2, b"\x07"), (4, 0, b"\x09e")],
+    ];
+    for (ring, records) in (0..).zip(rings) {
+        let fill = |batch: &mut Batch| {
+            records.iter().for_each(|&(time, id, payload)| batch.push_copy(time, id, payload))
+        };
+        trace.add_track(Track::in_memory(0, Place::Ring(ring), fill));
+    }
+    let file = tempfile::NamedTempFile::new().unwrap();
+    hvt::write_trace(&trace, file.as_file(), hvt::Codec::Lz4).unwrap();
+    let path = file.path().to_str().unwrap();
+    let expected = "\
++0 [000] dma                  device=disk address=0x1000 length=66
+    00001000   61 62 02 02 02 02 02 02  02 02 02 02 02 02 02 02  |ab..............|
+    00001010   02 02 02 02 02 02 02 02  02 02 02 02 02 02 02 02  |................|
+    *
+    00001040   02 02                                             |..|
++1 [001] dma                  device=disk address=0x1000 length=2
+    00001000   63 64                                             |cd|
++3 [001] other                n=7 data=\"\"
++4 [001] dma                  device=disk address=0x1000 length=9 captured=1 cut_short=true
+    00001000   65                                                |e|
+";
+    assert_eq!(hvtrace(["print", "--dump", path]).text(), expected);
+    assert_eq!([printed(&[path, "-n", "2"]).len(), printed(&[path, "--raw"]).len()], [2, 6]);
+
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let log = log.path().to_str().unwrap();
+    assert!(hvtrace(["convert", path, "--to", "virtualbox", "-o", log]).error().contains("--hz"));
+    hvtrace(["convert", path, "--hz", "1GHz", "--to", "virtualbox", "-o", log]).text();
+    let transfers = |path| {
+        let fields = printed(&[path, "--dump", "--address", "0x1000"])
+            .into_iter()
+            .map(|it| it["fields"].to_string());
+        fields.collect::<BTreeSet<_>>()
+    };
+    assert_eq!((transfers(log), transfers(log).len()), (transfers(path), 3));
 }
 
 fn in_corpus(name: &str) -> Option<String> {
@@ -173,6 +244,7 @@ fn corpus_transfers_are_whole_or_shown_as_cut_short() {
 
     for (name, expected) in [("ring-overrun", json!([26, 28])), ("truncated", json!([185]))] {
         let lines = printed(&[&in_corpus(&format!("{name}.tracelog")).unwrap()]);
+        assert!(lines.is_sorted_by_key(|it| it["seq"].as_u64()));
         let cut = lines.iter().filter(|it| it["fields"]["cut_short"] == true);
         assert_eq!(cut.map(|it| it["seq"].clone()).collect::<Value>(), expected);
     }

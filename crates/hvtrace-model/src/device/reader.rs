@@ -21,6 +21,8 @@ pub struct Operation {
     pub time: Ticks,
     /// That record's sequence number.
     pub seq: u64,
+    /// That record's place among all entries: see [`DeviceReader::position`].
+    pub position: u64,
     /// That record's type.
     pub event: u32,
     /// What [`DeviceReader::take`] was told of that record.
@@ -76,6 +78,7 @@ pub struct DeviceReader<'a> {
     open: Vec<Open>,
     held_bytes: usize,
     ready: VecDeque<Operation>,
+    position: u64,
     stray_pieces: u64,
 }
 
@@ -98,6 +101,7 @@ impl<'a> DeviceReader<'a> {
             open: Vec::new(),
             held_bytes: 0,
             ready: VecDeque::new(),
+            position: 0,
             stray_pieces: 0,
         }
     }
@@ -105,6 +109,16 @@ impl<'a> DeviceReader<'a> {
     /// The devices as they are after the entries taken so far.
     pub fn devices(&self) -> &Devices {
         &self.devices
+    }
+
+    /// The number of entries taken so far.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The earliest operation whose transfer is still open.
+    pub fn oldest_open(&self) -> Option<&Operation> {
+        self.open.first().map(|open| &open.operation)
     }
 
     /// The next operation that is whole, or never will be.
@@ -116,6 +130,7 @@ impl<'a> DeviceReader<'a> {
     /// Takes the next entry, and says whether it is part of an operation.
     #[inline]
     pub fn take(&mut self, origin: &Origin, entry: &Entry<'_>, selected: bool) -> bool {
+        self.position += 1;
         let Some(interpreter) = &mut self.interpreters[origin.track] else { return false };
         match entry {
             Entry::Event(event) => {
@@ -180,6 +195,7 @@ impl<'a> DeviceReader<'a> {
                         origin: *origin,
                         time,
                         seq: event.seq,
+                        position: self.position,
                         event: event.id,
                         selected,
                         device,

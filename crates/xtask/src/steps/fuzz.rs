@@ -20,6 +20,7 @@ const SEEDS: &[(&str, &str)] = &[
     ("qemu-log", "samples/qemu/seabios.log.zst"),
     ("svd", "samples/qemu/pl011.svd"),
     ("trace.dat", "samples/kvm/known.v7.dat"),
+    ("virtualbox", "samples/virtualbox/vmm.tracelog.zst"),
     ("xentrace", "samples/xen/noisy-neighbour.xentrace.zst"),
 ];
 

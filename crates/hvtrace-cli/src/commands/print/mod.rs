@@ -2,6 +2,7 @@
 //! track is formatted once, and the rest is written as bytes without `std::fmt`.
 
 mod buffer;
+mod device_lines;
 mod plan;
 mod printer;
 mod resolved;

@@ -1,25 +1,20 @@
 //! `print` for traces that need more than a line for each record: those of devices, and those whose
 //! records have headers to show.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::{Context, Result};
 use hvtrace_analysis::Selection;
-use hvtrace_analysis::devices::Options;
-use hvtrace_model::{
-    Access, DeviceAction, DeviceReader, Devices, Entry, Event, Operation, Origin, Selector, Topic,
-    Trace, Transfer, Value,
-};
+use hvtrace_model::{DeviceReader, Entry, Event, Operation, Origin, Selector, Topic, Trace};
 
 use super::Args;
-use super::buffer::Buffer;
+use super::device_lines::Lines;
 use super::printer::Printer;
-use super::values::Syntax;
 use crate::output::CANNOT_WRITE;
-use crate::render::Time;
 
-const NAME_COLUMNS: usize = 20;
-const DUMP_ROW: usize = 16;
+/// Lines wait for an earlier transfer to become whole until they take this much memory.
+const MAX_WAITING_BYTES: usize = 256 << 20;
 
 /// Whether the plain path will not do.
 pub fn is_needed(trace: &Trace, args: &Args) -> bool {
@@ -36,272 +31,122 @@ pub fn print(
 ) -> Result<()> {
     let (options, limit) = (args.devices.options()?, args.limit.unwrap_or(u64::MAX));
     let lines = Lines { trace, options: &options, dump: args.dump };
+    let mut queue = Queue { lines: &lines, limit, waiting: BTreeMap::new(), bytes: 0 };
     let (mut selection, mut entries) = (Selection::new(trace, selector), trace.entries());
     let mut reader = DeviceReader::new(trace, args.dump);
-    let drain = |reader: &mut DeviceReader<'_>, printer: &mut Printer<'_>| {
-        while let Some(operation) = reader.pop().filter(|_| printer.events() < limit) {
-            let name = reader.devices().name(operation.device);
-            if operation.selected && options.shows(name) && options.covers(&operation) {
-                lines.operation(printer, reader.devices(), &operation).context(CANNOT_WRITE)?;
-            }
-        }
-        anyhow::Ok(printer.events() < limit)
-    };
     while let Some((origin, entry)) = entries.next() {
         let selected = selection.accepts(origin, &entry);
         let is_part = !args.raw && reader.take(origin, &entry, selected);
-        if !drain(&mut reader, printer)? {
+        queue.release(&mut reader, printer).context(CANNOT_WRITE)?;
+        if printer.events() >= limit {
             return Ok(());
+        } else if is_part
+            || !selected
+            || args.devices.is_filter() && matches!(entry, Entry::Event(_))
+        {
+            continue;
+        } else if reader.oldest_open().is_some() {
+            queue.add(reader.position(), Line::of(origin, entry));
+        } else {
+            lines.entry(printer, origin, &entry).context(CANNOT_WRITE)?;
         }
-        let has_header = trace.sources()[origin.source].schema.header_fields.is_some();
-        match entry {
-            _ if is_part || !selected => Ok(()),
-            Entry::Event(_) if args.devices.is_filter() => Ok(()),
-            Entry::Event(event) if has_header => lines.record(printer, origin, &event),
-            _ => printer.entry(origin, &entry),
-        }
-        .context(CANNOT_WRITE)?;
     }
     reader.finish();
-    drain(&mut reader, printer)?;
+    queue.release(&mut reader, printer).context(CANNOT_WRITE)?;
     options.note_unmatched(trace, reader.devices());
     Ok(())
 }
 
-/// Writes `name key=value ...`, or the same as JSON.
-struct Pairs<'a> {
-    out: &'a mut Buffer,
-    syntax: Syntax,
-    /// Spaces that are owed before the first pair of a line of text.
-    padding: usize,
-    is_first: bool,
+enum Line {
+    Operation(Operation),
+    /// An event's payload is kept beside it.
+    Entry(Origin, Entry<'static>, Vec<u8>),
 }
 
-impl<'a> Pairs<'a> {
-    fn new(out: &'a mut Buffer, syntax: Syntax, name: &str, id: u32) -> Self {
-        let start = out.len();
-        syntax.name(out, name);
-        let padding = NAME_COLUMNS.saturating_sub(out.len() - start);
-        if syntax == Syntax::Json {
-            out.put(",\"id\":");
-            out.decimal(id.into());
-        }
-        Self { out, syntax, padding, is_first: false }
-    }
-
-    fn begin_fields(&mut self) {
-        if self.syntax == Syntax::Json {
-            self.out.put(",\"fields\":{");
-            self.is_first = true;
+impl Line {
+    fn of(origin: &Origin, entry: Entry<'_>) -> Self {
+        match entry {
+            Entry::Mark(time, mark) => Self::Entry(*origin, Entry::Mark(time, mark), Vec::new()),
+            Entry::Event(Event { time, seq, id, payload }) => Self::Entry(
+                *origin,
+                Entry::Event(Event { time, seq, id, payload: &[] }),
+                payload.into(),
+            ),
         }
     }
 
-    fn add(&mut self, key: &str, value: Value<'_>) {
-        match self.syntax {
-            Syntax::Text => {
-                self.out.put(&[b' '; NAME_COLUMNS + 1][..=std::mem::take(&mut self.padding)])
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match self {
+                Self::Operation(operation) => {
+                    operation.transfer.as_ref().map_or(0, |it| it.data.len())
+                }
+                Self::Entry(.., payload) => payload.len(),
             }
-            Syntax::Json if std::mem::take(&mut self.is_first) => {}
-            Syntax::Json => self.out.put(","),
-        }
-        self.syntax.name(self.out, key);
-        self.out.put(if self.syntax == Syntax::Text { "=" } else { ":" });
-        self.syntax.value(self.out, value);
-    }
-
-    fn word(&mut self, key: &str, word: &str) {
-        self.add(key, Value::Enum(0, Some(word)));
-    }
-
-    fn hex(&mut self, key: &str, number: impl Into<Option<u64>>) {
-        number.into().into_iter().for_each(|number| self.add(key, Value::Hex(number)));
-    }
-
-    fn decimal(&mut self, key: &str, number: Option<impl Into<u64>>) {
-        number.into_iter().for_each(|number| self.add(key, Value::Unsigned(number.into())));
-    }
-
-    /// Text has the direction in the event's name.
-    fn direction(&mut self, write: bool) {
-        if self.syntax == Syntax::Json {
-            self.add("write", Value::Bool(write));
-        }
-    }
-
-    fn end(self) {
-        self.out.put(if self.syntax == Syntax::Json { "}}\n" } else { "\n" });
     }
 }
 
-struct Lines<'a> {
-    trace: &'a Trace,
-    options: &'a Options,
-    dump: bool,
+/// Keeps lines in the order of their first records.
+struct Queue<'a> {
+    lines: &'a Lines<'a>,
+    limit: u64,
+    /// By position in the trace. One record may mean several operations.
+    waiting: BTreeMap<u64, Vec<Line>>,
+    bytes: usize,
 }
 
-impl Lines<'_> {
-    /// A record as it is stored. In JSON, what its header says stands beside its `fields`.
-    fn record(
-        &self,
+impl Queue<'_> {
+    fn add(&mut self, position: u64, line: Line) {
+        self.bytes += line.bytes();
+        self.waiting.entry(position).or_insert_with(|| Vec::with_capacity(1)).push(line);
+    }
+
+    /// Takes the reader's operations, and prints all that no open transfer comes before.
+    fn release(
+        &mut self,
+        reader: &mut DeviceReader<'_>,
         printer: &mut Printer<'_>,
-        origin: &Origin,
-        event: &Event<'_>,
     ) -> io::Result<()> {
-        let schema = &self.trace.sources()[origin.source].schema;
-        let Some(known) = schema.get(event.id, event.payload.len()) else {
-            return printer.entry(origin, &Entry::Event(*event));
-        };
-        let own = known.fields.len().saturating_sub(schema.header_fields.unwrap_or(0).into());
-        let (own, header) = known.fields.split_at(own);
-        printer.line(origin, event.time, event.seq, |out, syntax| {
-            let mut pairs = Pairs::new(out, syntax, &known.name, event.id);
-            for (fields, is_own) in [(header, false), (own, true)] {
-                if is_own {
-                    pairs.begin_fields();
-                }
-                for field in fields {
-                    let value = field.read(event.payload, schema.big_endian);
-                    value.into_iter().for_each(|value| pairs.add(&field.name, value));
-                }
+        while let Some(operation) = reader.pop() {
+            let (options, name) = (self.lines.options, reader.devices().name(operation.device));
+            if !(operation.selected && options.shows(name) && options.covers(&operation)) {
+                continue;
+            } else if self.waiting.is_empty()
+                && operation.transfer.is_none()
+                && reader.oldest_open().is_none()
+            {
+                self.write(&Line::Operation(operation), reader, printer)?;
+            } else {
+                self.add(operation.position, Line::Operation(operation));
             }
-            pairs.end();
-        })
+        }
+        let barrier = reader.oldest_open().map_or(u64::MAX, |open| open.position);
+        while let Some(first) = self.waiting.first_entry()
+            && (*first.key() < barrier || self.bytes > MAX_WAITING_BYTES)
+        {
+            for line in first.remove() {
+                self.bytes -= line.bytes();
+                self.write(&line, reader, printer)?;
+            }
+        }
+        Ok(())
     }
 
-    fn operation(
+    fn write(
         &self,
+        line: &Line,
+        reader: &DeviceReader<'_>,
         printer: &mut Printer<'_>,
-        devices: &Devices,
-        operation: &Operation,
     ) -> io::Result<()> {
-        let known = self.trace.sources()[operation.origin.source].schema.get(operation.event, 0);
-        let mut is_text = false;
-        printer.line(&operation.origin, operation.time, operation.seq, |out, syntax| {
-            is_text = syntax == Syntax::Text;
-            let mut pairs =
-                Pairs::new(out, syntax, known.map_or("", |it| &it.name), operation.event);
-            pairs.begin_fields();
-            pairs.word("device", devices.name(operation.device));
-            self.action(&mut pairs, devices, operation);
-            pairs.decimal("length", operation.length());
-            pairs.decimal("vcpu", operation.vcpu);
-            match operation.ticks {
-                Some(ticks) if is_text => {
-                    pairs.word(
-                        "duration",
-                        &Time::new(&self.trace.clock).duration(ticks).replace(' ', ""),
-                    );
-                }
-                ticks => pairs.decimal("duration", ticks),
+        match line {
+            _ if printer.events() >= self.limit => Ok(()),
+            Line::Operation(operation) => {
+                self.lines.operation(printer, reader.devices(), operation)
             }
-            if let Some(transfer) = &operation.transfer {
-                let is_part = Some(transfer.received) != operation.length();
-                pairs.decimal("captured", (is_part || !is_text).then_some(transfer.received));
-                if transfer.is_cut_short() || !is_text {
-                    pairs.add("cut_short", Value::Bool(transfer.is_cut_short()));
-                }
-                if self.dump && !is_text {
-                    pairs.add("data", Value::Bytes(&transfer.data));
-                }
+            Line::Entry(origin, Entry::Event(event), payload) => {
+                self.lines.entry(printer, origin, &Entry::Event(Event { payload, ..*event }))
             }
-            pairs.end();
-        })?;
-        let Some(transfer) = operation.transfer.as_ref().filter(|_| self.dump) else {
-            return Ok(());
-        };
-        if transfer.received > transfer.data.len() as u64 {
-            self.trace.diagnostics.note("long_transfer", || {
-                format!("--dump shows the first {} MiB of a transfer", Transfer::MAX_BYTES >> 20)
-            });
-        }
-        let start =
-            if let DeviceAction::Dma { address, .. } = operation.action { address } else { 0 };
-        if is_text { dump(printer, start, &transfer.data) } else { Ok(()) }
-    }
-
-    fn action(&self, pairs: &mut Pairs<'_>, devices: &Devices, operation: &Operation) {
-        match operation.action {
-            DeviceAction::Named(_) | DeviceAction::Ended | DeviceAction::Prelude => {}
-            DeviceAction::Switched(on) => pairs.add("on", Value::Bool(on)),
-            DeviceAction::Region { bus, region, length, bar, ref name, .. } => {
-                pairs.word("space", bus.name());
-                pairs.decimal("region", Some(region));
-                pairs.hex("length", length);
-                pairs.decimal("bar", bar);
-                name.iter().for_each(|name| pairs.word("name", name));
-            }
-            DeviceAction::Mapped { bus, region, address, length } => {
-                pairs.word("space", bus.name());
-                pairs.decimal("region", Some(region));
-                pairs.hex("address", address);
-                pairs.hex("length", length);
-            }
-            DeviceAction::Unmapped { bus, region } => {
-                bus.into_iter().for_each(|bus| pairs.word("space", bus.name()));
-                pairs.decimal("region", Some(region));
-            }
-            DeviceAction::Access(Access { bus, write, size, value, count, requested, .. }) => {
-                let place = operation.place;
-                let register =
-                    self.options.registers.find(devices.name(operation.device), bus, place, write);
-                pairs.word("space", bus.name());
-                pairs.direction(write);
-                pairs.hex("address", place.address);
-                if let Some((region, offset)) = place.within {
-                    let is_shown = place.address.is_none() || pairs.syntax == Syntax::Json;
-                    pairs.decimal("region", is_shown.then_some(region));
-                    pairs.hex("offset", offset);
-                }
-                register.iter().for_each(|register| pairs.word("register", &register.name()));
-                pairs.decimal("size", size);
-                pairs.hex("value", value);
-                let bits = register.zip(value).map(|(register, value)| register.fields(value));
-                bits.iter()
-                    .filter(|bits| !bits.is_empty())
-                    .for_each(|bits| pairs.word("bits", bits));
-                pairs.decimal("count", count);
-                pairs.decimal("requested", requested);
-            }
-            DeviceAction::Irq { line, level } => {
-                pairs.decimal("line", Some(line));
-                pairs.word("level", level.name());
-            }
-            DeviceAction::Msi { address, value } => {
-                pairs.hex("address", address);
-                pairs.hex("value", u64::from(value));
-            }
-            DeviceAction::Dma { address, write, .. } => {
-                pairs.direction(write);
-                pairs.hex("address", address);
-            }
+            Line::Entry(origin, mark, _) => self.lines.entry(printer, origin, mark),
         }
     }
-}
-
-/// Sixteen bytes a row, each row under its address. A `*` stands for rows like the one before.
-fn dump(printer: &mut Printer<'_>, start: u64, data: &[u8]) -> io::Result<()> {
-    let (rows, mut before, mut is_skipping) = (data.len().div_ceil(DUMP_ROW), &data[..0], false);
-    for (index, row) in data.chunks(DUMP_ROW).enumerate() {
-        let is_repeat = row == std::mem::replace(&mut before, row) && index + 1 < rows;
-        match (is_repeat, std::mem::replace(&mut is_skipping, is_repeat)) {
-            (true, true) => {}
-            (true, false) => printer.text(|out| out.put("    *\n"))?,
-            (false, _) => printer.text(|out| {
-                out.put(format!("    {:08x} ", start.wrapping_add((index * DUMP_ROW) as u64)));
-                for column in 0..DUMP_ROW {
-                    out.put(if column % 8 == 0 { "  " } else { " " });
-                    match row.get(column) {
-                        Some(&byte) => out.hex_bytes(&[byte]),
-                        None => out.put("  "),
-                    }
-                }
-                out.put("  |");
-                row.iter().for_each(|&byte| {
-                    out.put([if matches!(byte, b' '..=b'~') { byte } else { b'.' }])
-                });
-                out.put("|\n");
-            })?,
-        }
-    }
-    Ok(())
 }
