@@ -136,12 +136,17 @@ pub enum Activity {
 }
 
 impl Activity {
-    /// Whether it concerns only its CPU and the task that holds it. These own no memory.
+    /// Whether it changes only its CPU and the task that holds it. These own no memory.
     #[inline]
     pub fn is_local(&self) -> bool {
         matches!(
             self,
             Self::Call(_)
+                | Self::CallBegin(_)
+                | Self::CallEnd
+                | Self::IrqBegin(_)
+                | Self::IrqEnd(_)
+                | Self::Message { .. }
                 | Self::GuestEntry
                 | Self::GuestExit { .. }
                 | Self::ExitReason(_)

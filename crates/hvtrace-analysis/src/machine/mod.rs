@@ -214,6 +214,8 @@ impl Machine {
             Activity::GuestExit { reason, pc } => {
                 self.guest_exit(origin, reason.map(code), pc, out)
             }
+            Activity::CallBegin(call) => self.call_begin(origin, code(call), out),
+            Activity::CallEnd => self.call_end(origin.lane, out),
             _ => self.apply_rarer(origin, activity, out),
         }
         out.activity(self, origin, self.now, activity);
@@ -286,8 +288,6 @@ impl Machine {
                 self.virq_injected(lane, task, code(irq), out);
             }
             Activity::VirqTaken(irq) => self.virq_taken(origin, code(irq), out),
-            Activity::CallBegin(call) => self.call_begin(origin, code(call), out),
-            Activity::CallEnd => self.call_end(lane, out),
             Activity::GapBegin => self.gap_begin(origin, out),
             Activity::GapEnd => self.gap_end(origin, out),
             Activity::Writer(key) => {

@@ -83,10 +83,6 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
                 }
                 Activity::VirqInjected { target: None, .. }
                 | Activity::VirqTaken(_)
-                | Activity::IrqBegin(_)
-                | Activity::IrqEnd(_)
-                | Activity::CallBegin(_)
-                | Activity::CallEnd
                 | Activity::UserSpace(_)
                 | Activity::Priority { .. }
                 | Activity::HaltWaited { .. }

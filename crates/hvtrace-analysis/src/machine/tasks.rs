@@ -109,6 +109,7 @@ impl Task {
     }
 }
 
+#[inline]
 fn packed(key: TaskKey) -> u64 {
     u64::from(key.group) << 32 | u64::from(key.id)
 }
@@ -131,6 +132,7 @@ impl Machine {
     }
 
     /// The latest task with this key.
+    #[inline]
     pub fn find(&self, key: TaskKey) -> Option<TaskId> {
         self.by_key.get(&packed(key)).copied()
     }

@@ -3,19 +3,25 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hvtrace_model::{Batch, Cursor, Ticks};
+use hvtrace_model::{Activities, Batch, Cursor, Event, Interpreter, Ticks};
 
 use super::index::Extent;
-use super::order::{Queue, Rank};
+use super::interpret::Qnx;
+use super::order::{Queue, Rank, Record};
 use super::slot::{BYTES, Framing, Part, Slot};
 use super::{clock, id};
 use crate::Input;
 
-const PIECE: u64 = 64 << 10;
+const PIECE: usize = 64 << 10;
 /// Combined events that may be open at once: one for each level of interrupt.
 const OPEN_LIMIT: usize = 16;
 /// After this many more slots, a combined event is taken to have lost its end.
 const PATIENCE: u64 = 2048;
+
+pub(super) struct CpuCursor {
+    joiner: Joiner,
+    interpreter: Qnx,
+}
 
 /// A combined event whose last slot has not come.
 struct Open {
@@ -25,75 +31,150 @@ struct Open {
     payload: Vec<u8>,
 }
 
-pub(super) struct CpuCursor {
+/// The payloads of events whose slots lay apart. They go after the slots, from `start` on.
+struct Joined {
+    start: usize,
+    bytes: Vec<u8>,
+}
+
+struct Joiner {
     input: Input,
+    framing: Framing,
+    cpu: u32,
     extents: Arc<[Extent]>,
     next_extent: usize,
     /// The rest of the present extent.
     unread: Range<u64>,
-    piece: Vec<u8>,
-    joiner: Joiner,
-}
-
-struct Joiner {
-    framing: Framing,
-    cpu: u32,
+    /// The payloads of the queue's events, and then the slots last read.
+    bytes: Vec<u8>,
     /// The time of the latest slot.
     time: Ticks,
-    /// This CPU's events and slots so far, which rank those of equal time.
+    /// This CPU's events and loose slots so far, which rank those of equal time.
     count: u64,
     open: Vec<Open>,
     queue: Queue,
 }
 
 impl CpuCursor {
-    pub fn new(input: Input, framing: Framing, cpu: u32, extents: Arc<[Extent]>) -> Self {
-        let time = extents.iter().find_map(|extent| extent.anchor).unwrap_or(0);
-        let joiner = Joiner { framing, cpu, time, count: 0, open: vec![], queue: Queue::default() };
-        Self { input, extents, next_extent: 0, unread: 0..0, piece: Vec::new(), joiner }
+    pub fn new(
+        input: Input,
+        framing: Framing,
+        cpu: u32,
+        extents: Arc<[Extent]>,
+        interpreter: Qnx,
+    ) -> Self {
+        let joiner = Joiner {
+            time: extents.iter().find_map(|extent| extent.anchor).unwrap_or(0),
+            input,
+            framing,
+            cpu,
+            extents,
+            next_extent: 0,
+            unread: 0..0,
+            bytes: Vec::new(),
+            count: 0,
+            open: Vec::new(),
+            queue: Queue::default(),
+        };
+        Self { joiner, interpreter }
     }
 }
 
 impl Cursor for CpuCursor {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
-        let joiner = &mut self.joiner;
-        if self.unread.is_empty() {
-            let Some(extent) = self.extents.get(self.next_extent) else {
-                joiner.flush(batch);
-                return false;
-            };
-            (self.unread, self.next_extent) = (extent.start..extent.end, self.next_extent + 1);
-            if extent.after_gap {
-                joiner.flush(batch);
-                joiner.queue.after_gap = true;
-                joiner.time = extent.anchor.unwrap_or(joiner.time);
-                return true;
+        self.joiner.next_piece(batch, |run, _, batch| {
+            run.iter().for_each(|record| batch.push(record.time(), record.id, record.payload()));
+        })
+    }
+
+    /// Events are interpreted straight from the queue. Only losses pass through the batch.
+    fn next_activities(
+        &mut self,
+        batch: &mut Batch,
+        _: &mut dyn Interpreter,
+        out: &mut Activities,
+    ) -> bool {
+        self.joiner.next_piece(batch, |run, bytes, batch| {
+            self.interpreter.interpret_batch(batch, out);
+            let mut tally = *batch.tally();
+            for record in run {
+                let (time, payload) = (record.time(), &bytes[record.payload()]);
+                let event = Event { time, seq: tally.count(time), id: record.id, payload };
+                self.interpreter.interpret(&event, out);
             }
-        }
-        let length = PIECE.min(self.unread.end - self.unread.start);
-        self.input.read_into(self.unread.start, length as usize, &mut self.piece);
-        self.unread.start += length;
-        match joiner.framing.big_endian {
-            true => joiner.take::<true>(self.piece.as_chunks().0),
-            false => joiner.take::<false>(self.piece.as_chunks().0),
-        }
-        while joiner.open.first().is_some_and(|oldest| joiner.count - oldest.rank.1 > PATIENCE) {
-            joiner.close(0);
-        }
-        let settled = joiner.queue.settled(joiner.open.iter().map(|open| open.rank).min());
-        joiner.queue.release(settled, joiner.framing.big_endian, batch);
-        true
+            batch.restart(tally);
+        })
     }
 }
 
 impl Joiner {
-    fn take<const BIG_ENDIAN: bool>(&mut self, mut slots: &[[u8; BYTES]]) {
+    #[inline]
+    fn next_piece(
+        &mut self,
+        batch: &mut Batch,
+        take: impl FnMut(&[Record], &[u8], &mut Batch),
+    ) -> bool {
+        let start = self.bytes.len();
+        let goes_on = self.read(start + PIECE);
+        let mut joined = Joined { start: self.bytes.len(), bytes: Vec::new() };
+        match self.framing.big_endian {
+            true => self.join::<true>(start, &mut joined),
+            false => self.join::<false>(start, &mut joined),
+        }
+        // An event without its end counts, with the words that it has.
+        while self
+            .open
+            .first()
+            .is_some_and(|oldest| !goes_on || self.count - oldest.rank.1 > PATIENCE)
+        {
+            self.close(0, &mut joined);
+        }
+        self.bytes.append(&mut joined.bytes);
+        let awaited = self.open.iter().map(|open| open.rank).min();
+        let count = if goes_on { self.queue.settled(awaited) } else { usize::MAX };
+        self.queue.release(count, &mut self.bytes, self.framing.big_endian, batch, take);
+        if !goes_on {
+            let Some(&extent) = self.extents.get(self.next_extent) else { return false };
+            self.enter(extent);
+            (self.queue.after_gap, self.time) = (true, extent.anchor.unwrap_or(self.time));
+        }
+        true
+    }
+
+    fn enter(&mut self, extent: Extent) {
+        (self.unread, self.next_extent) = (extent.start..extent.end, self.next_extent + 1);
+    }
+
+    /// Appends slots until `bytes` is `limit` long; `false` if a gap or the end comes first.
+    fn read(&mut self, limit: usize) -> bool {
+        while self.bytes.len() < limit {
+            if self.unread.is_empty() {
+                match self.extents.get(self.next_extent) {
+                    Some(&extent) if !extent.after_gap => self.enter(extent),
+                    _ => return false,
+                }
+            }
+            let start = self.bytes.len();
+            let length = (self.unread.end - self.unread.start).min((limit - start) as u64);
+            self.bytes.resize(start + length as usize, 0);
+            let read = self.input.read_at(self.unread.start, &mut self.bytes[start..]);
+            self.bytes.truncate(start + read - read % BYTES);
+            self.unread.start += length;
+        }
+        true
+    }
+
+    /// Queues the events of the slots from `at` on. Their payloads stay where they are.
+    fn join<const BIG_ENDIAN: bool>(&mut self, mut at: usize, joined: &mut Joined) {
         // Where a buffer is one CPU's, the kernel gives some of its slots another's number.
         let (own, shared) = (self.cpu, !self.framing.buffer_per_cpu);
         let is_foreign = |slot: Slot| shared && slot.cpu() != own;
-        while let [bytes, rest @ ..] = slots {
-            slots = rest;
-            let slot = Slot::new(bytes, BIG_ENDIAN);
+        let mut bytes = std::mem::take(&mut self.bytes);
+        let slots = &mut bytes[..];
+        let slot_at =
+            |slots: &[u8], at: usize| Some(Slot::new(slots.get(at..)?.first_chunk()?, BIG_ENDIAN));
+        while let Some(slot) = slot_at(slots, at) {
+            at += BYTES;
             if slot.id() == id::TIME {
                 self.set_time(slot.full_time(BIG_ENDIAN), is_foreign(slot));
             }
@@ -102,16 +183,14 @@ impl Joiner {
             }
             self.count += 1;
             if matches!(slot.part(), Part::Continue | Part::End) {
-                self.resume(slot);
+                self.resume(slot, joined);
                 continue;
             }
             self.time = clock::extend(self.time, slot.clock);
-            let (rank, start) = ((self.time, self.count), self.queue.bytes.len());
-            self.queue.bytes.extend_from_slice(&slot.payload);
+            let (rank, mut payload) = ((self.time, self.count), at - 8..at);
             let mut whole = slot.part() == Part::Whole;
-            // Nearly always, the rest of a combined event comes next.
-            while !whole && let [bytes, rest @ ..] = slots {
-                let next = Slot::new(bytes, BIG_ENDIAN);
+            // Nearly always the rest of a combined event comes next, and moves up over its headers.
+            while !whole && let Some(next) = slot_at(slots, at) {
                 let follows = matches!(next.part(), Part::Continue | Part::End);
                 if !follows
                     || (next.id(), next.clock) != (slot.id(), slot.clock)
@@ -119,14 +198,15 @@ impl Joiner {
                 {
                     break;
                 }
-                self.queue.bytes.extend_from_slice(&next.payload);
-                (slots, whole) = (rest, next.part() == Part::End);
+                slots[payload.end..][..8].copy_from_slice(&next.payload);
+                (at, payload.end, whole) = (at + BYTES, payload.end + 8, next.part() == Part::End);
             }
             match whole {
-                true => self.queue.push(rank, slot.id(), start),
-                false => self.suspend(slot, rank, start),
+                true => self.queue.push(rank, slot.id(), payload),
+                false => self.suspend(slot, rank, &slots[payload], joined),
             }
         }
+        self.bytes = bytes;
     }
 
     /// Another CPU's time counts only if this one has been quiet for too long to know its own.
@@ -138,37 +218,28 @@ impl Joiner {
     }
 
     #[inline(never)]
-    fn suspend(&mut self, begin: Slot, rank: Rank, start: usize) {
-        let payload = self.queue.bytes.split_off(start);
+    fn suspend(&mut self, begin: Slot, rank: Rank, payload: &[u8], joined: &mut Joined) {
         if self.open.len() == OPEN_LIMIT {
-            self.close(0);
+            self.close(0, joined);
         }
-        self.open.push(Open { id: begin.id(), clock: begin.clock, rank, payload });
+        self.open.push(Open { id: begin.id(), clock: begin.clock, rank, payload: payload.into() });
     }
 
     /// A slot whose event began before the trace did, or in a gap, is dropped.
     #[inline(never)]
-    fn resume(&mut self, slot: Slot) {
+    fn resume(&mut self, slot: Slot, joined: &mut Joined) {
         let is_its = |open: &Open| (open.id, open.clock) == (slot.id(), slot.clock);
         if let Some(index) = self.open.iter().rposition(is_its) {
             self.open[index].payload.extend_from_slice(&slot.payload);
             if slot.part() == Part::End {
-                self.close(index);
+                self.close(index, joined);
             }
         }
     }
 
-    fn close(&mut self, index: usize) {
-        let (open, start) = (self.open.remove(index), self.queue.bytes.len());
-        self.queue.bytes.extend_from_slice(&open.payload);
-        self.queue.push(open.rank, open.id, start);
-    }
-
-    /// Gives out all that is held. An event without its end counts, with the words that it has.
-    fn flush(&mut self, batch: &mut Batch) {
-        while !self.open.is_empty() {
-            self.close(0);
-        }
-        self.queue.release(usize::MAX, self.framing.big_endian, batch);
+    fn close(&mut self, index: usize, joined: &mut Joined) {
+        let (event, start) = (self.open.remove(index), joined.start + joined.bytes.len());
+        joined.bytes.extend_from_slice(&event.payload);
+        self.queue.push(event.rank, event.id, start..start + event.payload.len());
     }
 }

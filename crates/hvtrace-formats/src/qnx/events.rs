@@ -211,7 +211,7 @@ fn call_layouts(name: &str) -> (&'static str, &'static str) {
         "SYNC_DESTROY" | "SYNC_MUTEX_LOCK" | "SYNC_MUTEX_UNLOCK" | "SYNC_BARRIER_WAIT" => (OBJECT, DECIMAL),
         "SYNC_CONDVAR_WAIT" => ("sync_p:p mutex_p:p sync->count:d sync->owner:d mutex->count:d mutex->owner:d", DECIMAL),
         "SYNC_CONDVAR_SIGNAL" => ("sync_p:p all:d sync->count:d sync->owner:d", DECIMAL),
-        "SYNC_SEM_POST" => ("sync_p:p count:d owner:d", DECIMAL),
+        "SYNC_SEM_POST" => ("sync_p:p count:d owner:d", HEX),
         "SYNC_SEM_WAIT" => ("sync_p:p count:d | sync_p:p try:d count:d owner:d", DECIMAL),
         "SYNC_CTL" => ("cmd:d sync_p:p data_p:p count:d owner:d", DECIMAL),
         _ => (WORDS, "ret_val more:w"),

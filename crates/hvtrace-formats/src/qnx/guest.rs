@@ -92,8 +92,7 @@ impl Guests {
     pub fn interpose(&mut self, from: usize, thread: Option<TaskKey>, out: &mut Activities) {
         self.held.extend(out.drain(from..));
         let Some(&(time, ref last)) = self.held.last() else { return };
-        let is_irq =
-            matches!(last, Activity::Irq { .. } | Activity::IrqBegin(_) | Activity::IrqEnd(_));
+        let is_irq = matches!(last, Activity::IrqBegin(_) | Activity::IrqEnd(_));
         let can_wait = is_irq && self.held.len() < HELD_LIMIT;
         // The thread may lose its CPU now, so the exit is told without its reason.
         if let Some(visit) = self.visit.take_if(|visit| !can_wait || visit.thread != thread) {

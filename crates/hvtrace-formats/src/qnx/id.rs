@@ -15,14 +15,17 @@ pub const SEC: u32 = 9;
 pub const QVM: u32 = 10;
 pub const PMU: u32 = 11;
 
+#[inline(always)]
 pub const fn new(class: u32, event: u32) -> u32 {
     class << 10 | event
 }
 
+#[inline(always)]
 pub const fn class(id: u32) -> u32 {
     id >> 10
 }
 
+#[inline(always)]
 pub const fn event(id: u32) -> u32 {
     id & 0x3ff
 }

@@ -78,6 +78,9 @@ struct Scan<'a> {
     clock: u32,
     /// Where the latest buffer says that it ends.
     promised_end: u64,
+    /// The halves of the headers of regular slots so far, but for the CONTROL class.
+    familiar_tops: Box<[bool; 1 << 16]>,
+    familiar_ids: Box<[bool; 1 << 16]>,
 }
 
 pub(super) fn build(input: &Input, header: &Header) -> Index {
@@ -88,7 +91,17 @@ pub(super) fn build(input: &Input, header: &Header) -> Index {
         seen: Box::new([false; id::COUNT]),
     };
     let cpus = header.cpus().unwrap_or(MAX_CPUS);
-    let mut scan = Scan { input, index, cpus, open: None, time: None, clock: 0, promised_end: 0 };
+    let mut scan = Scan {
+        input,
+        index,
+        cpus,
+        open: None,
+        time: None,
+        clock: 0,
+        promised_end: 0,
+        familiar_tops: Box::new([false; _]),
+        familiar_ids: Box::new([false; _]),
+    };
     let (mut at, mut bytes) = (header.first_slot(), Vec::new());
     loop {
         input.read_into(at, PIECE, &mut bytes);
@@ -127,19 +140,37 @@ impl Scan<'_> {
 
     /// Takes the slots at offset `start` up to the first that makes no sense, and counts them.
     fn take(&mut self, start: u64, slots: &[[u8; BYTES]]) -> usize {
-        for (count, bytes) in slots.iter().enumerate() {
-            let slot = self.slot(bytes);
+        let mut count = 0;
+        loop {
+            if self.open.is_some() {
+                count += match self.index.framing.big_endian {
+                    true => self.familiar::<true>(&slots[count..]),
+                    false => self.familiar::<false>(&slots[count..]),
+                };
+            }
+            if let Some(last) = slots[..count].last() {
+                self.clock = self.slot(last).clock;
+            }
+            let Some(slot) = slots.get(count).map(|bytes| self.slot(bytes)) else { return count };
             if !self.is_regular(slot) && !self.is_novel(slot) {
                 return count;
             }
-            self.clock = slot.clock;
             self.index.named_cpus |= 1 << slot.cpu();
             self.index.seen[slot.id() as usize] = true;
-            if id::class(slot.id()) == id::CONTROL || self.open.is_none() {
-                self.frame(start + (count * BYTES) as u64, slot);
+            if self.is_regular(slot) && id::class(slot.id()) != id::CONTROL {
+                self.familiar_tops[slot.top()] = true;
+                self.familiar_ids[slot.bottom()] = true;
             }
+            self.frame(start + (count * BYTES) as u64, slot);
+            count += 1;
         }
-        slots.len()
+    }
+
+    /// Counts the first slots that teach nothing: nearly all, so this is the hot loop.
+    fn familiar<const BIG_ENDIAN: bool>(&self, slots: &[[u8; BYTES]]) -> usize {
+        let (tops, ids) = (&*self.familiar_tops, &*self.familiar_ids);
+        let is_new = |slot: Slot| !(tops[slot.top()] & ids[slot.bottom()]);
+        slots.iter().position(|bytes| is_new(Slot::new(bytes, BIG_ENDIAN))).unwrap_or(slots.len())
     }
 
     #[cold]

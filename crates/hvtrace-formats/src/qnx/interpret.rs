@@ -17,13 +17,17 @@ pub(super) fn interpreters(source: &Source) -> Interpreters {
     Arc::new(move || Box::new(Qnx::new(target)))
 }
 
-struct Qnx {
+pub(super) struct Qnx {
     target: Target,
     running: Option<TaskKey>,
     /// Before 8.0, a preempted thread's new state is logged after its successor's.
     displaced: Option<TaskKey>,
     /// The running thread has entered a kernel call, and no interrupt has come since.
     in_call: bool,
+    /// The running thread's priority, as this CPU last logged it.
+    priority: Option<u32>,
+    /// When the last event was an INT_DELIVER, and of what.
+    delivering: Option<(Ticks, Code)>,
     guests: Guests,
 }
 
@@ -31,14 +35,10 @@ impl Interpreter for Qnx {
     #[inline(always)]
     fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
         let words = Words { bytes: event.payload, big_endian: self.target.big_endian };
-        if id::class(event.id) == id::QVM {
-            self.guests.take(event.time, event.id, words, self.running, out);
+        if id::class(event.id) == id::QVM || self.delivering.is_some() || self.guests.is_waiting() {
+            self.in_sequence(event.time, event.id, words, out);
         } else {
-            let before = out.len();
             self.ordinary(event.time, event.id, words, out);
-            if self.guests.is_waiting() {
-                self.guests.interpose(before, self.running, out);
-            }
         }
     }
 
@@ -48,8 +48,41 @@ impl Interpreter for Qnx {
 }
 
 impl Qnx {
-    fn new(target: Target) -> Self {
-        Self { target, running: None, displaced: None, in_call: false, guests: Guests::new(target) }
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            running: None,
+            displaced: None,
+            in_call: false,
+            priority: None,
+            delivering: None,
+            guests: Guests::new(target),
+        }
+    }
+
+    /// Takes an event that may continue what another began.
+    #[inline(never)]
+    fn in_sequence(&mut self, time: Ticks, id: u32, words: Words<'_>, out: &mut Activities) {
+        let (before, class) = (out.len(), id::class(id));
+        // From 8.0 the kernel only makes an interrupt's thread ready. That is the interrupt's work,
+        // and no wake-up by the thread that it interrupted.
+        let mut wakes = None;
+        if let Some((began, irq)) = self.delivering.take_if(|_| class != id::CONTROL) {
+            match id == id::THREADY && time.saturating_sub(began) <= self.target.prompt {
+                true => wakes = Some((time, Activity::IrqEnd(irq))),
+                false => out.push((began, Activity::IrqEnd(irq))),
+            }
+        }
+        if class != id::QVM {
+            self.ordinary(time, id, words, out);
+            out.extend(wakes);
+        }
+        if self.guests.is_waiting() {
+            self.guests.interpose(before, self.running, out);
+        }
+        if class == id::QVM {
+            self.guests.take(time, id, words, self.running, out);
+        }
     }
 
     /// `None` if the event means nothing, or is too short.
@@ -76,10 +109,13 @@ impl Qnx {
                 if id == id::THRUNNING && std::mem::take(&mut self.in_call) && overtaken {
                     out.push((time, Activity::Wake(task)));
                 }
+                let priority = words.word(2).filter(|_| !matches!(id, id::THDEAD | id::THDESTROY));
+                let is_known = self.running == Some(task) && self.priority == priority;
+                if id == id::THRUNNING {
+                    self.priority = priority;
+                }
                 let change = self.state(task, id)?;
-                if let Some(priority) =
-                    words.word(2).filter(|_| !matches!(id, id::THDEAD | id::THDESTROY))
-                {
+                if let Some(priority) = priority.filter(|_| !is_known) {
                     out.push((time, Activity::Priority { task, priority: priority as i32 }));
                 }
                 change
@@ -90,7 +126,10 @@ impl Qnx {
                 match id {
                     id::INT_ENTR | id::INT_ENTR_64 => Activity::IrqBegin(irq),
                     id::INT_EXIT => Activity::IrqEnd(irq),
-                    id::INT_DELIVER => Activity::Irq { irq, ticks: None },
+                    id::INT_DELIVER => {
+                        self.delivering = Some((time, irq));
+                        Activity::IrqBegin(irq)
+                    }
                     _ => return None,
                 }
             }

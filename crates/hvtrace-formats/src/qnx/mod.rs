@@ -43,6 +43,7 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     let header = Header::read(input)?;
     let index = index::build(input, &header);
     let source = source::source(&header, &index);
+    let target = source::Target::of(&source);
     let (mut trace, interpreters) =
         (input.new_trace(FORMAT.name), interpret::interpreters(&source));
     let source = trace.add_source(source, interpreters);
@@ -50,7 +51,13 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     for cpu in index.cpus() {
         let (input, extents) = (input.clone(), Arc::<[_]>::from(index.extents(cpu)));
         trace.add_track(Track::new(source, Place::Cpu(cpu), move || {
-            cursor::CpuCursor::new(input.clone(), framing, cpu, Arc::clone(&extents))
+            cursor::CpuCursor::new(
+                input.clone(),
+                framing,
+                cpu,
+                Arc::clone(&extents),
+                interpret::Qnx::new(target),
+            )
         }));
     }
     Ok(trace)

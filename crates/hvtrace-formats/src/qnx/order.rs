@@ -3,6 +3,8 @@
 //! An event is stamped before it gets its slots, so one that was interrupted in between lands after
 //! the interrupt's. The latest events are held back, to let such a one find its place.
 
+use std::ops::Range;
+
 use hvtrace_model::{Batch, Ticks};
 
 use super::id;
@@ -15,27 +17,37 @@ const HELD: usize = 256;
 pub(super) type Rank = (Ticks, u64);
 
 #[derive(Clone, Copy, Debug)]
-struct Record {
+pub(super) struct Record {
     rank: Rank,
-    id: u32,
+    pub id: u32,
     start: u32,
     end: u32,
+}
+
+impl Record {
+    #[inline(always)]
+    pub fn time(&self) -> Ticks {
+        self.rank.0
+    }
+
+    #[inline(always)]
+    pub fn payload(&self) -> Range<usize> {
+        self.start as usize..self.end as usize
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Queue {
     records: Vec<Record>,
-    /// The payloads of `records`.
-    pub bytes: Vec<u8>,
     /// Events are missing before the first record.
     pub after_gap: bool,
 }
 
 impl Queue {
-    /// Adds an event whose payload is `bytes[start..]`.
+    /// Adds an event whose payload is at this place in its cursor's bytes.
     #[inline(always)]
-    pub fn push(&mut self, rank: Rank, id: u32, start: usize) {
-        let record = Record { rank, id, start: start as u32, end: self.bytes.len() as u32 };
+    pub fn push(&mut self, rank: Rank, id: u32, payload: Range<usize>) {
+        let record = Record { rank, id, start: payload.start as u32, end: payload.end as u32 };
         match self.records.last() {
             Some(last) if rank < last.rank => self.insert(record),
             _ => self.records.push(record),
@@ -54,29 +66,36 @@ impl Queue {
         awaited.map_or(old.len(), |awaited| old.partition_point(|record| record.rank < awaited))
     }
 
-    /// Moves the first `count` events, or all there are, to `batch`.
-    pub fn release(&mut self, count: usize, big_endian: bool, batch: &mut Batch) {
+    /// Gives `take` the first `count` events, or all there are, in runs between which `batch` gets
+    /// the losses. `bytes` go to `batch`, but for the payloads of the events that stay.
+    #[inline]
+    pub fn release(
+        &mut self,
+        count: usize,
+        bytes: &mut Vec<u8>,
+        big_endian: bool,
+        batch: &mut Batch,
+        mut take: impl FnMut(&[Record], &[u8], &mut Batch),
+    ) {
         let count = count.min(self.records.len());
-        if count == 0 {
-            return;
-        }
-        std::mem::swap(&mut self.bytes, &mut batch.bytes);
-        if std::mem::take(&mut self.after_gap) {
-            batch.push_loss(None, self.records[0].rank.0, None);
-        }
-        for Record { rank: (time, _), id, start, end } in self.records.drain(..count) {
-            let payload = start as usize..end as usize;
-            if id == id::DROPPED {
-                let lost = Words { bytes: &batch.bytes[payload.clone()], big_endian }.word(0);
-                batch.push_loss(None, time, lost.map(u64::from));
+        for run in self.records[..count].chunk_by(|_, next| next.id != id::DROPPED) {
+            let first = run[0];
+            if std::mem::take(&mut self.after_gap) {
+                batch.push_loss(None, first.time(), None);
             }
-            batch.push(time, id, payload);
+            if first.id == id::DROPPED {
+                let lost = Words { bytes: &bytes[first.payload()], big_endian }.word(0);
+                batch.push_loss(None, first.time(), lost.map(u64::from));
+            }
+            take(run, bytes, batch);
         }
-        self.bytes.clear();
+        self.records.drain(..count);
+        std::mem::swap(bytes, &mut batch.bytes);
+        bytes.clear();
         for record in &mut self.records {
-            let start = self.bytes.len() as u32;
-            self.bytes.extend_from_slice(&batch.bytes[record.start as usize..record.end as usize]);
-            (record.start, record.end) = (start, self.bytes.len() as u32);
+            let start = bytes.len() as u32;
+            bytes.extend_from_slice(&batch.bytes[record.payload()]);
+            (record.start, record.end) = (start, bytes.len() as u32);
         }
     }
 }

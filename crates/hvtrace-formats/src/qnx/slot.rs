@@ -62,6 +62,18 @@ impl Slot {
         self.header & (id::COUNT as u32 - 1)
     }
 
+    /// The header's high half: part, CPU and flags.
+    #[inline(always)]
+    pub fn top(self) -> usize {
+        (self.header >> 16) as usize
+    }
+
+    /// The header's low half.
+    #[inline(always)]
+    pub fn bottom(self) -> usize {
+        (self.header & 0xffff) as usize
+    }
+
     /// Whether its header is one that a known release writes.
     #[inline(always)]
     pub fn is_regular(self) -> bool {

@@ -40,6 +40,8 @@ pub(super) struct Target {
     pub release: u32,
     pub x86: bool,
     pub big_endian: bool,
+    /// The longest that the kernel takes to deliver an interrupt: 100 µs.
+    pub prompt: u64,
 }
 
 impl Target {
@@ -51,6 +53,7 @@ impl Target {
             release: major("sys_release").unwrap_or(0).max(by_format),
             x86: property("machine").to_ascii_lowercase().contains("x86"),
             big_endian: source.schema.big_endian,
+            prompt: source.clock.hz.map_or(u64::MAX, |hz| hz / 10_000),
         }
     }
 }
@@ -72,9 +75,6 @@ pub(super) fn source(header: &Header, index: &Index) -> Source {
     source.tasks = (1..=cpus).map(idle).collect();
 
     let target = Target::of(&source);
-    if let Some(how) = source.topics.get_mut(&Topic::Interrupts).filter(|_| target.release >= 8) {
-        *how += "; from QNX 8.0, their time is that of the threads that handle them";
-    }
     let names = Names::new(target.release);
     source.schema = schema(&names, index);
     source.schema.big_endian = header.framing().big_endian;

@@ -79,7 +79,18 @@ impl Trace {
     /// As [`Trace::activities`], for a consumer to which the order between some activities of
     /// different lanes makes no difference. With many CPUs it is several times faster.
     pub fn activities_in_runs(&self, consumer: &mut impl RunConsumer) -> Totals {
-        let (mut prefetch, heads) = self.start_interpreting();
+        let (mut prefetch, mut heads) = self.start_interpreting();
+        // A lone track has nothing to be merged with: each buffer is one run.
+        if let [head] = &mut heads[..] {
+            let mut since = 0;
+            while let Some(last) = head.rest().len().checked_sub(1) {
+                consumer.take_run(&head.origin, since, head.rest());
+                head.next += last;
+                since = head.stop().map_or(since, |stop| since.max(stop.latest));
+                head.advance(&mut prefetch);
+            }
+            return Totals { tracks: vec![head.tally()] };
+        }
         let mut sharers = vec![0; heads.len()];
         heads.iter().for_each(|head| sharers[head.origin.lane] += 1);
         let defer = |head: Head| Deferred {

@@ -42,6 +42,22 @@ fn a_call_wakes_the_thread_that_takes_its_cpu_unless_an_interrupt_came() {
 }
 
 #[test]
+fn a_delivery_lasts_until_the_thread_that_it_wakes_is_ready() {
+    let (mut kev, irq) = (Kev::new(8, 1), Code::new(2, 27));
+    kev.event(0, 10, id(3, 7), &words([27])).event(0, 15, READY, &words([9, 1]));
+    kev.event(0, 20, id(3, 7), &words([27])).event(0, 900_000, READY, &words([9, 2]));
+    let expected = [
+        (10, Activity::IrqBegin(irq)),
+        (15, state(1, None, RunState::Runnable)),
+        (15, Activity::IrqEnd(irq)),
+        (20, Activity::IrqBegin(irq)),
+        (20, Activity::IrqEnd(irq)),
+        (900_000, state(2, None, RunState::Runnable)),
+    ];
+    assert_eq!(meant(&mut kev), expected);
+}
+
+#[test]
 fn a_user_s_event_is_named_by_its_string_if_it_has_one() {
     let mut kev = Kev::new(8, 1);
     let unterminated = [b"8 le", b"tter"].map(|text| Word(u32::from_le_bytes(*text)));
@@ -86,7 +102,8 @@ fn a_guest_is_timed_by_its_own_clock_and_named_for_its_cpu() {
         let [
             (130, Activity::GuestEntry),
             (500, Activity::GuestExit { reason, pc: 0x200 }),
-            (510, _),
+            (510, Activity::IrqBegin(_)),
+            (510, Activity::IrqEnd(_)),
         ] = found[..]
         else {
             panic!("{found:?}");
