@@ -79,7 +79,12 @@ impl Machine {
             let group = holder.and_then(|id| self.task(id).group);
             let related =
                 candidates.clone().find(|&id| group.is_some() && self.task(id).group == group);
-            related.or_else(|| candidates.next().filter(|_| candidates.next().is_none()))
+            // Only VMs have declared names. This one's vCPU has not run yet, so has no number.
+            let is_for_own_vm = self.open_irq(lane).is_none()
+                && holder.and_then(|id| self.group(id)).is_some_and(|group| group.name_declared);
+            related.or_else(|| {
+                candidates.next().filter(|_| !is_for_own_vm && candidates.next().is_none())
+            })
         })
     }
 }

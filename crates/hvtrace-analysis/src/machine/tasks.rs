@@ -28,7 +28,7 @@ pub struct Group {
     /// Its latest name.
     pub name: Option<String>,
     /// If not, it goes by the name of its first thread.
-    name_declared: bool,
+    pub(super) name_declared: bool,
     kind: Option<TaskKind>,
     ended: bool,
     members: Vec<TaskId>,

@@ -33,7 +33,9 @@ fn why_names_the_neighbour_and_agrees_with_the_summary() {
 
 #[test]
 fn reports_fit_a_hundred_columns() {
-    for command in [&["summary"][..], &["why"], &["diff", "--min-change=0", SAMPLE]] {
+    for command in
+        [&["summary"][..], &["why"], &["why", "--all"], &["diff", "--min-change=0", SAMPLE]]
+    {
         let text = hvtrace(command.iter().chain(&[SAMPLE, RATE])).text();
         assert_eq!(text.lines().find(|line| line.chars().count() > 100), None);
     }

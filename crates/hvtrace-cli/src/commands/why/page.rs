@@ -101,8 +101,11 @@ fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
         |(ticks, text, first): (_, _, usize)| (ticks, text, &delay.causes[first].via[..]);
     let mut lines: Vec<(Ticks, String, &[Who])> =
         words::causes(delay).into_iter().map(with_chain).collect();
-    let rest =
-        lines.split_off(lines.len().min(if lines.len() == rows + 1 { rows + 1 } else { rows }));
+    let rest = lines.split_off(lines.len().min(if lines.len().saturating_sub(rows) == 1 {
+        usize::MAX
+    } else {
+        rows
+    }));
     let line = |page: &mut Page, ticks, text: &str| {
         page.line(format!(
             "    {:>6} {:>8}  {text}",
