@@ -174,6 +174,33 @@ fn transfers_of_several_threads_are_printed_whole_and_in_order() {
     assert_eq!((transfers(log), transfers(log).len()), (transfers(path), 3));
 }
 
+#[test]
+fn the_example_vmms_trace_keeps_names_vcpus_and_data_as_a_virtualbox_log() {
+    const VMM: &str = "samples/devices/vmm-quiet.devices.hvt";
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let log = log.path().to_str().unwrap();
+    hvtrace(["convert", VMM, "--to", "virtualbox", "-o", log]).text();
+    let keys = [
+        "device", "write", "address", "offset", "size", "value", "vcpu", "line", "level", "count",
+        "data",
+    ];
+    let [ours, theirs] = [VMM, log].map(|path| {
+        let lines = printed(&[path, "--dump", "--strict", "--device", "*"]).into_iter();
+        let by_a_vcpu = lines.filter(|it| it["fields"]["vcpu"].is_u64());
+        by_a_vcpu.map(|it| keys.map(|key| it["fields"][key].clone())).collect::<Vec<_>>()
+    });
+    assert!(ours.len() > 200 && ours == theirs);
+
+    let [ours, theirs] = [VMM, log].map(|path| hvtrace(["devices", "--json", path]).json());
+    let line = "Hello from the guest\n";
+    assert_eq!(device(&ours, "mailbox")["dma_write"]["bytes"], 3 * line.len());
+    let seconds = |report: &Value| {
+        device(report, "serial")["handling"]["total"].as_f64().unwrap()
+            / report["hz"].as_f64().unwrap()
+    };
+    assert!(seconds(&ours) > 0.0 && (seconds(&ours) - seconds(&theirs)).abs() < 1e-6);
+}
+
 fn in_corpus(name: &str) -> Option<String> {
     let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS")?);
     let corpus = if named.join("corpus").is_dir() { named.join("corpus") } else { named };
