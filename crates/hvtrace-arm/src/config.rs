@@ -119,3 +119,8 @@ pub struct Permissions {
     /// The VM may read and change the event mask.
     pub can_access_trace_mask: bool,
 }
+
+impl Permissions {
+    /// The host, or a debugger, has every right.
+    pub const HOST: Self = Self { log_access: true, can_access_trace_mask: true };
+}

@@ -20,7 +20,7 @@ hvtrace::events! {
                 Watchpoint = 0x34, Brk = 0x3c,
             }
             /// What a vCPU or thread waits for.
-            State: u8 { Offline, Runnable, WaitingForInterrupt, Sleeping }
+            State: u8 { Offline, Runnable, WaitingForInterrupt, Sleeping, WaitingForMessage, WaitingForReply }
         }
         declare {
             vm(id = 65535, kind = idle, name = "idle");
@@ -82,7 +82,7 @@ hvtrace::events! {
             core: sidekick_record(code: u32, first: u64, second: u64) => marker();
 
             /// An interrupt is handed to its service thread.
-            rist: rist_signal(irqid: u16, pid: u16, tid: u16);
+            rist: rist_signal(irqid: u16, pid: u16, tid: u16) => wake(vm = pid, vcpu = tid);
             /// The thread starts to serve it.
             rist: rist_begin(irqid: u16, pid: u16, tid: u16) => span_begin(name = "interrupt service");
             /// The thread has served it.

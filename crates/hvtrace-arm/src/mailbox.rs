@@ -51,9 +51,11 @@ impl<'a> Mailbox<'a> {
         // Pairs with the store in `request`.
         let requested = self.0[REQUESTED].load(Acquire);
         if requested != self.0[SERVED].load(Relaxed) {
-            let host = Permissions { log_access: true, can_access_trace_mask: true };
-            let result =
-                masks.set(host, self.0[POOL].load(Relaxed), self.0[NEW_MASK].load(Relaxed));
+            let result = masks.set(
+                Permissions::HOST,
+                self.0[POOL].load(Relaxed),
+                self.0[NEW_MASK].load(Relaxed),
+            );
             self.0[STATUS].store(smccc::status(&result), Relaxed);
             self.show(masks);
             // Pairs with the load in `answer`.

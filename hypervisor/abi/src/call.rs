@@ -16,6 +16,12 @@ pub const RUN_TIME: u32 = 0xC600_0004;
 pub const OWN_ID: u32 = 0xC600_0005;
 /// Adds a checkpoint to the boot log. `x1` to `x3` hold its name, as UTF-8 padded with zeros.
 pub const BOOT_CHECKPOINT: u32 = 0xC600_0006;
+/// For a thread: sends the word `x2` to the process with id `x1`, and returns its reply.
+pub const SEND: u32 = 0xC600_0010;
+/// For a thread: waits for a message to its process, and returns the word. Urgent clients go first.
+pub const RECEIVE: u32 = 0xC600_0011;
+/// Answers the message that this thread has received with the word `x1`.
+pub const REPLY: u32 = 0xC600_0012;
 
 /// The Power State Coordination Interface, version 1.0.
 pub mod psci {

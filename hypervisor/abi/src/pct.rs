@@ -10,6 +10,7 @@ pub const MAX_PARTITIONS: usize = 16;
 /// For each partition.
 pub const MAX_VCPUS: usize = 8;
 pub const MAX_VCPUS_PER_CPU: usize = 16;
+pub const MAX_PRIORITY: usize = 15;
 pub const NAME_BYTES: usize = 16;
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -69,6 +70,8 @@ pub struct Partition {
     /// The physical CPU of each vCPU.
     pub affinity: [u64; MAX_VCPUS],
     pub shares: u64,
+    /// Greater is more urgent.
+    pub priority: u64,
     /// The machine does not wait for it before powering off.
     pub background: u64,
     /// It gets the keyboard, and its output is not held back until the end of a line.

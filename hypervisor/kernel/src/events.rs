@@ -1,4 +1,5 @@
-//! This hypervisor's own events, which share a pool with those of `hvtrace_arm::ev`.
+//! This hypervisor's own events, which share a pool with those of `hvtrace_arm::ev` and
+//! `hvtrace::kernel`.
 
 use hvtrace_arm::smccc;
 use hypervisor_abi::call::{self, psci};
@@ -8,7 +9,8 @@ hvtrace::events! {
         first_id = 256;
         groups { trap = 3 }
         enums {
-            Function: u32 {
+            /// The name also gives the kernel vocabulary's calls their names.
+            KernelCall: u32 {
                 Null = call::NULL,
                 Sleep = call::SLEEP,
                 Exit = call::EXIT,
@@ -16,6 +18,9 @@ hvtrace::events! {
                 RunTime = call::RUN_TIME,
                 OwnId = call::OWN_ID,
                 BootCheckpoint = call::BOOT_CHECKPOINT,
+                Send = call::SEND,
+                Receive = call::RECEIVE,
+                Reply = call::REPLY,
                 TraceVersion = smccc::VERSION,
                 GetMask = smccc::GET_MASK,
                 SetMask = smccc::SET_MASK,
@@ -31,8 +36,8 @@ hvtrace::events! {
             }
         }
         events {
-            /// Between `trap_begin` and `trap_end`: the trap is a call of this function.
-            trap: hypercall(function: Raw<Function>) => call(code = function);
+            /// Between `trap_begin` and `trap_end`: the trap is a VM's call of this function.
+            trap: hypercall(function: Raw<KernelCall>) => call(code = function);
         }
     }
 }

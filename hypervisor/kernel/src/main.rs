@@ -29,6 +29,7 @@ mod cpu;
 mod devices;
 mod events;
 mod irq;
+mod messages;
 mod pmu;
 mod psci;
 #[cfg_attr(feature = "production", path = "sampler_absent.rs")]

@@ -1,16 +1,18 @@
 //! Each CPU's main loop, and its choice of who runs.
 //!
-//! A vCPU's virtual time advances, while it runs, in inverse proportion to its shares. The runnable
-//! vCPU that is furthest behind goes next: at the end of a time slice, or when one wakes.
+//! A vCPU's virtual time advances, while it runs, in inverse proportion to its shares. Among the
+//! runnable vCPUs of the highest priority, the one that is furthest behind goes next: at the end of a time slice,
+//! or when one wakes.
 
 use crate::arch::{self, world::Exit};
 use crate::cpu::{Cpu, NEVER, Timer};
 use crate::vcpu::{State, Vcpu};
-use crate::{irq, sampler, trap, vm};
+use crate::{irq, sampler, tracing, trap, vm};
 use arrayvec::ArrayVec;
+use core::cmp::Reverse;
 use core::sync::atomic::Ordering::SeqCst;
 use hvtrace_arm::{ev, id};
-use hypervisor_abi::pct::{MAX_PARTITIONS, MAX_VCPUS_PER_CPU};
+use hypervisor_abi::pct::{MAX_PARTITIONS, MAX_PRIORITY, MAX_VCPUS_PER_CPU};
 
 /// Keeps the division by shares from losing short runs.
 const VIRTUAL_TIME_SCALE: u64 = 256;
@@ -22,8 +24,8 @@ struct Scheduler {
     /// The vCPU whose state is in the CPU. With none, the CPU idles.
     current: Option<usize>,
     charged_until: u64,
-    /// The least virtual time among the competing vCPUs, when there last were any.
-    floor: u64,
+    /// For each priority, the least virtual time among its vCPUs when they last competed.
+    floors: [u64; MAX_PRIORITY + 1],
     slice: u64,
     /// For each partition, which of its vCPUs ran here last.
     last_vcpu: [u16; MAX_PARTITIONS],
@@ -51,6 +53,7 @@ pub fn run(cpu: &mut Cpu) -> ! {
         if next != scheduler.current {
             scheduler.switch(cpu, next);
         }
+        tracing::describe_if_asked(cpu, &scheduler.vcpus, next);
         sampler::update(cpu, next.is_none());
         match next {
             Some(index) => scheduler.run_vcpu(cpu, index),
@@ -105,8 +108,8 @@ impl Scheduler {
             if runnable && !account.competing {
                 // Sleeping earns a head start, but of one slice at most.
                 let head_start = self.slice * VIRTUAL_TIME_SCALE / vcpu.vm.config.shares;
-                account.virtual_time =
-                    account.virtual_time.max(self.floor.saturating_sub(head_start));
+                let floor = self.floors[vcpu.vm.config.priority as usize];
+                account.virtual_time = account.virtual_time.max(floor.saturating_sub(head_start));
                 woken = true;
             }
             account.competing = runnable;
@@ -122,7 +125,7 @@ impl Scheduler {
         }
         let contested = self.competitors().count() > 1;
         cpu.set_timer(Timer::Slice, if contested { now + self.slice } else { NEVER });
-        self.competitors().min().map(|(_, index)| index)
+        self.competitors().min().map(|(.., index)| index)
     }
 
     fn charge(&mut self, now: u64) {
@@ -132,17 +135,17 @@ impl Scheduler {
             vm.run_time.fetch_add(elapsed, SeqCst);
             self.accounts[index].virtual_time += elapsed * VIRTUAL_TIME_SCALE / vm.config.shares;
         }
-        if let Some((least, _)) = self.competitors().min() {
-            self.floor = self.floor.max(least);
+        if let Some((Reverse(priority), least, _)) = self.competitors().min() {
+            self.floors[priority] = self.floors[priority].max(least);
         }
     }
 
-    /// The virtual time and index of each runnable vCPU.
-    fn competitors(&self) -> impl Iterator<Item = (u64, usize)> {
+    /// The priority, virtual time and index of each runnable vCPU.
+    fn competitors(&self) -> impl Iterator<Item = (Reverse<usize>, u64, usize)> {
         let accounts = self.accounts[..self.vcpus.len()].iter().zip(0..);
-        accounts
-            .filter(|(account, _)| account.competing)
-            .map(|(account, index)| (account.virtual_time, index))
+        accounts.filter(|(account, _)| account.competing).map(|(account, index)| {
+            (Reverse(self.vcpus[index].vm.config.priority as usize), account.virtual_time, index)
+        })
     }
 
     fn switch(&mut self, cpu: &mut Cpu, next: Option<usize>) {

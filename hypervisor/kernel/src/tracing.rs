@@ -9,13 +9,14 @@ use crate::vcpu::Vcpu;
 use crate::{arch, sampler, vm};
 use arrayvec::{ArrayString, ArrayVec};
 use core::fmt::Write;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 use hvtrace::clock::ArmVirtual;
+use hvtrace::kernel::{self, TaskKind};
 use hvtrace::{Config, Geometry, Owner, Pool, Sink, Switches, Writer};
 use hvtrace_arm::{CallError, Descriptor, Directory, Mailbox, Masks, Page, Permissions, PoolKind};
-use hvtrace_arm::{MAX_POOLS, PAGE_BYTES, TraceConfig, ev, group, id, smccc};
+use hvtrace_arm::{MAX_POOLS, PAGE_BYTES, TraceConfig, ev, id, smccc};
 use hypervisor_abi::layout::{guest, physical};
-use hypervisor_abi::pct::{Kind, Partition, Platform, Region};
+use hypervisor_abi::pct::{Kind, MAX_CPUS, Partition, Platform, Region};
 use spin::{Once, mutex::SpinMutex};
 
 const MAILBOX_PERIOD_US: u64 = 10_000;
@@ -23,6 +24,8 @@ const MAILBOX_PERIOD_US: u64 = 10_000;
 /// What each trace point tests. It is not in the pool, so nothing outside EL2 can change it.
 static SWITCHES: Switches = Switches::new();
 static TRACING: Once<Tracing> = Once::new();
+/// For each CPU, whether it has yet to log what exists on it.
+static OWES_DESCRIPTION: [AtomicBool; MAX_CPUS] = [const { AtomicBool::new(true) }; _];
 
 struct Tracing {
     /// The lock also orders changes of the mask.
@@ -108,7 +111,7 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
     }
     writeln!(names, "declare sampling(period_us = {})", sampler::config().period_us())
         .expect("room for the period");
-    let schema = [ev::SCHEMA, own::SCHEMA, &names];
+    let schema = [ev::SCHEMA, kernel::SCHEMA, own::SCHEMA, &names];
 
     let Region { address, size } = platform.log;
     let rings = platform.cpus as u32;
@@ -117,15 +120,54 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
     let geometry = Geometry { rings, chunks: 0, chunk_bytes };
     let config = Config {
         mask: platform.trace_mask,
+        // Guests map the pool read-only, so only the host can post requests there.
+        mailbox: true,
         ..Config::new("hypervisor", &schema, geometry, &ArmVirtual)
     };
     // SAFETY: the image builder set this memory aside for the pool, which alone touches it.
     let memory = unsafe { hvtrace::Region::from_raw(address as *mut u8, size as usize) };
     let pool = config
-        .private(&SWITCHES)
+        .kernel(&SWITCHES, ask_for_descriptions)
         .fit(size as usize)
         .and_then(|config| Pool::create(memory, &config));
-    pool.unwrap_or_else(|error| panic!("cannot make the trace pool: {error}"))
+    let mut pool = pool.unwrap_or_else(|error| panic!("cannot make the trace pool: {error}"));
+    // The group `sched` says all that these would. Left on, they would be missed when masked.
+    for unused in [kernel::ev::thread_switch::ID, kernel::ev::thread_state::ID] {
+        pool.switch_event(unused, false, arch::now());
+    }
+    pool
+}
+
+/// Each CPU owns its vCPUs, and describes them in the scheduler. It looks at its sampler there too.
+extern "C" fn ask_for_descriptions() {
+    for id in (0..crate::platform().cpus as usize).filter(|_| TRACING.is_completed()) {
+        OWES_DESCRIPTION[id].store(true, SeqCst);
+        arch::gic::kick(id);
+    }
+}
+
+pub fn describe_if_asked(cpu: &Cpu, vcpus: &[Vcpu], current: Option<usize>) {
+    if !OWES_DESCRIPTION[cpu.id].swap(false, SeqCst) {
+        return;
+    }
+    for (index, vcpu) in vcpus.iter().enumerate() {
+        let ((pid, tid), config) = (vcpu.ids(), vcpu.vm.config);
+        let (name, priority) = (config.name(), config.priority as i16);
+        if vcpu.is_thread() {
+            let kind = if vcpu.vm.kind == Kind::Sidekick {
+                TaskKind::Hypervisor
+            } else {
+                TaskKind::Thread
+            };
+            trace!(cpu.tracer, kernel::ev::process_info(pid, id::KERNEL.into(), name));
+            trace!(cpu.tracer, kernel::ev::thread_info(pid, tid, priority, kind, name));
+        } else {
+            trace!(cpu.tracer, kernel::ev::thread_priority(pid, tid, priority));
+        }
+        if current != Some(index) {
+            trace!(cpu.tracer, ev::vcpu_state(vcpu.vm.id, vcpu.number, vcpu.state));
+        }
+    }
 }
 
 /// Gives a partition what its configuration allows, and no more.
@@ -164,7 +206,12 @@ pub fn start_cpu(cpu: &mut Cpu) {
 }
 
 pub fn serve_mailbox(cpu: &mut Cpu) {
-    with_masks(cpu, id::KERNEL, |masks| TRACING.wait().mailbox.serve(masks));
+    with_masks(cpu, id::KERNEL, |masks, pool| {
+        if pool.poll_mailbox(arch::now()) {
+            _ = masks.set(Permissions::HOST, 0, pool.switches().settings().mask);
+        }
+        TRACING.wait().mailbox.serve(masks);
+    });
     cpu.set_timer(Timer::Mailbox, arch::now() + arch::ticks_from_micros(MAILBOX_PERIOD_US));
 }
 
@@ -182,14 +229,14 @@ pub fn hypercall(
             trace!(cpu.tracer, ev::sidekick_record(code, x2, x3));
             Ok(0)
         }
-        _ => with_masks(cpu, vm.id, |masks| {
+        _ => with_masks(cpu, vm.id, |masks, _| {
             masks.hypercall(permissions(vm.config), function, x1, x2)
         }),
     }
 }
 
 pub fn control_page(cpu: &Cpu, vm: &vm::Vm, access: Access) -> Option<u64> {
-    with_masks(cpu, vm.id, |masks| {
+    with_masks(cpu, vm.id, |masks, _| {
         masks.control(permissions(vm.config), access.address, access.width, access.write)
     })
 }
@@ -202,10 +249,10 @@ fn permissions(partition: &Partition) -> Permissions {
 }
 
 /// Serves a request, and puts the global mask in force if that changed it.
-fn with_masks<T>(cpu: &Cpu, caller: u16, request: impl FnOnce(&Masks) -> T) -> T {
+fn with_masks<T>(cpu: &Cpu, caller: u16, request: impl FnOnce(&Masks, &mut Pool<'_>) -> T) -> T {
     let tracing = TRACING.wait();
     let mut pool = tracing.pool.lock();
-    let reply = request(&tracing.masks);
+    let reply = request(&tracing.masks, &mut pool);
     let mask = tracing.masks.global();
     // Relaxed: the lock orders writers, and processes read nothing else with it.
     let changed = tracing.mask_page[0].swap(mask, Relaxed) ^ mask;
@@ -213,10 +260,6 @@ fn with_masks<T>(cpu: &Cpu, caller: u16, request: impl FnOnce(&Masks) -> T) -> T
         pool.set_mask(mask, arch::now());
         tracing.mailbox.show(&tracing.masks);
         trace!(cpu.tracer, ev::mask_change(caller, mask));
-    }
-    // Each CPU starts or stops its own sampler, in the scheduler.
-    if changed & group::VM_PROFILE != 0 {
-        (0..crate::platform().cpus as usize).for_each(arch::gic::kick);
     }
     reply
 }

@@ -33,6 +33,8 @@ pub fn map_pools(_: &mut AddressSpace, _: &Partition) {}
 
 pub fn start_cpu(_: &mut Cpu) {}
 
+pub fn describe_if_asked(_: &Cpu, _: &[Vcpu], _: Option<usize>) {}
+
 pub fn serve_mailbox(_: &mut Cpu) {}
 
 pub fn hypercall(_: &Cpu, _: &Vcpu, _: u32, _: [u64; 3]) -> Result<u64, CallError> {

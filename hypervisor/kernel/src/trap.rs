@@ -58,7 +58,7 @@ pub fn handle(cpu: &mut Cpu, vcpu: &mut Vcpu) {
 #[inline(never)]
 fn handle_other(cpu: &mut Cpu, vcpu: &mut Vcpu, syndrome: Syndrome) -> Access {
     match syndrome.class() {
-        class::SVC => calls::handle(cpu, vcpu),
+        class::SVC => calls::handle_thread(cpu, vcpu),
         class::SMC => {
             skip_instruction(vcpu);
             calls::handle(cpu, vcpu);

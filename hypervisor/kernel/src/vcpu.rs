@@ -2,12 +2,12 @@
 
 use crate::arch::context::{FloatRegisters, SystemRegisters};
 use crate::arch::world::Registers;
-use crate::boot_log;
 use crate::cpu::{Cpu, NEVER};
 use crate::devices::{passthrough, vgic};
 use crate::pmu::Monitors;
 use crate::psci::Power;
 use crate::vm::{SharedVcpu, Vm};
+use crate::{boot_log, messages};
 use aarch64_cpu::registers::{CNTV_CTL_EL0, HCR_EL2, Writeable};
 use hvtrace_arm::ev;
 use hypervisor_abi::pct::Kind;
@@ -27,6 +27,8 @@ pub struct Vcpu {
     pub wake_at: u64,
     /// As an interrupt service thread, it is between one wait and the next.
     pub serving_irq: bool,
+    /// As a thread, it waits in a call that it will repeat.
+    pub in_call: bool,
     pub registers: Registers,
     pub interface: vgic::Interface,
     pub monitors: Option<Monitors>,
@@ -43,6 +45,7 @@ impl Vcpu {
             state: State::Offline,
             wake_at: NEVER,
             serving_irq: false,
+            in_call: false,
             registers: Registers::default(),
             interface: vgic::Interface::default(),
             monitors: Monitors::new(vm),
@@ -53,6 +56,11 @@ impl Vcpu {
 
     pub fn is_thread(&self) -> bool {
         self.vm.kind != Kind::Vm
+    }
+
+    /// Its pid and tid in the trace.
+    pub fn ids(&self) -> (u32, u32) {
+        (self.vm.id.into(), self.number.into())
     }
 
     /// Takes its state out of the CPU.
@@ -126,6 +134,9 @@ impl Vcpu {
                 }
             }
             State::WaitingForInterrupt if self.shared.interrupts.deliverable() != 0 => {
+                self.wake(cpu)
+            }
+            State::WaitingForMessage | State::WaitingForReply if messages::ends_wait(self) => {
                 self.wake(cpu)
             }
             _ => {}

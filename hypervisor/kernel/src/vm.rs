@@ -95,7 +95,8 @@ impl Vm {
         trace!(cpu.tracer, ev::vm_stop(self.id));
         self.uart.lock().flush(self);
         println!("{} {why}", self.config.name());
-        self.vcpus.iter().for_each(|vcpu| cpu.notify(vcpu.cpu));
+        // Every CPU, since any may have a client that waits for it.
+        (0..crate::platform().cpus as usize).for_each(|other| cpu.notify(other));
         let foreground = |vm: &Vm| vm.config.background == 0;
         if foreground(self) && all().iter().all(|vm| !foreground(vm) || vm.is_stopped()) {
             cpu.set_timer(crate::cpu::Timer::PowerOff, arch::now());

@@ -86,6 +86,7 @@ impl Platform {
         )?;
         ensure!(memory.is_multiple_of(PAGE), "memory must be a multiple of {PAGE}");
         in_range("shares", partition.shares, 1..=10_000)?;
+        in_range("priority", partition.priority, 0..=MAX_PRIORITY as u64)?;
         in_range("the length of arguments", partition.arguments.len() as u64, 0..=4)?;
         in_range("the length of affinity", partition.affinity.len() as u64, 1..=MAX_VCPUS as u64)?;
         for &cpu in &partition.affinity {

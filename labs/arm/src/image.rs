@@ -147,6 +147,7 @@ fn table(platform: &Platform, memory: &mut Memory) -> pct::Platform {
             kind: partition.kind as u64,
             vcpu_count: partition.affinity.len() as u64,
             shares: partition.shares,
+            priority: partition.priority,
             background: partition.background.into(),
             console: partition.console.into(),
             log_access: partition.log_access.into(),

@@ -50,6 +50,7 @@ pub struct Partition {
     pub memory: u64,
     pub affinity: Vec<u64>,
     pub shares: u64,
+    pub priority: u64,
     pub background: bool,
     pub console: bool,
     #[serde(deserialize_with = "values::flag")]
@@ -115,6 +116,7 @@ impl Default for Partition {
             memory: 2 << 20,
             affinity: vec![0],
             shares: 100,
+            priority: 0,
             background: false,
             console: false,
             log_access: false,

@@ -1,5 +1,6 @@
 //! Values that a platform file may spell in several ways.
 
+use hvtrace::kernel::ev::groups;
 use hvtrace_arm::{Profile, group};
 use hypervisor_abi::pct::Kind;
 use serde::de::{Deserialize, Deserializer, Error};
@@ -33,7 +34,7 @@ pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
 }
 
 pub fn mask<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-    const GROUPS: [(&str, u64); 7] = [
+    const GROUPS: [(&str, u64); 11] = [
         ("core", group::CORE),
         ("sched", group::SCHED),
         ("irq", group::IRQ),
@@ -41,6 +42,10 @@ pub fn mask<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
         ("vm_profile", group::VM_PROFILE),
         ("rist", group::RIST),
         ("thread_event", group::THREAD_EVENT),
+        ("call", groups::call.mask()),
+        ("process", groups::process.mask()),
+        ("thread", groups::thread.mask()),
+        ("message", groups::message.mask()),
     ];
     let names = GROUPS.map(|(name, _)| name).join(", ");
     let expected = format!(r#"a number, "all", "0x..." or a list of groups ({names})"#);

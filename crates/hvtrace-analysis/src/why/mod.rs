@@ -16,7 +16,7 @@ pub use report::{BlameRow, CauseRow, DelayRow, KindRow, Report, Who};
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
 use crate::machine::{Exit, Irq, StateSpan, Stretch, TaskId, Virq};
@@ -87,6 +87,8 @@ pub struct Why {
     handlers: Handlers,
     worst: Worst,
     patterns: Patterns,
+    /// The clients and servers of messages. They are ranked even beside vCPUs.
+    correspondents: HashSet<TaskId>,
     /// The time that each task lost to each cause. No tick of a task is in it twice.
     blame: HashMap<(TaskId, Cause), Ticks>,
     /// The same within the delays that are alarms.
@@ -111,6 +113,7 @@ impl Why {
             handlers: Handlers::new(trace),
             worst: Worst::new(question.worst, question.threshold),
             patterns: Patterns::new(&lanes, trace.clock.hz),
+            correspondents: HashSet::default(),
             blame: HashMap::default(),
             alarm_blame: HashMap::default(),
             unseen: BTreeSet::new(),
@@ -205,7 +208,10 @@ impl Why {
             }
             DelayKind::BlockedInHost => explainer.in_exit(delay, delay.duration, &mut lost),
             // These overlap the others, or are waits that the task chose.
-            DelayKind::InterruptLatency | DelayKind::MessageRoundTrip | DelayKind::LockWait => {}
+            DelayKind::InterruptLatency | DelayKind::LockWait => {}
+            DelayKind::MessageRoundTrip => {
+                self.correspondents.extend(delay.peer.into_iter().chain([delay.task]))
+            }
         }
         if is_asked {
             let is_vcpu = machine.task(machine.resolve(delay.task)).kind == TaskKind::Vcpu;
@@ -228,6 +234,7 @@ impl Observer for Why {
         self.history.add_span(span);
         self.delays.state(span);
         self.patterns.spent(span);
+        self.patterns.storms.slept(span);
         if span.state == RunState::Runnable || span.after == RunState::Runnable {
             self.patterns.runnable_changed(span);
         }

@@ -13,6 +13,7 @@ use super::explain::{Explanation, Part};
 use super::handlers::Handlers;
 use super::history::Cause;
 use super::patterns::place;
+use super::storms::Storms;
 use super::{Pattern, Why};
 use crate::machine::TaskId;
 use crate::summary::Caveat;
@@ -121,31 +122,42 @@ pub struct KindRow {
 pub(super) type Blame = BTreeMap<(TaskId, Cause), Ticks>;
 
 /// Resolves anonymous tasks.
-fn by_task(machine: &Machine, raw: &HashMap<(TaskId, Cause), Ticks>) -> Blame {
+fn by_task(names: &Names<'_>, raw: &HashMap<(TaskId, Cause), Ticks>) -> Blame {
     let mut blame = Blame::new();
     for (&(task, cause), &ticks) in raw.iter().filter(|(_, ticks)| **ticks > 0) {
-        let sum = blame.entry((machine.resolve(task), settled(machine, cause))).or_default();
+        let sum =
+            blame.entry((names.machine.resolve(task), names.settled(cause, task))).or_default();
         *sum = sum.saturating_add(ticks);
     }
     blame
-}
-
-/// A cause in its final form. Work done for the idle task is only the CPU waking up.
-fn settled(machine: &Machine, cause: Cause) -> Cause {
-    let cause = cause.with_task(|task| machine.resolve(task));
-    match cause.task() {
-        Some(task) if machine.task(task).kind == TaskKind::Idle => Cause::Idle,
-        _ => cause,
-    }
 }
 
 struct Names<'a> {
     trace: &'a Trace,
     machine: &'a Machine,
     handlers: &'a Handlers,
+    storms: &'a Storms,
 }
 
 impl Names<'_> {
+    /// A cause in its final form. Work done for the idle task is only the CPU waking up, and the
+    /// thread that serves an interrupt storm is part of that storm.
+    fn settled(&self, cause: Cause, victim: TaskId) -> Cause {
+        let cause = cause.with_task(|task| self.machine.resolve(task));
+        match cause {
+            _ if cause.task().is_some_and(|it| self.machine.task(it).kind == TaskKind::Idle) => {
+                Cause::Idle
+            }
+            Cause::Task(task) | Cause::Exit(task, _)
+                if task != self.machine.resolve(victim)
+                    && self.machine.task(task).kind != TaskKind::Vcpu =>
+            {
+                self.storms.served_by(task).map_or(cause, Cause::Irq)
+            }
+            _ => cause,
+        }
+    }
+
     fn cause(&self, cause: Cause, ticks: Ticks, via: &[TaskId]) -> CauseRow {
         let named = |code| self.machine.code_name(self.trace.sources(), code);
         let or =
@@ -172,7 +184,7 @@ impl Names<'_> {
         let (delay, mut parts) = (&explanation.delay, BTreeMap::<Part, Ticks>::new());
         for (part, ticks) in &explanation.parts {
             *parts
-                .entry(Part { via: part.via.clone(), cause: settled(self.machine, part.cause) })
+                .entry(Part { via: part.via.clone(), cause: self.settled(part.cause, delay.task) })
                 .or_default() += ticks;
         }
         let victim = self.machine.resolve(delay.task);
@@ -215,11 +227,13 @@ impl Names<'_> {
 
 impl Report {
     pub(super) fn new(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Self {
-        let (names, question) = (Names { trace, machine, handlers: &why.handlers }, &why.question);
+        let (handlers, storms) = (&why.handlers, &why.patterns.storms);
+        let (names, question) = (Names { trace, machine, handlers, storms }, &why.question);
         let span = question.selector.window.clip(machine.start()..machine.now());
         let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
         let any_vcpu = why.any_vcpu(machine);
-        let shown = |id| why.wants_task(machine, id) && (is_vcpu(id) || !any_vcpu);
+        let matters = |id| is_vcpu(id) || !any_vcpu || why.correspondents.contains(&id);
+        let shown = |id| why.wants_task(machine, id) && matters(id);
 
         let mut kinds = BTreeMap::<DelayKind, (Histogram, u64)>::new();
         for (kind, class) in why.worst.shown(any_vcpu).filter(|(_, class)| class.all.count() > 0) {
@@ -234,7 +248,7 @@ impl Report {
         });
         let kinds: Vec<_> = kinds.collect();
 
-        let mut blame = by_task(machine, &why.blame);
+        let mut blame = by_task(&names, &why.blame);
         blame.retain(|&(task, _), _| shown(task));
         let patterns = why.patterns(trace, machine, span.end - span.start, &blame, shown);
         let is_noisy = |task| {
@@ -242,7 +256,7 @@ impl Report {
                 cause == Cause::Task(task) && why.patterns.is_noisy(machine, task, victim)
             })
         };
-        let mut in_alarms = Vec::from_iter(by_task(machine, &why.alarm_blame));
+        let mut in_alarms = Vec::from_iter(by_task(&names, &why.alarm_blame));
         in_alarms.retain(|(key, _)| blame.contains_key(key));
         in_alarms.sort_by_key(|(_, ticks)| Reverse(*ticks));
         let of_victim = in_alarms.iter().take(RANKED).find(|((task, _), _)| !is_noisy(*task));

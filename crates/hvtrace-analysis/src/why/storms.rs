@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_model::{AddressSpace, Ticks};
+use hvtrace_model::{AddressSpace, RunState, Ticks};
 
-use crate::machine::{CodeId, Exit, Irq, TaskId};
+use crate::machine::{CodeId, Exit, Irq, StateSpan, TaskId};
 
 const BLOCK: u64 = 128;
 /// A block is a storm if handling it takes one part in this many of its time,
@@ -78,11 +78,20 @@ struct Run {
     block: Block,
 }
 
+/// What wakes a task most, by a majority vote: `lead` is its wake-ups less all others.
+#[derive(Clone, Copy, Debug, Default)]
+struct Wakes {
+    irq: Option<CodeId>,
+    lead: u64,
+    all: u64,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Storms {
     hz: Option<u64>,
     irq_blocks: HashMap<(usize, CodeId), Block>,
     runs: Vec<Run>,
+    wakes: Vec<Wakes>,
     pub irqs: BTreeMap<(usize, CodeId), Storm>,
     pub exits: BTreeMap<(TaskId, Site), Storm>,
 }
@@ -96,6 +105,7 @@ impl Storms {
             hz,
             irq_blocks: HashMap::default(),
             runs: Vec::new(),
+            wakes: Vec::new(),
             irqs: BTreeMap::new(),
             exits: BTreeMap::new(),
         }
@@ -109,6 +119,30 @@ impl Storms {
                 block.add_to(self.irqs.entry(key).or_default(), span);
             }
         }
+    }
+
+    #[inline]
+    pub fn slept(&mut self, span: &StateSpan) {
+        if span.state != RunState::Blocked {
+            return;
+        } else if span.task.index() >= self.wakes.len() {
+            self.wakes.resize(span.task.index() + 1, Wakes::default());
+        }
+        let wakes = &mut self.wakes[span.task.index()];
+        wakes.all += 1;
+        if wakes.lead == 0 {
+            wakes.irq = span.waking_irq;
+        }
+        wakes.lead = if wakes.irq == span.waking_irq { wakes.lead + 1 } else { wakes.lead - 1 };
+    }
+
+    /// The storm that a task serves: most of its interrupts wake the task, and little else does.
+    pub fn served_by(&self, task: TaskId) -> Option<CodeId> {
+        let Wakes { irq, lead, all } = *self.wakes.get(task.index())?;
+        let is_it = |(&(_, code), storm): (&(usize, CodeId), &Storm)| {
+            Some(code) == irq && lead >= storm.count / 2
+        };
+        irq.filter(|_| lead >= all / 2 && self.irqs.iter().any(is_it))
     }
 
     #[inline]

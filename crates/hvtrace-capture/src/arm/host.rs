@@ -2,7 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use hvtrace_formats::pool::split_offset;
 
 use super::mapping::{MappedPage, Memory};
 use super::{Hypervisor, Link, refused};
-use crate::pool::PoolAccess;
+use crate::pool::{PoolAccess, in_file};
 use crate::{Error, Result};
 
 /// How long the hypervisor may take to answer. It looks every few milliseconds.
@@ -21,6 +21,7 @@ const PAGE: u64 = PAGE_BYTES as u64;
 
 struct Host {
     memory: Memory,
+    path: PathBuf,
     writable: bool,
     mailbox: MappedPage,
     /// Added to a physical address, wrapping, it gives the offset in the file.
@@ -57,8 +58,9 @@ pub(super) fn open(place: &str) -> Result<Option<Hypervisor>> {
     };
     let pools: Vec<_> = directory.pools().filter(is_named).collect();
     let kernel = directory.pools().find(|pool| pool.kind == PoolKind::Kernel);
-    Ok((!pools.is_empty())
-        .then(|| Hypervisor::new(Host { memory, writable, mailbox, shift, kernel }, pools)))
+    Ok((!pools.is_empty()).then(|| {
+        Hypervisor::new(Host { memory, path: path.into(), writable, mailbox, shift, kernel }, pools)
+    }))
 }
 
 /// The mailbox at `offset`, or else the first in the file: a guest can forge only later ones.
@@ -123,7 +125,10 @@ impl Host {
 
 impl Link for Host {
     fn map(&self, pool: &Descriptor) -> Result<Arc<dyn PoolAccess>> {
-        self.memory.pool(pool.address.wrapping_add(self.shift), pool.size, false)
+        let offset = pool.address.wrapping_add(self.shift);
+        let mapped = self.memory.pool(offset, pool.size, false)?;
+        let takes_requests = self.writable && mapped.reader().header().control == Control::Mailbox;
+        if takes_requests { in_file::at(&self.path, offset) } else { Ok(mapped) }
     }
 
     fn mask(&self, _: u32, kind: PoolKind) -> Result<u64> {

@@ -99,7 +99,7 @@ impl PoolAccess for MappedPool {
     }
 
     fn set_settings(&self, _: &Settings) -> Result<()> {
-        Err(Error::new("only the hypervisor changes its mask"))
+        Err(Error::new("from here only whole groups can be switched: use --groups"))
     }
 
     fn counter(&self) -> Option<Counter> {

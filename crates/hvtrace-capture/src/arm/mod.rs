@@ -2,7 +2,8 @@
 //! machine's memory.
 //!
 //! Its pools are read-only and share one mask, which only the hypervisor may change: a guest asks
-//! through the control page, and the host through the mailbox.
+//! through the control page, and the host through the mailbox. The host can also post finer
+//! filters to the kernel's pool itself, if that has a mailbox.
 
 mod choice;
 mod guest;
@@ -129,13 +130,25 @@ impl Hypervisor {
             .map(Pools::given)
     }
 
-    /// Applies `filter` to the mask. Returns the mask before and after, if they differ.
+    /// The kernel's pool, which alone takes filters finer than groups; and the others.
+    fn kernel_and_others(&self) -> Result<[Pools; 2]> {
+        let (kernel, others) = self.pools()?.iter().partition(|pool| pool.id == KERNEL_POOL);
+        let map = |pools: Vec<&Descriptor>| {
+            pools
+                .into_iter()
+                .map(|pool| self.link.map(pool))
+                .collect::<Result<_>>()
+                .map(Pools::given)
+        };
+        if Vec::is_empty(&kernel) {
+            return Err(Error::new("this pool switches whole groups only: use --groups"));
+        }
+        Ok([map(kernel)?, map(others)?])
+    }
+
+    /// Applies the groups of `filter` to the mask. Returns the mask before and after, if they differ.
     fn apply(&mut self, filter: &Filter) -> Result<Option<[u64; 2]>> {
-        if !filter.events.is_empty() {
-            return Err(Error::new(
-                "this hypervisor switches whole groups, not events: use --groups",
-            ));
-        } else if filter.groups.is_empty() {
+        if filter.groups.is_empty() {
             return Ok(None);
         }
         let before = self.mask()?;
@@ -199,6 +212,10 @@ impl LiveSource for Hypervisor {
     }
 
     fn set_filter(&mut self, filter: &Filter) -> Result<()> {
+        let finer = Filter { groups: Vec::new(), ..filter.clone() };
+        if !finer.is_empty() {
+            self.kernel_and_others()?[0].set_filter(&finer)?;
+        }
         self.apply(filter).map(drop)
     }
 
@@ -206,8 +223,17 @@ impl LiveSource for Hypervisor {
         let mut pools = self.mapped()?;
         self.changed = self.apply(&plan.filter)?;
         let from_now = plan.from_now || self.changed.is_some();
-        let drains =
-            pools.start(&Plan { filter: Filter::default(), from_now, ..plan.clone() }, capture)?;
+        let filter = Filter { groups: Vec::new(), ..plan.filter.clone() };
+        let finer = Plan { filter, from_now, ..plan.clone() };
+        let drains = if finer.filter.is_empty() {
+            pools.start(&finer, capture)?
+        } else {
+            let [mut kernel, mut others] = self.kernel_and_others()?;
+            let plain = Plan { filter: Filter::default(), from_now: true, ..plan.clone() };
+            let mut drains = kernel.start(&finer, capture)?;
+            drains.extend(others.start(&plain, capture)?);
+            drains
+        };
         Ok(match self.delay {
             Some(delay) => {
                 drains.into_iter().map(|drain| Box::new(Paced::new(drain, delay)) as _).collect()

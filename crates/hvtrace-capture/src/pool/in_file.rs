@@ -26,7 +26,7 @@ const SETTINGS: u64 = 2;
 /// The pool at `FILE@OFFSET`, or every pool in `FILE`.
 pub(super) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
     if let Some((path, offset)) = pool::split_offset(Path::new(place)) {
-        return Ok(vec![Arc::new(Mapped::open(path, offset)?)]);
+        return Ok(vec![at(path, offset)?]);
     }
     if !std::fs::metadata(place).cannot(format_args!("open {place}"))?.is_file() {
         return Err(Error::new(format!("{place} cannot be searched; write it as {place}@OFFSET")));
@@ -41,8 +41,13 @@ pub(super) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
     if found.is_empty() {
         return Err(Error::new(format!("there is no pool in {place}; has its producer started?")));
     }
-    let map = |found: &pool::Found| Ok(Arc::new(Mapped::open(place.as_ref(), found.offset)?) as _);
+    let map = |found: &pool::Found| at(place.as_ref(), found.offset);
     found.iter().map(map).collect()
+}
+
+/// The pool at `offset`, to which requests can be posted if the file is writable.
+pub(crate) fn at(path: &Path, offset: u64) -> Result<Arc<dyn PoolAccess>> {
+    Ok(Arc::new(Mapped::open(path, offset)?))
 }
 
 struct Mapped {

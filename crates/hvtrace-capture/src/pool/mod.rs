@@ -3,7 +3,7 @@
 mod access;
 mod attached;
 mod drain;
-mod in_file;
+pub(crate) mod in_file;
 mod launch;
 mod processes;
 mod shield;

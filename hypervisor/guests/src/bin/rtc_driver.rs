@@ -1,6 +1,7 @@
 //! A native driver for the PL031 clock, with a pool of its own. Thread 0 serves the interrupt;
 //! thread 1 sets off an alarm each period.
-//! Arguments: the period in microseconds, and the number of alarms or 0 for no end.
+//! Arguments: the period in microseconds, the number of alarms or 0 for no end, and a fault: for
+//! how many microseconds it fails to clear the fourth alarm.
 
 #![no_std]
 #![no_main]
@@ -41,6 +42,9 @@ fn serve(start: &guests::Start, count: u64) {
     for number in 0..count {
         kernel_call(call::WAIT_FOR_IRQ, [0; 3]).expect("an interrupt of our own");
         assert_eq!(read32(INTERRUPT_STATUS), 1);
+        if number == 3 {
+            fail_to_clear(start.arguments[2]);
+        }
         write32(INTERRUPT_CLEAR, 1);
         if let Some(pool) = &mut pool {
             pool.follow_global_mask();
@@ -49,6 +53,15 @@ fn serve(start: &guests::Start, count: u64) {
         SERVED.store(number + 1, SeqCst);
     }
     guests::println!("{count} alarms");
+}
+
+/// The line stays raised, so the interrupt comes again as soon as it is unmasked.
+fn fail_to_clear(micros: u64) {
+    let end = guests::now() + guests::ticks_from_micros(micros);
+    while guests::now() < end {
+        guests::work_for(10);
+        kernel_call(call::WAIT_FOR_IRQ, [0; 3]).expect("the same interrupt");
+    }
 }
 
 fn raise(period: u64, count: u64) {

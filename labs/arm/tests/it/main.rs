@@ -7,6 +7,7 @@ mod cost;
 mod events;
 mod linux;
 mod long;
+mod messages;
 mod monitors;
 mod perf;
 mod rights;

@@ -74,7 +74,7 @@ pub fn outside(run: &mut Run) {
     assert_eq!(names(json(run, "list --pool {}@0x1000000")), ["hypervisor"]);
     assert_eq!(json(run, "mask --pool {}@0x1000000 --groups core,irq")["providers"][0]["mask"], 5);
     assert_eq!(shell(run, "eventlib_dump -g"), "0x5");
-    assert_has(&host(run, "mask --pool {} --events -vcpu_exit").unwrap_err(), "whole groups");
+    assert_has(&shell(run, "hvtrace mask hypervisor --events -vcpu_exit 2>&1"), "whole groups");
 
     host(run, "record --pool {} --groups sched,trap,irq --duration 1s -o %/live.hvt").unwrap();
     assert_eq!(host(run, "eventlib_dump --pool {} -g").unwrap(), "0x5\n");
