@@ -16,6 +16,7 @@ const PLAIN_METADATA_BYTES: usize = 16 << 10;
 pub struct Sink<W> {
     out: W,
     compressor: Compressor,
+    compresses: bool,
     pending: Vec<u8>,
     offset: u64,
     index: Option<Vec<u8>>,
@@ -26,8 +27,16 @@ pub struct Sink<W> {
 impl<W: Write> Sink<W> {
     pub fn new(out: W, codec: Codec) -> io::Result<Self> {
         let (compressor, pending) = (Compressor::new(codec)?, frame::preamble().to_vec());
-        let offset = pending.len() as u64;
-        Ok(Self { out, compressor, pending, offset, index: Some(Vec::new()), failure: None })
+        let (offset, compresses) = (pending.len() as u64, codec != Codec::None);
+        Ok(Self {
+            out,
+            compressor,
+            compresses,
+            pending,
+            offset,
+            index: Some(Vec::new()),
+            failure: None,
+        })
     }
 
     pub fn offset(&self) -> u64 {
@@ -38,7 +47,7 @@ impl<W: Write> Sink<W> {
         &self.out
     }
 
-    pub fn frame(&mut self, mut header: Header, plain: &[u8]) -> io::Result<()> {
+    pub fn frame(&mut self, header: Header, plain: &[u8]) -> io::Result<()> {
         self.check()?;
         if plain.len() > MAX_BODY_BYTES {
             let text = format!("a frame of {} bytes is over the limit of 64 MiB", plain.len());
@@ -47,19 +56,35 @@ impl<W: Write> Sink<W> {
         // Xen's schema is over 100 KB, and is written again with each new name or clock reading.
         let is_large_metadata = header.kind == kind::METADATA && plain.len() > PLAIN_METADATA_BYTES;
         let (codec, stored) = self.compressor.compress(plain, is_large_metadata);
-        header.codec = codec as u8;
-        (header.stored_bytes, header.plain_bytes) = (stored.len() as u32, plain.len() as u32);
-        header.body_checksum = crc32fast::hash(stored);
-        let bytes = header.to_bytes();
-        self.pending.extend_from_slice(&bytes);
+        let header = describing(header, codec, plain, stored);
+        self.pending.extend_from_slice(&header.to_bytes());
         self.pending.extend_from_slice(stored);
+        self.note(&header);
+        if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
+    }
+
+    /// As [`Sink::frame`], for a body that follows room for its header. A large one that is not
+    /// to be compressed is written from where it is.
+    pub fn frame_in_place(&mut self, header: Header, framed: &mut [u8]) -> io::Result<()> {
+        let (room, plain) = framed.split_at_mut(HEADER_BYTES);
+        if self.compresses || !(WRITE_BYTES..=MAX_BODY_BYTES).contains(&plain.len()) {
+            return self.frame(header, plain);
+        }
+        self.check()?;
+        self.write_pending()?;
+        let header = describing(header, Codec::None, plain, plain);
+        room.copy_from_slice(&header.to_bytes());
+        self.note(&header);
+        self.out.write_all(framed).inspect_err(|cause| self.failure = Some(cause.kind()))
+    }
+
+    fn note(&mut self, header: &Header) {
         self.index.take_if(|index| index.len() == MAX_INDEXED_FRAMES * INDEX_ENTRY_BYTES);
         if let Some(index) = &mut self.index {
             index.extend(self.offset.to_le_bytes());
-            index.extend_from_slice(&bytes);
+            index.extend_from_slice(&header.to_bytes());
         }
         self.offset += header.frame_bytes() as u64;
-        if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
@@ -90,4 +115,10 @@ impl<W: Write> Sink<W> {
         let failed = |kind| io::Error::new(kind, format!("an earlier write failed: {kind}"));
         self.failure.map_or(Ok(()), |kind| Err(failed(kind)))
     }
+}
+
+fn describing(header: Header, codec: Codec, plain: &[u8], stored: &[u8]) -> Header {
+    let (plain_bytes, stored_bytes) = (plain.len() as u32, stored.len() as u32);
+    let body_checksum = crc32fast::hash(stored);
+    Header { codec: codec as u8, plain_bytes, stored_bytes, body_checksum, ..header }
 }

@@ -7,7 +7,7 @@ use hvtrace_model::{Entry, Mark, Place, Source, Ticks};
 use serde::Serialize;
 
 use super::codec::Codec;
-use super::frame::{EncodingName, Header, Label, MAX_BODY_BYTES, MAX_TRACKS, kind};
+use super::frame::{EncodingName, HEADER_BYTES, Header, Label, MAX_BODY_BYTES, MAX_TRACKS, kind};
 use super::metadata::RECORDING;
 use super::packed::{PACKED, Packer};
 use super::parts::{self, Standing};
@@ -43,6 +43,7 @@ struct Metadata {
 struct OpenTrack {
     label: Label,
     frames: u32,
+    /// While there is a `span`, room for the frame's header and then its body.
     body: Vec<u8>,
     packer: Packer,
     /// Rows already in `body`.
@@ -56,6 +57,9 @@ struct OpenTrack {
 
 impl OpenTrack {
     fn cover(&mut self, time: Ticks) {
+        if self.span.is_none() {
+            self.body.resize(HEADER_BYTES, 0);
+        }
         let (first, last) = self.span.unwrap_or((time, time));
         self.span = Some((first.min(time), last.max(time)));
     }
@@ -244,7 +248,7 @@ impl<W: Write> Writer<W> {
     }
 
     fn write_if_full(&mut self, track: TrackId) -> io::Result<()> {
-        if self.tracks[track.0].body.len() >= FRAME_BYTES {
+        if self.tracks[track.0].body.len() >= HEADER_BYTES + FRAME_BYTES {
             self.write_track(track)
         } else {
             Ok(())
@@ -256,8 +260,9 @@ impl<W: Write> Writer<W> {
         let Some((first, last)) = open.span.take() else { return Ok(()) };
         open.pack();
         parts::write_standing(&mut open.body, open.before, open.standing);
-        let outcome =
-            self.sink.frame(Header { first, last, ..open.header(kind::CHUNK) }, &open.body);
+        let outcome = self
+            .sink
+            .frame_in_place(Header { first, last, ..open.header(kind::CHUNK) }, &mut open.body);
         open.body.clear();
         (open.frames, open.rows, open.before) = (open.frames.wrapping_add(1), 0, open.standing);
         outcome?;
