@@ -63,25 +63,27 @@ impl Handlers {
         self.are_logged && self.by_task.get(&delay.task).is_some_and(touches)
     }
 
-    /// Divides `range` into the parts in which `task` was in a handler, and those between.
+    /// Divides `range` into the parts in which `task` was in a handler, and those between, in order.
     pub fn divide(
         &self,
         task: TaskId,
         range: Range<Ticks>,
         mut each: impl FnMut(Range<Ticks>, Option<Cause>),
     ) {
-        let mut each = |part: Range<Ticks>, handler| {
-            if !part.is_empty() {
-                each(part, handler);
+        let layer = self.by_task.get(&task);
+        let latest_first =
+            Vec::from_iter(layer.into_iter().flat_map(|it| it.within(range.clone())));
+        let mut start = range.start;
+        for handler in latest_first.into_iter().rev() {
+            if start < handler.start {
+                each(start..handler.start, None);
             }
-        };
-        let mut end = range.end;
-        for handler in self.by_task.get(&task).into_iter().flat_map(|it| it.within(range.clone())) {
-            each(handler.end..end, None);
             each(handler.start..handler.end, Some(handler.cause));
-            end = handler.start;
+            start = handler.end;
         }
-        each(range.start..end, None);
+        if start < range.end {
+            each(start..range.end, None);
+        }
     }
 
     /// Keeps a sleep in an exit until [`Handlers::release`], if a handler may yet explain it.
