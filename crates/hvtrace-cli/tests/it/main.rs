@@ -5,6 +5,7 @@ mod boot;
 mod convert;
 mod device_logs;
 mod eventlib;
+mod exports;
 mod flight;
 mod info_and_print;
 mod investigation;

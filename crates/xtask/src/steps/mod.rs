@@ -11,6 +11,7 @@ register! {
     device_c,
     dist,
     exchange,
+    exports,
     fmt,
     fuzz,
     integrating,

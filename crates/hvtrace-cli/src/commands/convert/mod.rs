@@ -1,20 +1,24 @@
 //! `hvtrace convert`.
 
 mod destination;
+#[cfg(feature = "export")]
+mod folder;
 mod targets;
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use hvtrace_formats::hvt::Codec;
+use hvtrace_model::Trace;
 use serde_json::json;
 
 use crate::args::{Filters, Input};
 use crate::progress::Progress;
 use crate::{Status, output};
 pub(super) use destination::Destination;
-use targets::{Job, TARGETS, Target};
+use targets::{Job, TARGETS, Target, Writer};
 
 /// Write a trace in another format, or part of one, or several as one
 #[derive(clap::Args)]
@@ -22,7 +26,8 @@ use targets::{Job, TARGETS, Target};
 Examples:
   hvtrace convert trace.bin -o trace.hvt --hz 2.4GHz
   hvtrace convert long.hvt -o spike.hvt --from 61.5s --until 62s
-  hvtrace convert host.hvt guest.hvt -o both.hvt")]
+  hvtrace convert host.hvt guest.hvt -o both.hvt
+  hvtrace convert host.hvt --to perfetto -o host.pftrace --vm web")]
 pub struct Args {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT")]
@@ -61,20 +66,45 @@ pub fn run(args: Args) -> Result<Status> {
             extension.display()
         ));
     }
-    let mut destination = Destination::open(&args.output, &args.input.paths, args.to.binary)?;
-    let trace = args.input.open()?;
-    let job = Job { trace: &trace, selector: args.filters.resolve(&trace)?, codec: args.codec };
-    let progress = Progress::start("Converting");
-    let written = (args.to.write)(job, destination.writer());
-    drop(progress);
-    let failure = destination.failure();
-    written.context(failure.clone())?;
-    // With --strict this fails, and then no file appears.
-    let status = args.input.finish(&trace)?;
-    destination.commit().context(failure)?;
+    let (trace, status) = match args.to.write {
+        Writer::Binary(write) => to_file(&args, true, write)?,
+        #[cfg(feature = "export")]
+        Writer::Text(write) => to_file(&args, false, write)?,
+        #[cfg(feature = "export")]
+        Writer::Folder(write) => {
+            let folder = folder::Folder::create(&args.output)?;
+            let failure = destination::cannot_write(&args.output);
+            let outcome = convert(&args, |job| write(job, folder.path()).context(failure.clone()))?;
+            folder.commit().context(failure)?;
+            outcome
+        }
+    };
     if args.json {
         let result = json!({ "output": args.output.to_string_lossy(), "format": args.to.name });
         output::print_json_with(&result, &trace.diagnostics)?;
     }
     Ok(status)
+}
+
+fn to_file(
+    args: &Args,
+    binary: bool,
+    write: fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>,
+) -> Result<(Trace, Status)> {
+    let mut destination = Destination::open(&args.output, &args.input.paths, binary)?;
+    let failure = destination.failure();
+    let outcome = convert(args, |job| write(job, destination.writer()).context(failure.clone()))?;
+    destination.commit().context(failure)?;
+    Ok(outcome)
+}
+
+fn convert(args: &Args, write: impl FnOnce(Job<'_>) -> Result<()>) -> Result<(Trace, Status)> {
+    let trace = args.input.open()?;
+    let job = Job { trace: &trace, selector: args.filters.resolve(&trace)?, codec: args.codec };
+    let progress = Progress::start("Converting");
+    write(job)?;
+    drop(progress);
+    // With --strict this fails, and then no file appears.
+    let status = args.input.finish(&trace)?;
+    Ok((trace, status))
 }

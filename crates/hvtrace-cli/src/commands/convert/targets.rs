@@ -18,18 +18,35 @@ pub struct Target {
     /// As `--to` names it.
     pub name: &'static str,
     pub description: &'static str,
+    pub write: Writer,
+}
+
+/// A stream has no buffer, and may be a pipe.
+pub enum Writer {
     /// It is not to be written to a terminal.
-    pub binary: bool,
-    /// The output has no buffer, and may be a pipe.
-    pub write: fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>,
+    Binary(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
+    #[cfg(feature = "export")]
+    Text(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
+    #[cfg(feature = "export")]
+    Folder(fn(Job<'_>, &std::path::Path) -> Result<()>),
 }
 
 #[rustfmt::skip]
 pub static TARGETS: &[Target] = &[
-    Target { name: "hvt", description: "hvtrace's own file", binary: true, write: write_hvt },
-    Target { name: "virtualbox", description: "device events, as a trace log of VirtualBox", binary: true, write: write_virtualbox },
-    Target { name: "xentrace", description: "Xen's events, for xenalyze", binary: true, write: write_xentrace },
-    Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", binary: true, write: write_xentrace_fixed },
+    Target { name: "virtualbox", description: "device events, as a trace log of VirtualBox", write: Writer::Binary(write_virtualbox) },
+    Target { name: "hvt", description: "hvtrace's own file", write: Writer::Binary(write_hvt) },
+    Target { name: "xentrace", description: "Xen's events, for xenalyze", write: Writer::Binary(write_xentrace) },
+    Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", write: Writer::Binary(write_xentrace_fixed) },
+    #[cfg(feature = "export")]
+    Target { name: "perfetto", description: "Perfetto's protobuf: tracks, slices, arrows and counters", write: Writer::Binary(|job, out| Ok(hvtrace_export::perfetto(job.trace, &job.selector, out)?)) },
+    #[cfg(feature = "export")]
+    Target { name: "chrome", description: "the same as Chrome's trace-event JSON", write: Writer::Text(|job, out| Ok(hvtrace_export::chrome(job.trace, &job.selector, out)?)) },
+    #[cfg(feature = "export")]
+    Target { name: "ctf", description: "a folder in the Common Trace Format, for babeltrace2 and Trace Compass", write: Writer::Folder(|job, out| Ok(hvtrace_export::ctf(job.trace, &job.selector, out)?)) },
+    #[cfg(feature = "export")]
+    Target { name: "csv", description: "a row for each event", write: Writer::Text(|job, out| Ok(hvtrace_export::csv(job.trace, &job.selector, out)?)) },
+    #[cfg(feature = "export")]
+    Target { name: "jsonl", description: "a line of JSON for each event", write: Writer::Text(|job, out| Ok(hvtrace_export::jsonl(job.trace, &job.selector, out)?)) },
 ];
 
 fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {

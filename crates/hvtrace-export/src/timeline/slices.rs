@@ -1,0 +1,197 @@
+//! Turns a machine's facts into slices, arrows and counters.
+
+use std::io;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use hvtrace_analysis::machine::{
+    Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, TaskId, Virq, VirqStep,
+};
+use hvtrace_analysis::{Machine, Observer};
+use hvtrace_model::{Activity, MessageStep, Origin, RunState, Ticks};
+
+use super::Canvas;
+use super::tracks::{Key, Tracks};
+
+/// Messages that nobody receives, and spans that never end, must not pile up.
+const MOST_SENT: usize = 1 << 16;
+const MOST_SPANS: usize = 64;
+
+/// Who holds a CPU.
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Task(TaskId),
+    Nobody,
+    Unknown,
+}
+
+pub struct Slices<'a, C> {
+    tracks: Tracks<'a, C>,
+    /// An observer cannot fail, so the first error waits here.
+    outcome: io::Result<()>,
+    holders: HashMap<usize, (Holder, Range<Ticks>)>,
+    wakers: HashMap<TaskId, TaskId>,
+    sent: HashMap<u32, (TaskId, Ticks)>,
+    spans: HashMap<usize, Vec<(Ticks, String)>>,
+}
+
+impl<'a, C: Canvas> Slices<'a, C> {
+    pub fn new(tracks: Tracks<'a, C>) -> Self {
+        let (holders, wakers, sent, spans) = Default::default();
+        Self { tracks, outcome: Ok(()), holders, wakers, sent, spans }
+    }
+
+    pub fn finish(mut self) -> io::Result<Tracks<'a, C>> {
+        let mut open: Vec<_> = self.holders.drain().collect();
+        open.sort_by_key(|&(lane, _)| lane);
+        open.into_iter().for_each(|(lane, (holder, span))| self.held(lane, holder, span));
+        self.outcome.map(|()| self.tracks)
+    }
+
+    fn draw(&mut self, draw: impl FnOnce(&mut Tracks<'a, C>) -> io::Result<()>) {
+        if self.outcome.is_ok() {
+            self.outcome = draw(&mut self.tracks);
+        }
+    }
+
+    fn real(&self, task: TaskId) -> TaskId {
+        self.tracks.names.resolve(task)
+    }
+
+    fn held(&mut self, lane: usize, holder: Holder, span: Range<Ticks>) {
+        let name = match holder {
+            Holder::Task(task) if self.tracks.wants(Some(task)) => self.tracks.names.label(task),
+            Holder::Unknown => "unknown".into(),
+            _ => return,
+        };
+        self.draw(|tracks| tracks.slice(Key::Running(lane), span, &name, None));
+    }
+
+    fn message(&mut self, step: MessageStep, token: u32, here: (TaskId, Ticks)) {
+        match step {
+            MessageStep::Send | MessageStep::Notify => {
+                if self.sent.len() == MOST_SENT {
+                    self.sent.clear();
+                }
+                self.sent.insert(token, here);
+            }
+            MessageStep::Receive => {
+                if let Some(&sent) = self.sent.get(&token) {
+                    self.draw(|tracks| tracks.flow("message", [sent, here]));
+                }
+            }
+            MessageStep::Reply => {
+                if let Some((client, _)) = self.sent.remove(&token) {
+                    self.draw(|tracks| tracks.flow("reply", [here, (client, here.1)]));
+                }
+            }
+        }
+    }
+}
+
+impl<C: Canvas> Observer for Slices<'_, C> {
+    fn stretch(&mut self, stretch: &Stretch) {
+        let &Stretch { lane, start, end, task, phase, reason, .. } = stretch;
+        let holder = match task {
+            _ if phase == Phase::Unknown => Holder::Unknown,
+            Some(task) => Holder::Task(self.real(task)),
+            None => Holder::Nobody,
+        };
+        let open = self.holders.entry(lane).or_insert((holder, start..end));
+        if open.0 == holder {
+            open.1.end = end;
+        } else {
+            let (before, span) = std::mem::replace(open, (holder, start..end));
+            self.held(lane, before, span);
+        }
+        let name = match (phase, reason) {
+            (Phase::Own | Phase::Unknown, _) => return,
+            _ if !self.tracks.wants(task) => return,
+            (Phase::Switching, _) => "context switch".into(),
+            (Phase::UserSpace, _) => "VMM".into(),
+            (Phase::Polling, _) => "halt polling".into(),
+            (Phase::Handling, Some(reason)) => self.tracks.code_name(reason),
+            (Phase::Handling, None) => "hypervisor".into(),
+        };
+        self.draw(|tracks| tracks.slice(Key::Hypervisor(lane), start..end, &name, None));
+    }
+
+    fn state(&mut self, span: &StateSpan) {
+        let task = self.real(span.task);
+        if let Some(waker) = self.wakers.remove(&task).filter(|_| span.is_wake_latency()) {
+            self.draw(|tracks| tracks.flow("wake", [(waker, span.start), (task, span.end)]));
+        }
+        self.wakers.extend(span.waker.map(|waker| (task, waker)));
+        let name = match span.state {
+            _ if span.start == span.end => return,
+            RunState::Running => "running",
+            RunState::Runnable => "runnable",
+            RunState::Blocked => "blocked",
+            RunState::Offline => "offline",
+            RunState::Unknown => "unknown",
+        };
+        self.draw(|tracks| tracks.slice(Key::States(task), span.start..span.end, name, None));
+    }
+
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        let name = exit.reason.map_or("no reason logged".into(), |it| self.tracks.code_name(it));
+        let key = Key::Exits(self.real(task));
+        self.draw(|tracks| tracks.slice(key, exit.start..exit.end, &name, Some(exit.handling)));
+    }
+
+    fn call(&mut self, call: &Call) {
+        let (key, name) = (Key::Calls(self.real(call.task)), self.tracks.code_name(call.code));
+        self.draw(|tracks| {
+            tracks.slice(key, call.start..call.end.unwrap_or(call.start), &name, None)
+        });
+    }
+
+    fn irq(&mut self, irq: &Irq) {
+        if self.tracks.wants(irq.task) {
+            let (span, name) =
+                (irq.start..irq.end.unwrap_or(irq.start), self.tracks.code_name(irq.code));
+            let own = (span.end - span.start).saturating_sub(irq.nested);
+            self.draw(|tracks| tracks.slice(Key::Interrupts(irq.lane), span, &name, Some(own)));
+        }
+    }
+
+    fn virq(&mut self, virq: &Virq) {
+        if let VirqStep::Delivered(injected) = virq.step {
+            let name = self.tracks.code_name(virq.code);
+            self.draw(|tracks| tracks.flow(&name, [(virq.task, injected), (virq.task, virq.time)]));
+        }
+    }
+
+    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+        let (lane, task) = (origin.lane, machine.current(origin.lane));
+        match *activity {
+            Activity::Message { step, token, .. } => {
+                task.into_iter().for_each(|task| self.message(step, token, (task, time)));
+            }
+            Activity::Counter { name, of_task, value } => {
+                let code = CodeId::new(origin.source, name);
+                let own =
+                    task.filter(|_| of_task).map(|task| Key::TaskCounter(self.real(task), code));
+                self.draw(|tracks| {
+                    tracks.counter(own.unwrap_or(Key::CpuCounter(lane, code)), time, value)
+                });
+            }
+            Activity::SpanBegin(ref name) => {
+                let open = self.spans.entry(lane).or_default();
+                if open.len() == MOST_SPANS {
+                    open.remove(0);
+                }
+                open.push((time, name.to_string()));
+            }
+            Activity::SpanEnd => {
+                let open = self.spans.get_mut(&lane).and_then(Vec::pop);
+                if let Some((start, name)) = open.filter(|_| self.tracks.wants(task)) {
+                    self.draw(|tracks| tracks.slice(Key::Spans(lane), start..time, &name, None));
+                }
+            }
+            // The ends may be in the gap.
+            Activity::GapBegin => _ = self.spans.remove(&lane),
+            _ => {}
+        }
+    }
+}
