@@ -1,10 +1,12 @@
 //! The binaries that steps run. Each call builds, which is quick when nothing changed.
 
 use std::path::PathBuf;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
-use crate::{Run, cargo, setup, target_dir};
+use crate::{Run, cargo, command, root, setup, target_dir};
 
 /// A CPU that there is a static binary for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +42,27 @@ pub fn flood_release() -> Result<(PathBuf, PathBuf)> {
 pub fn debug_builds() -> Result<PathBuf> {
     cargo("build --workspace --lib --bins --examples").run()?;
     Ok(target_dir().join("debug"))
+}
+
+/// Runs the ignored tests of the crate in `folder` that `filter` selects, of which there must be
+/// one. They are taken from the build of the whole workspace, for the same reason.
+pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
+    let folder = root().join(folder);
+    let built =
+        cargo("test --workspace --no-run --message-format json-render-diagnostics").text()?;
+    let main = folder.join("tests/it/main.rs");
+    let mut messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let test =
+        messages.find(|it| it["target"]["src_path"].as_str().is_some_and(|path| main == *path));
+    let program =
+        test.as_ref().and_then(|it| it["executable"].as_str()).context("no such tests")?;
+    let tests = || {
+        let mut tests = command(program);
+        tests.current_dir(&folder).arg("--ignored").args(filter.split_whitespace());
+        tests
+    };
+    ensure!(tests().arg("--list").text()?.contains(": test"), "no test fits `{filter}`");
+    Ok(tests())
 }
 
 /// The static binary for a machine under test.

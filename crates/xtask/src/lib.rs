@@ -6,7 +6,9 @@ mod measure;
 mod runner;
 mod shell;
 
-pub use build::{Arch, debug_builds, flood_release, hvtrace_release, hvtrace_static};
+pub use build::{
+    Arch, debug_builds, flood_release, hvtrace_release, hvtrace_static, ignored_tests,
+};
 pub use kvm::kvm_lab;
 pub use measure::{Target, Usage, best_of, measure, report};
 pub use runner::{Bench, Kind, Step, Tally};

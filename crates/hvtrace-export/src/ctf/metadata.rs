@@ -31,10 +31,12 @@ stream {
 };
 ";
 
+/// A source, an event's id, its layout, and the types of the fields that are present.
+type Class = (usize, u32, Option<u32>, Vec<&'static str>);
+
 #[derive(Default)]
 pub struct Classes {
-    /// By source, id, layout and the types of the fields present.
-    ids: HashMap<(usize, u32, Option<u32>, Vec<&'static str>), u32>,
+    ids: HashMap<Class, u32>,
     text: String,
 }
 

@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Arch, Kind, Run, Step, cargo, hvtrace_release, hvtrace_static};
+use xtask::{Arch, Kind, Run, Step, hvtrace_release, hvtrace_static, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "arm",
@@ -11,7 +11,7 @@ pub const STEP: Step = Step {
 
 /// Runs those tests of the lab that `filter` selects.
 pub fn test(filter: &str) -> Result<()> {
-    cargo(&format!("test -p arm-lab --test it -- --ignored {filter}"))
+    ignored_tests("labs/arm", filter)?
         .env("HVTRACE", hvtrace_release()?)
         .env("HVTRACE_GUEST", hvtrace_static(Arch::Aarch64)?)
         .run()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Arch, Kind, Run, Step, cargo, command, debug_builds, hvtrace_static, kvm_lab};
+use xtask::{Arch, Kind, Run, Step, command, debug_builds, hvtrace_static, kvm_lab, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "kvm",
@@ -14,7 +14,7 @@ pub const STEP: Step = Step {
     needs: &["kvm", "static"],
     run: || {
         record("6.1")?;
-        cargo("test -p hvtrace-formats --test it -- --ignored ftrace::").run()
+        ignored_tests("crates/hvtrace-formats", "ftrace::")?.run()
     },
 };
 
@@ -48,7 +48,7 @@ pub fn record(kernel: &str) -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
     let vmm = debug_builds()?.join("examples/vmm");
     let folder = kvm_lab("labs/kvm/record-test.sh", kernel, &[&hvtrace, &vmm])?;
-    let mut devices = cargo("test --quiet --workspace --test it -- --ignored example_vmm::");
+    let mut devices = ignored_tests("crates/hvtrace-device", "example_vmm::")?;
     devices.env("HVTRACE_LAB_OUTPUT", &folder).run()?;
     let results = Results { folder, hvtrace };
     for name in ["known", "hotplug"] {

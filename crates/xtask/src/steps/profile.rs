@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Kind, Run, Step, cargo};
+use xtask::{Kind, Run, Step, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "profile",
@@ -10,5 +10,5 @@ pub const STEP: Step = Step {
 };
 
 fn run() -> Result<()> {
-    cargo("test -p hvtrace-cli --test it -- --ignored profile::").run()
+    ignored_tests("crates/hvtrace-cli", "profile::")?.run()
 }

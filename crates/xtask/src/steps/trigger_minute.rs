@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Kind, Run, Step, cargo};
+use xtask::{Kind, Run, Step, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "trigger-minute",
@@ -10,6 +10,5 @@ pub const STEP: Step = Step {
 };
 
 fn run() -> Result<()> {
-    cargo("test --workspace --no-run").run()?;
-    cargo("test --workspace in_a_real_minute -- --ignored").run()
+    ignored_tests("crates/hvtrace-cli", "in_a_real_minute")?.run()
 }

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use xtask::{Kind, Run, Step, cargo, command, corpus, scratch, target_dir};
+use xtask::{Kind, Run, Step, command, corpus, scratch, target_dir, debug_builds, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "xen-formats",
@@ -24,7 +24,7 @@ fn convert(from: &Path, format: &str, to: &Path) -> Result<()> {
 }
 
 fn run() -> Result<()> {
-    cargo("build -p hvtrace-cli").run()?;
+    debug_builds()?;
     let dir = scratch("xen-formats")?;
     let original = include_str!("../../../../samples/xen/noisy-neighbour.xenalyze.txt");
     for by_way_of in ["xentrace", "hvt", "xentrace-fixed"] {
@@ -41,7 +41,7 @@ fn run() -> Result<()> {
         println!("by way of {by_way_of}: xenalyze's summary is unchanged");
     }
     if corpus().is_some() {
-        cargo("test -p hvtrace-cli --test it -- --ignored xen::corpus").run()?;
+        ignored_tests("crates/hvtrace-cli", "xen::corpus")?.run()?;
     }
     Ok(())
 }

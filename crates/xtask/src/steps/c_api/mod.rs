@@ -7,7 +7,7 @@ use std::process::Command;
 use self::build::{INCLUDE, install, instructions, make};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use xtask::{Kind, Run, Step, cargo, command, root, scratch, target_dir};
+use xtask::{Kind, Run, Step, command, root, scratch, target_dir, debug_builds};
 
 pub const STEP: Step = Step {
     name: "c-api",
@@ -20,7 +20,7 @@ pub const STEP: Step = Step {
 const WARNINGS: &str = "-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wcast-qual -Wundef -Werror";
 
 fn run() -> Result<()> {
-    cargo("build -p hvtrace-cli").run()?;
+    debug_builds()?;
     let work = scratch("c-api")?;
     let (hosted, freestanding) = (install(&work, "hosted")?, install(&work, "freestanding")?);
     symbols_are_private(&hosted, &freestanding)?;
