@@ -11,9 +11,13 @@ export interface App {
   store: Store;
 }
 
-export function showDelay({ trace, store }: App, { label, start, end, cpu, kind }: Delay): void {
+export function showDelay(
+  { trace, store }: App,
+  { label, start, end, duration, cpu, kind }: Delay,
+): void {
   const task = trace.trackCalled(label, start);
-  const track = (kind === "long_exit" ? trace.trackOfCpu(cpu) : task) ?? task ?? 0;
+  const isOnOneCpu = kind === "long_exit" && duration === end - start;
+  const track = (isOnOneCpu ? trace.trackOfCpu(cpu) : task) ?? task ?? 0;
   store.reveal({ track, start, end, task });
 }
 

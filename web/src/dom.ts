@@ -86,6 +86,8 @@ export function prepare(
   context.setTransform(ratio, 0, 0, ratio, 0, 0);
   context.clearRect(0, 0, width, height);
   context.textBaseline = "middle";
+  // Any spacing switches ligatures off, which would turn 0x10 into a product.
+  context.letterSpacing = "0.01px";
   return context;
 }
 

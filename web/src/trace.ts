@@ -100,6 +100,8 @@ export class Trace {
       case "interrupts":
       case "signals":
         return "interrupt";
+      case "accesses":
+        return "vmm";
       case "gaps":
         return "lost";
       case "marks":

@@ -163,3 +163,17 @@ test("an export works with no server, and knows its limits", async () => {
   assert.deepEqual(page.problems, []);
   await page.close();
 });
+
+test("the waterfall is boot's, and a step leads to the timeline", async (t) => {
+  const log = "samples/boot/two-cpus.bin";
+  const page = await visit(t, [log], "#pane=boot");
+  const [{ steps, hz }, shown] = [json("boot", log), await rows(page, "[data-card=boot]")];
+  assert.deepEqual(
+    shown.map((cells) => cells.slice(0, 3)),
+    steps.map(({ name, stage, cpu }) => [name, stage, `${cpu}`]),
+  );
+  shown.forEach((cells, index) => assertDuration(cells[4], steps[index].took, hz));
+  await page.getByText(steps[3].name).click();
+  await settled(page);
+  assertDuration(await page.textContent("[data-fact=Length]"), steps[3].took, hz);
+});

@@ -93,12 +93,14 @@ export async function open(browser, address, options = {}) {
 
 /** Waits until nothing in sight is loading, and the address is up to date. */
 export async function settled(page) {
-  await page.waitForTimeout(150);
-  await page.waitForFunction(
-    () =>
-      document.querySelector("main") &&
-      ![...document.querySelectorAll("[aria-busy=true]")].some((it) => it.checkVisibility()),
-  );
+  const isIdle = () =>
+    document.querySelector("main") !== null &&
+    ![...document.querySelectorAll("[aria-busy=true]")].some((it) => it.checkVisibility());
+  do {
+    await page.waitForFunction(isIdle);
+    // The page's own timer for the address is shorter, so it fires first.
+    await page.evaluate(() => new Promise((resolve) => window.setTimeout(resolve, 130)));
+  } while (!(await page.evaluate(isIdle)));
 }
 
 export function parameter(page, name) {

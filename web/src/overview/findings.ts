@@ -11,6 +11,7 @@ import { card, link, someOf, stack, table, trackLink } from "./tables";
 function causeInk({ trace }: App, cause: Cause, victim: string | null): Ink {
   const own: Record<string, Ink> = {
     irq: "interrupt",
+    device: "vmm",
     switch: "hypervisor",
     idle: "idle",
     blocked: "blocked",

@@ -4,10 +4,10 @@ import type { App } from "../app";
 import { type Child, failure, fill, h, notice } from "../dom";
 import { count, counted } from "../format";
 import { decode } from "../timeline/tiles";
-import type { Findings, Moments, Summary } from "../types";
+import type { Findings, Layer, LayerKind, Moments, Summary } from "../types";
 import { findingsCard, rankingCard } from "./findings";
 import { histogramsCard } from "./histograms";
-import { card, handlerCards, link, table, timeCards } from "./tables";
+import { card, handlerCards, link, stack, table, timeCards, trackLink } from "./tables";
 
 function facts({ trace, store }: App): HTMLElement {
   const { layout, clock, bounds } = trace;
@@ -79,6 +79,38 @@ async function gapsCard({ trace, source, store }: App): Promise<Child> {
   );
 }
 
+function devicesCard(app: App): Child {
+  const { layout, clock } = app.trace;
+  const layer = (track: number, kind: LayerKind): Layer | undefined =>
+    layout.tracks[track]?.layers
+      .map((index) => layout.layers[index])
+      .find((it) => it?.kind === kind);
+  const times = (track: number, kind: LayerKind = "accesses"): number =>
+    layer(track, kind)?.count ?? 0;
+  const tracks = (layout.groups.find((group) => group.kind === "devices")?.tracks ?? []).toSorted(
+    (a, b) => times(b) - times(a),
+  );
+  return (
+    tracks.length > 0 &&
+    card(
+      "devices",
+      "Devices",
+      h("span", { class: "aside" }, "in the whole trace"),
+      table(["device", "", ">accesses", ">longest", ">IRQ changes", ">DMA"], tracks, (track) => {
+        const longest = layer(track, "accesses")?.peak;
+        return [
+          trackLink(app, track, app.trace.labelOf(track)),
+          stack([["vmm", times(track)]], times(tracks[0] ?? 0)),
+          count(times(track)),
+          longest ? clock.duration(longest) : "–",
+          count(times(track, "signals")),
+          count(times(track, "transfers")),
+        ];
+      }),
+    )
+  );
+}
+
 export function overview(app: App): HTMLElement {
   const { source, trace } = app;
   const columns = h("div", { class: "columns", "aria-busy": "true" });
@@ -119,7 +151,11 @@ export function overview(app: App): HTMLElement {
         "div",
         {},
         summary
-          ? [timeCards(app, summary, moments), handlerCards(app, summary, moments)]
+          ? [
+              timeCards(app, summary, moments),
+              devicesCard(app),
+              handlerCards(app, summary, moments),
+            ]
           : busy("pending", "Where the time went"),
       ),
     );

@@ -40,6 +40,7 @@ export function drawArrows(
     const [from, to] = [sender === undefined ? undefined : middles.get(sender), middles.get(track)];
     const isPicked =
       pick !== null &&
+      trace.layout.tracks[pick.track]?.task &&
       [track, sender].includes(pick.track) &&
       end >= pick.start &&
       start <= pick.end;

@@ -9,6 +9,8 @@ const hatches = new Map<string, CanvasPattern | null>();
 export class Painter {
   /** Pixels for each tick. */
   readonly scale: number;
+  /** Not for a picture that will be stretched. */
+  hatches = true;
 
   constructor(
     readonly context: CanvasRenderingContext2D,
@@ -31,7 +33,7 @@ export class Painter {
 
   /** Unknown and lost time is hatched. */
   use(ink: Ink): void {
-    const isHatched = ink === "unknown" || ink === "lost";
+    const isHatched = this.hatches && (ink === "unknown" || ink === "lost");
     this.context.fillStyle = (isHatched && this.hatch(paint(ink))) || paint(ink);
   }
 

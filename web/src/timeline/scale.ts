@@ -87,6 +87,7 @@ export class Scale {
       const image = h("canvas");
       const painter = new Painter(prepare(image, width, MAP), trace.bounds, 0, width);
       const columns = new Columns(painter);
+      painter.hatches = false;
       for (const layer of this.layers) {
         for (const item of this.tiles.items(layer)) {
           const pixel = 1 / painter.scale;
