@@ -16,6 +16,9 @@ pub enum Error {
         /// What the system said.
         cause: io::Error,
     },
+    /// Another recording has what this one needs.
+    #[error("{0}")]
+    InUse(String),
     /// Anything else.
     #[error("{0}")]
     Other(String),

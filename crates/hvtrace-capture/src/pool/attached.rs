@@ -47,7 +47,7 @@ impl Attached {
         let consumes = is_alive && header.policy != Policy::Overwrite;
         if consumes && pool.has_consumer() {
             let policy = header.policy.name();
-            return Err(Error::new(format!(
+            return Err(Error::InUse(format!(
                 "another recorder is reading {title}, and the policy `{policy}` allows only one"
             )));
         }

@@ -121,12 +121,14 @@ impl Agent {
         let attempt = || {
             let mut jobs = lock(&self.jobs);
             if jobs.len() >= MOST_JOBS {
-                return Err(Error::new(format!("it is already running {MOST_JOBS} recordings")));
+                return Err(Error::InUse(format!("it is already running {MOST_JOBS} recordings")));
             }
             start().inspect(|job| jobs.push(Arc::clone(job)))
         };
         attempt().or_else(|error| {
-            if !lock(&self.jobs).iter().any(|job| job.is_orphan(Duration::ZERO)) {
+            if !matches!(error, Error::InUse(_))
+                || !lock(&self.jobs).iter().any(|job| job.is_orphan(Duration::ZERO))
+            {
                 return Err(error);
             }
             // What is in the way may be the recording of a client that is gone.

@@ -54,6 +54,7 @@ impl From<XenError> for crate::Error {
     fn from(error: XenError) -> Self {
         match error {
             XenError::System { action, cause } => Self::Io { action, cause },
+            XenError::InUse => Self::InUse(error.to_string()),
             other => Self::new(other.to_string()),
         }
     }
