@@ -52,6 +52,8 @@ pub struct Machine {
     /// The tasks whose state is not in doubt, so that a gap need not visit the others.
     trusted: Vec<TaskId>,
     contradictions: u64,
+    /// Whether any event has said that a task left a CPU or got one.
+    pub(crate) saw_states: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -99,6 +101,7 @@ impl Machine {
             last_gap: 0,
             trusted: Vec::new(),
             contradictions: 0,
+            saw_states: false,
         };
         machine.widen(trace);
         for (track, tally) in trace.tracks().iter().zip(&openings.tracks) {

@@ -189,6 +189,7 @@ impl Machine {
         why: Option<CodeId>,
         out: &mut impl Observer,
     ) {
+        self.saw_states = true;
         if from == Some(RunState::Running) && self.cpus[lane].task != Some(id) {
             self.identify(lane, id, out);
         }

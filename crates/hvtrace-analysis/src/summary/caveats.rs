@@ -47,6 +47,32 @@ pub(super) fn find(
             ),
         );
     }
+    if let Some(how) = trace
+        .how_to_enable(Topic::Scheduling)
+        .filter(|_| !machine.saw_states && !report.exits.is_empty())
+    {
+        say(
+            "no_switches",
+            format!(
+                "No event says when a vCPU leaves its CPU, so the time of exits, and the hypervisor's, includes any sleep, idling and other tasks' work. To tell them apart, {how}."
+            ),
+        );
+    }
+    if let Some(first) = report.vcpus.iter().find(|row| row.partly_seen) {
+        let others = report.vcpus.iter().filter(|row| row.partly_seen).count() as u64 - 1;
+        let others = if others > 0 {
+            format!(" and {}", counted(others, "other task"))
+        } else {
+            String::new()
+        };
+        say(
+            "partly_seen",
+            format!(
+                "Some CPUs seem not to be traced: what looks like a wait of {}{others} may be work elsewhere. Trace every CPU to judge waits.",
+                first.label
+            ),
+        );
+    }
     if report.lost_before > 0 {
         say(
             "lost_before",

@@ -87,6 +87,8 @@ pub struct TaskRow {
     pub name: Option<String>,
     /// What to call it in a sentence.
     pub label: String,
+    /// It seems also to run on CPUs that are not traced, so its waits may hide work.
+    pub partly_seen: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tid: Option<u32>,
     /// How many tasks had its ids before.

@@ -1,7 +1,7 @@
 //! Turns sums into a report: resolves tasks, names codes, selects and sorts.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
@@ -18,6 +18,7 @@ struct Rows<'a> {
     machine: &'a Machine,
     lanes: Vec<Lane>,
     duration: Ticks,
+    unseen: BTreeSet<TaskId>,
 }
 
 impl Report {
@@ -31,7 +32,8 @@ impl Report {
     ) -> Self {
         let span = selector.window.clip(machine.start()..machine.now());
         let duration = span.end - span.start;
-        let rows = Rows { trace, machine, lanes: trace.lanes(), duration };
+        let rows =
+            Rows { trace, machine, lanes: trace.lanes(), duration, unseen: machine.unseen_tasks() };
         let (named, anonymous) = rows.wanted_tasks(selector, sums);
         let mut all = TaskSums::default();
         for sums in named.iter().map(|(_, sums)| &**sums).chain(anonymous.values()) {
@@ -156,6 +158,7 @@ impl Rows<'_> {
             kind: task.kind,
             name: task.name.clone().or_else(|| group?.name.clone()),
             label: self.machine.label(id),
+            partly_seen: self.machine.saw_states && self.unseen.contains(&id),
             tid: task.tid(),
             generation: task.generation,
             states: self.states(sums, 1),

@@ -47,7 +47,7 @@ pub struct InputOptions {
     pub hz: Option<u64>,
 
     /// The CPU that names exit reasons, for a trace that does not show it
-    #[arg(long, value_parser = ["intel", "amd"], ignore_case = true)]
+    #[arg(long, value_parser = ["intel", "amd", "arm"], ignore_case = true)]
     pub vendor: Option<String>,
 
     /// For each file after the first: how long after the first it starts (1.5s, -20ms), `same`

@@ -79,7 +79,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
     } else if report.without_place == 0 {
         page.paragraph(
             Style::Plain,
-            "There are no exits; `hvtrace summary` says which events show them.",
+            "There are no exits, or the filters take none; `hvtrace summary` lists their reasons, or says which events show them.",
         );
     }
     let left_out = [

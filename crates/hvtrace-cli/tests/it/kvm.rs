@@ -211,3 +211,27 @@ fn the_corpus_gives_its_expected_counts() {
         check_sums(&report("summary", &file));
     }
 }
+
+#[test]
+fn entries_and_exits_alone_give_each_vcpu_its_exits_and_a_warning() {
+    let site = crate::live::Site::new();
+    let whole = sample("known.v7.dat");
+    let input = hvtrace_formats::Input::open(sample("known.trace.txt.zst")).unwrap();
+    let (mut lines, mut text) = (hvtrace_formats::Lines::new(&input), String::new());
+    while let Some((_, line)) = lines.next() {
+        let line = String::from_utf8_lossy(line);
+        if line.contains(" kvm_exit:") || line.contains(" kvm_entry:") {
+            text += &(line + "\n");
+        }
+    }
+    std::fs::write(site.path("few.txt"), text).unwrap();
+    let (few, whole) = (report("summary", &site.path("few.txt")), report("summary", &whole));
+    let vcpus: Vec<_> = list(&whole["vcpus"]).iter().filter(|it| it["kind"] == "vcpu").collect();
+    for vcpu in &vcpus {
+        let exits = |row: &Value| totals(&row["exits"], "reason", "count");
+        assert_eq!(exits(thread(&few, &vcpu["tid"])), exits(vcpu));
+    }
+    let warns =
+        |summary: &Value| list(&summary["caveats"]).iter().any(|it| it["kind"] == "no_switches");
+    assert_eq!((vcpus.len(), warns(&few), warns(&whole)), (2, true, false));
+}

@@ -153,7 +153,7 @@ impl<'a> Sheet<'a> {
         self.page.heading(format!("Context switches: {}", count(switches.count)));
         let mut table = Table::new(["", ">timed", ">total", ">p50", ">p99", ">max"]);
         for (name, cost) in [
-            ("the switch itself", &switches.cost),
+            ("scheduling and switching", &switches.cost),
             ("until the next guest entry", &switches.to_guest_entry),
         ] {
             if cost.count > 0 {

@@ -39,6 +39,9 @@ pub fn run(args: Args) -> Result<Status> {
     args.input.finish(&trace)
 }
 
+/// The caveats that change how all the rest reads. They go in the headline.
+const URGENT: [&str; 3] = ["lost_events", "no_switches", "partly_seen"];
+
 /// A report on its way to a page.
 struct Sheet<'a> {
     report: &'a Report,
@@ -57,8 +60,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
     sheet.calls();
     sheet.interrupts();
     sheet.switches();
-    // A loss inside the trace is in the headline.
-    sheet.page.caveats(report.caveats.iter().filter(|it| it.kind != "lost_events"));
+    sheet.page.caveats(report.caveats.iter().filter(|it| !URGENT.contains(&it.kind)));
     sheet.page
 }
 

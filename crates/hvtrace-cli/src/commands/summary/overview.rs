@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use hvtrace_analysis::summary::{CpuRow, CpuTime, Report, TaskRow};
 use hvtrace_model::{TaskKind, Ticks};
 
-use super::Sheet;
+use super::{Sheet, URGENT};
 use crate::render::{Style, Table, bar, count, counted, share};
 
 /// A process's ring is no CPU, unless its events say what it runs.
@@ -43,7 +43,7 @@ impl Sheet<'_> {
             parts.push("none lost".into());
         }
         self.page.styled(Style::Strong, parts.join(", "));
-        for caveat in report.caveats.iter().filter(|caveat| caveat.kind == "lost_events") {
+        for caveat in report.caveats.iter().filter(|caveat| URGENT.contains(&caveat.kind)) {
             self.page.paragraph(Style::Warning, &caveat.text);
         }
         self.worst_waits();
@@ -51,8 +51,12 @@ impl Sheet<'_> {
 
     fn worst_waits(&mut self) {
         let any_vcpu = self.report.vcpus.iter().any(|row| row.kind == TaskKind::Vcpu);
-        let tasks =
-            || self.report.vcpus.iter().filter(move |row| !any_vcpu || row.kind == TaskKind::Vcpu);
+        let tasks = || {
+            self.report
+                .vcpus
+                .iter()
+                .filter(move |row| !row.partly_seen && (!any_vcpu || row.kind == TaskKind::Vcpu))
+        };
         if let Some(row) =
             tasks().filter(|row| row.states.runnable > 0).max_by_key(|row| row.states.runnable)
         {

@@ -30,6 +30,8 @@ fn check_all(wanted: impl Fn(&str) -> bool) {
         // xenalyze gives no summary of a cut file.
         check_counts(&trace, &expected, theirs.is_empty());
         check_summary(&summary, &expected);
+        let partly_seen = vcpus(&summary).any(|(_, row)| row["partly_seen"] == true);
+        assert_eq!(partly_seen, trace.contains("sched-one-cpu"));
         if !theirs.is_empty() {
             let misjudged = trace.contains("sched-one-cpu").then_some("d0v1");
             xenalyze::assert_agrees(Path::new(&trace), &summary, &theirs, misjudged);

@@ -56,7 +56,7 @@ impl Scanner {
         }
         let bytes = self.window[(at - self.window_at) as usize..].get(..count as usize);
         self.at = at.saturating_add(count);
-        bytes.ok_or_else(|| format!("it ends inside the {count} bytes at offset {at}"))
+        bytes.ok_or_else(|| format!("it is cut short: {count} bytes are missing from offset {at}"))
     }
 
     /// An unsigned integer of `size` bytes.

@@ -16,6 +16,7 @@ pub(super) struct Threads {
     running: Option<u32>,
     /// The thread that was just switched out. It still logs while it puts its state away.
     leaving: Option<u32>,
+    has_switches: bool,
     names: Told<[u8; 16]>,
     numbers: Told<u32>,
     numbers_from_names: bool,
@@ -31,6 +32,7 @@ impl Threads {
         Self {
             running: None,
             leaving: None,
+            has_switches: false,
             names: Told::new(),
             numbers: Told::new(),
             numbers_from_names,
@@ -41,10 +43,10 @@ impl Threads {
         (self.running, self.leaving) = (None, None);
     }
 
-    /// Whether `tid` is known to hold the CPU.
+    /// Whether `tid` is known to hold the CPU. Without switches it may have been away unseen.
     #[inline(always)]
     pub fn is_running(&mut self, tid: u32) -> bool {
-        let running = self.running == Some(tid);
+        let running = self.has_switches && self.running == Some(tid);
         if running {
             self.leaving = None;
         }
@@ -65,6 +67,7 @@ impl Threads {
     pub fn switch(&mut self, switch: &Switch, record: &mut Record<'_>) -> Option<()> {
         let (old, new) =
             (record.get(switch.previous.tid)? as u32, record.get(switch.next.tid)? as u32);
+        self.has_switches = true;
         if self.running != Some(old) {
             record.say(Activity::Running(key(old)));
         }
