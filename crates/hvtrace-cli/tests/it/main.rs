@@ -1,6 +1,7 @@
 //! The `hvtrace` binary, run as users run it.
 
 mod answers;
+mod arm_faults;
 mod boot;
 mod convert;
 mod device_logs;

@@ -5,6 +5,7 @@ register! {
     agent_lab,
     arm,
     arm_clippy,
+    arm_faults,
     arm_long,
     c_api,
     clippy,
