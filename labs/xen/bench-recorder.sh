@@ -1,9 +1,9 @@
 #!/bin/sh
-# Runs in dom0 for `cargo xtask bench xen-recorder`. A guest on CPU 1 exits as fast as it can, while
+# Runs in dom0 for `cargo xtask bench xen-recorder`. A guest exits as fast as it can, while
 # each recorder in turn takes every event through xentrace's default buffers of 32 pages.
 set -e
 guest busy pvh 1 'while :; do read -r line </proc/uptime; done'
-xl vcpu-pin busy all 1
+xl sched-credit2 -d Domain-0 -w 4096
 xentrace -D -S 32 -T 1 /dev/null
 for round in 1 2 3; do
     command time -f '%U %S' -o "peer-$round.time" xentrace -D -T 3 "peer-$round.trace"

@@ -19,7 +19,7 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
-use crate::machine::{Exit, Irq, StateSpan, Stretch, TaskId, Virq};
+use crate::machine::{CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Virq};
 use crate::{Delay, DelayKind, Delays, Machine, Observer};
 use explain::Explainer;
 use handlers::Handlers;
@@ -29,6 +29,9 @@ use worst::Worst;
 
 /// The least delay that is an alarm, unless the caller sets another.
 pub const DEFAULT_THRESHOLD: std::time::Duration = std::time::Duration::from_millis(5);
+
+/// Reasons for exits that are kept with each task.
+const OWN_REASONS: usize = 16;
 
 /// What to ask.
 #[derive(Clone, Debug)]
@@ -91,7 +94,10 @@ pub struct Why {
     correspondents: HashSet<TaskId>,
     /// The time that each task lost to each cause. No tick of a task is in it twice.
     blame: HashMap<(TaskId, Cause), Ticks>,
-    /// The same within the delays that are alarms.
+    /// Each task's time in its exits, for the first few reasons. It joins `blame` at the end: a
+    /// look-up there for every exit would miss the cache.
+    own_exits: Vec<Vec<(Option<CodeId>, Ticks)>>,
+    /// As `blame`, within the delays that are alarms.
     alarm_blame: HashMap<(TaskId, Cause), Ticks>,
     /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
     unseen: BTreeSet<TaskId>,
@@ -115,6 +121,7 @@ impl Why {
             patterns: Patterns::new(&lanes, trace.clock.hz),
             correspondents: HashSet::default(),
             blame: HashMap::default(),
+            own_exits: Vec::new(),
             alarm_blame: HashMap::default(),
             unseen: BTreeSet::new(),
             question,
@@ -125,6 +132,11 @@ impl Why {
     pub fn report(mut self, trace: &Trace, machine: &Machine, totals: &Totals) -> Report {
         self.settle(machine);
         self.release(machine, None);
+        for ((task, _), reasons) in machine.tasks().zip(&self.own_exits) {
+            for &(reason, ticks) in reasons {
+                *self.blame.entry((task, Cause::Exit(task, reason))).or_default() += ticks;
+            }
+        }
         crate::selection::note_unmatched_vms(trace, &self.question.selector.vms, machine);
         Report::new(&self, trace, machine, totals)
     }
@@ -186,7 +198,20 @@ impl Why {
         let explainer = Explainer { history: &self.history, handlers: &self.handlers, machine };
         let is_asked = self.question.kinds.is_empty() || self.question.kinds.contains(&delay.kind);
         let is_alarm = is_asked && self.question.threshold.is_some_and(|it| delay.duration >= it);
+        if delay.task.index() >= self.own_exits.len() {
+            self.own_exits.resize(delay.task.index() + 1, Vec::new());
+        }
+        let reasons = &mut self.own_exits[delay.task.index()];
         let mut lost = |cause: Cause, ticks| {
+            if !is_alarm && cause == Cause::Exit(delay.task, delay.code) {
+                match reasons.iter().position(|sum| sum.0 == delay.code) {
+                    Some(place) => return reasons[place].1 += ticks,
+                    None if reasons.len() < OWN_REASONS => {
+                        return reasons.push((delay.code, ticks));
+                    }
+                    None => {}
+                }
+            }
             *self.blame.entry((delay.task, cause)).or_default() += ticks;
             if is_alarm {
                 *self.alarm_blame.entry((delay.task, cause)).or_default() += ticks;
@@ -194,11 +219,18 @@ impl Why {
         };
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
-                let mut idle = 0;
+                let (mut idle, mut switching) = (0, 0);
                 explainer.holders(delay.lane, delay.start..delay.end, &mut |cause, ticks| {
-                    idle += if cause == Cause::Idle { ticks } else { 0 };
-                    lost(cause, ticks);
+                    match cause {
+                        Cause::Idle => idle += ticks,
+                        Cause::Switch => switching += ticks,
+                        _ => lost(cause, ticks),
+                    }
                 });
+                let sums = [(Cause::Idle, idle), (Cause::Switch, switching)];
+                sums.into_iter()
+                    .filter(|sum| sum.1 > 0)
+                    .for_each(|(cause, ticks)| lost(cause, ticks));
                 self.patterns.waited(delay, idle);
             }
             DelayKind::LongExit => {

@@ -20,7 +20,7 @@ pub(super) struct Cpus {
     /// For each buffer, whether the kernel has called for it to be read.
     called: Vec<bool>,
     woken_in_vain: bool,
-    /// One of the threads also looks out for new CPUs and VMs.
+    /// One of the threads looks out for new VMs, and for new CPUs, which it then drains.
     watch: Option<Watch>,
 }
 

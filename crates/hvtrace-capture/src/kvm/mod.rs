@@ -196,10 +196,11 @@ impl LiveSource for Kvm {
         let source = capture.add_source(source, host_counter("monotonic"))?;
         let all = Buffers { instance: instance.path().into(), source, layout, bytes };
         let cpus = Vec::from_iter(online.iter().copied());
-        let mut watch = Some(Watch::new(&all, online, &processes, &vms, only)?);
-        let shares = cpus.chunks(cpus.len().div_ceil(MOST_THREADS));
-        let drains = shares.map(|share| {
-            Ok(Box::new(Cpus::new(&all, share, watch.take(), capture)?) as Box<dyn Drain>)
+        let watch = Watch::new(&all, online, &processes, &vms, only)?;
+        let shares = cpus.chunks(cpus.len().div_ceil(MOST_THREADS)).map(|share| (share, None));
+        // Looking through `/proc` takes long enough for a buffer to fill, so it gets its own thread.
+        let drains = shares.chain([(&[][..], Some(watch))]).map(|(share, watch)| {
+            Ok(Box::new(Cpus::new(&all, share, watch, capture)?) as Box<dyn Drain>)
         });
         let drains = drains.collect::<Result<_>>()?;
         self.instance.insert(instance).write("tracing_on", "1")?;

@@ -95,6 +95,17 @@ impl Head {
         self.buffer.activities.get(self.next).map(|&(time, _)| time)
     }
 
+    /// Now and then, loads the next few cache lines together. A CPU's own prefetcher follows too
+    /// few streams for a large host, and the merge would wait for each line in turn.
+    #[inline]
+    fn warm(&self) {
+        const AHEAD: usize = 32;
+        if self.next.is_multiple_of(AHEAD) {
+            let lines = self.rest().iter().take(AHEAD).step_by(2);
+            std::hint::black_box(lines.fold(0, |all, (time, _)| all | time));
+        }
+    }
+
     /// The buffer from `next` on. It is empty only at the end of the track.
     #[inline]
     pub fn rest(&self) -> &[(Ticks, Activity)] {
@@ -154,6 +165,7 @@ impl Trace {
             let (time, activity) = &head.buffer.activities[head.next];
             each(&head.origin, *time, activity);
             head.advance(&mut prefetch);
+            head.warm();
             tournament.replace(track, head.time());
         }
         Totals { tracks: heads.iter().map(Head::tally).collect() }

@@ -37,17 +37,22 @@ fn run() -> Result<()> {
         line("peak memory", "MB", why.peak_mb, summary.peak_mb, Target::None);
     }
 
-    let growth = |name: &str| -> Result<()> {
-        let peak = |file| measure(&mut quiet(&hvtrace, &["why"], file)).map(|usage| usage.peak_mb);
-        let what = format!("{name}: peak memory on three times as much");
-        report(&what, "MB", peak(&longer)?, Some(("once", peak(&long)?)), Target::RatioAtMost(1.1));
-        Ok(())
+    let peaks = |verb| -> Result<(f64, f64)> {
+        let peak = |file| measure(&mut quiet(&hvtrace, &[verb], file)).map(|usage| usage.peak_mb);
+        Ok((peak(&long)?, peak(&longer)?))
     };
     inputs::repeat(&xen, 3, &long)?;
     inputs::repeat(&xen, 9, &longer)?;
-    growth("Xen")?;
+    let (once, thrice) = peaks("why")?;
+    let what = "Xen: peak memory on three times as much";
+    report(what, "MB", thrice, Some(("once", once)), Target::RatioAtMost(1.1));
+
+    // Each copy of the KVM sample starts new VMs and threads, and every command keeps a row for each.
     kvm_read::write_large(&long, 100)?;
     kvm_read::write_large(&longer, 300)?;
-    growth("KVM")?;
+    let growth = |verb| peaks(verb).map(|(once, thrice)| thrice - once);
+    let (ours, theirs) = (growth("why")?, growth("summary")?);
+    let what = "KVM: memory for 400 more VMs, come and gone";
+    report(what, "MB", ours, Some(("summary", theirs)), Target::RatioAtMost(1.0));
     Ok(fs::remove_dir_all(dir)?)
 }

@@ -1,5 +1,6 @@
 //! Our two Xen recorders beside xentrace, in turns, under one load and buffer size.
-//! CPU time is the whole process's, start-up included, as dom0's kernel counts it.
+//! CPU time is the whole process's, as dom0's kernel counts it. It is counted in instructions: by the
+//! clock, most of it would be QEMU translating new code. That is fair only on one CPU.
 
 use std::fs;
 use std::path::Path;
@@ -26,8 +27,10 @@ fn run() -> Result<()> {
     let (hvtrace, out) = (hvtrace_static(Arch::X86_64)?, scratch("xen-recorder-bench")?);
     command("labs/xen-lab")
         .args([
-            "--xen-args",
-            "dom0_max_vcpus=1 dom0_vcpus_pin",
+            "--icount",
+            "2",
+            "--cpus",
+            "1",
             "--run",
             "labs/xen/bench-recorder.sh",
             "--copy",
