@@ -5,9 +5,11 @@ set -e
 guest busy pvh 1 'while :; do read -r line </proc/uptime; done'
 xl sched-credit2 -d Domain-0 -w 4096
 xentrace -D -S 32 -T 1 /dev/null
-for round in 1 2 3; do
-    command time -f '%U %S' -o "peer-$round.time" xentrace -D -T 3 "peer-$round.trace"
-    command time -f '%U %S' -o "xentrace-$round.time" hvtrace xentrace -D -T 3 "xentrace-$round.trace"
-    command time -f '%U %S' -o "record-$round.time" hvtrace record --xen --duration 3s -o "record-$round.trace"
+for round in 1 2 3 long; do
+    seconds=3
+    [ "$round" != long ] || seconds=12
+    command time -f '%U %S' -o "peer-$round.time" xentrace -D -T $seconds "peer-$round.trace"
+    command time -f '%U %S' -o "xentrace-$round.time" hvtrace xentrace -D -T $seconds "xentrace-$round.trace"
+    command time -f '%U %S' -o "record-$round.time" hvtrace record --xen --duration "${seconds}s" -o "record-$round.trace"
 done
 xl pause busy

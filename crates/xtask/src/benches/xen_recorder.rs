@@ -18,6 +18,8 @@ pub const BENCH: Bench = Bench {
 #[derive(Default)]
 struct Total {
     cpu: f64,
+    /// The CPU time and bytes of as many long recordings, which show what is not the cost of starting.
+    long: (f64, f64),
     events: f64,
     lost: f64,
     bytes: f64,
@@ -54,6 +56,8 @@ fn run() -> Result<()> {
         line("recorded", "records", |total| total.events, Target::None);
         line("lost", "records", |total| total.lost, Target::RatioAtMost(1.0));
         line("CPU time", "s", |total| total.cpu, Target::RatioAtMost(1.0));
+        let further = |it: &Total| 1e9 * (it.cpu - it.long.0) / (it.bytes - it.long.1);
+        line("CPU time for each further MB", "ms", further, Target::None);
         line("file size", "B/record", |total| total.bytes / total.events, Target::None);
     }
     Ok(())
@@ -67,10 +71,16 @@ fn total(hvtrace: &Path, out: &Path, name: &str) -> Result<Total> {
         total.events += info["events"].as_f64().context("no count of events")?;
         total.lost += info["lost"].as_f64().context("no count of losses")?;
         total.bytes += fs::metadata(&trace)?.len() as f64;
-        for seconds in fs::read_to_string(trace.with_extension("time"))?.split_whitespace() {
-            total.cpu += seconds.parse::<f64>()?;
-        }
+        total.cpu += cpu_time(&trace)?;
+        let long = out.join(format!("{name}-long.trace"));
+        total.long.0 += cpu_time(&long)?;
+        total.long.1 += fs::metadata(&long)?.len() as f64;
     }
     ensure!(total.events > 0.0, "{name} recorded nothing");
     Ok(total)
+}
+
+fn cpu_time(trace: &Path) -> Result<f64> {
+    let user_and_system = fs::read_to_string(trace.with_extension("time"))?;
+    user_and_system.split_whitespace().map(|seconds| Ok(seconds.parse::<f64>()?)).sum()
 }
