@@ -33,6 +33,8 @@ struct Report {
     events: u64,
     lost: u64,
     bytes: u64,
+    warnings: u64,
+    first_warning: [u8; 256],
 }
 
 /// `struct hvtrace_error`.
@@ -43,12 +45,16 @@ pub struct Running {
     peer_directories: Vec<CString>,
 }
 
-fn tell(error: Option<&mut ErrorText>, cause: &io::Error) {
-    let (text, mut message) = (cause.to_string(), [0; 256]);
+fn c_text(text: &str) -> [u8; 256] {
+    let mut message = [0; 256];
     let kept = text.floor_char_boundary(message.len() - 1);
     message[..kept].copy_from_slice(&text.as_bytes()[..kept]);
+    message
+}
+
+fn tell(error: Option<&mut ErrorText>, cause: &io::Error) {
     if let Some(error) = error {
-        error.write(message);
+        error.write(c_text(&cause.to_string()));
     }
 }
 
@@ -100,7 +106,13 @@ extern "C" fn hvtrace_device_finish(
     let status = if finished.is_ok() { 0 } else { -1 };
     let taken = finished.inspect_err(|cause| tell(error, cause)).unwrap_or_default();
     if let Some(report) = report {
-        report.write(Report { events: taken.events, lost: taken.lost, bytes: taken.bytes });
+        report.write(Report {
+            events: taken.events,
+            lost: taken.lost,
+            bytes: taken.bytes,
+            warnings: taken.warnings.len() as u64,
+            first_warning: c_text(taken.warnings.first().map_or("", String::as_str)),
+        });
     }
     status
 }

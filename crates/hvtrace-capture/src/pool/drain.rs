@@ -60,6 +60,8 @@ impl Drain for PoolDrain {
                 Err(error) => capture.warn(error.to_string()),
             }
         }
+        let problems = self.watch.iter_mut().flat_map(|watch| watch.problems.drain(..));
+        problems.for_each(|problem| capture.warn(problem));
         let mut is_busy = false;
         for pool in &mut self.pools {
             is_busy |= pool.drain(capture, pass)?;

@@ -19,6 +19,9 @@ use super::shield::Shield;
 use super::{PoolAccess, access};
 use crate::{Cannot, Capture, Counter, Error, Plan, Provider, Result, host_counter};
 
+/// Each takes one of the recorder's descriptors.
+const MOST_UNTRUSTED_POOLS: usize = 64;
+
 type Pool = Arc<dyn PoolAccess>;
 
 impl PoolAccess for PoolFile {
@@ -133,8 +136,13 @@ impl Processes {
         let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
         let flags = WatchFlags::CREATE | WatchFlags::MOVED_TO;
         let changes = changes.filter(|fd| inotify::add_watch(fd, &self.directory, flags).is_ok());
-        let mut watch =
-            Watch { among: self.clone(), seen: BTreeSet::new(), changes, is_due: false };
+        let mut watch = Watch {
+            among: self.clone(),
+            seen: BTreeSet::new(),
+            changes,
+            is_due: false,
+            problems: Vec::new(),
+        };
         let (mut pools, mut stale): (Vec<_>, Vec<_>) =
             watch.new_files()?.into_iter().partition(PoolFile::is_alive);
         if !plan.wait && self.launch.is_none() {
@@ -204,6 +212,8 @@ pub(super) struct Watch {
     /// Without it, new pools are found at each flush.
     changes: Option<OwnedFd>,
     is_due: bool,
+    /// Why some files that appeared are not recorded. Take them.
+    pub problems: Vec<String>,
 }
 
 impl Watch {
@@ -239,8 +249,23 @@ impl Watch {
     fn new_files(&mut self) -> Result<Vec<PoolFile>> {
         let identify = |path: PathBuf| path.symlink_metadata().ok().map(|it| (path, it.ino()));
         let there: BTreeSet<_> = self.among.paths()?.into_iter().filter_map(identify).collect();
-        let new: Vec<_> = there.difference(&self.seen).map(|(path, _)| path.clone()).collect();
+        let mut new: Vec<_> = there.difference(&self.seen).map(|(path, _)| path.clone()).collect();
         self.seen = there;
-        Ok(self.among.open_selected(&new))
+        let Some(launch) = &self.among.launch else { return Ok(self.among.open_selected(&new)) };
+        let room = MOST_UNTRUSTED_POOLS.saturating_sub(self.seen.len() - new.len());
+        if launch.is_untrusted() && new.len() > room {
+            new.truncate(room);
+            let directory = launch.directory().display();
+            self.problems
+                .push(format!("only {MOST_UNTRUSTED_POOLS} pools in {directory} are recorded"));
+        }
+        // Every pool in a directory of our own is meant to be recorded.
+        let open = |path: &PathBuf| {
+            let told = |cause: &io::Error| {
+                self.problems.push(format!("a pool is not recorded: {}: {cause}", path.display()))
+            };
+            open(path).inspect_err(told).ok()
+        };
+        Ok(new.iter().filter_map(open).collect())
     }
 }

@@ -5,7 +5,6 @@
 
 use std::ffi::{c_int, c_void};
 use std::marker::PhantomData;
-use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering, compiler_fence};
 
@@ -64,7 +63,7 @@ fn install() -> (libc::sigaction, usize) {
     }
 }
 
-extern "C" fn on_bus_error(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+extern "C" fn on_bus_error(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some((before, page)) = BEFORE.get() else { return };
     let is_shielded = STATE.with(|state| state.load(Ordering::Relaxed)) != DOWN;
     // SAFETY: the kernel passes a valid `info`. Under a shield the only files that this thread
@@ -78,7 +77,32 @@ extern "C" fn on_bus_error(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void)
                 return;
             }
         }
-        // The access is tried again, and then meets the earlier action.
-        libc::sigaction(libc::SIGBUS, before, ptr::null_mut());
+    }
+    pass_on(before, signal, info, context);
+}
+
+/// Does what `before` would have done. Where that is a handler, ours stays installed.
+fn pass_on(
+    before: &libc::sigaction,
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    type WithInfo = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    // SAFETY: the action is the kernel's copy of the one before, and its flags say which kind of
+    // function it holds. The kernel passes a valid `info`.
+    unsafe {
+        match before.sa_sigaction {
+            // A fault cannot be ignored, but a signal that a process sent can.
+            libc::SIG_IGN if (*info).si_code <= 0 => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                libc::raise(signal);
+            }
+            handler if before.sa_flags & libc::SA_SIGINFO != 0 => {
+                std::mem::transmute::<usize, WithInfo>(handler)(signal, info, context)
+            }
+            handler => std::mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal),
+        }
     }
 }

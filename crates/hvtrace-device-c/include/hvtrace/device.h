@@ -42,6 +42,8 @@ struct hvtrace_device_options {
 /* What was written, the peers' events included. */
 struct hvtrace_device_report {
     uint64_t events, lost, bytes;
+    uint64_t warnings; /* Such as a peer's pool that was refused. */
+    char first_warning[256];
 };
 
 enum { HVTRACE_DEVICE_MMIO, HVTRACE_DEVICE_PORT };

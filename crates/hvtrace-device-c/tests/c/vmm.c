@@ -95,5 +95,6 @@ int main(int argc, char **argv)
     struct hvtrace_device_report report;
     CHECK(hvtrace_device_finish(session, &report, &error) == 0);
     CHECK(report.events == 27 && report.lost == 0 && report.bytes > 0);
+    CHECK(report.warnings == 0 && report.first_warning[0] == 0);
     return 0;
 }

@@ -49,6 +49,11 @@ fn peer() {
             }
         }
         "truncates" => pool.set_len(0).unwrap(),
+        "forges" => std::fs::write(
+            hvtrace::process::list(&directory).unwrap()[0].with_file_name("hvtrace-junk.1.pool"),
+            &data[..9000],
+        )
+        .unwrap(),
         "moves" => {
             std::fs::remove_dir_all(&directory).unwrap();
             std::fs::write(&directory, "no folder").unwrap();
@@ -132,4 +137,11 @@ fn a_peer_cannot_use_up_the_files_tracks() {
     let (theirs, report, _) = run(&["greedy"]);
     assert!(theirs.is_empty());
     assert!(report.warnings[0].contains("more than the 963 rings"), "{:?}", report.warnings);
+}
+
+#[test]
+fn a_pool_that_cannot_be_read_is_warned_of() {
+    let (theirs, report, _) = run(&["forges"]);
+    assert!(theirs.iter().any(is_whole));
+    assert!(report.warnings.iter().any(|it| it.contains("junk")), "{:?}", report.warnings);
 }
