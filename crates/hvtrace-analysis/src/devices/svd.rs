@@ -11,6 +11,7 @@ use roxmltree::{Document, Node};
 
 /// Arrays multiply, so a small file can describe any number of registers and fields.
 const MAX_ELEMENTS: usize = 1 << 21;
+const MAX_TAGS: usize = 1 << 25;
 /// Of elements within elements, and of one `derivedFrom` after another.
 const MAX_DEPTH: usize = 32;
 const MAX_NAME_BYTES: usize = 256;
@@ -91,7 +92,7 @@ impl RegisterNames {
         let peripherals = own(device, "peripherals");
         let peripherals =
             peripherals.ok_or(SvdError("it has no <peripherals>, so it is no SVD file".into()))?;
-        let mut walk = Walk { names: self, peripherals, elements: 0 };
+        let mut walk = Walk { names: self, peripherals, elements: 0, tags: 0 };
         let outer = Scope { name: String::new(), address: 0, bits: 32, only: None, depth: 0 }
             .within(&[device])?;
         peripherals
@@ -217,12 +218,22 @@ struct Walk<'a, 'n> {
     names: &'n mut RegisterNames,
     peripherals: Node<'a, 'a>,
     elements: usize,
+    tags: usize,
 }
 
 impl<'a> Walk<'a, '_> {
     /// Adds a peripheral, a cluster or a register.
     fn element(&mut self, node: Node<'a, 'a>, outer: &Scope) -> Result<()> {
         let lineage = self.lineage(node)?;
+        // Each instance of an array reads its members' tags again.
+        let is_leaf = node.has_tag_name("register");
+        let tags = |it: &Node<'_, '_>| {
+            if is_leaf { it.descendants().count() } else { it.children().count() }
+        };
+        self.tags += lineage.iter().map(tags).sum::<usize>();
+        if self.tags > MAX_TAGS {
+            return Err(fault(node, format!("the limit is {MAX_TAGS} tags, with arrays unrolled")));
+        }
         let mut scope = outer.within(&lineage)?;
         if scope.depth > MAX_DEPTH {
             return Err(fault(node, "a cluster is derived from one that holds it"));

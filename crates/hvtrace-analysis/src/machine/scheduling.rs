@@ -342,7 +342,7 @@ impl Machine {
 
     pub(super) fn switch_begin(&mut self, lane: usize, out: &mut impl Observer) {
         self.close_stretch(lane, self.phase(lane), out);
-        self.cpus[lane].switching_since = Some(self.now);
+        (self.cpus[lane].switching_since, self.saw_states) = (Some(self.now), true);
     }
 
     pub(super) fn switch_end(&mut self, lane: usize, switched: bool, out: &mut impl Observer) {
