@@ -19,6 +19,7 @@ mod profile;
 mod qnx;
 mod record;
 mod remote;
+mod slow_device;
 mod support;
 mod usage;
 #[cfg(feature = "view")]
