@@ -8,20 +8,26 @@ export function counted(n: number, noun: string): string {
   return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
+/** As `toFixed`, but an exact half goes to the even digit. */
+function fixed(value: number, decimals: number): string {
+  const [, kept] = /^(.*[02468])\.?50{29}$/.exec(value.toFixed(decimals + 30)) ?? [];
+  return kept ?? value.toFixed(decimals);
+}
+
 /** Only none reads 0%, and only all 100%. */
 export function share(part: number, whole: number): string {
   const percent = (100 * part) / whole;
   if (whole === 0) return "–";
   if (part === 0 || part === whole) return `${percent}%`;
   if (percent < 0.05) return "<0.1%";
-  return percent >= 99.95 && part < whole ? ">99.9%" : `${percent.toFixed(1)}%`;
+  return percent >= 99.95 && part < whole ? ">99.9%" : `${fixed(percent, 1)}%`;
 }
 
 function scaled(value: number, units: string[]): string {
   let unit = 0;
   for (; value >= 999.5 && unit + 1 < units.length; unit++) value /= 1000;
   const decimals = unit === 0 || value >= 99.95 ? 0 : value < 9.995 ? 2 : 1;
-  return `${value.toFixed(decimals)} ${units[unit]}`;
+  return `${fixed(value, decimals)} ${units[unit]}`;
 }
 
 /** Writes ticks as times, or as ticks where the clock's rate is not known. */

@@ -68,6 +68,11 @@ function toolbar(timeline: Timeline): HTMLElement {
       "hypervisor",
       trace.layout.groups.some((it) => it.kind === "vm") ? "hypervisor" : "switching",
     ],
+    [
+      has("accesses") || trace.layout.tracks.some(({ task }) => task?.kind === "vcpu" && task.tid),
+      "vmm",
+      "VMM or device",
+    ],
     [has("interrupts") || has("signals"), "interrupt", "interrupt"],
     [has("holders") || has("states"), "unknown", "unknown"],
     [has("gaps"), "lost-hatch", "events missing"],

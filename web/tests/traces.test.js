@@ -14,6 +14,11 @@ const TRACES = {
   },
   KVM: { args: ["samples/kvm/two-vms.dat.zst"], ink: "vm1", vm: "147" },
   QNX: { args: ["samples/qnx/control-loop.kev"], ink: "vm0", vm: "4101" },
+  "the reference hypervisor": {
+    args: ["samples/arm/noisy-neighbour.hvt"],
+    ink: "vm1",
+    vm: "noisy",
+  },
   "a device, with KVM": {
     args: ["kvm", "devices"].map((part) => `samples/devices/vmm-slow.${part}.hvt`),
     ink: "vmm",

@@ -70,10 +70,9 @@ async function explain(
       "empty",
       "This is no delay: the task was not waiting for a CPU, a reply, a lock or the host.",
     );
-  return delays
-    .toSorted((a, b) => Number(isExact(b)) - Number(isExact(a)))
-    .slice(0, 3)
-    .map((delay) => explanation(app, delay));
+  // Without one that is just what was selected, those that span it are the answer.
+  const exact = delays.find(isExact);
+  return (exact ? [exact] : delays.slice(0, 3)).map((delay) => explanation(app, delay));
 }
 
 export function details(app: App): HTMLElement {

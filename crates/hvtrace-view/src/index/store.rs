@@ -40,13 +40,23 @@ impl Page {
     #[inline]
     pub fn span(&self, bytes: &[u8], index: usize) -> Span {
         let mut at = index * self.stride();
-        let [start, length, key] = self.widths.map(|width| {
+        let mut next = |width: u8| {
             let word = bytes[at..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
             at += usize::from(width);
             word & u64::MAX.checked_shr(64 - 8 * u32::from(width)).unwrap_or(0)
-        });
+        };
+        let (start, length, key) =
+            (next(self.widths[0]), next(self.widths[1]), next(self.widths[2]));
         let start = self.base.saturating_add(start);
         Span { start, end: start.saturating_add(length), key }
+    }
+}
+
+/// Writes a whole word; what follows overwrites the bytes that its number does not need.
+#[inline(always)]
+fn put(buffer: &mut [u8], at: usize, number: u64) {
+    if let Some(word) = buffer[at..].first_chunk_mut() {
+        *word = number.to_le_bytes();
     }
 }
 
@@ -77,19 +87,31 @@ impl Store {
 
     /// Stores a page of spans, none of which starts before `base`.
     pub fn append(&mut self, base: Ticks, spans: &[Span]) -> Page {
-        let numbers = |span: &Span| [span.start - base, span.end - span.start, span.key];
-        let bits = spans.iter().map(numbers).fold([0; 3], |a, b| [0, 1, 2].map(|i| a[i] | b[i]));
-        let widths = bits.map(|bits| (64 - bits.leading_zeros()).div_ceil(8) as u8);
+        let (mut starts, mut lengths, mut keys) = (0, 0, 0);
+        for span in spans {
+            starts |= span.start - base;
+            lengths |= span.end - span.start;
+            keys |= span.key;
+        }
+        let widths =
+            [starts, lengths, keys].map(|bits| (64 - bits.leading_zeros()).div_ceil(8) as u8);
         if self.filled + size_of_val(spans) + 8 > BUFFER_BYTES {
             self.hand_over();
         }
         let offset = self.written + self.filled as u64;
         let (buffer, mut at) = (&mut self.buffer[..], self.filled);
+        let [first, second, third] = widths.map(usize::from);
+        let (key_at, stride) = (first + second, first + second + third);
         for span in spans {
-            for (number, width) in numbers(span).into_iter().zip(widths) {
-                buffer[at..at + 8].copy_from_slice(&number.to_le_bytes());
-                at += usize::from(width);
+            let (start, length) = (span.start - base, span.end - span.start);
+            if stride < 8 {
+                put(buffer, at, start | length << (8 * first) | span.key << (8 * key_at));
+            } else {
+                put(buffer, at, start);
+                put(buffer, at + first, length);
+                put(buffer, at + key_at, span.key);
             }
+            at += stride;
         }
         self.filled = at;
         Page { offset, base, count: spans.len() as u16, widths }

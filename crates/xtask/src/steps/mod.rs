@@ -25,6 +25,7 @@ register! {
     tracer,
     tracer_aarch64,
     trigger_minute,
+    viewer,
     web_lint,
     workspace,
     xen_formats,
