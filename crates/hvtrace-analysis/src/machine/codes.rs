@@ -24,11 +24,13 @@ impl CodeId {
     }
 
     /// The index of its source.
+    #[inline]
     pub fn source(self) -> usize {
         (self.0 >> 48) as usize
     }
 
     /// The code within its source.
+    #[inline]
     pub fn code(self) -> Code {
         Code::new((self.0 >> 32) as u16, self.0 as u32)
     }
