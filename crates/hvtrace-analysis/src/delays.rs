@@ -2,12 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 use hvtrace_model::{
-    Activity, AddressSpace, Code, MessageStep, Origin, RunState, Ticks, Topic, Trace,
+    Activity, AddressSpace, Code, MessageStep, Origin, RunState, TaskKey, Ticks, Topic, Trace,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::machine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
 use crate::{Machine, Observer};
+
+/// A recorder that runs for days must not collect them without end.
+const MOST_SHUTDOWNS: usize = 4096;
 
 /// A way of being late.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -70,6 +73,11 @@ impl DelayKind {
         matches!(self, Self::MessageRoundTrip | Self::LockWait)
     }
 
+    /// Whether its delays have a code, which a rule's `reason` can name.
+    pub(crate) const fn has_reason(self) -> bool {
+        !matches!(self, Self::WakeLatency | Self::Preempted | Self::MessageRoundTrip)
+    }
+
     /// Whether the task was runnable, and only lacked a CPU.
     pub(crate) fn is_wait_for_cpu(self) -> bool {
         matches!(self, Self::WakeLatency | Self::Preempted)
@@ -98,7 +106,7 @@ pub struct Delay {
     pub code: Option<CodeId>,
     /// What the exit touched.
     pub access: Option<(AddressSpace, u64)>,
-    /// The server that replied.
+    /// The server that replied, or else the one that has the message.
     pub peer: Option<TaskId>,
     /// If not, a gap or the end of the trace cut it short.
     pub finished: bool,
@@ -111,9 +119,25 @@ pub struct Delays {
     locks: HashSet<CodeId>,
     /// Exits for a port or MMIO. The address of a read may be logged only once it has its answer.
     accesses: HashSet<CodeId>,
-    /// When each client sent its message, and its token.
-    sent: HashMap<TaskId, (Ticks, u32)>,
+    /// Each client's message that has no reply yet.
+    sent: HashMap<TaskId, Sent>,
+    /// By token, the latest of those clients whose message nobody has taken.
+    untaken: HashMap<u32, TaskId>,
+    /// The exits in which vCPUs ended, and those that an earlier pass found.
+    shutdowns: Vec<Delay>,
+    foreseen: HashMap<TaskId, Ticks>,
     found: Vec<Delay>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Sent {
+    time: Ticks,
+    token: u32,
+    lane: usize,
+    addressee: Option<TaskKey>,
+    receiver: Option<TaskId>,
+    /// The client has woken since, as after a timeout or a signal, so it may no longer wait.
+    woke: bool,
 }
 
 /// The codes with one of `words` in their label. Sources name these things, but do not class them.
@@ -142,6 +166,9 @@ impl Delays {
             locks: codes_named(trace, &["mutex", "rwlock", "lock"]),
             accesses: codes_named(trace, &["io", "ioio", "npf", "ept"]),
             sent: HashMap::default(),
+            untaken: HashMap::default(),
+            shutdowns: Vec::new(),
+            foreseen: HashMap::default(),
             found: Vec::new(),
         }
     }
@@ -177,6 +204,48 @@ impl Delays {
         self.found.pop()
     }
 
+    /// The exits in which a vCPU ended: the latest few.
+    pub(crate) fn shutdowns(&self) -> &[Delay] {
+        &self.shutdowns
+    }
+
+    /// Leaves out the waits inside the shutdowns of an earlier pass. They end before it is known
+    /// that their exit is the last.
+    pub(crate) fn foresee(&mut self, earlier: &Self) {
+        self.foreseen = earlier.shutdowns.iter().map(|exit| (exit.task, exit.start)).collect();
+    }
+
+    /// Whether the sources have a state that means a wait for a lock.
+    pub(crate) fn knows_locks(&self) -> bool {
+        !self.locks.is_empty()
+    }
+
+    /// Adds the messages that still wait for a reply, once `machine` has finished.
+    pub(crate) fn finish(&mut self, machine: &Machine) {
+        let mut sent = Vec::from_iter(self.sent.drain());
+        sent.retain(|(client, sent)| !sent.woke && !machine.task(machine.resolve(*client)).ended);
+        sent.sort_by_key(|&(client, _)| client);
+        self.found.extend(sent.into_iter().map(|(client, sent)| Delay {
+            peer: sent.receiver.or_else(|| machine.find(sent.addressee?)),
+            finished: false,
+            ..Delay::new(
+                DelayKind::MessageRoundTrip,
+                client,
+                sent.time,
+                machine.now(),
+                Some(sent.lane),
+            )
+        }));
+    }
+
+    fn forget_message(&mut self, client: TaskId) -> Option<Sent> {
+        let sent = self.sent.remove(&client)?;
+        if self.untaken.get(&sent.token) == Some(&client) {
+            self.untaken.remove(&sent.token);
+        }
+        Some(sent)
+    }
+
     fn message(&mut self, machine: &Machine, lane: usize, activity: &Activity) {
         let (&Activity::Message { step, token, peer }, Some(actor)) =
             (activity, machine.current(lane))
@@ -184,19 +253,29 @@ impl Delays {
             return;
         };
         if step == MessageStep::Send {
-            self.sent.insert(actor, (machine.now(), token));
+            self.forget_message(actor);
+            let time = machine.now();
+            self.sent.insert(
+                actor,
+                Sent { time, token, lane, addressee: peer, receiver: None, woke: false },
+            );
+            self.untaken.insert(token, actor);
+        } else if step == MessageStep::Receive {
+            if let Some(sent) = self.untaken.remove(&token).and_then(|it| self.sent.get_mut(&it)) {
+                sent.receiver = Some(actor);
+            }
         } else if step == MessageStep::Reply {
             let by_token = || {
                 self.sent
                     .iter()
-                    .filter(|(_, sent)| sent.1 == token)
-                    .map(|(&client, sent)| (sent.0, client))
+                    .filter(|(_, sent)| sent.token == token)
+                    .map(|(&client, sent)| (sent.time, client))
                     .min()
             };
             let client =
                 peer.map_or_else(|| by_token().map(|oldest| oldest.1), |key| machine.find(key));
-            if let Some((client, (start, _))) =
-                client.and_then(|client| self.sent.remove_entry(&client))
+            if let Some(client) = client
+                && let Some(Sent { time: start, .. }) = self.forget_message(client)
             {
                 let delay = Delay::new(
                     DelayKind::MessageRoundTrip,
@@ -212,6 +291,11 @@ impl Delays {
 }
 
 impl Delay {
+    /// Whether it is a message that had no reply when the trace ended.
+    pub(crate) fn is_unanswered(&self) -> bool {
+        self.kind == DelayKind::MessageRoundTrip && !self.finished
+    }
+
     #[inline]
     fn new(kind: DelayKind, task: TaskId, start: Ticks, end: Ticks, lane: Option<usize>) -> Self {
         let duration = end - start;
@@ -232,6 +316,12 @@ impl Delay {
 
 impl Observer for Delays {
     fn state(&mut self, span: &StateSpan) {
+        if span.state == RunState::Blocked
+            && matches!(span.after, RunState::Runnable | RunState::Running)
+            && let Some(sent) = self.sent.get_mut(&span.task)
+        {
+            sent.woke |= span.start >= sent.time;
+        }
         let (kind, code) = match (span.state, span.before) {
             (RunState::Runnable, RunState::Blocked | RunState::Offline) => {
                 (DelayKind::WakeLatency, None)
@@ -253,6 +343,9 @@ impl Observer for Delays {
             }
             _ => return,
         };
+        if self.foreseen.get(&span.task).is_some_and(|&since| span.start >= since) {
+            return;
+        }
         let finished = match span.state {
             RunState::Runnable => span.is_wake_latency() || span.is_preemption(),
             _ => span.after != RunState::Unknown,
@@ -295,7 +388,18 @@ impl Observer for Delays {
         match activity {
             Activity::Message { .. } => self.message(machine, origin.lane, activity),
             // The reply, and the next message with it, may be in the gap.
-            Activity::GapBegin | Activity::GapEnd => self.sent.clear(),
+            Activity::GapBegin | Activity::GapEnd => {
+                self.sent.clear();
+                self.untaken.clear();
+            }
+            // The exit in which a vCPU ends is its VM's shutdown: no guest waits for it.
+            Activity::TaskEnded(_) | Activity::GroupEnded(_) => {
+                let is_last = |it: &mut Delay| {
+                    it.kind == DelayKind::LongExit && !it.finished && machine.task(it.task).ended
+                };
+                self.shutdowns.extend(self.found.extract_if(.., is_last));
+                self.shutdowns.drain(..self.shutdowns.len().saturating_sub(MOST_SHUTDOWNS));
+            }
             _ => {}
         }
     }

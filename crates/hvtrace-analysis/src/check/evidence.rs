@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
 
 use super::requirement::{Measure, Relation};
-use crate::machine::{CodeId, Exit, StateSpan, Stretch, TaskId, Virq};
+use crate::machine::{CodeId, Exit, StateSpan, Stretch, TaskId, Usage, Virq};
 use crate::{Delay, DelayKind, Delays, Histogram, Machine, Observer};
 
 /// Offending moments that are kept for each rule.
@@ -20,6 +21,9 @@ pub(super) struct Seen {
     /// Counted exactly, since the histogram's percentiles are rounded.
     pub over: u64,
     pub worst: Vec<Delay>,
+    /// Those still under the limit when the trace ended, and the longest that did end.
+    pub open: Vec<Delay>,
+    pub longest_ended: Ticks,
 }
 
 impl Seen {
@@ -39,6 +43,10 @@ pub(super) struct Watch {
 }
 
 impl Measure {
+    pub(super) fn is_of_no_task(self) -> bool {
+        matches!(self, Self::Lost(_) | Self::CpuShare(Usage::Idle, _))
+    }
+
     pub(super) fn delay_kind(self) -> Option<DelayKind> {
         match self {
             Self::Percentile(kind, ..)
@@ -50,13 +58,23 @@ impl Measure {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Sort {
+    pub kind: DelayKind,
+    pub task: TaskId,
+    pub lane: Option<usize>,
+    pub code: Option<CodeId>,
+}
+
 pub(super) struct Evidence {
     pub window: Range<Ticks>,
-    delays: Delays,
+    pub delays: Delays,
     pub watches: Vec<Watch>,
-    /// For each lane by `Usage`, and for each task by `RunState`.
-    pub usage: Vec<[Ticks; 5]>,
-    pub states: BTreeMap<TaskId, [Ticks; RunState::ALL.len()]>,
+    /// Each sort of delay in the window, whether or not a rule is about it.
+    pub sorts: HashSet<Sort>,
+    /// For each lane and its holder by `Usage`, and for each task and its lane by `RunState`.
+    pub usage: HashMap<(usize, Option<TaskId>), [Ticks; 5]>,
+    pub states: HashMap<(TaskId, Option<usize>), [Ticks; RunState::ALL.len()]>,
     open_gaps: u32,
     /// Whether events were lost or masked inside the window.
     pub has_gap: bool,
@@ -68,8 +86,9 @@ impl Evidence {
             window: selector.window.clip(0..Ticks::MAX),
             delays: Delays::new(trace),
             watches,
-            usage: vec![[0; 5]; trace.lanes().len()],
-            states: BTreeMap::new(),
+            sorts: HashSet::default(),
+            usage: HashMap::default(),
+            states: HashMap::default(),
             open_gaps: 0,
             has_gap: false,
         }
@@ -79,10 +98,21 @@ impl Evidence {
         end.min(self.window.end).saturating_sub(start.max(self.window.start))
     }
 
-    /// Takes the delays that have ended, and notes an open gap.
-    pub fn settle(&mut self, now: Ticks) {
+    /// Takes the delays that the end of the trace cut short.
+    pub fn finish(&mut self, machine: &Machine) {
+        self.delays.finish(machine);
+        self.settle(machine.now(), true);
+    }
+
+    /// Takes the delays that have ended, whole if any part is in the window, and notes an open gap.
+    fn settle(&mut self, now: Ticks, is_end: bool) {
         self.has_gap |= self.open_gaps > 0 && now >= self.window.start;
-        for delay in self.delays.drain().filter(|delay| self.window.contains(&delay.start)) {
+        while let Some(delay @ Delay { kind, task, lane, code, .. }) = self.delays.pop() {
+            if !self.window.contains(&delay.start) && self.overlap(delay.start, delay.end) == 0 {
+                continue;
+            }
+            self.sorts.insert(Sort { kind, task, lane, code });
+            let is_open = is_end && !delay.finished;
             let applies = |watch: &&mut Watch| {
                 watch.kind == Some(delay.kind) && delay.lane.is_none_or(|lane| watch.lanes[lane])
             };
@@ -96,6 +126,11 @@ impl Evidence {
                     seen.over += 1;
                     seen.worst.push(delay);
                     seen.keep_worst();
+                } else if is_open {
+                    seen.open.push(delay);
+                }
+                if !is_open {
+                    seen.longest_ended = seen.longest_ended.max(delay.duration);
                 }
             }
         }
@@ -104,13 +139,14 @@ impl Evidence {
 
 impl Observer for Evidence {
     fn stretch(&mut self, stretch: &Stretch) {
-        self.usage[stretch.lane][stretch.usage as usize] +=
-            self.overlap(stretch.start, stretch.end);
+        let ticks = self.overlap(stretch.start, stretch.end);
+        self.usage.entry((stretch.lane, stretch.task)).or_default()[stretch.usage as usize] +=
+            ticks;
     }
 
     fn state(&mut self, span: &StateSpan) {
         let ticks = self.overlap(span.start, span.end);
-        self.states.entry(span.task).or_default()[span.state as usize] += ticks;
+        self.states.entry((span.task, span.lane)).or_default()[span.state as usize] += ticks;
         self.delays.state(span);
     }
 
@@ -125,7 +161,7 @@ impl Observer for Evidence {
     fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
         self.delays.activity(machine, origin, time, activity);
         self.open_gaps += u32::from(*activity == Activity::GapBegin && time < self.window.end);
-        self.settle(time);
+        self.settle(time, false);
         if *activity == Activity::GapEnd {
             self.open_gaps = self.open_gaps.saturating_sub(1);
         }

@@ -2,20 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Topic, Totals, Trace, glob_matches};
+use hvtrace_model::{Selector, Tally, Ticks, Topic, Totals, Trace, glob_matches};
 
-use super::evidence::{Evidence, Seen, Watch};
+use super::evidence::{Evidence, MOMENTS, Seen, Watch};
 use super::requirement::{Measure, Relation};
+use super::scope::Portion;
 use super::{Moment, Outcome, Rule, Unit, Verdict};
-use crate::machine::{TaskId, Usage};
+use crate::machine::TaskId;
 use crate::why::Who;
-use crate::{DelayKind, Machine};
+use crate::{Delay, DelayKind, Machine};
 
 pub(super) struct Judge<'a> {
     pub trace: &'a Trace,
     pub selector: &'a Selector,
     pub machine: &'a Machine,
     pub totals: &'a Totals,
+    pub totals_in_window: &'a Totals,
     pub evidence: &'a Evidence,
     /// Tasks whose run states prove nothing; see [`Machine::unseen_tasks`].
     pub unseen: BTreeSet<TaskId>,
@@ -37,43 +39,33 @@ impl Judge<'_> {
             Measure::Percentile(..) | Measure::Mean(..) => {
                 (Unit::Ticks, self.duration(rule, watch, &seen))
             }
-            Measure::Count(_, limit) => (Unit::Count, self.count(rule, &seen, 1.0, limit)),
+            Measure::Count(_, limit) => (Unit::Count, self.count(rule, watch, &seen, 1.0, limit)),
             Measure::Rate(_, limit) => {
                 let seconds =
                     self.trace.clock.seconds(self.span()).filter(|&seconds| seconds > 0.0);
                 (
                     Unit::PerSecond,
-                    seconds.and_then(|seconds| self.count(rule, &seen, seconds, limit)),
+                    seconds.and_then(|seconds| self.count(rule, watch, &seen, seconds, limit)),
                 )
             }
-            Measure::StateShare(state, limit) => {
-                let tasks = self
-                    .evidence
-                    .states
-                    .iter()
-                    .filter(|(id, _)| self.machine.task(**id).key.is_some());
-                let wanted = self.task_test(rule);
-                let rows = tasks
-                    .filter(|(id, _)| wanted(**id))
-                    .map(|(&id, states)| if self.unseen.contains(&id) { &[0; 5] } else { states });
-                (Unit::Share, self.share(require.relation, rows, state as usize, limit))
-            }
-            Measure::CpuShare(usage, limit) => {
-                let lanes = self.evidence.usage.iter().zip(&watch.lanes).zip(self.trace.lanes());
-                let is_cpu = |usage: &[Ticks; 5]| {
-                    usage[..Usage::Unknown as usize].iter().any(|&ticks| ticks > 0)
-                };
-                let rows = lanes
-                    .filter(|((usage, wanted), lane)| **wanted && (lane.physical || is_cpu(usage)));
-                (
-                    Unit::Share,
-                    self.share(require.relation, rows.map(|row| row.0.0), usage as usize, limit),
-                )
-            }
+            Measure::StateShare(state, limit) => (
+                Unit::Share,
+                self.share(require.relation, &self.state_portions(rule, watch, state), limit),
+            ),
+            Measure::CpuShare(usage, limit) => (
+                Unit::Share,
+                self.share(require.relation, &self.cpu_portions(rule, watch, usage), limit),
+            ),
             Measure::Lost(limit) => (Unit::Count, self.lost(require.relation, watch, limit)),
         };
+        let measured = measured.filter(|_| self.has_subject(rule, watch));
         let verdict = measured.map_or(Verdict::MatchesNothing, |measured| measured.1);
-        let moment = |delay: &crate::Delay| Moment {
+        let moments = match verdict {
+            Verdict::Failed => &seen.worst[..],
+            Verdict::Undecided => &seen.open[..seen.open.len().min(MOMENTS)],
+            _ => &[],
+        };
+        let moment = |delay: &Delay| Moment {
             who: Who::of(self.machine, Some(delay.task)),
             start: delay.start,
             duration: delay.duration,
@@ -86,8 +78,8 @@ impl Judge<'_> {
             unit,
             samples: seen.all.count(),
             over: seen.over,
-            note: self.note(verdict, require.measure),
-            moments: seen.worst.iter().filter(|_| verdict == Verdict::Failed).map(moment).collect(),
+            note: self.note(verdict, rule, &seen),
+            moments: moments.iter().map(moment).collect(),
         }
     }
 
@@ -98,25 +90,6 @@ impl Judge<'_> {
 
     fn has_holes(&self) -> bool {
         self.evidence.has_gap || self.machine.contradictions() > 0
-    }
-
-    /// Which tasks a rule is about: the vCPUs that it selects, or else the threads.
-    fn task_test(&self, rule: &Rule) -> impl Fn(TaskId) -> bool {
-        let selects = move |id: TaskId| {
-            let task = self.machine.task(self.machine.resolve(id));
-            let is_numbered = |number| task.number() == Some(number) || task.tid() == Some(number);
-            let in_vm =
-                self.machine.is_in(id, &rule.vm) && self.machine.is_in(id, &self.selector.vms);
-            (task.kind != TaskKind::Idle && in_vm && rule.vcpu.is_none_or(is_numbered))
-                .then_some(task.kind)
-        };
-        let of_threads = matches!(
-            rule.require.measure.delay_kind(),
-            Some(DelayKind::MessageRoundTrip | DelayKind::LockWait)
-        );
-        let vcpus_only =
-            !of_threads && self.machine.tasks().any(|(id, _)| selects(id) == Some(TaskKind::Vcpu));
-        move |id| selects(id).is_some_and(|kind| !vcpus_only || kind == TaskKind::Vcpu)
     }
 
     fn delays(&self, rule: &Rule, watch: &Watch) -> Seen {
@@ -136,95 +109,110 @@ impl Judge<'_> {
                 sum.over += seen.over;
                 sum.worst.extend(&seen.worst);
                 sum.keep_worst();
+                sum.open.extend(&seen.open);
+                sum.longest_ended = sum.longest_ended.max(seen.longest_ended);
             }
         }
+        // Every trace ends in the middle of some ordinary waits. Only one that stands out is in doubt.
+        let least = watch.limit.map_or(Ticks::MAX, |(_, limit)| limit.min(self.span()) / 10);
+        let least = least.max(sum.longest_ended.saturating_mul(2));
+        sum.open.retain(|delay| delay.duration > least);
+        sum.open.sort_by_key(|delay| delay.start);
         sum
     }
 
     fn duration(&self, rule: &Rule, watch: &Watch, seen: &Seen) -> Option<(f64, Verdict)> {
         let (count, (relation, limit)) =
             (Some(seen.all.count()).filter(|&count| count > 0)?, watch.limit?);
-        let (value, holds) = match rule.require.measure {
+        let open = seen.open.len() as u64;
+        let (value, holds, is_sure) = match rule.require.measure {
             Measure::Percentile(_, millionths, _) => {
                 let rank = (u128::from(count) * u128::from(millionths)).div_ceil(1_000_000);
                 (
                     seen.all.percentile(millionths as f64 / 1e6) as f64,
                     u128::from(count - seen.over) >= rank,
+                    u128::from(count - seen.over - open) >= rank,
                 )
             }
             _ => {
                 let holds = relation
                     .holds(u128::from(seen.all.total()), u128::from(limit) * u128::from(count));
-                (seen.all.total() as f64 / count as f64, holds)
+                (seen.all.total() as f64 / count as f64, holds, open == 0)
             }
         };
-        let verdict = if self.has_holes() { Verdict::Undecided } else { Verdict::Passed };
+        let verdict =
+            if self.has_holes() || !is_sure { Verdict::Undecided } else { Verdict::Passed };
         Some((value, if holds { verdict } else { Verdict::Failed }))
     }
 
-    /// A count of 0 means something only if the same tasks have such delays for other reasons:
-    /// else the events may be switched off, or the rule may name the wrong VM.
-    fn count(&self, rule: &Rule, seen: &Seen, divisor: f64, limit: f64) -> Option<(f64, Verdict)> {
-        let (kind, wanted) = (rule.require.measure.delay_kind(), self.task_test(rule));
-        let watches = self.evidence.watches.iter().filter(|watch| watch.kind == kind);
-        let mut labels = self
-            .trace
-            .sources()
-            .iter()
-            .flat_map(|source| &source.code_sets)
-            .flat_map(|set| set.labels.values());
-        let is_a_reason =
-            rule.reason.as_ref().is_none_or(|glob| labels.any(|label| glob_matches(glob, label)));
-        let any = watches.flat_map(|watch| watch.seen.keys()).any(|&(task, _)| wanted(task));
+    fn count(
+        &self,
+        rule: &Rule,
+        watch: &Watch,
+        seen: &Seen,
+        divisor: f64,
+        limit: f64,
+    ) -> Option<(f64, Verdict)> {
         let least = seen.all.count() as f64 / divisor;
         let most = if self.has_holes() { f64::INFINITY } else { least };
-        (least > 0.0 || (any && is_a_reason))
+        (least > 0.0 || self.would_show(rule, watch, watch.kind?))
             .then(|| (least, between(rule.require.relation, least, most, limit)))
     }
 
-    /// Unknown time might all have been the state in question. Every row has it last.
-    fn share<'r>(
+    /// Unknown time might all have been the state in question.
+    fn share(
         &self,
         relation: Relation,
-        rows: impl Iterator<Item = &'r [Ticks; 5]>,
-        part: usize,
+        portions: &[Portion],
         limit: f64,
     ) -> Option<(f64, Verdict)> {
-        let (mut whole, mut known, mut measured) = (0.0, 0.0, 0.0);
-        for row in rows {
-            whole += self.span() as f64;
-            known += row[..RunState::Unknown as usize].iter().sum::<Ticks>() as f64;
-            measured += row[part] as f64;
-        }
+        let whole = self.span() as f64 * portions.len() as f64;
+        let known: f64 = portions.iter().map(|it| it.known as f64).sum();
+        let measured: f64 = portions.iter().map(|it| it.measured as f64).sum();
         let (least, most) = (measured / whole, (measured + whole - known) / whole);
         (known > 0.0).then(|| (least, between(relation, least, most, limit)))
     }
 
-    /// Losses are counted over the whole trace, but not those from before it began.
+    /// Losses from before the trace began do not count.
     fn lost(&self, relation: Relation, watch: &Watch, limit: f64) -> Option<(f64, Verdict)> {
         let origins = self.trace.origins();
-        let tracks = || {
-            self.totals
-                .tracks
-                .iter()
-                .zip(&origins)
-                .filter(|(_, origin)| watch.lanes[origin.lane])
-                .map(|it| it.0)
+        let tracks = |totals: &Totals| -> Vec<Tally> {
+            let tracks = totals.tracks.iter().zip(&origins);
+            tracks.filter(|(_, origin)| watch.lanes[origin.lane]).map(|it| *it.0).collect()
         };
-        let counted = |tally: &hvtrace_model::Tally| {
-            tally.lost.saturating_sub(tally.lost_before).max(tally.gaps) as f64
-        };
-        let least: f64 = tracks().map(counted).sum();
-        let is_open = tracks().any(|tally| tally.gaps > 0 && tally.unsized_losses > 0);
-        let most = if is_open { f64::INFINITY } else { least };
-        tracks()
-            .any(|tally| tally.events > 0)
+        let counted =
+            |tally: &Tally| tally.lost.saturating_sub(tally.lost_before).max(tally.gaps) as f64;
+        let inside = tracks(self.totals_in_window);
+        // A loss that is logged outside the window may reach into it.
+        let near = tracks(if self.evidence.has_gap { self.totals } else { self.totals_in_window });
+        let least: f64 = inside.iter().map(counted).sum();
+        let is_open = near.iter().any(|tally| tally.gaps > 0 && tally.unsized_losses > 0);
+        let most = if is_open { f64::INFINITY } else { near.iter().map(counted).sum() };
+        (least > 0.0 || inside.iter().any(|tally| tally.events > 0))
             .then(|| (least, between(relation, least, most, limit)))
     }
 
-    fn note(&self, verdict: Verdict, measure: Measure) -> Option<String> {
+    fn note(&self, verdict: Verdict, rule: &Rule, seen: &Seen) -> Option<String> {
+        let absent = self.absent_vms(rule).join(" or ");
+        let absent =
+            (!absent.is_empty()).then(|| format!("The trace has no VM or process {absent}."));
+        let is_explained = absent.is_some() && verdict == Verdict::MatchesNothing;
+        let advice = self.advice(verdict, rule.require.measure, seen).filter(|_| !is_explained);
+        advice.into_iter().chain(absent).reduce(|advice, absent| format!("{advice} {absent}"))
+    }
+
+    fn advice(&self, verdict: Verdict, measure: Measure, seen: &Seen) -> Option<String> {
         let topic = measure.delay_kind().map_or(Topic::Scheduling, DelayKind::topic);
         match (verdict, self.trace.how_to_enable(topic)) {
+            (Verdict::Undecided, _) if !seen.open.is_empty() => {
+                Some("An unusually long delay had not ended when the trace did, and could break this rule.".into())
+            }
+            (Verdict::MatchesNothing, _) if self.span() == 0 && !self.selector.window.is_all() => {
+                Some("--from and --until select none of the trace.".into())
+            }
+            (Verdict::Passed | Verdict::Failed, _) if measure.is_of_no_task() && !self.selector.vms.is_all() => {
+                Some("This belongs to no VM, so --vm does not narrow it.".into())
+            }
             (Verdict::Undecided, _) if !self.has_holes() && !matches!(measure, Measure::Lost(_)) => Some(
                 "Some of the time is unknown, such as that before a task's first event, and could break this rule. Leave it out with --from.".into(),
             ),

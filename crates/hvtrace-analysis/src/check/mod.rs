@@ -6,6 +6,7 @@
 mod evidence;
 mod judge;
 mod requirement;
+mod scope;
 
 pub use requirement::Requirement;
 
@@ -15,6 +16,7 @@ use std::str::FromStr;
 use hvtrace_model::{CpuSet, NoRate, Selector, Ticks, Trace, VmSelector};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use crate::DelayKind;
 use crate::why::Who;
 use evidence::{Evidence, Watch};
 use requirement::Measure;
@@ -24,7 +26,7 @@ use requirement::Measure;
 #[serde(deny_unknown_fields)]
 pub struct Rules {
     /// One for each `[[rule]]`.
-    #[serde(rename = "rule", default)]
+    #[serde(rename = "rule", default, deserialize_with = "applicable")]
     pub rules: Vec<Rule>,
 }
 
@@ -45,8 +47,29 @@ pub struct Rule {
     /// Only these CPUs.
     #[serde(default, deserialize_with = "parsed")]
     pub cpu: CpuSet,
-    /// Only exits or interrupts whose name fits this glob.
+    /// Only exits, interrupts or lock states whose name fits this glob.
     pub reason: Option<String>,
+}
+
+/// Refuses a rule with a key that cannot narrow it.
+fn applicable<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Rule>, D::Error> {
+    let rules = Vec::<Rule>::deserialize(input)?;
+    for (number, rule) in (1..).zip(&rules) {
+        let (measure, text) = (rule.require.measure, &rule.require.text);
+        let fault = if rule.reason.is_some()
+            && !measure.delay_kind().is_some_and(DelayKind::has_reason)
+        {
+            "`reason`, which only long_exit, blocked_in_host, interrupt_latency and lock_wait have"
+        } else if measure.is_of_no_task() && (!rule.vm.is_all() || rule.vcpu.is_some()) {
+            "`vm` or `vcpu`, since it belongs to no task; use `cpu`"
+        } else {
+            continue;
+        };
+        return Err(serde::de::Error::custom(format!(
+            "rule {number}: `{text}` cannot be narrowed by {fault}"
+        )));
+    }
+    Ok(rules)
 }
 
 /// Reads a string, or a bare number, as the command line would.
@@ -72,7 +95,7 @@ pub enum Verdict {
     Passed,
     /// The trace shows that it does not.
     Failed,
-    /// What was seen obeys it, but missing events might not.
+    /// What was seen obeys it, but missing events or a delay that never ended might not.
     Undecided,
     /// The trace has nothing that it applies to.
     MatchesNothing,
@@ -103,9 +126,9 @@ pub struct Outcome {
     /// How many delays were measured, and how many of them broke the limit.
     pub samples: u64,
     pub over: u64,
-    /// Why it is undecided, or what to enable.
+    /// Why it is undecided, what to enable, or which of its VMs are not in the trace.
     pub note: Option<String>,
-    /// The worst delays over the limit, if the rule failed.
+    /// The worst delays over the limit, if the rule failed; or those that never ended and leave it open.
     pub moments: Vec<Moment>,
 }
 
@@ -152,16 +175,27 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
             seen: Default::default(),
         })
     };
-    let mut evidence =
-        Evidence::new(trace, selector, rules.rules.iter().map(watch).collect::<Result<_, _>>()?);
-    let (machine, totals) = crate::replay(trace, selector, &mut evidence);
-    evidence.settle(machine.now());
+    let watches: Vec<_> = rules.rules.iter().map(watch).collect::<Result<_, _>>()?;
+    let mut evidence = Evidence::new(trace, selector, watches.clone());
+    let (mut machine, mut totals) = crate::replay(trace, selector, &mut evidence);
+    if !evidence.delays.shutdowns().is_empty() && watches.iter().any(|watch| watch.kind.is_some()) {
+        let first = std::mem::replace(&mut evidence, Evidence::new(trace, selector, watches));
+        evidence.delays.foresee(&first.delays);
+        (machine, totals) = crate::replay(trace, selector, &mut evidence);
+    }
+    evidence.finish(&machine);
+    let counts_losses =
+        rules.rules.iter().any(|rule| matches!(rule.require.measure, Measure::Lost(_)));
+    let in_window = (counts_losses && !selector.window.is_all()).then(|| {
+        crate::selection::count(trace, &Selector { window: selector.window, ..Selector::default() })
+    });
 
     let judge = judge::Judge {
         trace,
         selector,
         machine: &machine,
         totals: &totals,
+        totals_in_window: in_window.as_ref().unwrap_or(&totals),
         evidence: &evidence,
         unseen: machine.unseen_tasks(),
     };

@@ -119,7 +119,7 @@ fn percentile(function: &str) -> Result<u64, String> {
     let percent = percent.filter(|&percent| percent > 0.0 && percent <= 100.0).ok_or_else(|| {
         format!("`{function}` is no measure; use max, mean, p50, p99, p99.9, count, rate, share or lost_events")
     })?;
-    Ok((percent * 10_000.0).round() as u64)
+    Ok(((percent * 10_000.0).round() as u64).max(1))
 }
 
 fn kind(name: &str) -> Result<DelayKind, String> {

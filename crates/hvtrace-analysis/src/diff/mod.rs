@@ -6,6 +6,7 @@
 
 mod profile;
 mod series;
+mod stalls;
 
 pub use profile::Profile;
 
@@ -34,6 +35,8 @@ pub enum Measure {
     P50,
     /// As `P50`.
     P99,
+    /// The fraction of durations that exceed [`Change::longer_than`]. Listed only if it differs.
+    Stalls,
 }
 
 /// How far a difference can be trusted.
@@ -59,6 +62,9 @@ pub struct Change {
     pub vm: Option<u32>,
     pub metric: String,
     pub measure: Measure,
+    /// For stalls, the duration that makes one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub longer_than: Option<f64>,
     pub before: f64,
     pub after: f64,
     /// `after / before - 1`; `None` if `before` is 0.
@@ -103,10 +109,14 @@ pub fn compare(before: &Profile, after: &Profile, floor: f64) -> Result<Report, 
     let mut comparison = Comparison { sides: [before, after], floor, changes: Vec::new() };
     comparison.metrics(None, [&before.host, &after.host]);
     let (nothing, mut caveats) = (Metrics::new(), Vec::new());
-    for pair in pair_owners(before, after) {
+    let pairs = pair_owners(before, after);
+    let owners: Vec<_> = pairs.iter().filter_map(|pair| pair[1].or(pair[0])).collect();
+    for pair in pairs {
         let metrics = [(before, pair[0]), (after, pair[1])]
             .map(|(side, owner)| owner.map_or(&nothing, |it| &side.owners[it]));
-        comparison.metrics(pair[1].or(pair[0]), metrics);
+        let named =
+            pair[1].or(pair[0]).map(|it| Owner { name: Some(distinct_label(it, &owners)), ..*it });
+        comparison.metrics(named.as_ref(), metrics);
         if let [Some(old), Some(new)] = pair
             && old.name.is_none()
             && old.id != new.id
@@ -176,6 +186,17 @@ fn label(owner: &Owner) -> String {
     owner.name.clone().unwrap_or_else(by_id)
 }
 
+/// A VM shares its name with its VMM's other threads, and perhaps with another VM.
+fn distinct_label(owner: &Owner, all: &[&Owner]) -> String {
+    let is_namesake =
+        |other: &&Owner| other.is_vm && owner.name.is_some() && other.name == owner.name;
+    match (owner.is_vm, owner.id, all.iter().copied().filter(is_namesake).count()) {
+        (false, _, 1..) => format!("threads of {}", label(owner)),
+        (true, Some(id), 2..) => format!("VM {id} {}", label(owner)),
+        _ => label(owner),
+    }
+}
+
 fn percentile(durations: &Histogram, fraction: f64, tick: f64) -> Estimate {
     let margin = ERRORS * (fraction * (1.0 - fraction) / durations.count() as f64).sqrt();
     let at = |fraction: f64| durations.percentile(fraction.clamp(0.0, 1.0)) as f64 * tick;
@@ -222,6 +243,14 @@ impl Comparison<'_> {
                         }),
                     );
                 }
+                let has_moved =
+                    self.changes.iter().rev().take(2).any(|it| it.status == Status::Changed);
+                let sides = [0, 1].map(|side| (&both[side].durations, self.tick(side)));
+                if let Some(found) = stalls::compare(sides, self.floor).filter(|_| !has_moved) {
+                    let change =
+                        Change::new(found.status, owner, &name, Measure::Stalls, found.fractions);
+                    self.changes.push(Change { longer_than: Some(found.limit), ..change });
+                }
             }
         }
     }
@@ -239,17 +268,31 @@ impl Comparison<'_> {
             && (measure != Measure::Share || difference >= LEAST_SHARE);
         let is_small = match measure {
             // One long span is as good as many short ones.
-            Measure::Share => false,
+            Measure::Share | Measure::Stalls => false,
             Measure::Rate => before.samples.max(after.samples) < ENOUGH,
             Measure::P50 => before.samples.min(after.samples) < ENOUGH,
             Measure::P99 => before.samples.min(after.samples) < 10 * ENOUGH,
         };
-        self.changes.push(Change {
-            status: match (differs, is_small) {
-                (false, _) => Status::Same,
-                (true, true) => Status::SmallSample,
-                (true, false) => Status::Changed,
-            },
+        let status = match (differs, is_small) {
+            (false, _) => Status::Same,
+            (true, true) => Status::SmallSample,
+            (true, false) => Status::Changed,
+        };
+        self.changes.push(Change::new(status, owner, metric, measure, [before, after]));
+    }
+}
+
+impl Change {
+    fn new(
+        status: Status,
+        owner: Option<&Owner>,
+        metric: &str,
+        measure: Measure,
+        [before, after]: [Estimate; 2],
+    ) -> Self {
+        Self {
+            status,
+            longer_than: None,
             owner: owner.map(label),
             vm: owner.and_then(|owner| owner.id),
             metric: metric.into(),
@@ -259,7 +302,7 @@ impl Comparison<'_> {
             change: (before.value > 0.0).then(|| after.value / before.value - 1.0),
             samples_before: before.samples,
             samples_after: after.samples,
-        });
+        }
     }
 }
 

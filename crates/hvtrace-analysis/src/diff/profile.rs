@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Trace};
+use hvtrace_model::{
+    Activity, DeviceAction, DeviceId, Devices, Origin, RunState, Selector, TaskKind, Ticks, Trace,
+};
 
 use super::series::Series;
 use crate::machine::{
@@ -21,6 +23,7 @@ pub(super) enum Metric<C> {
     Runnable,
     Switches,
     Irq(C),
+    /// A call, or an access that a device handles. Its name says which.
     Call(C),
     Exit(Option<C>),
     Delay(DelayKind),
@@ -65,6 +68,9 @@ struct Collector {
     lanes: Vec<bool>,
     delays: Delays,
     metrics: HashMap<(Option<TaskId>, Metric<CodeId>), Measured>,
+    devices: Devices,
+    /// By `DeviceId`.
+    accesses: BTreeMap<usize, Measured>,
 }
 
 impl Profile {
@@ -75,6 +81,8 @@ impl Profile {
             lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
             delays: Delays::new(trace),
             metrics: HashMap::default(),
+            devices: Devices::new(trace.sources()),
+            accesses: BTreeMap::new(),
         };
         let (machine, totals) = crate::replay(trace, selector, &mut collector);
         collector.settle();
@@ -100,6 +108,10 @@ impl Profile {
                 _ => continue,
             };
             metrics.entry(named(metric, &machine, trace)).or_default().merge(measured);
+        }
+        for (&device, measured) in collector.accesses.iter().filter(|_| selector.vms.is_all()) {
+            let name = format!("device {}", collector.devices.name(DeviceId(device)));
+            profile.host.entry(Metric::Call(name)).or_default().merge(measured);
         }
         profile
     }
@@ -231,5 +243,15 @@ impl Observer for Collector {
     fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
         self.delays.activity(machine, origin, time, activity);
         self.settle();
+        if let Activity::Device(what) = activity {
+            let device = self.devices.apply(origin.source, what);
+            let is_selected =
+                machine.is_selected() && self.lanes[origin.lane] && self.window.contains(&time);
+            if is_selected && matches!(what.action, DeviceAction::Access(_)) {
+                let measured = self.accesses.entry(device.0).or_default();
+                measured.series.count(time - self.window.start);
+                what.ticks.into_iter().for_each(|ticks| measured.durations.record(ticks));
+            }
+        }
     }
 }

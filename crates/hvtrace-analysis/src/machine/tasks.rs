@@ -70,7 +70,7 @@ pub struct Task {
     pub(super) group: Option<usize>,
     pub(super) kind_declared: bool,
     pub(super) identified_as: Option<TaskId>,
-    pub(super) ended: bool,
+    pub(crate) ended: bool,
     /// A span of it has been told, so `since` can no longer move back.
     pub(super) told: bool,
     pub(super) why: Option<CodeId>,

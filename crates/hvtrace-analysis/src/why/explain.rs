@@ -48,6 +48,17 @@ impl Explanation {
                 .filter(|(part, _)| matches!(part.cause, Cause::Asleep(..) | Cause::Offline(_)));
             slept = sleeps.map(|(_, ticks)| ticks).sum();
         }
+        // Without a reply, only a server that is known to have stayed awake tells a hang from a long poll.
+        if delay.is_unanswered() {
+            let unknown = self.parts.iter().filter(|(part, _)| part.cause == Cause::Unknown);
+            let excused = slept + unknown.map(|(_, ticks)| ticks).sum::<Ticks>();
+            let is_served = self.parts.keys().any(|part| !part.via.is_empty());
+            return if is_served && excused <= delay.duration / 4 {
+                delay.duration - excused
+            } else {
+                0
+            };
+        }
         // A server that holds a request until something happens does other work now and then.
         if slept > delay.duration - delay.duration / 4 {
             self.longest_awake.max(delay.end - self.awake_since)
@@ -86,6 +97,22 @@ impl Explainer<'_> {
             self.follow(task, range, &mut Vec::new(), &mut explanation);
         }
         explanation
+    }
+
+    /// The part of a delay that lies in `range`, which is within it.
+    #[inline]
+    pub fn clip(&self, delay: &Delay, range: Range<Ticks>) -> Delay {
+        if range == (delay.start..delay.end) {
+            return *delay;
+        }
+        let mut ticks = range.end - range.start;
+        if delay.kind == DelayKind::LongExit {
+            let spans = self.spans(self.machine.resolve(delay.task), range.clone());
+            let off_cpu =
+                spans.filter(|it| !matches!(it.state, RunState::Running | RunState::Unknown));
+            ticks = ticks.saturating_sub(off_cpu.map(|span| span.end - span.start).sum());
+        }
+        Delay { start: range.start, end: range.end, duration: ticks.min(delay.duration), ..*delay }
     }
 
     /// Gives `ticks` of a delay in an exit to the devices that handled it, and the rest to the exit.

@@ -71,13 +71,53 @@ impl Default for Question {
 pub fn ask(trace: &Trace, question: &Question) -> Report {
     let mut why = Why::new(trace, question);
     let (mut machine, mut totals) = crate::replay(trace, &question.selector, &mut why);
-    // Only the whole trace shows whose waits cannot be trusted.
+    // Only the whole trace shows whose waits cannot be trusted, and which are part of a shutdown.
     let unseen = machine.unseen_tasks();
-    if why.reports_wait_of(&machine, &unseen) {
-        why = Why { unseen, ..Why::new(trace, question) };
+    let reports_unseen = why.reports_wait_of(&machine, &unseen);
+    if reports_unseen || why.reports_shutdown() {
+        let first = std::mem::replace(&mut why, Why::new(trace, question));
+        why.delays.foresee(&first.delays);
+        drop(first);
+        why.unseen = unseen;
         (machine, totals) = crate::replay(trace, &question.selector, &mut why);
     }
-    why.report(trace, &machine, &totals)
+    let report = why.report(trace, &machine, &totals);
+    if report.kinds.is_empty() {
+        note_empty_choice(trace, question, &machine);
+    }
+    report
+}
+
+/// Says why `--vcpu` or `--at` left no delay.
+fn note_empty_choice(trace: &Trace, question: &Question, machine: &Machine) {
+    let in_vms = || {
+        let tasks = machine.tasks().filter(|(id, _)| machine.is_in(*id, &question.selector.vms));
+        tasks.map(|(_, task)| task).filter(|task| task.kind != TaskKind::Idle)
+    };
+    if let Some(number) = question.vcpu
+        && !in_vms().any(|task| task.number() == Some(number) || task.tid() == Some(number))
+    {
+        let vcpus = in_vms().filter(|task| task.kind == TaskKind::Vcpu);
+        let numbers: BTreeSet<_> = vcpus.filter_map(|task| task.number()).collect();
+        trace.diagnostics.note("no_such_vcpu", || {
+            let known = match (numbers.first(), numbers.last()) {
+                (Some(first), Some(last)) if first < last => {
+                    format!("vCPUs go from {first} to {last}")
+                }
+                (Some(only), _) => format!("there is only vCPU {only}"),
+                _ => "`hvtrace summary` lists the threads".into(),
+            };
+            format!("--vcpu {number} selects nothing; {known}")
+        });
+    } else if let Some(at) = question.at {
+        trace.diagnostics.note("nothing_at", || {
+            if (machine.start()..=machine.now()).contains(&at) {
+                "--at selects nothing: no delay spans that moment; look around it with --from and --until".into()
+            } else {
+                "--at selects nothing: it is outside the trace; write 1.5s to count from the first event".into()
+            }
+        });
+    }
 }
 
 /// The observer behind [`ask`], for a caller that drives the machine itself.
@@ -99,6 +139,8 @@ pub struct Why {
     own_exits: Vec<Vec<(Option<CodeId>, Ticks)>>,
     /// As `blame`, within the delays that are alarms.
     alarm_blame: HashMap<(TaskId, Cause), Ticks>,
+    /// The messages that had no reply at the end, after the threshold or more.
+    unanswered: Vec<Delay>,
     /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
     unseen: BTreeSet<TaskId>,
 }
@@ -118,11 +160,16 @@ impl Why {
             history: History::new(lanes.len()),
             handlers: Handlers::new(trace),
             worst: Worst::new(question.worst, question.threshold),
-            patterns: Patterns::new(&lanes, trace.clock.hz),
+            patterns: Patterns::new(
+                &lanes,
+                trace.clock.hz,
+                question.selector.window.clip(0..Ticks::MAX),
+            ),
             correspondents: HashSet::default(),
             blame: HashMap::default(),
             own_exits: Vec::new(),
             alarm_blame: HashMap::default(),
+            unanswered: Vec::new(),
             unseen: BTreeSet::new(),
             question,
         }
@@ -130,6 +177,7 @@ impl Why {
 
     /// The answer, once `machine` has finished.
     pub fn report(mut self, trace: &Trace, machine: &Machine, totals: &Totals) -> Report {
+        self.delays.finish(machine);
         self.settle(machine);
         self.release(machine, None);
         for ((task, _), reasons) in machine.tasks().zip(&self.own_exits) {
@@ -150,6 +198,19 @@ impl Why {
         let mut delays =
             self.worst.explanations(self.any_vcpu(machine)).into_iter().map(|it| it.1.delay);
         delays.any(|delay| delay.kind.is_wait_for_cpu() && tasks.contains(&delay.task))
+    }
+
+    fn reports_shutdown(&self) -> bool {
+        let listed = self.worst.explanations(true);
+        self.delays.shutdowns().iter().any(|exit| {
+            let is_inside = |it: &Delay| it.task == exit.task && it.start >= exit.start;
+            self.is_long_shutdown(exit) || listed.iter().any(|it| is_inside(&it.1.delay))
+        })
+    }
+
+    fn is_long_shutdown(&self, exit: &Delay) -> bool {
+        self.wants_moment(exit.lane, exit.start, exit.end)
+            && self.question.threshold.is_some_and(|threshold| exit.end - exit.start >= threshold)
     }
 
     fn wants_task(&self, machine: &Machine, id: TaskId) -> bool {
@@ -201,6 +262,9 @@ impl Why {
         if delay.task.index() >= self.own_exits.len() {
             self.own_exits.resize(delay.task.index() + 1, Vec::new());
         }
+        // A delay is listed whole, but only its part in the window is a share of that window.
+        let part =
+            explainer.clip(delay, self.question.selector.window.clip(delay.start..delay.end));
         let reasons = &mut self.own_exits[delay.task.index()];
         let mut lost = |cause: Cause, ticks| {
             if !is_alarm && cause == Cause::Exit(delay.task, delay.code) {
@@ -220,27 +284,32 @@ impl Why {
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
                 let (mut idle, mut switching) = (0, 0);
-                explainer.holders(delay.lane, delay.start..delay.end, &mut |cause, ticks| {
-                    match cause {
+                explainer.holders(
+                    delay.lane,
+                    part.start..part.end,
+                    &mut |cause, ticks| match cause {
                         Cause::Idle => idle += ticks,
                         Cause::Switch => switching += ticks,
                         _ => lost(cause, ticks),
-                    }
-                });
+                    },
+                );
                 let sums = [(Cause::Idle, idle), (Cause::Switch, switching)];
                 sums.into_iter()
                     .filter(|sum| sum.1 > 0)
                     .for_each(|(cause, ticks)| lost(cause, ticks));
-                self.patterns.waited(delay, idle);
+                self.patterns.waited(&part, idle);
             }
             DelayKind::LongExit => {
                 let interrupted =
-                    delay.lane.map_or(0, |lane| self.history.interrupted(lane, delay));
-                explainer.in_exit(delay, delay.duration.saturating_sub(interrupted), &mut lost);
+                    delay.lane.map_or(0, |lane| self.history.interrupted(lane, &part));
+                explainer.in_exit(&part, part.duration.saturating_sub(interrupted), &mut lost);
             }
-            DelayKind::BlockedInHost => explainer.in_exit(delay, delay.duration, &mut lost),
+            DelayKind::BlockedInHost => explainer.in_exit(&part, part.duration, &mut lost),
             // These overlap the others, or are waits that the task chose.
             DelayKind::InterruptLatency | DelayKind::LockWait => {}
+            DelayKind::MessageRoundTrip if !delay.finished => {
+                self.unanswered.extend(is_alarm.then_some(*delay))
+            }
             DelayKind::MessageRoundTrip => {
                 self.correspondents.extend(delay.peer.into_iter().chain([delay.task]))
             }
@@ -249,7 +318,10 @@ impl Why {
             let is_vcpu = machine.task(machine.resolve(delay.task)).kind == TaskKind::Vcpu;
             self.worst.offer(delay, is_vcpu, || {
                 let explanation = explainer.explain(delay);
-                self.patterns.explained(machine, &explanation);
+                if !delay.is_unanswered() || explanation.avoidable() > 0 {
+                    let clipped = (part != *delay).then(|| explainer.explain(&part));
+                    self.patterns.explained(machine, clipped.as_ref().unwrap_or(&explanation));
+                }
                 explanation
             });
         }
@@ -284,7 +356,8 @@ impl Observer for Why {
         self.history.add_irq(irq);
         let end = irq.end.unwrap_or(irq.start);
         if irq.selected && self.wants_moment(Some(irq.lane), irq.start, end) {
-            let own = (end - irq.start).saturating_sub(irq.nested);
+            let inside = self.question.selector.window.clip(irq.start..end);
+            let own = (end - irq.start).saturating_sub(irq.nested).min(inside.end - inside.start);
             self.patterns.storms.irq(irq, own);
             if let Some(task) = irq.task.filter(|_| own > 0) {
                 let lost = self.blame.entry((task, Cause::Irq(irq.code))).or_default();

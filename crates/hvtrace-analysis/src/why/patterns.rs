@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_model::{AddressSpace, Lane, RunState, TaskKind, Ticks, Trace};
@@ -83,6 +84,7 @@ impl Cases {
 #[derive(Clone, Debug)]
 pub(super) struct Patterns {
     pub storms: Storms,
+    window: Range<Ticks>,
     /// For each physical lane, whether it is idle.
     idle: Vec<Option<bool>>,
     idle_lanes: usize,
@@ -99,13 +101,14 @@ pub(super) struct Patterns {
 }
 
 impl Patterns {
-    pub fn new(lanes: &[Lane], hz: Option<u64>) -> Self {
+    pub fn new(lanes: &[Lane], hz: Option<u64>, window: Range<Ticks>) -> Self {
         Self {
             storms: Storms::new(hz),
             idle: lanes.iter().map(|lane| lane.physical.then_some(false)).collect(),
             idle_lanes: 0,
             any_idle: 0,
-            counted_until: 0,
+            counted_until: window.start,
+            window,
             waits: HashMap::default(),
             beside_idle: BTreeMap::new(),
             appetites: Vec::new(),
@@ -115,7 +118,7 @@ impl Patterns {
 
     fn idle_until(&mut self, now: Ticks) -> Ticks {
         let before = self.counted_until;
-        self.counted_until = before.max(now);
+        self.counted_until = before.max(now.min(self.window.end));
         self.any_idle += if self.idle_lanes > 0 { self.counted_until - before } else { 0 };
         self.any_idle
     }
@@ -227,9 +230,9 @@ impl Why {
             alarm: is_large(storm.span),
             culprit: Some(culprit),
             count: Some(storm.count),
-            span: Some(storm.span),
+            span: Some(storm.span.min(duration)),
             start: Some(storm.start),
-            ..pattern(kind, task, storm.busy)
+            ..pattern(kind, task, storm.busy.min(duration))
         };
         let name = |code| machine.code_name(trace.sources(), code).name;
         let (found, lanes, mut all) = (&self.patterns, trace.lanes(), Vec::new());

@@ -318,6 +318,33 @@ fn caveats(
             ),
         );
     }
+    let mut shutdowns = why.delays.shutdowns().iter();
+    if let Some(exit) =
+        shutdowns.find(|it| why.is_long_shutdown(it) && why.wants_task(machine, it.task))
+    {
+        let label = machine.label(exit.task);
+        say(
+            "shutdown",
+            format!(
+                "{label} ended in a long exit. Such an exit is taken for a shutdown, and is left out."
+            ),
+        );
+    }
+    if let Some(oldest) = why.unanswered.iter().min_by_key(|delay| delay.start) {
+        let server =
+            oldest.peer.map_or(String::new(), |peer| format!(" to {}", machine.label(peer)));
+        let others = match why.unanswered.len() - 1 {
+            0 => String::new(),
+            more => format!(", nor did {more} more"),
+        };
+        say(
+            "unanswered_messages",
+            format!(
+                "A message from {}{server} got no reply before the trace ended{others}. While its server sleeps, that may be a long poll, and is no alarm.",
+                machine.label(oldest.task)
+            ),
+        );
+    }
     let question = &why.question;
     let narrowed = question.at.is_some()
         || !question.kinds.is_empty()

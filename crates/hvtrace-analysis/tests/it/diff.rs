@@ -57,3 +57,24 @@ fn a_change_in_a_few_events_is_marked_as_such() {
     assert!(with(&report, Status::SmallSample).contains(&("exit reason 2", Measure::P50)));
     assert!(with(&report, Status::Changed).iter().all(|change| change.1 == Measure::Share));
 }
+
+#[test]
+fn stalls_too_rare_for_a_p99_are_found() {
+    let stalling = |stalls: u64| {
+        let mut script = Script::default();
+        script.at(0, 0, Running(vcpu(1)));
+        for n in 0..1000 {
+            let took = if n % 100 == 50 && n / 100 < stalls { 8000 } else { 10 };
+            script.at(0, n * 10_000, exit(2)).at(0, n * 10_000 + took, GuestEntry);
+        }
+        Profile::of(&script.trace(), &Selector::default())
+    };
+    let status = |before, after| {
+        let report = compare(&stalling(before), &stalling(after), 0.1).unwrap();
+        report.changes.iter().find(|it| it.measure == Measure::Stalls).map(|it| it.status)
+    };
+    assert_eq!(
+        [status(0, 9), status(9, 0), status(0, 4), status(0, 1), status(6, 9)],
+        [Some(Status::Changed), Some(Status::Changed), Some(Status::SmallSample), None, None]
+    );
+}

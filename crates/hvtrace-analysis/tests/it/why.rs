@@ -294,3 +294,44 @@ fn a_handler_that_works_and_sleeps_is_named_though_it_is_logged_last() {
     let ranking = report.ranking.iter().map(|row| (&*row.cause.name, row.cause.ticks));
     assert_eq!(ranking.collect::<Vec<_>>(), [("device 7", 120), ("reason 2", 15)]);
 }
+
+#[test]
+fn only_the_part_of_a_delay_in_the_window_is_ranked() {
+    let mut question = Question { threshold: Some(50), ..Question::default() };
+    question.selector.window = hvtrace_model::Window { from: Some(55), until: Some(70) };
+    let report = ask(&noisy_neighbour().trace(), &question);
+    let lost = |vm| {
+        report.ranking.iter().filter(move |row| row.who.vm == Some(vm)).map(|row| row.cause.ticks)
+    };
+    assert_eq!(
+        (report.delays[0].duration, lost(1).sum::<u64>(), lost(2).sum::<u64>()),
+        (90, 15, 10)
+    );
+}
+
+#[test]
+fn the_exit_in_which_a_vcpu_ends_is_no_delay() {
+    let mut script = Script::default();
+    script.at(0, 0, Running(vcpu(1))).at(0, 0, GuestEntry).at(0, 10, exit(2));
+    assert_eq!(why(script.at(0, 500, Running(vcpu(1)))).alarms, 1);
+    script.switch(0, 500, vcpu(1), Runnable, idle(0)).switch(0, 590, idle(0), Runnable, vcpu(1));
+    let report = why(script.at(0, 600, Activity::TaskEnded(vcpu(1))));
+    assert!(report.delays.is_empty() && report.caveats.iter().any(|it| it.kind == "shutdown"));
+}
+
+#[test]
+fn a_server_that_spins_on_a_message_is_an_alarm_but_a_long_poll_is_not() {
+    let message = |step| Activity::Message { step, token: 7, peer: None };
+    for sleeps in [false, true] {
+        let mut script = Script::default();
+        script.at(0, 0, Running(vcpu(1))).at(0, 0, message(MessageStep::Send));
+        script.switch(0, 0, vcpu(1), Blocked, vcpu(2)).at(0, 1, message(MessageStep::Receive));
+        if sleeps {
+            script.switch(0, 100, vcpu(2), Blocked, idle(0));
+        }
+        let report = why(script.at(0, 1000, Running(if sleeps { idle(0) } else { vcpu(2) })));
+        assert_eq!(report.alarms, u64::from(!sleeps));
+        assert!(report.caveats.iter().any(|caveat| caveat.kind == "unanswered_messages"));
+        assert!(sleeps || causes(&report.delays[0]) == [("vcpu", Some(2), 1000)]);
+    }
+}

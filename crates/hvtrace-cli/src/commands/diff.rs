@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use hvtrace_analysis::diff::{self, Change, Measure, Profile, Report, compare};
+use hvtrace_model::{Topic, Trace};
 
 use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, count, counted, shorten};
@@ -43,6 +44,10 @@ pub fn run(args: Args) -> Result<Status> {
     let after = Profile::of(&traces[1], &args.filters.resolve(&traces[1])?);
     drop(progress);
     let report = compare(&before, &after, args.min_change / 100.0)?;
+    if let Some(cause) = why_nothing(&report, &traces) {
+        traces.iter().for_each(|trace| output::report(&trace.diagnostics));
+        bail!("there is nothing to compare: {cause}");
+    }
     if args.report.json {
         let mut document = serde_json::to_value(&report)?;
         let found = traces.iter().flat_map(|trace| trace.diagnostics.all());
@@ -52,6 +57,20 @@ pub fn run(args: Args) -> Result<Status> {
         page(&report, args.report).print()?;
     }
     args.input.finish(&traces[0]).and(args.input.finish(&traces[1]))
+}
+
+/// "No change" would be a false comfort.
+fn why_nothing(report: &Report, traces: &[Trace; 2]) -> Option<String> {
+    if report.duration_before == 0 || report.duration_after == 0 {
+        return Some("a trace has no length, or --from and --until select none of it".into());
+    }
+    report.changes.is_empty().then(|| {
+        let topics = [Topic::Scheduling, Topic::Exits, Topic::Devices];
+        let mut ways = Vec::from_iter(topics.into_iter().filter_map(|it| traces[1].how_to_enable(it)));
+        ways.dedup();
+        let advice = if ways.is_empty() { String::new() } else { format!(". To record them, {}", ways.join("; or ")) };
+        format!("no switch, exit, call, interrupt or device access is in the traces, or passes the filters{advice}")
+    })
 }
 
 fn page(report: &Report, limits: args::Report) -> Page {
@@ -80,7 +99,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
     shares.sort_by(|a, b| points(b).total_cmp(&points(a)));
     for (title, changes, rows) in [
         ("Shares of the time, largest change first", shares, 8),
-        ("Latencies", changed(&[Measure::P50, Measure::P99]), 8),
+        ("Latencies", changed(&[Measure::P50, Measure::P99, Measure::Stalls]), 8),
         ("Rates", changed(&[Measure::Rate]), 8),
         ("Perhaps changed: the samples are small", with(diff::Status::SmallSample).collect(), 5),
     ] {
@@ -99,16 +118,19 @@ fn page(report: &Report, limits: args::Report) -> Page {
 fn cells(change: &Change, time: Time) -> [String; 7] {
     let value = |value: f64| match change.measure {
         Measure::Share => format!("{:.1}%", value * 100.0),
+        Measure::Stalls => format!("{:.2}%", value * 100.0),
         Measure::Rate if value < 100.0 => format!("{value:.1}"),
         Measure::Rate => count(value.round() as u64),
         Measure::P50 | Measure::P99 => time.duration(value.round() as u64),
     };
+    let stall = format!("> {}", time.duration(change.longer_than.unwrap_or(0.0) as u64));
     let measure = match change.measure {
         Measure::Share => "share",
         Measure::Rate if time.has_rate() => "per s",
         Measure::Rate => "per Gt",
         Measure::P50 => "p50",
         Measure::P99 => "p99",
+        Measure::Stalls => &stall,
     };
     let ratio = match change.change {
         None => "new".into(),

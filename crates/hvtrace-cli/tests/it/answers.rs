@@ -100,3 +100,47 @@ fn a_cpu_mask_or_lost_events_invent_no_delay() {
     assert!(worst("xen/sched-one-cpu.xentrace.zst", &[RATE]) < 0.02);
     assert!(worst("kvm/dropped.v6.dat.zst", &["--kind=interrupt_latency"]) < 0.05);
 }
+
+#[test]
+fn an_error_replaces_the_junit_file_of_an_earlier_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let [junit, rules, cut] =
+        ["out.xml", "rules.toml", "cut.hvt"].map(|it| folder.path().join(it).display().to_string());
+    let whole = include_bytes!("../../../../samples/faults/kvm-quiet.hvt");
+    std::fs::write(&cut, &whole[..whole.len() / 2]).unwrap();
+    std::fs::write(&rules, "[[rule]]\nrequire = 'lost_events == 0'").unwrap();
+    std::fs::write(&junit, "stale").unwrap();
+    assert_eq!(hvtrace(["check", &cut, &rules, "--junit", &junit]).status, 2);
+    let xml = std::fs::read_to_string(junit).unwrap();
+    assert!(xml.contains(r#"errors="1""#) && xml.contains("<error message="), "{xml}");
+}
+
+#[test]
+fn a_choice_of_nothing_is_pointed_out() {
+    for (flag, hint) in
+        [("--vcpu=77", "--vcpu 77 selects nothing"), ("--at=900s", "outside the trace")]
+    {
+        let outcome = hvtrace(["why", SAMPLE, RATE, flag]);
+        assert!(outcome.stderr.contains(hint), "{outcome:?}");
+    }
+    for flag in ["--from=900s", "--vm=nosuch"] {
+        let outcome = hvtrace(["diff", SAMPLE, SAMPLE, RATE, flag]);
+        assert!(
+            outcome.status == 2 && outcome.stderr.contains("nothing to compare"),
+            "{outcome:?}"
+        );
+    }
+}
+
+#[test]
+fn diff_finds_a_slow_device() {
+    let [quiet, slow] = ["quiet", "slow"].map(|it| format!("samples/devices/vmm-{it}.devices.hvt"));
+    let report = hvtrace(["diff", &quiet, &slow, "--json"]).json();
+    let is_slower = |it: &serde_json::Value| {
+        it["metric"] == "device mailbox"
+            && it["measure"] != "rate"
+            && it["status"] != "same"
+            && it["after"].as_f64().unwrap() > 2.0 * it["before"].as_f64().unwrap()
+    };
+    assert!(report["changes"].as_array().unwrap().iter().any(is_slower), "{report}");
+}

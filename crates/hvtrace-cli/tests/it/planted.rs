@@ -72,3 +72,15 @@ fn diff_finds_a_fifth_more_exits() {
         assert!((0.17..0.22).contains(&first["change"].as_f64().unwrap()), "{first}");
     }
 }
+
+#[test]
+fn a_vm_and_its_vmm_have_different_labels() {
+    let diff = report("diff", &["kvm-quiet", "kvm-noisy"]);
+    let mut seen = std::collections::BTreeSet::new();
+    for change in rows(&diff["changes"]) {
+        assert!(
+            seen.insert(["owner", "metric", "measure"].map(|key| change[key].to_string())),
+            "{change}"
+        );
+    }
+}

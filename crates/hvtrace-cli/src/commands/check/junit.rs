@@ -17,12 +17,29 @@ fn text(raw: &str) -> String {
     markup.iter().fold(escape(raw).into_owned(), |text, (sign, entity)| text.replace(*sign, entity))
 }
 
+fn suite_of(suite: &str, counts: &str, cases: &str) -> String {
+    format!(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  \
+         <testsuite name=\"{suite}\" {counts}>\n{cases}  </testsuite>\n</testsuites>\n"
+    )
+}
+
+fn case(suite: &str, name: &str, result: &str) -> String {
+    format!(
+        "    <testcase classname=\"{suite}\" name=\"{name}\">\n      {result}\n    </testcase>\n"
+    )
+}
+
+/// For a run that gave no verdicts.
+pub fn error(suite: &str, message: &str) -> String {
+    let (suite, result) = (text(suite), format!(r#"<error message="{}"/>"#, text(message)));
+    suite_of(&suite, r#"tests="1" failures="0" errors="1""#, &case(&suite, "check", &result))
+}
+
 pub fn document(suite: &str, report: &Report) -> String {
     let (suite, tests) = (text(suite), report.rules.len());
     let failures = report.rules.iter().filter(|rule| rule.verdict != Verdict::Passed).count();
-    let counts = format!(r#"tests="{tests}" failures="{failures}" errors="0""#);
-    let mut xml = format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n");
-    xml += &format!("  <testsuite name=\"{suite}\" {counts}>\n");
+    let mut cases = String::new();
     for rule in &report.rules {
         let details: Vec<_> = super::details(report, rule).iter().map(|line| text(line)).collect();
         let (message, body) = (details.first().cloned().unwrap_or_default(), details.join("\n"));
@@ -34,10 +51,7 @@ pub fn document(suite: &str, report: &Report) -> String {
             Verdict::Undecided => failure("undecided"),
             Verdict::MatchesNothing => failure("matches_nothing"),
         };
-        let name = text(&rule.name);
-        xml += &format!(
-            "    <testcase classname=\"{suite}\" name=\"{name}\">\n      {result}\n    </testcase>\n"
-        );
+        cases += &case(&suite, &text(&rule.name), &result);
     }
-    xml + "  </testsuite>\n</testsuites>\n"
+    suite_of(&suite, &format!(r#"tests="{tests}" failures="{failures}" errors="0""#), &cases)
 }

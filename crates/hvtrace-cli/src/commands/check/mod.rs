@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::check::{Outcome, Report, Rules, Unit, Verdict, check};
+use hvtrace_model::Trace;
 
 use crate::progress::Progress;
 use crate::render::{Page, Style, Time, count, counted};
@@ -44,19 +45,23 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
-    let rules: Rules = config::read(&args.rules)?;
-    ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
-    let trace = args.input.open(&args.traces)?;
-    let progress = Progress::start("Reading");
-    let report = check(&trace, &args.filters.resolve(&trace)?, &rules)?;
-    drop(progress);
-
     // A damaged trace proves nothing, so no verdict is given on one.
     args.input.strict = true;
-    args.input.finish(&trace)?;
     if let Some(path) = &args.junit {
-        write_junit(path, &args, &report)?;
+        refuse_overwrite(path, &args)?;
     }
+    let judged = judge(&args);
+    // An error is written too, or CI would show the results of an earlier run.
+    let written = args.junit.as_ref().map_or(Ok(()), |path| {
+        let suite = args.rules.to_string_lossy();
+        let xml = match &judged {
+            Ok((_, report)) => junit::document(&suite, report),
+            Err(error) => junit::error(&suite, &format!("{error:#}")),
+        };
+        std::fs::write(path, xml).with_context(|| format!("cannot write {}", path.display()))
+    });
+    let (trace, report) = judged?;
+    written?;
     if args.report.json {
         output::print_json_with(&report, &trace.diagnostics)?;
     } else {
@@ -65,7 +70,18 @@ pub fn run(mut args: Args) -> Result<Status> {
     Ok(if report.passed { Status::Done } else { Status::CheckFailed })
 }
 
-fn write_junit(path: &Path, args: &Args, report: &Report) -> Result<()> {
+fn judge(args: &Args) -> Result<(Trace, Report)> {
+    let rules: Rules = config::read(&args.rules)?;
+    ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
+    let trace = args.input.open(&args.traces)?;
+    let progress = Progress::start("Reading");
+    let report = check(&trace, &args.filters.resolve(&trace)?, &rules)?;
+    drop(progress);
+    args.input.finish(&trace)?;
+    Ok((trace, report))
+}
+
+fn refuse_overwrite(path: &Path, args: &Args) -> Result<()> {
     let same = |input: &PathBuf| {
         path.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|it| it == out))
     };
@@ -74,8 +90,7 @@ fn write_junit(path: &Path, args: &Args, report: &Report) -> Result<()> {
         "--junit {} would overwrite an input",
         path.display()
     );
-    let xml = junit::document(&args.rules.to_string_lossy(), report);
-    std::fs::write(path, xml).with_context(|| format!("cannot write {}", path.display()))
+    Ok(())
 }
 
 fn page(report: &Report) -> Page {
