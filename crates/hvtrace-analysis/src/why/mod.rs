@@ -77,6 +77,7 @@ pub fn ask(trace: &Trace, question: &Question) -> Report {
     if reports_unseen || why.reports_shutdown() {
         let first = std::mem::replace(&mut why, Why::new(trace, question));
         why.delays.foresee(&first.delays);
+        why.occurs = first.occurs;
         drop(first);
         why.unseen = unseen;
         (machine, totals) = crate::replay(trace, &question.selector, &mut why);
@@ -143,6 +144,8 @@ pub struct Why {
     unanswered: Vec<Delay>,
     /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
     unseen: BTreeSet<TaskId>,
+    /// For each kind, whether the trace has such a delay, of any task.
+    occurs: [bool; DelayKind::ALL.len()],
 }
 
 impl Why {
@@ -171,6 +174,7 @@ impl Why {
             alarm_blame: HashMap::default(),
             unanswered: Vec::new(),
             unseen: BTreeSet::new(),
+            occurs: Default::default(),
             question,
         }
     }
@@ -234,6 +238,7 @@ impl Why {
     /// Deals with the delays that have just ended, while their history is at hand.
     fn settle(&mut self, machine: &Machine) {
         while let Some(delay) = self.delays.pop() {
+            self.occurs[delay.kind as usize] = true;
             if delay.kind == DelayKind::LongExit {
                 self.release(machine, Some(delay.task));
             }

@@ -282,20 +282,14 @@ impl Report {
             main_cause: main_cause.as_ref().map(blamed),
             delays: delays.map(|(avoidable, it)| names.delay(it, is_alarm(*avoidable))).collect(),
             ranking: blame.iter().take(RANKED).map(blamed).collect(),
-            caveats: caveats(why, trace, machine, totals, &kinds),
+            caveats: caveats(why, trace, machine, totals),
             patterns,
             kinds,
         }
     }
 }
 
-fn caveats(
-    why: &Why,
-    trace: &Trace,
-    machine: &Machine,
-    totals: &Totals,
-    kinds: &[KindRow],
-) -> Vec<Caveat> {
+fn caveats(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Vec<Caveat> {
     let mut caveats = Vec::new();
     let mut say = |kind, text: String| caveats.push(Caveat { kind, text });
     if totals.sum(|tally| tally.gaps) > 0 || machine.contradictions() > 0 {
@@ -350,17 +344,17 @@ fn caveats(
         || !question.kinds.is_empty()
         || question.vcpu.is_some()
         || !question.selector.is_all();
-    let has = |wanted: &[DelayKind]| kinds.iter().any(|row| wanted.contains(&row.kind));
+    let has = |kind: DelayKind| why.occurs[kind as usize];
     let lacking = [
-        (has(&[DelayKind::WakeLatency]), Topic::Wakeups, "no_wakeups", "wake-up"),
-        (has(&[DelayKind::LongExit]), Topic::Exits, "no_exits", "guest exit"),
+        (has(DelayKind::WakeLatency), Topic::Wakeups, "no_wakeups", "wake-up"),
+        (has(DelayKind::LongExit), Topic::Exits, "no_exits", "guest exit"),
         (
-            has(&[DelayKind::InterruptLatency]),
+            has(DelayKind::InterruptLatency),
             Topic::VirtualInterrupts,
             "no_virtual_interrupts",
             "virtual interrupt",
         ),
-        (has(&[DelayKind::MessageRoundTrip]), Topic::Messages, "no_messages", "message"),
+        (has(DelayKind::MessageRoundTrip), Topic::Messages, "no_messages", "message"),
         (
             why.history.lanes.iter().any(|lane| lane.irqs.within(0..Ticks::MAX).next().is_some()),
             Topic::Interrupts,
