@@ -33,7 +33,13 @@ fn run() -> Result<()> {
         for (question, target) in [("summary", Target::AtLeast(20.0)), ("threads", Target::None)] {
             let usage = best_of(3, command(&hvtrace).arg(question).arg(&large))?;
             report(&format!("{question}, {name}"), "M/s", millions / usage.wall, None, target);
-            report("  for each second of CPU time", "M/s", millions / usage.cpu, None, Target::None);
+            report(
+                "  for each second of CPU time",
+                "M/s",
+                millions / usage.cpu,
+                None,
+                Target::None,
+            );
             report("  memory", "MB", usage.peak_mb, None, Target::AtMost(100.0));
         }
     }
@@ -47,15 +53,20 @@ fn enlarge(recording: &[u8], copies: u32, path: &Path) -> Result<()> {
     let (_, length) = header.split_once("SYSPAGE_LEN::").context("no system page")?;
     let length: usize = length.split("TRACE_").next().unwrap_or_default().parse()?;
     let (syspage, body) = recording[header.len()..].split_at("TRACE_HEADER_END::".len() + length);
-    let words = |slot: &[u8; 16]| std::array::from_fn(|index| u32::from_le_bytes(slot.as_chunks().0[index]));
+    let words = |slot: &[u8; 16]| {
+        std::array::from_fn(|index| u32::from_le_bytes(slot.as_chunks().0[index]))
+    };
     let slots: Vec<[u32; 4]> = body.as_chunks().0.iter().map(words).collect();
     let times = slots.iter().filter(|slot| slot[0] & 0x7fff == TIME);
-    let first = times.map(|slot| u64::from(slot[2]) << 32 | u64::from(slot[1])).min().context("no time")?;
+    let first =
+        times.map(|slot| u64::from(slot[2]) << 32 | u64::from(slot[1])).min().context("no time")?;
     let since_first = |clock: u32| u64::from(clock.wrapping_sub(first as u32));
     let period = slots.iter().map(|slot| since_first(slot[1])).max().unwrap_or(0) + 1000;
 
     let mut out = BufWriter::new(File::create(path)?);
-    out.write_all(header.replace("CPU_NUM::1TRACE", &format!("CPU_NUM::{copies}TRACE")).as_bytes())?;
+    out.write_all(
+        header.replace("CPU_NUM::1TRACE", &format!("CPU_NUM::{copies}TRACE")).as_bytes(),
+    )?;
     out.write_all(syspage)?;
     let mut sequences = [0; 64];
     for round in 0..(SLOTS / slots.len() / copies as usize) as u64 {
@@ -74,7 +85,9 @@ fn enlarge(recording: &[u8], copies: u32, path: &Path) -> Result<()> {
                     _ if is_state && copies > 1 => (a + ((cpu + 1) << 24), b),
                     _ => (a, b),
                 };
-                out.write_all([header | cpu << 24, time as u32, a, b].map(u32::to_le_bytes).as_flattened())?;
+                out.write_all(
+                    [header | cpu << 24, time as u32, a, b].map(u32::to_le_bytes).as_flattened(),
+                )?;
             }
         }
     }

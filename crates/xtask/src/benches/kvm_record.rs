@@ -14,7 +14,8 @@ pub const BENCH: Bench = Bench {
 
 fn run() -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
-    let out = kvm_lab("labs/kvm/record-bench.sh", "6.1", &["--icount", "1", "--cpus", "1"], &[&hvtrace])?;
+    let out =
+        kvm_lab("labs/kvm/record-bench.sh", "6.1", &["--icount", "1", "--cpus", "1"], &[&hvtrace])?;
     let figures = |name: &str| -> Result<[f64; 4]> {
         let cpu: Value = serde_json::from_slice(&std::fs::read(out.join(format!("{name}.json")))?)?;
         let info = command(&hvtrace)

@@ -13,6 +13,7 @@ register! {
     producers,
     record,
     viewer,
+    viewer_perfetto,
     why,
     xen_read,
     xen_recorder,

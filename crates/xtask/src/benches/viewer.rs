@@ -30,7 +30,7 @@ const LAYERS: usize = 40;
 const MOVES: usize = 200;
 
 /// A running `hvtrace view`, and one connection to it.
-struct Viewer {
+pub struct Viewer {
     child: Child,
     stream: BufReader<TcpStream>,
     token: String,
@@ -39,7 +39,7 @@ struct Viewer {
 
 impl Viewer {
     /// Also returns the seconds until it has answered for the whole trace.
-    fn open(hvtrace: &Path, trace: &Path, cache: &Path) -> Result<(Self, f64)> {
+    pub fn open(hvtrace: &Path, trace: &Path, cache: &Path) -> Result<(Self, f64)> {
         let start = Instant::now();
         let mut command = command(hvtrace);
         command.args(["view", "--no-open"]).arg(trace).env("XDG_CACHE_HOME", cache);
@@ -93,7 +93,8 @@ impl Viewer {
 
     fn peak_mb(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
+        let line =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
         Ok(line.trim().trim_end_matches(" kB").parse::<f64>()? * 1024.0 / 1e6)
     }
 }
@@ -131,7 +132,13 @@ fn measure(hvtrace: &Path, trace: &Path, cache: &Path) -> Result<()> {
     }
     report("pan or zoom, 95th percentile", "ms", p95_ms(moves), None, Target::AtMost(50.0));
     viewer.get("moments")?;
-    report("the whole overview, after that timeline", "s", start.elapsed().as_secs_f64(), None, Target::None);
+    report(
+        "the whole overview, after that timeline",
+        "s",
+        start.elapsed().as_secs_f64(),
+        None,
+        Target::None,
+    );
 
     let (end, mut pages) = (viewer.duration(), Vec::new());
     viewer.get(&format!("events?from={end:.0}"))?;

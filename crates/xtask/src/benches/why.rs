@@ -15,7 +15,8 @@ pub const BENCH: Bench =
 
 fn run() -> Result<()> {
     let (hvtrace, dir) = (hvtrace_release()?, scratch("why")?);
-    let [xen, wide, kvm, long, longer] = ["xen", "wide", "kvm", "long", "longer"].map(|name| dir.join(name));
+    let [xen, wide, kvm, long, longer] =
+        ["xen", "wide", "kvm", "long", "longer"].map(|name| dir.join(name));
     inputs::large(&xen)?;
     inputs::wide(&wide)?;
     kvm_read::write_large(&kvm, 50)?;

@@ -28,15 +28,7 @@ struct Total {
 fn run() -> Result<()> {
     let (hvtrace, out) = (hvtrace_static(Arch::X86_64)?, scratch("xen-recorder-bench")?);
     command("labs/xen-lab")
-        .args([
-            "--icount",
-            "2",
-            "--cpus",
-            "1",
-            "--run",
-            "labs/xen/bench-recorder.sh",
-            "--copy",
-        ])
+        .args(["--icount", "2", "--cpus", "1", "--run", "labs/xen/bench-recorder.sh", "--copy"])
         .arg(&hvtrace)
         .arg("--out")
         .arg(&out)

@@ -22,12 +22,17 @@ fn run() -> Result<()> {
     pkg_config.env("PKG_CONFIG_PATH", work.join("lib/pkgconfig"));
     let flags = pkg_config.args(["--cflags", "--libs", "hvtrace-device"]).text()?;
 
-    let (source, vmm, trace) = (format!("{CRATE}/tests/c/vmm.c"), work.join("vmm"), work.join("vmm.hvt"));
+    let (source, vmm, trace) =
+        (format!("{CRATE}/tests/c/vmm.c"), work.join("vmm"), work.join("vmm.hvt"));
     let strict = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"];
     let header = work.join("include/hvtrace/device.h");
     command("c++").args(strict).args(["-fsyntax-only", "-xc++"]).arg(header).run()?;
     let mut cc = command("cc");
-    cc.args(strict).args(["-std=c99", &source, "-o"]).arg(&vmm).args(flags.split_whitespace()).run()?;
+    cc.args(strict)
+        .args(["-std=c99", &source, "-o"])
+        .arg(&vmm)
+        .args(flags.split_whitespace())
+        .run()?;
     command(vmm).arg(&trace).run()?;
 
     let mut found = String::new();

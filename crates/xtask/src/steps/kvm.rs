@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Arch, Kind, Run, Step, command, debug_builds, hvtrace_static, kvm_lab, ignored_tests};
+use xtask::{Arch, Kind, Run, Step, command, debug_builds, hvtrace_static, ignored_tests, kvm_lab};
 
 pub const STEP: Step = Step {
     name: "kvm",

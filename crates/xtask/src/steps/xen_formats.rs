@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use xtask::{Kind, Run, Step, command, corpus, scratch, target_dir, debug_builds, ignored_tests};
+use xtask::{Kind, Run, Step, command, corpus, debug_builds, ignored_tests, scratch, target_dir};
 
 pub const STEP: Step = Step {
     name: "xen-formats",

@@ -7,7 +7,7 @@ use std::process::Command;
 use self::build::{INCLUDE, install, instructions, make};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use xtask::{Kind, Run, Step, command, root, scratch, target_dir, debug_builds};
+use xtask::{Kind, Run, Step, command, debug_builds, root, scratch, target_dir};
 
 pub const STEP: Step = Step {
     name: "c-api",
@@ -138,14 +138,16 @@ fn kernel(work: &Path) -> Result<()> {
 
     let summary = hvtrace("summary --json", &pool).json()?;
     let threads = summary["vcpus"].as_array().into_iter().flatten();
-    let running: Value =
-        threads.map(|it| (it["name"].as_str().unwrap_or_default(), it["running"].clone())).collect();
+    let running: Value = threads
+        .map(|it| (it["name"].as_str().unwrap_or_default(), it["running"].clone()))
+        .collect();
     let expected = json!({ "client": 300, "server": 605, "batch": 8000 });
     ensure!(running == expected && summary["cpus"][0]["unknown"] == 0, "{summary:#}");
 
     let why = hvtrace("why --json", &pool).json()?;
     let (worst, pattern) = (&why["delays"][0], &why["patterns"][0]);
-    let found = json!([worst["kind"], worst["duration"], worst["causes"][0]["vm"], pattern["kind"]]);
+    let found =
+        json!([worst["kind"], worst["duration"], worst["causes"][0]["vm"], pattern["kind"]]);
     ensure!(found == json!(["message_round_trip", 8205, 3, "priority_inversion"]), "{why:#}");
     let named = hvtrace("print", &pool).text()?;
     ensure!(named.contains("number=send") && named.contains("irq=timer"), "{named}");
