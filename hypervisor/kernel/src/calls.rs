@@ -28,6 +28,7 @@ pub fn handle_thread(cpu: &mut Cpu, vcpu: &mut Vcpu) {
     let ([function, x1, x2, ..], pc) = (vcpu.registers.x, vcpu.registers.pc);
     let function = function as u32;
     if !vcpu.in_call {
+        let [x1, x2] = [x1, x2].map(|argument| vcpu.disclosed(argument));
         trace!(cpu.tracer, of = [vcpu.ids()], kernel::ev::call_enter(function, x1, x2));
     }
     dispatch(cpu, vcpu, function);

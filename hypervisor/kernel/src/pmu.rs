@@ -98,6 +98,8 @@ impl Monitors {
                 Hardware.write(Register::Selr, counter);
                 Hardware.write(Register::XevTyper, event);
                 Hardware.write(Register::XevCntr, 0);
+                Hardware.write(Register::IntEnClr, 1 << counter);
+                Hardware.write(Register::OvsClr, 1 << counter);
                 Hardware.write(Register::CntEnSet, 1 << counter);
             }
         }

@@ -67,12 +67,14 @@ fn capture(vcpu: &Vcpu, number: u64, stack_frames: usize) -> Sample {
         pid: if vcpu.is_thread() { vm.id.into() } else { mrs!(contextidr_el1) as u32 },
         is_sk: vm.kind == Kind::Sidekick,
         is_el0,
-        pc: registers.pc,
+        pc: vcpu.disclosed(registers.pc),
         callers: [0; MAX_STACK_FRAMES],
         depth: 0,
     };
     let memory = Loaded { ram: vm.config.ram, is_el0 };
-    sample.depth = walk_stack(&memory, registers.x[29], &mut sample.callers[..stack_frames]);
+    // A null frame pointer gives no callers.
+    let frame = vcpu.disclosed(registers.x[29]);
+    sample.depth = walk_stack(&memory, frame, &mut sample.callers[..stack_frames]);
     sample
 }
 

@@ -1,6 +1,6 @@
 //! A vCPU of a VM, or a thread of a process: the part that only its own CPU touches.
 
-use crate::arch::context::{FloatRegisters, SystemRegisters};
+use crate::arch::context::{FloatRegisters, OptionalRegisters, SystemRegisters};
 use crate::arch::world::Registers;
 use crate::cpu::{Cpu, NEVER};
 use crate::devices::{passthrough, vgic};
@@ -33,6 +33,7 @@ pub struct Vcpu {
     pub interface: vgic::Interface,
     pub monitors: Option<Monitors>,
     system: SystemRegisters,
+    optional: OptionalRegisters,
     float: FloatRegisters,
 }
 
@@ -50,12 +51,18 @@ impl Vcpu {
             interface: vgic::Interface::default(),
             monitors: Monitors::new(vm),
             system: SystemRegisters::default(),
+            optional: OptionalRegisters::default(),
             float: FloatRegisters::default(),
         }
     }
 
     pub fn is_thread(&self) -> bool {
         self.vm.kind != Kind::Vm
+    }
+
+    /// One of its values as the hypervisor's pool may show it: the secure process's are all 0.
+    pub fn disclosed(&self, value: u64) -> u64 {
+        if self.vm.kind == Kind::Secure { 0 } else { value }
     }
 
     /// Its pid and tid in the trace.
@@ -69,6 +76,7 @@ impl Vcpu {
             monitors.save(cpu, self.vm, self.number);
         }
         self.system.save();
+        self.optional.save();
         self.float.save();
         self.interface.save();
         CNTV_CTL_EL0.set(0);
@@ -85,6 +93,7 @@ impl Vcpu {
         HCR_EL2.write(common + traps + native + PTW::SET);
         msr!(vttbr_el2, self.vm.vttbr);
         self.system.restore();
+        self.optional.restore();
         self.float.restore();
         self.interface.restore(cpu, self.shared);
         if let Some(monitors) = &self.monitors {

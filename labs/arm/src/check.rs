@@ -8,6 +8,8 @@ use hypervisor_abi::pct::*;
 use std::ops::RangeInclusive;
 
 const PAGE: u64 = PAGE_BYTES as u64;
+/// QEMU's firmware configuration device, which can read and write all memory.
+const FW_CFG: u64 = 0x0902_0000;
 
 pub fn in_range(field: &str, value: u64, range: RangeInclusive<u64>) -> Result<()> {
     ensure!(
@@ -147,13 +149,17 @@ impl Platform {
     }
 }
 
-/// Only the small devices after the UART can be given away.
+/// Only the small devices after the UART can be given away, and none that does DMA.
 pub fn check_device(device: &Device) -> Result<()> {
     in_range("device.address", device.address, UART + PAGE..=guest::DIRECTORY - PAGE)?;
     in_range("device.size", device.size, PAGE..=guest::DIRECTORY - device.address)?;
     ensure!(
         (device.address | device.size).is_multiple_of(PAGE),
         "device.address and device.size must be multiples of {PAGE}"
+    );
+    ensure!(
+        !(device.address..device.address + device.size).contains(&FW_CFG),
+        "device.address and device.size cover QEMU's fw_cfg at {FW_CFG:#x}, whose DMA would reach all memory"
     );
     device.irq.map_or(Ok(()), |irq| in_range("device.irq", irq, u64::from(UART_IRQ) + 1..=63))
 }

@@ -1,6 +1,6 @@
 //! Uses the PMU, and panics at any sign of another user or of the hypervisor. It needs `icount`.
 //! Arguments: a variant, 1 or 2, which decides its settings; the number of rounds, or 0 for no end;
-//! and microseconds to wait first.
+//! microseconds to wait first; and microseconds to sleep with flags set on the last two counters.
 
 #![no_std]
 #![no_main]
@@ -21,24 +21,44 @@ const AT_EL2: u64 = 1 << 27;
 const CYCLES: u64 = 1 << 31;
 
 fn main(start: guests::Start) {
-    let [variant, rounds, delay, _] = start.arguments;
+    let [variant, rounds, delay, flags_for] = start.arguments;
     _ = vm::hypercall(call::SLEEP, [guests::ticks_from_micros(delay), 0, 0]);
     if mrs!(id_aa64dfr0_el1) & 0xf00 == 0 {
         return println!("no PMU; reading it gives {:?}", vm::try_read_cycles());
     }
     assert_eq!((settings(), mrs!(pmccntr_el0), mrs!(pmevcntr0_el0)), ([0; 10], 0, 0));
     assert_eq!(vm::checkpoint("PMU found"), Ok(0));
+    assert_eq!(optional_registers(), [0; 2]);
+    msr!(s3_3_c13_c0_5, variant);
+    msr!(s3_0_c12_c1_1, variant);
+    if flags_for != 0 {
+        leave_flags(flags_for);
+    }
     configure(variant);
     let own = settings();
     for round in 1..=if rounds == 0 { u64::MAX } else { rounds } {
         count_one_round();
-        assert_eq!(settings(), own);
+        assert_eq!((settings(), optional_registers()), (own, [variant; 2]));
         assert_eq!(is_interrupt_pending(), variant == 1);
         if round % 200 == 0 {
             println!("{round} exact rounds");
         }
     }
     overflow();
+}
+
+/// TPIDR2_EL0 and DISR_EL1, which QEMU's `max` has whatever the ID registers say.
+fn optional_registers() -> [u64; 2] {
+    [mrs!(s3_3_c13_c0_5), mrs!(s3_0_c12_c1_1)]
+}
+
+/// These counters may be the hypervisor's. A VM that starts meanwhile must not find the flags.
+fn leave_flags(micros: u64) {
+    msr!(pmintenset_el1, 1 << 4);
+    msr!(pmovsset_el0, 1 << 5);
+    _ = vm::hypercall(call::SLEEP, [guests::ticks_from_micros(micros), 0, 0]);
+    msr!(pmintenclr_el1, 1 << 4);
+    msr!(pmovsclr_el0, 1 << 5);
 }
 
 fn settings() -> [u64; 10] {

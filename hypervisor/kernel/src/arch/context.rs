@@ -26,6 +26,43 @@ register_set! {
     ich_vmcr_el2, ich_ap0r0_el2, ich_ap1r0_el2,
 }
 
+/// Registers of optional features that a guest reaches without a trap, although we hide the features.
+#[derive(Default)]
+pub struct OptionalRegisters {
+    tpidr2_el0: u64,
+    /// What a guest sees as DISR_EL1.
+    vdisr_el2: u64,
+}
+
+fn has_sme() -> bool {
+    mrs!(id_aa64pfr1_el1) >> 24 & 0xf != 0
+}
+
+fn has_ras() -> bool {
+    mrs!(id_aa64pfr0_el1) >> 28 & 0xf != 0
+}
+
+// By their encodings, since the assembler knows their names only with those features.
+impl OptionalRegisters {
+    pub fn save(&mut self) {
+        if has_sme() {
+            self.tpidr2_el0 = mrs!(s3_3_c13_c0_5);
+        }
+        if has_ras() {
+            self.vdisr_el2 = mrs!(s3_4_c12_c1_1);
+        }
+    }
+
+    pub fn restore(&self) {
+        if has_sme() {
+            msr!(s3_3_c13_c0_5, self.tpidr2_el0);
+        }
+        if has_ras() {
+            msr!(s3_4_c12_c1_1, self.vdisr_el2);
+        }
+    }
+}
+
 /// The floating-point and SIMD registers. The kernel is built not to use them.
 #[derive(Default)]
 #[repr(C)]

@@ -72,6 +72,8 @@ fn errors_name_the_field() {
             "kind = 'process'\ndevice = { address = 0x40900000, size = 4096 }",
             "device.address is",
         ),
+        ("", "kind = 'process'\ndevice = { address = 0x9020000, size = 4096 }", "fw_cfg"),
+        ("uncore_pmu = { address = 0x9010000, size = '68K' }", "", "fw_cfg"),
         ("", VM, "name is already taken"),
         ("", &two_claims, "device.address is already taken by \"a\""),
     ] {

@@ -72,3 +72,20 @@ fn a_mostly_idle_cpu_is_idle_and_not_unknown() {
         run.events().iter().all(|event| event.name == "vm_profile" && event.get("num_bt") <= 1)
     );
 }
+
+#[test]
+#[ignore = "boots QEMU"]
+fn secure_addresses_and_arguments_stay_out_of_the_hypervisors_pool() {
+    let text = "cpus = 1\nicount = true\nlog_size = '4M'\nrun_for_ms = 3\ntime_slice_us = 200\n\
+        vmprofiler_period_us = 50\ntrace_mask = '0xffffffffffffffff'\n\
+        [[vm]]\nname = 'sleepy'\nkind = 'secure'\nprogram = 'secure_service'\narguments = [500]\n\
+        [[vm]]\nname = 'busy'\nkind = 'secure'\nid = 65518\nprogram = 'secure_service'";
+    let events = Run::start(&arm_lab::Platform::parse(text).unwrap()).finish().events();
+    for (name, fields) in [("vm_profile", ["pc", "num_bt"]), ("call_enter", ["first", "second"])] {
+        let all = named(&events, name);
+        assert!(all.len() > 3, "only {} of {name}", all.len());
+        for event in all {
+            assert_eq!(fields.map(|field| event.get(field)), [0, 0], "{event:?}");
+        }
+    }
+}
