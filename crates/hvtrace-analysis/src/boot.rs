@@ -17,7 +17,7 @@ pub struct Waterfall {
     pub hz: Option<u64>,
     /// From the first step to the last.
     pub duration: Ticks,
-    /// Checkpoints that the log had no room for, or that cannot be read.
+    /// Checkpoints that the log had no room for.
     pub dropped: u64,
     /// Checkpoints after the first [`MOST_STEPS`].
     pub beyond_limit: u64,

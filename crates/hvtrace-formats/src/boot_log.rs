@@ -48,7 +48,7 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     let unreadable = (dump.begun - checkpoints.len()) as u64;
     if bytes.len() < boot::bytes_for(dump.begun) {
         input.diagnostics().truncated(offset, || {
-            format!("the boot log at offset {offset:#x} lacks its last entries")
+            format!("the boot log at offset {offset:#x} is cut short, and lacks {unreadable} of its entries")
         });
     } else if unreadable > 0 {
         input.diagnostics().damage("bad_checkpoint", offset, || {
@@ -68,13 +68,12 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     }
     let last_track = last_track.unwrap_or_else(|| (add_stage(&mut trace, "boot", dump.hz), 0));
     tracks.entry(last_track).or_default();
-    let lost = dump.dropped + unreadable;
     for (track @ (source, cpu), checkpoints) in tracks {
         trace.add_track(Track::in_memory(source, Place::Cpu(cpu), |batch| {
             checkpoints.iter().for_each(|it| batch.push_copy(it.time, CHECKPOINT, it.name));
             // The table does not say whose entries they were.
-            if track == last_track && lost > 0 {
-                batch.push_loss(None, dump.last_drop, Some(lost));
+            if track == last_track && dump.dropped > 0 {
+                batch.push_loss(None, dump.last_drop, Some(dump.dropped));
             }
         }));
     }

@@ -48,7 +48,7 @@ impl Profile {
         let (functions, labels) = Default::default();
         let mut builder = Builder { profile, machine, symbols, functions, labels };
         match basis {
-            Basis::Samples => builder.add_samples(stacks),
+            Basis::Samples => builder.add_samples(trace, stacks),
             Basis::Exits => builder.add_exits(trace, stacks),
         }
         let Self { samples, idle, unknown, .. } = builder.profile;
@@ -57,7 +57,9 @@ impl Profile {
 }
 
 impl<'a> Builder<'a> {
-    fn add_samples(&mut self, stacks: &Stacks) {
+    fn add_samples(&mut self, trace: &Trace, stacks: &Stacks) {
+        let mut groups = trace.sources().iter().flat_map(|source| &source.groups);
+        let sidekick_id = groups.find(|it| it.name.as_deref() == Some(SIDEKICK)).map(|it| it.id);
         let mut owners: Vec<_> = stacks.samples.iter().collect();
         owners.sort_by_key(|&(owner, _)| owner);
         let mut spaces = HashMap::default();
@@ -69,8 +71,8 @@ impl<'a> Builder<'a> {
             let is_guest_of_sidekick = sidekick && name != Some(SIDEKICK);
             let space = spaces.entry((vm, is_guest_of_sidekick)).or_insert_with(|| {
                 let mut space = self.space(vm, name);
-                if is_guest_of_sidekick {
-                    space.scope = self.symbols.named(SIDEKICK);
+                if sidekick || name == Some(SIDEKICK) {
+                    space.scope = self.symbols.named(sidekick_id, SIDEKICK);
                 }
                 space
             });

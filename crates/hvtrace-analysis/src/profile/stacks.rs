@@ -12,6 +12,9 @@ use crate::{Machine, Observer};
 /// Outer frames beyond this many are dropped.
 const DEEPEST: usize = 256;
 
+/// A gap that is short of a whole number of periods by no more than a period over this is jitter.
+const JITTER_DIVISOR: u64 = 20;
+
 /// Whose stack it is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Owner {
@@ -144,7 +147,8 @@ impl Stacks {
         let had_gap = std::mem::take(&mut cpu.had_gap);
         let Some((before, previous)) = cpu.last.replace((time, number)) else { return };
         let elapsed = time.saturating_sub(before);
-        let empty = self.period.map_or(0, |period| (elapsed / period.ticks).saturating_sub(1));
+        let periods = |ticks: Ticks| elapsed.saturating_add(ticks / JITTER_DIVISOR) / ticks;
+        let empty = self.period.map_or(0, |period| periods(period.ticks).saturating_sub(1));
         let missed = match previous.zip(number) {
             Some((previous, number)) if number > previous => number - previous - 1,
             // The profiler started again, or nothing tells what the lost events were.

@@ -42,6 +42,8 @@ pub struct SymbolFile {
     dwarf: Option<elf::Dwarf>,
     /// Added to the file's addresses, wrapping, it gives the guest's.
     offset: u64,
+    /// Some VM that it was given for has been met.
+    is_claimed: Cell<bool>,
     is_used: Cell<bool>,
 }
 
@@ -64,6 +66,7 @@ impl SymbolFile {
             #[cfg(feature = "dwarf")]
             dwarf: None,
             offset: 0,
+            is_claimed: Cell::new(false),
             is_used: Cell::new(false),
         };
         if !bytes.starts_with(b"\x7fELF") {
@@ -126,14 +129,22 @@ impl Symbols {
         let mut files: Vec<_> = self.0.iter().collect();
         files.retain(|(vms, _)| vms.matches(id.unwrap_or(u32::MAX), name));
         files.sort_by_key(|(vms, _)| vms.is_all());
-        Scope(files.into_iter().map(|(_, file)| file).collect())
+        Scope::claim(files.into_iter().map(|(_, file)| file))
     }
 
-    /// Only the files that were given for this name.
-    pub fn named(&self, name: &str) -> Scope<'_> {
-        let own =
-            self.0.iter().filter(|(vms, _)| !vms.is_all() && vms.matches(u32::MAX, Some(name)));
-        Scope(own.map(|(_, file)| file).collect())
+    /// Only the files that were given for this id or name.
+    pub fn named(&self, id: Option<u32>, name: &str) -> Scope<'_> {
+        let own = self
+            .0
+            .iter()
+            .filter(|(vms, _)| !vms.is_all() && vms.matches(id.unwrap_or(u32::MAX), Some(name)));
+        Scope::claim(own.map(|(_, file)| file))
+    }
+
+    /// The VMs that files were given for, but that nobody has asked about so far.
+    pub fn unmatched(&self) -> impl Iterator<Item = &VmSelector> {
+        let unclaimed = self.0.iter().filter(|(vms, file)| !vms.is_all() && !file.is_claimed.get());
+        unclaimed.map(|(vms, _)| vms)
     }
 
     /// The files that have named no address so far.
@@ -145,7 +156,11 @@ impl Symbols {
 /// The files that may name one VM's addresses.
 pub struct Scope<'a>(Vec<&'a SymbolFile>);
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    fn claim(files: impl Iterator<Item = &'a SymbolFile>) -> Self {
+        Self(files.inspect(|file| file.is_claimed.set(true)).collect())
+    }
+
     /// As [`SymbolFile::look_up`]; empty if no file knows the address.
     pub fn look_up(&self, address: u64) -> Vec<Frame> {
         // Arm's pointer authentication signs a return address in its top bits, all but bit 55.

@@ -56,7 +56,7 @@ impl Table {
     }
 }
 
-/// `ADDRESS [SIZE] TYPE NAME [[MODULE]]`.
+/// `ADDRESS [SIZE] TYPE NAME [[MODULE]]`. `nm -l` adds a tab and a source position.
 fn parse_line(line: &str) -> Option<Symbol> {
     fn word(text: &str) -> Option<(&str, &str)> {
         text.trim_start().split_once(char::is_whitespace)
@@ -66,6 +66,10 @@ fn parse_line(line: &str) -> Option<Symbol> {
     let (size, (kind, name)) = match word(rest)? {
         (size, rest) if size.len() > 1 => (hex(size)?, word(rest)?),
         kind_and_name => (0, kind_and_name),
+    };
+    let name = match name.trim_start().split_once('\t') {
+        Some((name, after)) if !after.starts_with('[') => name,
+        _ => name,
     };
     // Absolute symbols are numbers, not places.
     (kind.len() == 1 && !matches!(kind, "a" | "A")).then_some(Symbol {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::Selection;
 use hvtrace_formats::eventlib;
 
@@ -37,8 +37,11 @@ pub fn run(args: Args) -> Result<Status> {
     let mut sources = trace.sources().to_vec();
     if let Some(path) = &args.json {
         let json = std::fs::read(path).map_err(|cause| cause.to_string());
+        let key = br#""hvtrace_schema""#;
+        let is_ours = json.as_ref().is_ok_and(|json| json.windows(key.len()).any(|it| it == key));
         // Scripts pass NVIDIA's schema, or a path that is not there, and need neither.
         if let Err(cause) = json.and_then(|json| eventlib::apply_schema(&json, &mut sources)) {
+            ensure!(!is_ours, "{}: the schema cannot be read: {cause}", path.display());
             output::note(format_args!(
                 "using the trace's own schema, since {} is not one of ours: {cause}",
                 path.display()

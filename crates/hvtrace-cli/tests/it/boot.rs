@@ -34,6 +34,11 @@ fn each_step_counts_from_the_one_before_on_its_cpu() {
     let text = hvtrace(["boot", path]).text();
     assert!(text.starts_with("4 checkpoints in 1") && !text.contains('\x1b'), "{text}");
     assert!(text.contains("DRAM is up") && text.contains("Dropped: 2 checkpoints"), "{text}");
+
+    std::fs::write(&file, &table(&entries)[..200]).unwrap();
+    let cut = hvtrace(["boot", "--json", path]);
+    assert!(cut.stderr.contains("lacks 3 of its entries"), "{cut:?}");
+    assert_eq!(cut.json()["dropped"], 2);
 }
 
 #[test]

@@ -94,6 +94,33 @@ fn the_key_chooses_the_radix_and_unknown_things_are_kept() {
 }
 
 #[test]
+fn a_width_shows_the_radix_of_a_class() {
+    for (ec, width, class) in
+        [(24, 4, "data_abort"), (36, 4, "data_abort"), (24, 0, "system_register")]
+    {
+        let text = format!(
+            "[1] Event trap_begin: pcpuid=0 seqid=1 vcpuid=0 ec={ec}\n\
+             [2] Event trap_end: pcpuid=0 seqid=2 vcpuid=0 ec={ec} ipa=0 dir=1 width={width}\n"
+        );
+        let printed = on(text, "print").text();
+        assert!(printed.matches(class).count() == 2 && !printed.contains("extra"), "{printed}");
+    }
+}
+
+#[test]
+fn a_broken_schema_of_ours_is_an_error() {
+    let schema = tempfile::NamedTempFile::new().unwrap();
+    let format_with = |json: &str| {
+        std::fs::write(&schema, json).unwrap();
+        on(SAMPLE, &format!("eventlib_format -json {}", schema.path().display()))
+    };
+    let ours = on(SAMPLE, "eventlib_format -schema").text();
+    assert!(format_with(&ours.replace("\"unsigned\"", "\"u32\"")).error().contains("`u32`"));
+    assert!(format_with(&ours[..100]).error().contains("EOF"));
+    assert_eq!(format_with("{\"events\": []}").text(), SAMPLE);
+}
+
+#[test]
 fn only_a_jump_in_seqid_is_a_loss() {
     let line = |&(time, seq): &(u32, u32)| format!("[{time}] Event e: pcpuid=0 seqid={seq}\n");
     // Equal times in the wrong order, a step back in time, then three missing.

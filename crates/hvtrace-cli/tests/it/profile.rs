@@ -66,6 +66,39 @@ fn jumps_are_unknown_and_empty_periods_are_idle() {
 }
 
 #[test]
+fn jitter_does_not_hide_an_idle_period() {
+    let idle = |gap| {
+        let trace = text(&[(0, 1, 1, &[0x1104]), (gap, 2, 1, &[0x1104])]);
+        on(trace, "profile --json --period 1000").json()["idle"].clone()
+    };
+    assert_eq!([1949, 1950, 2010].map(idle), [0, 1, 1]);
+}
+
+#[test]
+fn sidekick_samples_follow_one_rule_and_unknown_vms_are_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let trace = "[1] Event vm_profile: pcpuid=0 seqid=1 vmid=65533 pc=1010 is_sk=1\n\
+                 [2] Event vm_profile: pcpuid=0 seqid=2 vmid=0 pc=1010 is_sk=1\n";
+    for (vm, name) in [("sidekick=", "main"), ("65533=", "main"), ("", "0x1010")] {
+        assert_eq!(
+            with_map(folder.path(), trace, &format!("-f folded -s {vm}%/map")),
+            format!("VM 0;[sidekick];{name} 1\nsidekick;{name} 1\n")
+        );
+    }
+    let notes = on(mixed(), &format!("profile -s linux={}/map", folder.path().display())).stderr;
+    assert!(notes.contains("is `linux`; it has VM 1, VM 2"), "{notes}");
+}
+
+#[test]
+fn a_module_is_part_of_a_name_but_a_source_position_is_not() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "1000 T main\t/src/p.c:4\n1100 t work\t[kvm]\n").unwrap();
+    let arguments = format!("profile -f folded -s {}", file.path().display());
+    let folded = on(text(&[(0, 1, 1, &[0x1104, 0x1010])]), &arguments).text();
+    assert_eq!(folded, "VM 1;main;work [kvm] 1\n");
+}
+
+#[test]
 fn pieces_join_and_recursion_counts_once() {
     let folder = tempfile::tempdir().unwrap();
     let stack = [&[0x1104; 40][..], &[0x1004]].concat();

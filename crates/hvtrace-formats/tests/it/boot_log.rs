@@ -35,6 +35,6 @@ fn a_table_is_found_past_a_stray_signature_and_across_a_window() {
 #[test]
 fn a_cut_or_damaged_table_keeps_its_whole_entries() {
     let (trace, counts) = open(&table()[..bytes_for(3) - 1]);
-    assert_eq!((counts, trace.diagnostics.is_truncated()), ([2, 3], true));
+    assert_eq!((counts, trace.diagnostics.is_truncated()), ([2, 2], true));
     testing::assert_survives_mutation("boot-log", &table(), 300);
 }

@@ -7,7 +7,7 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use hvtrace_analysis::profile::{Basis, Options, Profile, profile};
+use hvtrace_analysis::profile::{Basis, FrameKind, Options, Profile, profile};
 use hvtrace_analysis::symbols::Symbols;
 use hvtrace_model::{Selector, Topic, Trace, parse_duration};
 use serde_json::json;
@@ -159,7 +159,15 @@ fn explain(profile: &Profile, trace: &Trace, selector: &Selector, symbols: &Symb
         });
     }
     let unused = symbols.unused().collect::<Vec<_>>().join(", ");
-    if !unused.is_empty() && profile.samples > 0 {
+    let unmatched: Vec<_> = symbols.unmatched().map(|vms| format!("`{vms}`")).collect();
+    if !unmatched.is_empty() && profile.samples > 0 {
+        let vms = profile.functions.iter().filter(|function| function.kind == FrameKind::Vm);
+        let vms = vms.map(|vm| vm.name.as_str()).collect::<Vec<_>>().join(", ");
+        log.note("symbols_unmatched", || {
+            let unmatched = unmatched.join(" or ");
+            format!("--symbols: no VM in this profile is {unmatched}; it has {vms}")
+        });
+    } else if !unused.is_empty() && profile.samples > 0 {
         log.note("symbols_unused", || {
             format!("no address was found in {unused}; check its VM and its @OFFSET")
         });

@@ -13,6 +13,8 @@ use crate::pool::Catalog;
 /// Distinct lists of keys in one file.
 const MOST_SHAPES: usize = 4096;
 const MOST_KEYS: usize = 256;
+/// The exception classes of the traps that have a `width`.
+const DATA_ABORTS: [u64; 2] = [0x24, 0x25];
 
 // How a value is stored. These bytes end each key in a shape's signature.
 const DECIMAL: u8 = 1;
@@ -39,7 +41,7 @@ pub struct Shapes {
     signature: Vec<u8>,
     texts: Vec<u8>,
     providers: HashMap<Vec<u8>, usize>,
-    /// The values of `ec` that name a class only in decimal, and only in hexadecimal.
+    /// The values of `ec` that make sense only in decimal, and only in hexadecimal.
     class_votes: [u64; 2],
     log: Diagnostics,
     pub payload: Vec<u8>,
@@ -75,6 +77,7 @@ impl Shapes {
         self.payload.clear();
         self.payload.extend([0; 8]);
         self.texts.clear();
+        let (mut class, mut width) = (None, None);
         let mut rest = pairs.trim_ascii_start();
         while !rest.is_empty() {
             let (key, value);
@@ -99,11 +102,23 @@ impl Shapes {
                         let next = self.providers.len() + 1;
                         parsed.provider = *self.providers.entry(value.into()).or_insert(next);
                     }
+                    match key {
+                        b"ec" => class = Some(value),
+                        b"width" => width = line::number(value, 10),
+                        _ => {}
+                    }
                     let how = self.store(key, value).ok_or_else(bad)?;
                     self.signature.extend_from_slice(key);
                     self.signature.push(how);
                 }
             }
+        }
+        if let (Some(class), Some(1..)) = (class, width) {
+            let [decimal, hex] = [10, 16].map(|radix| {
+                line::number(class, radix).is_some_and(|it| DATA_ABORTS.contains(&it))
+            });
+            self.class_votes[0] += u64::from(decimal && !hex);
+            self.class_votes[1] += u64::from(hex && !decimal);
         }
         self.payload.extend_from_slice(&self.texts);
         parsed.id = match self.ids.get(&self.signature) {
@@ -182,6 +197,8 @@ impl Shapes {
     /// The source of all that was parsed. Its meanings are not yet compiled.
     pub fn source(&self) -> Source {
         let mut source = Source::new("eventlib", DIALECT.name);
+        // The payloads are ours, so what no field covers is not from the file.
+        source.schema.padded = true;
         for (signature, &id) in &self.ids {
             source.schema.add(self.event_type(id, signature));
         }
