@@ -107,7 +107,13 @@ export interface CallRow {
   max: number | null;
 }
 
-export interface Summary {
+export interface Counts {
+  events: number;
+  lost: number;
+  gaps: number;
+}
+
+export interface Summary extends Counts {
   duration: number;
   cpus: CpuRow[];
   vcpus: TaskRow[];
@@ -202,6 +208,8 @@ export interface Frame {
 export interface Profile {
   basis: "samples" | "exits";
   samples: number;
+  idle: number;
+  unknown: number;
   total: number;
   unnamed: number;
   frames: Frame[];

@@ -12,6 +12,7 @@ import {
   json,
   open,
   parameter,
+  root,
   rows,
   scratch,
   serve,
@@ -79,6 +80,11 @@ test("a wait of a fourteenth of a pixel stays visible, and lost time is hatched"
   const page = await visit(t, [writeTrace("rare.txt", "vm")]);
   assert.equal(await page.textContent("[data-fact=lost] b"), "1,234");
   assert.deepEqual(await rows(page, "[data-card=gaps]"), [["60.000000000s", "CPU 0", "20.0 s"]]);
+  await page.click("[data-fact=lost]");
+  await settled(page);
+  assert.equal(await page.textContent("[data-fact=Length]"), "20.0 s");
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("0");
   await page.keyboard.press("2");
   await page.fill("[name=find]", "vCPU");
   await settled(page);
@@ -89,6 +95,16 @@ test("a wait of a fourteenth of a pixel stays visible, and lost time is hatched"
   await page.fill("[name=find]", "nothing");
   await settled(page);
   assert.match(await page.textContent(".timeline .notice"), /No track has “nothing”/);
+});
+
+test("a cut file says so above its figures", async (t) => {
+  const whole = readFileSync(join(root, "samples/xen/noisy-neighbour.xentrace.zst"));
+  const cut = join(scratch, "cut.xentrace.zst");
+  writeFileSync(cut, whole.subarray(0, 30_000));
+  const page = await visit(t, [cut]);
+  const lines = await page.locator(".overview > .warnings:first-child p").allTextContents();
+  assert.match(lines.join(), /stream is cut/);
+  assert.match(lines.at(-1), /--hz/);
 });
 
 test("the keyboard alone selects a wait, which is explained as by why --at", async (t) => {
@@ -153,7 +169,9 @@ test("an export works with no server, and knows its limits", async () => {
   hvtrace("view", KVM, "--export", report, ...range);
   assert(readFileSync(report).length < 8e6);
   const page = await open(await browser(), pathToFileURL(report).href, { offline: true });
-  await assertSummary(page, ".overview", json("summary", KVM, ...range));
+  const summary = json("summary", KVM, ...range);
+  await assertSummary(page, ".overview", summary);
+  assert.equal(number(await page.textContent("[data-fact=events] b")), summary.events);
   await page.keyboard.press("n");
   await settled(page);
   await assertExplanation(page, KVM, ...range);

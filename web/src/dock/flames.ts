@@ -92,8 +92,12 @@ function graph(app: App, profile: Profile): Child {
       "The trace has no samples: this shows where guests exit, not where their time goes.",
     profile.unnamed > profile.samples / 2 && "For names, pass --symbols VM=FILE.",
   ];
-  const total = h("b", { "data-fact": "samples" }, `${count(profile.total)} ${unit}`);
-  const where = app.store.state.range ? "in the range." : "in all.";
+  const total = h("b", { "data-fact": "samples" }, `${count(profile.samples)} ${unit}`);
+  const where = [
+    app.store.state.range ? "in the range" : "in all",
+    profile.idle > 0 && `${count(profile.idle)} more idle`,
+    profile.unknown > 0 && `${count(profile.unknown)} more missed (UNKNOWN)`,
+  ];
   return [
     h(
       "header",
@@ -102,7 +106,7 @@ function graph(app: App, profile: Profile): Child {
         "span",
         {},
         total,
-        ` ${where} `,
+        ` ${where.filter(Boolean).join(", ")}. `,
         h("span", { class: "aside" }, notes.filter(Boolean).join(" ")),
       ),
       reset,

@@ -68,6 +68,7 @@ function histogram(
     power += stride
   ) {
     const ticks = perUnit * 10 ** power;
+    if (ticks < 0.5) continue;
     marks.push(
       h(
         "span",

@@ -4,12 +4,15 @@ import type { App } from "../app";
 import { type Child, failure, fill, h, notice } from "../dom";
 import { count, counted } from "../format";
 import { decode } from "../timeline/tiles";
-import type { Findings, Layer, LayerKind, Moments, Summary } from "../types";
+import type { Counts, Findings, Layer, LayerKind, Moments, Summary } from "../types";
 import { findingsCard, rankingCard } from "./findings";
 import { histogramsCard } from "./histograms";
 import { card, handlerCards, link, stack, table, timeCards, trackLink } from "./tables";
 
-function facts({ trace, store }: App): HTMLElement {
+/** Further warnings are listed with the caveats. */
+const FIRST_WARNINGS = 5;
+
+function facts({ trace, store }: App, { events, lost: missing, gaps }: Counts): HTMLElement {
   const { layout, clock, bounds } = trace;
   const tracks = (kind: string): number[] =>
     layout.groups.filter((it) => it.kind === kind).map((it) => it.tracks.length);
@@ -20,29 +23,51 @@ function facts({ trace, store }: App): HTMLElement {
   const cpus = layout.tracks.filter(
     (track) => track.name.startsWith("CPU") && track.cpu !== null,
   ).length;
-  const fact = (name: string, value: string, dock: "details" | "events" = "details"): HTMLElement =>
+  const showAll = (dock: "details" | "events") => (): void =>
+    store.go({ pane: "timeline", view: bounds, dock });
+  const showLongestGap = (): void => {
+    const longest = document.querySelector<HTMLElement>("[data-card=gaps] tbody button");
+    if (longest) longest.click();
+    else showAll("details")();
+  };
+  const fact = (name: string, value: string, onclick = showAll("details")): HTMLElement =>
     h(
       "button",
-      {
-        class: "fact",
-        "data-fact": name,
-        onclick: () => store.go({ pane: "timeline", view: bounds, dock }),
-      },
+      { class: "fact", "data-fact": name, onclick },
       h("b", {}, value),
       h("span", {}, name),
     );
-  const lost = fact("lost", layout.gaps && !layout.lost ? "some" : count(layout.lost));
-  lost.classList.toggle("bad", layout.gaps > 0);
+  const lost = fact("lost", gaps && !missing ? "some" : count(missing), showLongestGap);
+  lost.classList.toggle("bad", gaps > 0);
   return h(
     "div",
     { class: "facts" },
-    fact("duration", clock.duration(Math.min(bounds.until, layout.duration) - bounds.from)),
-    fact("events", count(layout.events), "events"),
+    fact(
+      "duration",
+      clock.duration(Math.max(0, Math.min(bounds.until, layout.duration) - bounds.from)),
+    ),
+    fact("events", count(events), showAll("events")),
     lost,
     cpus > 0 && fact(cpus === 1 ? "CPU" : "CPUs", count(cpus)),
     vms > 0 && fact(vms === 1 ? "VM" : "VMs", count(vms)),
     threads > 0 && fact(threads === 1 ? "thread" : "threads", count(threads)),
     devices > 0 && fact(devices === 1 ? "device" : "devices", count(devices)),
+  );
+}
+
+/** What bears on every figure, such as a file that is cut, comes before them all. */
+function warnings({ trace: { layout } }: App): Child {
+  const lines = [
+    ...layout.warnings.slice(0, FIRST_WARNINGS),
+    layout.hz === null && "The clock's rate is not known, so times are in ticks (t). Pass --hz.",
+  ].filter(Boolean);
+  return (
+    lines.length > 0 &&
+    h(
+      "div",
+      { class: "warnings", role: "note" },
+      lines.map((text) => h("p", {}, text)),
+    )
   );
 }
 
@@ -64,9 +89,9 @@ async function gapsCard({ trace, source, store }: App): Promise<Child> {
     decode(tile).map(({ peak }) => ({ ...peak, track: places[index]?.track ?? 0 })),
   );
   gaps.sort((a, b) => b.end - b.start - (a.end - a.start));
-  const size = layout.lost ? `${counted(layout.lost, "event")} in ` : "";
-  const verdict =
-    layout.gaps > 0 && h("span", { class: "verdict bad" }, size + counted(layout.gaps, "gap"));
+  const { lost, gaps: number } = source.exported ? await source.report("summary") : layout;
+  const size = lost ? `${counted(lost, "event")} in ` : "";
+  const verdict = number > 0 && h("span", { class: "verdict bad" }, size + counted(number, "gap"));
   return card(
     "gaps",
     "Missing events",
@@ -114,6 +139,7 @@ function devicesCard(app: App): Child {
 export function overview(app: App): HTMLElement {
   const { source, trace } = app;
   const columns = h("div", { class: "columns", "aria-busy": "true" });
+  const totals = facts(app, trace.layout);
   const known: { summary?: Summary; why?: Findings; moments?: Moments; gaps?: Child } = {};
   const draw = (): void => {
     const { summary, why, moments, gaps } = known;
@@ -121,7 +147,7 @@ export function overview(app: App): HTMLElement {
       card(id, title, null, notice("busy", "Reading the trace…"));
     const caveats = [...(summary?.caveats ?? []), ...(why?.caveats ?? [])];
     const notes = [
-      ...trace.layout.warnings,
+      ...trace.layout.warnings.slice(FIRST_WARNINGS),
       ...caveats
         .filter((one, index) => caveats.findIndex((other) => other.kind === one.kind) === index)
         .map((it) => it.text),
@@ -162,6 +188,8 @@ export function overview(app: App): HTMLElement {
   };
   const load = async (): Promise<void> => {
     draw();
+    // An export may hold only a part of the trace.
+    if (source.exported) fill(totals, [...facts(app, await source.report("summary")).children]);
     known.gaps = await gapsCard(app);
     for (const name of ["summary", "why", "moments"] as const) {
       Object.assign(known, { [name]: await source.report(name) });
@@ -171,5 +199,5 @@ export function overview(app: App): HTMLElement {
   void load()
     .catch((error: unknown) => fill(columns, failure(error)))
     .finally(() => columns.removeAttribute("aria-busy"));
-  return h("div", { class: "overview", tabindex: -1 }, facts(app), columns);
+  return h("div", { class: "overview", tabindex: -1 }, warnings(app), totals, columns);
 }

@@ -11,6 +11,8 @@ import type { Band } from "./rows";
 import type { Item } from "./tiles";
 
 const WIDE = 2;
+/** The fewest pixels in which hatching can be seen. */
+const HATCHED = 8;
 
 interface Scene {
   painter: Painter;
@@ -146,26 +148,38 @@ function drawCaptions({ painter, trace, band }: Scene, items: Item[]): void {
 }
 
 function drawCounter({ painter, trace, band }: Scene, items: Item[]): void {
+  if (items.length === 0) return;
   const values = items.map((item) => item.peak.key);
-  const [low, high] = [
-    values.reduce((a, b) => Math.min(a, b), 0),
-    values.reduce((a, b) => Math.max(a, b), 1),
+  const [least, most] = [
+    values.reduce((a, b) => Math.min(a, b)),
+    values.reduce((a, b) => Math.max(a, b)),
   ];
+  // The scale spans the values in sight: from zero, a running total would be flat once zoomed in.
+  const [low, high] = least < most ? [least, most] : [Math.min(least, 0), Math.max(most, 1)];
   const y = (value: number): number =>
     Math.round(band.top + (band.height * (high - value)) / (high - low));
   for (const { start, end, peak } of items) {
     const left = Math.round(painter.clamped(start));
     const width = Math.max(1, Math.round(painter.clamped(end)) - left);
-    painter.rect("area", left, y(peak.key), width, y(0) - y(peak.key));
+    painter.rect("area", left, y(peak.key), width, y(low) - y(peak.key));
     painter.rect("accent", left, y(peak.key), width, 1.5);
   }
-  painter.text(trace.name("counter", high), painter.left + 4, band.top + 8, 200, paint("text"));
+  const scale = [...new Set([least, most])]
+    .map((value) => trace.name("counter", value))
+    .join(" to ");
+  painter.text(scale, painter.left + 4, band.top + 9, 400, paint("text"));
 }
 
 function drawGaps({ painter, band }: Scene, items: Item[]): void {
   for (const item of items) {
     const left = Math.round(painter.clamped(item.start));
     const width = Math.max(2, Math.round(painter.clamped(item.end)) - left);
+    // So narrow a hatching would vanish among the spans around it.
+    if (width < HATCHED) {
+      painter.rect("panel", left, band.top, width, band.height);
+      painter.rect("runnable", left, band.top, 1, band.height);
+      painter.rect("runnable", left - 2, band.top, width + 4, 3);
+    }
     painter.rect("lost", left, band.top, width, band.height);
     painter.rect("runnable", left, band.top, width, 2);
   }
