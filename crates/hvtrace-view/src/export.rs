@@ -72,6 +72,12 @@ impl Viewer {
         let range =
             window.clip(first..first.saturating_add(index.layout.duration).saturating_add(1));
         let range = range.start.saturating_sub(first)..range.end.saturating_sub(first);
+        if range.is_empty() {
+            asker
+                .trace
+                .diagnostics
+                .note("empty_span", || "--from and --until select none of the trace's time".into());
+        }
 
         let mut data = json!({
             "title": self.title, "from": range.start, "until": range.end,
