@@ -24,7 +24,7 @@ impl Arch {
     }
 }
 
-/// The binary for this host, with every feature.
+/// The binary for this host, with every feature. It takes minutes, so only long runs use it.
 pub fn hvtrace_release() -> Result<PathBuf> {
     cargo("build --release -p hvtrace-cli").run()?;
     Ok(target_dir().join("release/hvtrace"))
@@ -71,4 +71,14 @@ pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
     let target = format!("{}-unknown-linux-musl", arch.name());
     cargo("build --release -p hvtrace-cli --no-default-features --target").arg(&target).run()?;
     Ok(target_dir().join(target).join("release/hvtrace"))
+}
+
+/// The static binary for x86-64, and the example that floods a pool.
+pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
+    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    cargo("build --release -p hvtrace-cli --no-default-features --example flood")
+        .args(["--target", "x86_64-unknown-linux-musl"])
+        .run()?;
+    let flood = hvtrace.with_file_name("examples/flood");
+    Ok((hvtrace, flood))
 }

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Arch, Kind, Run, Step, cargo, command, hvtrace_static, scratch};
+use xtask::{Kind, Run, Step, command, flood_static, scratch};
 
 pub const STEP: Step = Step {
     name: "agent-lab",
@@ -28,11 +28,7 @@ wait $agent
 ";
 
 fn run() -> Result<()> {
-    let (hvtrace, dir) = (hvtrace_static(Arch::X86_64)?, scratch("agent-lab")?);
-    cargo("build --release -p hvtrace-cli --no-default-features --example flood")
-        .args(["--target", "x86_64-unknown-linux-musl"])
-        .run()?;
-    let flood = hvtrace.with_file_name("examples/flood");
+    let ((hvtrace, flood), dir) = (flood_static()?, scratch("agent-lab")?);
     let (script, trace) = (dir.join("guest.sh"), dir.join("guest.hvt"));
     // The path of a socket has to be short.
     let socket = std::env::temp_dir().join(format!("hvtrace-lab-{}.socket", std::process::id()));

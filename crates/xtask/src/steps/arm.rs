@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Arch, Kind, Run, Step, hvtrace_release, hvtrace_static, ignored_tests};
+use xtask::{Arch, Kind, Run, Step, debug_builds, hvtrace_static, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "arm",
@@ -12,7 +12,7 @@ pub const STEP: Step = Step {
 /// Runs those tests of the lab that `filter` selects.
 pub fn test(filter: &str) -> Result<()> {
     ignored_tests("labs/arm", filter)?
-        .env("HVTRACE", hvtrace_release()?)
+        .env("HVTRACE", debug_builds()?.join("hvtrace"))
         .env("HVTRACE_GUEST", hvtrace_static(Arch::Aarch64)?)
         .run()
 }

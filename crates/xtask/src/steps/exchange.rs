@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Kind, Run, Step, command, flood_release};
+use xtask::{Kind, Run, Step, command, flood_static};
 
 pub const STEP: Step = Step {
     name: "exchange",
@@ -16,7 +16,7 @@ pub const STEP: Step = Step {
 const EVENTS: u64 = 100_000_000;
 
 fn run() -> Result<()> {
-    let (hvtrace, flood) = flood_release()?;
+    let (hvtrace, flood) = flood_static()?;
     for policy in ["overwrite", "discard", "wait"] {
         // Short rings, so that the writer and the reader are often at the same chunk.
         let mut recorder = command(&hvtrace)

@@ -9,6 +9,7 @@ register! {
     arm_long,
     c_api,
     clippy,
+    demo,
     device_c,
     dist,
     exchange,
