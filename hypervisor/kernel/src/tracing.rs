@@ -3,7 +3,7 @@
 
 use crate::arch::stage2::{self, AddressSpace};
 use crate::cpu::{Cpu, Timer};
-use crate::devices::Access;
+use crate::devices::{self, Access};
 use crate::events::own;
 use crate::vcpu::Vcpu;
 use crate::{arch, sampler, vm};
@@ -98,8 +98,8 @@ pub fn init(platform: &Platform) {
 
 fn create_pool(platform: &Platform) -> Pool<'static> {
     // Names go in the schema, not in events, so that they outlive a wrap.
-    let mut names = ArrayString::<2048>::new();
-    for partition in platform.partitions() {
+    let mut names = ArrayString::<12_288>::new();
+    for (index, partition) in platform.partitions().iter().enumerate() {
         let kind = match partition.kind() {
             Kind::Vm => "vcpu",
             Kind::Sidekick => "hypervisor",
@@ -107,11 +107,12 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
         };
         let (id, name) = (partition.id, partition.name());
         writeln!(names, "declare vm(id = {id}, kind = {kind}, name = \"{name}\")")
+            .and_then(|()| devices::log::declare(&mut names, index, partition))
             .expect("room for the names");
     }
     writeln!(names, "declare sampling(period_us = {})", sampler::config().period_us())
         .expect("room for the period");
-    let schema = [ev::SCHEMA, kernel::SCHEMA, own::SCHEMA, &names];
+    let schema = [ev::SCHEMA, kernel::SCHEMA, hvtrace_device::ev::SCHEMA, own::SCHEMA, &names];
 
     let Region { address, size } = platform.log;
     let rings = platform.cpus as u32;

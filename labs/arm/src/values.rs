@@ -34,7 +34,7 @@ pub fn size<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
 }
 
 pub fn mask<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
-    const GROUPS: [(&str, u64); 11] = [
+    const GROUPS: [(&str, u64); 13] = [
         ("core", group::CORE),
         ("sched", group::SCHED),
         ("irq", group::IRQ),
@@ -42,6 +42,8 @@ pub fn mask<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
         ("vm_profile", group::VM_PROFILE),
         ("rist", group::RIST),
         ("thread_event", group::THREAD_EVENT),
+        ("device_io", hvtrace_device::ev::groups::device_io.mask()),
+        ("device_irq", hvtrace_device::ev::groups::device_irq.mask()),
         ("call", groups::call.mask()),
         ("process", groups::process.mask()),
         ("thread", groups::thread.mask()),

@@ -1,5 +1,6 @@
 //! Emulated devices.
 
+pub mod log;
 pub mod passthrough;
 pub mod uart;
 pub mod vgic;
@@ -9,6 +10,9 @@ use crate::cpu::Cpu;
 use crate::tracing;
 use crate::vcpu::Vcpu;
 use hypervisor_abi::layout::*;
+use log::Device;
+
+const PAGE: u64 = hvtrace_arm::PAGE_BYTES as u64;
 
 /// A trapped load or store.
 #[derive(Clone, Copy, Default)]
@@ -30,18 +34,20 @@ impl Access {
 
 /// Performs the access and returns what a load reads, or `None` if no device answers.
 pub fn emulate(cpu: &mut Cpu, vcpu: &Vcpu, access: Access) -> Option<u64> {
-    const PAGE: u64 = hvtrace_arm::PAGE_BYTES as u64;
-    let vm = vcpu.vm;
+    let (vm, start) = (vcpu.vm, log::begin(cpu));
     let redistributors_size = GIC_REDISTRIBUTOR_SIZE * vm.vcpus.len() as u64;
-    if let Some(access) = access.within(UART, PAGE) {
-        Some(vm.uart.lock().access(cpu, vm, access))
+    let (device, value) = if let Some(access) = access.within(UART, PAGE) {
+        (Device::Uart, vm.uart.lock().access(cpu, vm, access))
     } else if vcpu.is_thread() {
-        None
+        return None;
     } else if let Some(access) = access.within(GIC_DISTRIBUTOR, GIC_DISTRIBUTOR_SIZE) {
-        Some(vgic_registers::distributor(cpu, vm, access))
+        (Device::Gic, vgic_registers::distributor(cpu, vm, access))
     } else if let Some(access) = access.within(GIC_REDISTRIBUTORS, redistributors_size) {
-        Some(vgic_registers::redistributor(cpu, vm, access))
+        (Device::Gic, vgic_registers::redistributor(cpu, vm, access))
     } else {
-        tracing::control_page(cpu, vm, access.within(guest::CONTROL, PAGE)?)
-    }
+        let access = access.within(guest::CONTROL, PAGE)?;
+        (Device::TraceControl, tracing::control_page(cpu, vm, access)?)
+    };
+    log::access(cpu, vcpu, device, access, value, start);
+    Some(value)
 }

@@ -1,6 +1,6 @@
 //! The SBSA subset of a PL011. It transmits at once, so only receiving needs an interrupt.
 
-use super::{Access, vgic};
+use super::{Access, log, vgic};
 use crate::console::{self, pl011::*};
 use crate::cpu::Cpu;
 use crate::vm::Vm;
@@ -62,6 +62,7 @@ impl Uart {
 
     fn interrupt_if_due(&self, cpu: &mut Cpu, vm: &Vm) {
         if self.status() & self.interrupt_mask != 0 {
+            log::interrupt(cpu, vm, log::Device::Uart, UART_IRQ);
             vgic::inject(cpu, vm, vm.distributor.target(UART_IRQ), UART_IRQ);
         }
     }

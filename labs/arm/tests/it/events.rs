@@ -33,6 +33,22 @@ fn every_producer_logs_exactly_what_happened() {
     };
     assert_eq!((accesses(0x0900_0018, 0), accesses(0x0900_0044, 1)), (500, 67));
 
+    // The devices see the same, and a VM's console can be rebuilt from its UART's data register.
+    let of_device = |name, device: &str, address: u64| -> Vec<&Event> {
+        let is_it = |it: &&Event| it.fields["device"] == device && it.get("address") == address;
+        named(&events, name).into_iter().filter(is_it).collect()
+    };
+    let flags = of_device("mmio_read", "counted/uart", 0x0900_0018);
+    assert_eq!(
+        (flags.len(), of_device("mmio_write", "counted/uart", 0x0900_0044).len()),
+        (500, 67)
+    );
+    assert!(flags.iter().all(|read| read.get("value") == 0x90 && read.get("duration") > 0));
+    let console = of_device("mmio_write", "interrupts/uart", 0x0900_0000);
+    let console: String = console.iter().map(|write| write.get("value") as u8 as char).collect();
+    assert_eq!(run.machine.output_of("interrupts"), console.lines().collect::<Vec<_>>());
+    assert!(!of_device("mmio_write", "interrupts/gic", 0x0800_0000).is_empty());
+
     // Sixteen interrupts through four list registers, then two rounds of 40 each way.
     assert_eq!(
         run.machine.output_of("interrupts"),
