@@ -22,7 +22,7 @@ const TRACES = {
   "a device, with KVM": {
     args: ["kvm", "devices"].map((part) => `samples/devices/vmm-slow.${part}.hvt`),
     ink: "vmm",
-    vm: "147",
+    vm: "277",
   },
 };
 

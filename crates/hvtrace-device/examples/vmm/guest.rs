@@ -18,8 +18,9 @@ std::arch::global_asm!(
     "    mov $0x3000, %sp",
     "    movw ${code} + 5f - vmm_guest_start, 4 * ({vectors} + {line})",
     // The interrupt controller: its vectors, and only the serial port's line.
-    "    mov $0x13, %al;         out %al, $0x20",
+    "    mov $0x11, %al;         out %al, $0x20",
     "    mov ${vectors}, %al;    out %al, $0x21",
+    "    mov $0x04, %al;         out %al, $0x21",
     "    mov $0x01, %al;         out %al, $0x21",
     "    mov $0xff - (1 << {line}), %al; out %al, $0x21",
     // An interrupt whenever the transmitter is empty.
