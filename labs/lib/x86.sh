@@ -147,7 +147,7 @@ pack_ramdisk() { (cd "$fs" && find . | "$busybox" cpio -o -H newc -R 0:0 2>/dev/
 start_qemu() {
     (cd "$work" && QEMU_MODULE_DIR=$libs/qemu exec timeout -k 5 "$limit" \
         "${loader[@]}" "$root/usr/bin/qemu-system-x86_64" -L "$root/usr/share/qemu" -L "$root/usr/share/seabios" \
-        -nodefaults -display none -no-reboot -accel tcg -nic none -smp "$cpus" "${clock[@]}" "$@" \
+        -nodefaults -display none -no-reboot -accel "tcg${tcg_options-}" -nic none -smp "$cpus" "${clock[@]}" "$@" \
         </dev/null 2>qemu.log) &
     qemu_pid=$!
 }
