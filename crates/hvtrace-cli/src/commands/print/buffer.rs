@@ -103,7 +103,13 @@ impl Buffer {
 
     fn long_decimal(&mut self, n: u64) {
         self.decimal(n / 100_000_000);
-        self.fixed(&decimal_digits((n % 100_000_000) as u32).to_le_bytes());
+        self.eight_digits((n % 100_000_000) as u32);
+    }
+
+    /// Appends `n`, which is below 10^8, with leading zeros.
+    #[inline(always)]
+    pub fn eight_digits(&mut self, n: u32) {
+        self.fixed(&decimal_digits(n).to_le_bytes());
     }
 
     #[inline(always)]
@@ -118,7 +124,7 @@ impl Buffer {
     #[inline(always)]
     pub fn nine_digits(&mut self, n: u32) {
         self.fixed(&[b'0' + (n / 100_000_000) as u8]);
-        self.fixed(&decimal_digits(n % 100_000_000).to_le_bytes());
+        self.eight_digits(n % 100_000_000);
     }
 
     /// Appends `n` in hexadecimal, without a prefix.

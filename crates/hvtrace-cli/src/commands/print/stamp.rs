@@ -27,6 +27,8 @@ pub struct Stamp {
     /// The whole second of the line before, in ticks from `base` and as text.
     second_start: Ticks,
     second: Piece,
+    /// The same for ticks: all but the last eight digits.
+    high_digits: (u64, Piece),
 }
 
 impl Stamp {
@@ -35,13 +37,20 @@ impl Stamp {
         clock.hz = clock.hz.filter(|&hz| hz > 0);
         let is_possible = style != TimeStyle::Wall || clock.wall_ns(base).is_some();
         ensure!(is_possible, "--time wall: the trace has no wall-clock time");
-        Ok(Self { style, clock, base, second_start: 0, second: seconds_text(0) })
+        Ok(Self {
+            style,
+            clock,
+            base,
+            second_start: 0,
+            second: seconds_text(0),
+            high_digits: (0, Piece::new("")),
+        })
     }
 
     #[inline(always)]
     pub fn write(&mut self, out: &mut Buffer, time: Ticks) {
         match self.style {
-            TimeStyle::Ticks => return out.decimal(time),
+            TimeStyle::Ticks => return self.write_ticks(out, time),
             TimeStyle::Wall => return self.write_wall(out, time),
             TimeStyle::Offset | TimeStyle::Delta => {}
         }
@@ -54,7 +63,7 @@ impl Stamp {
         if self.style == TimeStyle::Delta {
             self.base = time;
         }
-        let Some(hz) = self.clock.hz else { return out.decimal(ticks) };
+        let Some(hz) = self.clock.hz else { return self.write_ticks(out, ticks) };
         if ticks < self.second_start || ticks - self.second_start >= hz {
             (self.second_start, self.second) = (ticks - ticks % hz, seconds_text(ticks / hz));
         }
@@ -65,6 +74,19 @@ impl Stamp {
         };
         out.piece(&self.second);
         out.nine_digits(nanoseconds as u32);
+    }
+
+    #[inline(always)]
+    fn write_ticks(&mut self, out: &mut Buffer, ticks: Ticks) {
+        let (high, low) = (ticks / 100_000_000, (ticks % 100_000_000) as u32);
+        if high == 0 {
+            return out.decimal(ticks);
+        }
+        if high != self.high_digits.0 {
+            self.high_digits = (high, Piece::new(high.to_string()));
+        }
+        out.piece(&self.high_digits.1);
+        out.eight_digits(low);
     }
 
     fn write_wall(&self, out: &mut Buffer, time: Ticks) {
