@@ -209,9 +209,14 @@ impl Delays {
         &self.shutdowns
     }
 
+    /// Whether a vCPU was off its CPU during its shutdown, so that a second pass would find less.
+    pub fn waited_in_shutdown(&self) -> bool {
+        self.shutdowns.iter().any(|exit| exit.end - exit.start > exit.duration)
+    }
+
     /// Leaves out the waits inside the shutdowns of an earlier pass. They end before it is known
     /// that their exit is the last.
-    pub(crate) fn foresee(&mut self, earlier: &Self) {
+    pub fn foresee(&mut self, earlier: &Self) {
         self.foreseen = earlier.shutdowns.iter().map(|exit| (exit.task, exit.start)).collect();
     }
 

@@ -84,7 +84,7 @@ fn least_of(bar: usize) -> Ticks {
 
 /// Reads the whole trace. The histograms count the delays that `why` does.
 pub fn find(trace: &Trace, window: Window) -> Moments {
-    let mut finder = Finder {
+    let fresh = || Finder {
         window,
         delays: Delays::new(trace),
         bars: Default::default(),
@@ -94,7 +94,15 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         virtual_interrupts: HashMap::default(),
         waits: HashMap::default(),
     };
-    let (machine, _) = hvtrace_analysis::replay(trace, &Selector::default(), &mut finder);
+    let read =
+        |finder: &mut Finder| hvtrace_analysis::replay(trace, &Selector::default(), finder).0;
+    let mut finder = fresh();
+    let mut machine = read(&mut finder);
+    if finder.delays.waited_in_shutdown() {
+        let first = std::mem::replace(&mut finder, fresh());
+        finder.delays.foresee(&first.delays);
+        machine = read(&mut finder);
+    }
     finder.settle(&machine);
 
     let any_vcpu =

@@ -74,7 +74,7 @@ pub fn ask(trace: &Trace, question: &Question) -> Report {
     // Only the whole trace shows whose waits cannot be trusted, and which are part of a shutdown.
     let unseen = machine.unseen_tasks();
     let reports_unseen = why.reports_wait_of(&machine, &unseen);
-    if reports_unseen || why.reports_shutdown() {
+    if reports_unseen || why.delays.waited_in_shutdown() {
         let first = std::mem::replace(&mut why, Why::new(trace, question));
         why.delays.foresee(&first.delays);
         why.occurs = first.occurs;
@@ -202,14 +202,6 @@ impl Why {
         let mut delays =
             self.worst.explanations(self.any_vcpu(machine)).into_iter().map(|it| it.1.delay);
         delays.any(|delay| delay.kind.is_wait_for_cpu() && tasks.contains(&delay.task))
-    }
-
-    fn reports_shutdown(&self) -> bool {
-        let listed = self.worst.explanations(true);
-        self.delays.shutdowns().iter().any(|exit| {
-            let is_inside = |it: &Delay| it.task == exit.task && it.start >= exit.start;
-            self.is_long_shutdown(exit) || listed.iter().any(|it| is_inside(&it.1.delay))
-        })
     }
 
     fn is_long_shutdown(&self, exit: &Delay) -> bool {

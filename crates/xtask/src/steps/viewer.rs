@@ -1,5 +1,5 @@
 use anyhow::Result;
-use xtask::{Kind, Run, Step, cargo, command, scratch, target_dir};
+use xtask::{Kind, Run, Step, command, debug_builds, scratch};
 
 pub const STEP: Step = Step {
     name: "viewer",
@@ -11,9 +11,8 @@ pub const STEP: Step = Step {
 
 fn run() -> Result<()> {
     scratch("viewer")?;
-    cargo("build -p hvtrace-cli").run()?;
     command("npm")
         .args(["--prefix", "web", "run", "--silent", "test"])
-        .env("HVTRACE", target_dir().join("debug/hvtrace"))
+        .env("HVTRACE", debug_builds()?.join("hvtrace"))
         .run()
 }
