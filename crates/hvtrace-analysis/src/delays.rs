@@ -69,7 +69,7 @@ impl DelayKind {
     }
 
     /// Whether it is a thread's wait for another, and not for a CPU or a hypervisor.
-    pub(crate) const fn is_between_threads(self) -> bool {
+    pub const fn is_between_threads(self) -> bool {
         matches!(self, Self::MessageRoundTrip | Self::LockWait)
     }
 

@@ -108,7 +108,7 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
     let any_vcpu =
         machine.tasks().any(|(id, _)| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu);
     let histogram = |(kind, [others, vcpus]): (DelayKind, [Vec<Moment>; 2])| {
-        let always = matches!(kind, DelayKind::MessageRoundTrip | DelayKind::LockWait);
+        let always = kind.is_between_threads();
         let mut bars = BTreeMap::<usize, Moment>::new();
         let others = others.into_iter().enumerate().filter(|_| always || !any_vcpu);
         for (bar, moment) in others.chain(vcpus.into_iter().enumerate()).filter(|it| it.1.count > 0)

@@ -64,7 +64,7 @@ impl Worst {
     /// as causes where they matter.
     pub fn shown(&self, any_vcpu: bool) -> impl Iterator<Item = (DelayKind, &Class)> {
         DelayKind::ALL.into_iter().zip(&self.classes).flat_map(move |(kind, [others, vcpus])| {
-            let always = matches!(kind, DelayKind::MessageRoundTrip | DelayKind::LockWait);
+            let always = kind.is_between_threads();
             [Some((kind, vcpus)), (always || !any_vcpu).then_some((kind, others))]
                 .into_iter()
                 .flatten()
