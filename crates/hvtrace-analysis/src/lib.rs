@@ -1,6 +1,8 @@
 //! Answers from a trace of any format. Each analysis observes a [`Machine`], which turns activities
 //! into closed facts: a stretch of CPU time, a wait, an exit.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! ```
 //! use hvtrace_analysis::summary;
 //! use hvtrace_model::{DECLARED, EventType, Place, Selector, Source, Trace, Track};
@@ -23,6 +25,7 @@
 //! # Ok::<(), hvtrace_model::MeaningError>(())
 //! ```
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

@@ -1,5 +1,7 @@
 //! Records live producers into a `.hvt` file, here or through an agent on another machine.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! The recorder never decodes: each [`LiveSource`] moves whole chunks, in its producer's own
 //! encoding, through a [`Capture`] into a [`Sink`].
 //!
@@ -16,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(doc, doc(hidden))]
 #![warn(missing_docs)]
 
 pub mod arm;

@@ -1,7 +1,11 @@
 //! The `hvtrace` command line: arguments and rendering. The logic is in the other crates.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! Each command is a file in `commands` with its `Args` and a `run`. Reading commands flatten the
 //! shared [`args`], lay their results out with [`render`] and write them through [`output`].
+
+#![cfg_attr(doc, doc(hidden))]
 
 pub mod args;
 mod commands;

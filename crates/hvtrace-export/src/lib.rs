@@ -1,5 +1,7 @@
 //! Writes any trace for other tools. Each export streams, and takes the shared filters.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! ```no_run
 //! let trace = hvtrace_formats::open("host.hvt", &Default::default())?;
 //! let file = std::fs::File::create("host.pftrace")?;
@@ -7,6 +9,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

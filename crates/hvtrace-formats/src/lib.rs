@@ -1,6 +1,8 @@
 //! The trace files that hvtrace reads and writes. [`open`] recognises any of them by its content,
 //! plain or compressed, and gives a [`hvtrace_model::Trace`].
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! ```no_run
 //! use hvtrace_formats::{OpenOptions, open};
 //!
@@ -15,6 +17,7 @@
 //!
 //! A new format is a folder here, and a line in [`FORMATS`].
 
+#![cfg_attr(doc, doc(hidden))]
 #![warn(missing_docs)]
 
 pub mod boot_log;

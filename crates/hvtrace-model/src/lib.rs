@@ -1,5 +1,7 @@
 //! What every trace format is read into, and what every analysis reads from.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! A [`Trace`] is a set of [`Track`]s, each the records of one CPU or thread in time order.
 //! A record is an [`Event`]: an id and a payload in the producer's own encoding, described by its
 //! [`Source`]'s [`Schema`]. An [`Interpreter`] says what events mean as [`Activity`]s.
@@ -30,6 +32,7 @@
 //! # Ok::<(), hvtrace_model::MeaningError>(())
 //! ```
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 

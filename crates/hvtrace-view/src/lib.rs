@@ -1,5 +1,7 @@
 //! Shows a trace in a browser. The page, whose source is in `web/`, is part of this crate.
 //!
+//! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//!
 //! One pass over the trace stores every span that the timeline can draw, with summaries of ever
 //! longer runs of them, so that the answer to a pan or a zoom costs about as much as its pixels.
 //! All other figures come from the analyses that the command line calls.
@@ -19,6 +21,7 @@
 //! # Ok::<(), hvtrace_view::Error>(())
 //! ```
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
