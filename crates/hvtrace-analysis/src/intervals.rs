@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Trace};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Observer;
 use crate::machine::{Call, Exit, Irq, StateSpan, Stretch, TaskId, Usage};
@@ -58,7 +58,19 @@ pub struct Interval {
     #[serde(flatten)]
     pub work: Work,
     /// By VM or process id.
+    #[serde(serialize_with = "rows")]
     pub vms: BTreeMap<u32, Work>,
+}
+
+/// A list with a `vm` in each row, as `vms` is in every other report.
+fn rows<S: Serializer>(vms: &BTreeMap<u32, Work>, output: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Row {
+        vm: u32,
+        #[serde(flatten)]
+        work: Work,
+    }
+    output.collect_seq(vms.iter().map(|(&vm, &work)| Row { vm, work }))
 }
 
 /// See the [module](self).

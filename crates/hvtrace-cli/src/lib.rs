@@ -1,26 +1,25 @@
 //! The `hvtrace` command line: arguments and rendering. The logic is in the other crates.
 //!
 //! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
+//! This library serves the binary and its tests alone, and may change in any release.
 //!
 //! Each command is a file in `commands` with its `Args` and a `run`. Reading commands flatten the
-//! shared [`args`], lay their results out with [`render`] and write them through [`output`].
+//! shared `args`, lay their results out with `render` and write them through `output`.
 
-#![cfg_attr(doc, doc(hidden))]
-
-pub mod args;
+mod args;
 mod commands;
 mod config;
-pub mod output;
-pub mod progress;
-pub mod render;
+mod output;
+mod progress;
+mod render;
 mod selection;
-pub mod signals;
+mod signals;
 
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Other tools whose flags and output the binary takes on when it is called by their name.
 const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format", "traceprinter"];
@@ -30,9 +29,9 @@ const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format",
 #[command(name = "hvtrace", bin_name = "hvtrace", version, max_term_width = 100)]
 #[command(after_help = "\
 Examples:
-  hvtrace summary trace.bin           where the time went
-  hvtrace print trace.bin --cpu 1     the events of one CPU
-  hvtrace help print                  the flags and examples of a command
+  hvtrace summary trace.bin          # where the time went
+  hvtrace print trace.bin --cpu 1    # the events of one CPU
+  hvtrace help print                 # the flags and examples of a command
 
 Exit status: 0 done, 1 a check failed, 2 could not do it.")]
 struct Cli {
@@ -64,8 +63,25 @@ impl From<Status> for ExitCode {
     }
 }
 
+/// The definition of every command and flag.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
 /// Runs the command that `arguments` name; the first is the program's own name.
-pub fn run(mut arguments: Vec<OsString>) -> Status {
+pub fn run(arguments: Vec<OsString>) -> Status {
+    match Cli::parse_from(as_hvtrace(arguments)).command.run() {
+        Ok(status) => status,
+        Err(_) if output::pipe_closed() => Status::Done,
+        Err(error) => {
+            output::error(format_args!("{error:#}"));
+            Status::Failed
+        }
+    }
+}
+
+/// Turns the call of an impersonated tool into one of its command.
+fn as_hvtrace(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let program = arguments.first().and_then(|path| Path::new(path).file_name());
     if let Some(tool) = IMPERSONATED.into_iter().find(|&tool| program == Some(tool.as_ref())) {
         arguments.splice(..1, ["hvtrace".into(), tool.into()]);
@@ -76,26 +92,44 @@ pub fn run(mut arguments: Vec<OsString>) -> Status {
             *flag = format!("-{}", flag.display()).into();
         }
     }
-    match Cli::parse_from(arguments).command.run() {
-        Ok(status) => status,
-        Err(_) if output::pipe_closed() => Status::Done,
-        Err(error) => {
-            output::error(format_args!("{error:#}"));
-            Status::Failed
-        }
-    }
+    arguments
 }
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    /// The lines under `Examples:`, as a shell would run them, each up to its pipe or redirection.
+    fn examples(command: &clap::Command) -> Vec<Vec<OsString>> {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        assert!(help.starts_with("Example"), "`{command}` has no example");
+        let words = |line: &str| {
+            let words = shlex::split(line).expect(line).into_iter();
+            as_hvtrace(words.take_while(|it| it != "|" && it != ">").map(Into::into).collect())
+        };
+        help.lines().skip(1).take_while(|line| !line.is_empty()).map(words).collect()
+    }
 
     #[test]
-    fn every_command_is_well_formed_and_has_an_example() {
-        super::Cli::command().debug_assert();
-        for command in super::Cli::command().get_subcommands() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(help.contains("Example"), "`{}` has no example", command.get_name());
+    fn every_command_has_examples_and_each_can_be_pasted_into_a_shell() {
+        command().debug_assert();
+        let hvtrace = command();
+        for command in hvtrace.get_subcommands().chain([&hvtrace]) {
+            let examples = examples(command);
+            let is_own = |words: &Vec<_>| words[..2].contains(&command.get_name().into());
+            assert!(examples.iter().any(is_own), "`{command}` has no example of itself");
+            for words in examples {
+                // With the features of a small build, some name what it lacks.
+                let is_whole = cfg!(all(feature = "export", feature = "view"));
+                match Cli::try_parse_from(&words) {
+                    Err(error) if is_whole && error.kind() != ErrorKind::DisplayHelp => {
+                        panic!("{words:?}: {error}")
+                    }
+                    _ => {}
+                }
+            }
         }
     }
 }

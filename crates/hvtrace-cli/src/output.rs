@@ -61,14 +61,20 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 
 /// Writes the struct or map `result` as JSON, with a `diagnostics` key added.
 pub fn print_json_with(result: &impl Serialize, diagnostics: &Diagnostics) -> Result<()> {
+    print(json_with(result, &[diagnostics])?)
+}
+
+/// The text of [`print_json_with`], for any number of traces.
+pub fn json_with(result: &impl Serialize, diagnostics: &[&Diagnostics]) -> io::Result<String> {
     #[derive(Serialize)]
     struct Document<T> {
         #[serde(flatten)]
         result: T,
         diagnostics: Vec<serde_json::Value>,
     }
-    let diagnostics = diagnostics.all().iter().map(diagnostic_json).collect();
-    print_json(&Document { result, diagnostics })
+    let diagnostics = diagnostics.iter().flat_map(|of_trace| of_trace.all());
+    let diagnostics = diagnostics.map(|it| diagnostic_json(&it)).collect();
+    Ok(serde_json::to_string_pretty(&Document { result, diagnostics })? + "\n")
 }
 
 /// A diagnostic as scripts see it.

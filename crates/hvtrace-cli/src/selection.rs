@@ -4,16 +4,7 @@ use anyhow::Result;
 use hvtrace_analysis::Selection;
 use hvtrace_model::{Entry, Origin, Selector, Trace};
 
-/// Gives `visit` each selected entry in time order, until it fails.
-pub fn for_each(
-    trace: &Trace,
-    selector: Selector,
-    mut visit: impl FnMut(&Origin, &Entry<'_>) -> Result<()>,
-) -> Result<()> {
-    for_each_while(trace, selector, |origin, entry| visit(origin, entry).map(|()| true))
-}
-
-/// As [`for_each`], but stops reading once `visit` returns false.
+/// Gives `visit` each selected entry in time order, until it fails or returns false.
 pub fn for_each_while(
     trace: &Trace,
     selector: Selector,

@@ -79,6 +79,7 @@ pub struct EventCount {
     /// The group that switches it on.
     pub group: String,
     /// Index in [`Trace::sources`].
+    #[serde(rename = "source_index")]
     pub source: usize,
 }
 

@@ -82,6 +82,7 @@ pub struct Report {
     pub duration_before: Ticks,
     pub duration_after: Ticks,
     /// The least relative difference that counts.
+    #[serde(rename = "min_change")]
     pub floor: f64,
     /// Every quantity, by status, and largest difference first.
     pub changes: Vec<Change>,

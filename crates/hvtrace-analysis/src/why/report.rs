@@ -32,6 +32,7 @@ pub struct Report {
     /// The least delay that is an alarm; `None` if none was given and the trace has no rate.
     pub threshold: Option<Ticks>,
     /// The least share of the time that a pattern must cost to be an alarm.
+    #[serde(rename = "pattern_threshold")]
     pub pattern_share: f64,
     /// How many delays and patterns are alarms.
     pub alarms: u64,

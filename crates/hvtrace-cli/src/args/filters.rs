@@ -33,6 +33,12 @@ pub struct Filters {
 }
 
 impl Filters {
+    /// Whether none was given.
+    pub fn is_empty(&self) -> bool {
+        let Self { from, until, cpu, vm, event, conditions } = self;
+        from.or(*until).is_none() && cpu.len() + vm.len() + event.len() + conditions.len() == 0
+    }
+
     /// The filters as written.
     pub fn filter(&self) -> Result<Filter> {
         let mut filter = Filter {

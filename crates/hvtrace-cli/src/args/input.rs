@@ -20,12 +20,30 @@ pub struct Input {
 
     #[command(flatten)]
     pub options: InputOptions,
+
+    /// For each file after the first: how long after the first it starts (1.5s, -20ms), `same`
+    /// for one clock, or `auto`
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    pub offset: Vec<Offset>,
 }
 
 impl Input {
     /// Opens the files as one trace.
     pub fn open(&self) -> Result<Trace> {
-        self.options.open(&self.paths)
+        let [first, others @ ..] = &self.paths[..] else { bail!("name a trace") };
+        let offsets = match self.offset[..] {
+            [] => vec![Offset::Auto; others.len()],
+            [Offset::Same] => vec![Offset::Same; others.len()],
+            _ if self.offset.len() == others.len() => self.offset.clone(),
+            _ => bail!("--offset takes one value for each file after the first"),
+        };
+        let name = |path: &Path| path.display().to_string();
+        let trace = self.options.open(first)?;
+        let mut opened = Vec::new();
+        for (path, offset) in others.iter().zip(offsets) {
+            opened.push((name(path), self.options.open(path)?, offset));
+        }
+        Ok(trace.combine(&name(first), opened)?)
     }
 
     /// See [`InputOptions::finish`].
@@ -34,7 +52,7 @@ impl Input {
     }
 }
 
-/// The flags of [`Input`], for a command that names its files in its own way.
+/// How to read each file.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Input", about = None, long_about = None)]
 pub struct InputOptions {
@@ -50,11 +68,6 @@ pub struct InputOptions {
     #[arg(long, value_parser = ["intel", "amd", "arm"], ignore_case = true)]
     pub vendor: Option<String>,
 
-    /// For each file after the first: how long after the first it starts (1.5s, -20ms), `same`
-    /// for one clock, or `auto`
-    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
-    pub offset: Vec<Offset>,
-
     /// Exit with status 2 if part of a file cannot be read
     #[arg(long)]
     pub strict: bool,
@@ -69,8 +82,8 @@ fn format_names() -> PossibleValuesParser {
 }
 
 impl InputOptions {
-    /// Opens `paths` as one trace.
-    pub fn open(&self, paths: &[impl AsRef<Path>]) -> Result<Trace> {
+    /// Opens one file.
+    pub fn open(&self, path: &Path) -> Result<Trace> {
         let mut options =
             OpenOptions { format: self.input_format.clone(), hz: self.hz, ..Default::default() };
         if let Some(vendor) = &self.vendor {
@@ -80,20 +93,7 @@ impl InputOptions {
             options = options.with(hvtrace_formats::boot_log::PREFERRED, "yes");
         }
         let _progress = Progress::start("Opening");
-        let [first, others @ ..] = paths else { bail!("name a trace") };
-        let offsets = match self.offset[..] {
-            [] => vec![Offset::Auto; others.len()],
-            [Offset::Same] => vec![Offset::Same; others.len()],
-            _ if self.offset.len() == others.len() => self.offset.clone(),
-            _ => bail!("--offset takes one value for each file after the first"),
-        };
-        let name = |path: &Path| path.display().to_string();
-        let trace = hvtrace_formats::open(first, &options)?;
-        let mut opened = Vec::new();
-        for (path, offset) in others.iter().map(AsRef::as_ref).zip(offsets) {
-            opened.push((name(path), hvtrace_formats::open(path, &options)?, offset));
-        }
-        Ok(trace.combine(&name(first.as_ref()), opened)?)
+        Ok(hvtrace_formats::open(path, &options)?)
     }
 
     /// Ends a command that has read `trace`: tells what was wrong with it, and applies `--strict`.

@@ -3,12 +3,19 @@
 mod devices;
 mod filters;
 mod input;
+mod reading;
 mod sources;
 
 pub use devices::DeviceArgs;
 pub use filters::Filters;
 pub use input::{Input, InputOptions};
+pub use reading::Reading;
 pub use sources::{RemoteArgs, SourceArgs, SwitchArgs};
+
+use hvtrace_model::Trace;
+
+use crate::output;
+use crate::render::Page;
 
 /// `--json`, and how many rows tables show.
 #[derive(clap::Args, Clone, Copy, Debug)]
@@ -31,6 +38,20 @@ impl Report {
     /// The rows to show of a table that shows `usual` unless asked.
     pub fn rows(&self, usual: usize) -> usize {
         if self.all { usize::MAX } else { self.top.unwrap_or(usual) }
+    }
+
+    /// Prints `result` as JSON, with the diagnostics of its `traces`; or else prints the `page`.
+    pub fn print<const N: usize>(
+        &self,
+        result: &impl serde::Serialize,
+        traces: [&Trace; N],
+        page: impl FnOnce() -> Page,
+    ) -> anyhow::Result<()> {
+        if self.json {
+            output::print(output::json_with(result, &traces.map(|trace| &trace.diagnostics))?)
+        } else {
+            page().print()
+        }
     }
 }
 

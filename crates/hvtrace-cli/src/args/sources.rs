@@ -103,7 +103,7 @@ pub struct RemoteArgs {
     pub key: Option<PathBuf>,
 
     /// How long to bear a silent agent, and to try a cut link again [default: 10s]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "DURATION")]
     timeout: Option<Period>,
 }
 

@@ -16,8 +16,8 @@ use crate::{Status, output};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  hvtrace agent                                         on loopback, for this user
-  hvtrace agent --new-key board.key                     then copy it to the other machine
+  hvtrace agent                                        # on loopback, for this user
+  hvtrace agent --new-key board.key                    # then copy it to the other machine
   hvtrace agent --listen 0.0.0.0 --key board.key --dir /var/traces
   hvtrace agent --serial /dev/ttyS1@115200
 
@@ -52,7 +52,7 @@ pub struct Args {
     pools: Vec<String>,
 
     /// How long to bear a silent client; its recording waits six times as long [default: 10s]
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "DURATION")]
     timeout: Option<Period>,
 }
 

@@ -3,10 +3,9 @@
 use anyhow::{Result, ensure};
 use hvtrace_analysis::boot::{Step, Waterfall, waterfall};
 use hvtrace_formats::boot_log;
-use hvtrace_model::Trace;
 
 use crate::render::{Page, Style, Table, Time, bar, counted};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 const BAR_COLUMNS: usize = 24;
 
@@ -22,26 +21,16 @@ pub struct Args {
     report: args::Report,
 }
 
-pub fn run(args: Args) -> Result<Status> {
-    let trace = open(&args.input)?;
+pub fn run(mut args: Args) -> Result<Status> {
+    args.input.options.prefers_boot_log = true;
+    let trace = args.input.open()?;
     let report = waterfall(&trace);
     ensure!(
         !report.steps.is_empty() || trace.format == boot_log::FORMAT.name,
         "the trace has no boot log, and no markers to show in its place"
     );
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        page(&report, args.report).print()?;
-    }
+    args.report.print(&report, [&trace], || page(&report, args.report))?;
     args.input.finish(&trace)
-}
-
-/// Of a memory dump, this command wants the boot log and not the pools.
-fn open(input: &args::Input) -> Result<Trace> {
-    let mut options = input.options.clone();
-    options.prefers_boot_log = true;
-    options.open(&input.paths)
 }
 
 fn page(report: &Waterfall, limits: args::Report) -> Page {

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use hvtrace_analysis::concurrency::{Report, VmRow, VmState, concurrency};
+use hvtrace_model::{Topic, Trace};
 
-use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, share, shorten};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Say whether each VM's vCPUs ran together, or some waited while others ran
 #[derive(clap::Args)]
@@ -13,11 +13,7 @@ use crate::{Status, args, output};
   hvtrace concurrency trace.hvt --vm db")]
 pub struct Args {
     #[command(flatten)]
-    input: args::Input,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 const COLUMNS: [(&str, VmState); 7] = [
@@ -31,27 +27,20 @@ const COLUMNS: [(&str, VmState); 7] = [
 ];
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let progress = Progress::start("Reading");
-    let report = concurrency(&trace, &selector);
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else if report.vms.is_empty() {
-        let how = trace.how_to_enable(hvtrace_model::Topic::Scheduling);
-        let remedy = how.map_or(String::new(), |how| format!(" To see them, {how}."));
-        output::print(format!(
-            "The trace has no run states of a VM's vCPUs.{}\n",
-            crate::render::escape(&remedy)
-        ))?;
-    } else {
-        page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    args.reading.answer(
+        |trace, selector| Ok(concurrency(trace, &selector)),
+        |report, trace| page(report, trace, args.reading.report),
+    )
 }
 
-fn page(report: &Report, limits: args::Report) -> Page {
+fn page(report: &Report, trace: &Trace, limits: args::Report) -> Page {
+    let mut page = Page::default();
+    if report.vms.is_empty() {
+        let how = trace.how_to_enable(Topic::Scheduling);
+        let remedy = how.map_or(String::new(), |how| format!(" To see them, {how}."));
+        page.line(format!("The trace has no run states of a VM's vCPUs.{remedy}"));
+        return page;
+    }
     let of = |row: &VmRow, state| row.states.get(&state).copied().unwrap_or_default();
     let mut vms: Vec<_> = report.vms.iter().collect();
     vms.sort_by_key(|row| std::cmp::Reverse(of(row, VmState::ConcurrencyHazard).total));
@@ -63,7 +52,6 @@ fn page(report: &Report, limits: args::Report) -> Page {
         let longest = Time::at(report.hz).duration(of(row, VmState::ConcurrencyHazard).max);
         table.row([name, row.vcpus.to_string()].into_iter().chain(shares).chain([longest]));
     }
-    let mut page = Page::default();
     page.table(&table);
     page.blank();
     page.paragraph(Style::Faint, "Hazard: some vCPUs run while others wait for a CPU, so the first may spin on a lock that the others hold. In \"some run\" and \"some wait\", the rest are blocked.");

@@ -3,11 +3,10 @@
 use anyhow::Result;
 use hvtrace_analysis::Distribution;
 use hvtrace_analysis::devices::{DeviceRow, PollingRow, RegisterRow, Report, Volume, analyse};
-use hvtrace_model::Topic;
+use hvtrace_model::{Topic, Trace};
 
-use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, bytes, count, counted, share};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Show each emulated device's hot registers, polling loops, interrupts and DMA
 #[derive(clap::Args)]
@@ -17,35 +16,35 @@ use crate::{Status, args, output};
   hvtrace devices board.hvt --svd board.svd")]
 pub struct Args {
     #[command(flatten)]
-    input: args::Input,
+    reading: args::Reading,
     #[command(flatten)]
     devices: args::DeviceArgs,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let (options, trace) = (args.devices.options()?, args.input.open()?);
-    let selector = args.filters.resolve(&trace)?;
-    let progress = Progress::start("Reading");
-    let report = analyse(&trace, &selector, &options);
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else if report.devices.is_empty() {
-        let mut page = Page::default();
-        page.paragraph(Style::Plain, match trace.how_to_enable(Topic::Devices) {
-            Some(_) if !selector.is_all() || args.devices.is_filter() => "The filters select nothing that a device did.".into(),
-            Some(how) => format!("No device did anything in the trace. To log what they do, {how}."),
-            None => "The trace has no events of devices. They come from a VMM that uses hvtrace-device, from VirtualBox's tracer, or from QEMU's -trace. `hvtrace exits` groups a hypervisor's exits by address.".into(),
-        });
-        page.print()?;
-    } else {
-        page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    let options = args.devices.options()?;
+    let is_filtered = args.devices.is_filter() || !args.reading.filters.is_empty();
+    args.reading.answer(
+        |trace, selector| Ok(analyse(trace, &selector, &options)),
+        |report, trace| match report.devices.is_empty() {
+            true => nothing(trace, is_filtered),
+            false => page(report, args.reading.report),
+        },
+    )
+}
+
+fn nothing(trace: &Trace, is_filtered: bool) -> Page {
+    let text = match trace.how_to_enable(Topic::Devices) {
+        Some(_) if is_filtered => "The filters select nothing that a device did.".into(),
+        Some(how) => format!("No device did anything in the trace. To log what they do, {how}."),
+        None => "The trace has no events of devices. They come from a VMM that uses \
+                 hvtrace-device, from VirtualBox's tracer, or from QEMU's -trace. \
+                 `hvtrace exits` groups a hypervisor's exits by address."
+            .into(),
+    };
+    let mut page = Page::default();
+    page.paragraph(Style::Plain, text);
+    page
 }
 
 fn page(report: &Report, limits: args::Report) -> Page {

@@ -38,7 +38,7 @@ pub fn run(args: Args) -> Result<Status> {
         args.before != *"-" || args.after != *"-",
         "only one trace can come from standard input"
     );
-    let traces = [args.input.open(&[&args.before])?, args.input.open(&[&args.after])?];
+    let traces = [args.input.open(&args.before)?, args.input.open(&args.after)?];
     let progress = Progress::start("Reading");
     let before = Profile::of(&traces[0], &args.filters.resolve(&traces[0])?);
     let after = Profile::of(&traces[1], &args.filters.resolve(&traces[1])?);
@@ -48,14 +48,7 @@ pub fn run(args: Args) -> Result<Status> {
         traces.iter().for_each(|trace| output::report(&trace.diagnostics));
         bail!("there is nothing to compare: {cause}");
     }
-    if args.report.json {
-        let mut document = serde_json::to_value(&report)?;
-        let found = traces.iter().flat_map(|trace| trace.diagnostics.all());
-        document["diagnostics"] = found.map(|it| output::diagnostic_json(&it)).collect();
-        output::print_json(&document)?;
-    } else {
-        page(&report, args.report).print()?;
-    }
+    args.report.print(&report, traces.each_ref(), || page(&report, args.report))?;
     args.input.finish(&traces[0]).and(args.input.finish(&traces[1]))
 }
 

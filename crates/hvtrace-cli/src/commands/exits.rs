@@ -4,9 +4,8 @@ use anyhow::Result;
 use hvtrace_analysis::places::{By, Report, group_exits};
 use hvtrace_model::AddressSpace;
 
-use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, count, counted, shorten};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Group exits by port, MMIO address or register, or by the guest's address
 #[derive(clap::Args)]
@@ -18,11 +17,7 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "address")]
     by: Key,
     #[command(flatten)]
-    input: args::Input,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -35,18 +30,11 @@ enum Key {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let progress = Progress::start("Reading");
-    let report =
-        group_exits(&trace, &selector, if args.by == Key::Pc { By::Pc } else { By::Address });
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    let by = if args.by == Key::Pc { By::Pc } else { By::Address };
+    args.reading.answer(
+        |trace, selector| Ok(group_exits(trace, &selector, by)),
+        |report, _| page(report, args.reading.report),
+    )
 }
 
 fn page(report: &Report, limits: args::Report) -> Page {

@@ -1,14 +1,13 @@
 //! `hvtrace info`.
 
 use anyhow::Result;
-use hvtrace_model::{Census, CpuSet, Inventory, Source, Trace};
+use hvtrace_model::{Census, CpuSet, Inventory, Selector, Source, Trace};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::args::{Filters, Input, Report};
-use crate::progress::Progress;
+use crate::args::{Reading, Report};
 use crate::render::{Page, Table, Time, bar, count, counted, rate, share, wall_time};
-use crate::{Status, output, selection};
+use crate::{Status, selection};
 
 /// Say what a trace holds: its clock, CPUs, events and losses
 #[derive(clap::Args)]
@@ -18,44 +17,34 @@ Examples:
   hvtrace info trace.bin --cpu 0-3 --from 1.5s --json")]
 pub struct Args {
     #[command(flatten)]
-    input: Input,
-    #[command(flatten)]
-    filters: Filters,
-    #[command(flatten)]
-    report: Report,
+    reading: Reading,
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
+struct Document {
     #[serde(flatten)]
-    inventory: &'a Inventory,
+    inventory: Inventory,
     sources: Vec<serde_json::Value>,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let cpus = selector.cpus.clone();
-    let mut census = Census::new(&trace);
-    let progress = Progress::start("Reading");
-    selection::for_each(&trace, selector, |origin, entry| {
-        census.add(origin, entry);
-        Ok(())
-    })?;
-    drop(progress);
-
-    let inventory = &census.finish(&cpus);
-    if args.report.json {
-        let sources = trace.sources().iter().map(source_json).collect();
-        output::print_json_with(&Document { inventory, sources }, &trace.diagnostics)?;
-    } else {
+    args.reading.answer(count_events, |Document { inventory, .. }, trace| {
         let mut page = Page::default();
-        page.table(&facts(&trace, inventory));
-        add_cpus(&mut page, inventory, args.report);
-        add_events(&mut page, &trace, inventory, args.report);
-        page.print()?;
-    }
-    args.input.finish(&trace)
+        page.table(&facts(trace, inventory));
+        add_cpus(&mut page, inventory, args.reading.report);
+        add_events(&mut page, trace, inventory, args.reading.report);
+        page
+    })
+}
+
+fn count_events(trace: &Trace, selector: Selector) -> Result<Document> {
+    let (cpus, mut census) = (selector.cpus.clone(), Census::new(trace));
+    selection::for_each_while(trace, selector, |origin, entry| {
+        census.add(origin, entry);
+        Ok(true)
+    })?;
+    let sources = trace.sources().iter().map(source_json).collect();
+    Ok(Document { inventory: census.finish(&cpus), sources })
 }
 
 fn source_json(source: &Source) -> serde_json::Value {

@@ -5,9 +5,8 @@ use hvtrace_analysis::intervals::{Report, intervals};
 use hvtrace_analysis::summary::CpuTime;
 use hvtrace_model::Span;
 
-use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, count, share};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Show CPU time, waiting, exits, calls and interrupts for each interval of time
 #[derive(clap::Args)]
@@ -20,26 +19,17 @@ pub struct Args {
     every: Option<Span>,
 
     #[command(flatten)]
-    input: args::Input,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let every = args.every.map(|span| span.ticks(&trace.clock)).transpose().context("--every")?;
-    let progress = Progress::start("Reading");
-    let report = intervals(&trace, &selector, every).context("--every")?;
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    args.reading.answer(
+        |trace, selector| {
+            let every = args.every.map(|span| span.ticks(&trace.clock)).transpose();
+            intervals(trace, &selector, every.context("--every")?).context("--every")
+        },
+        |report, _| page(report, args.reading.report),
+    )
 }
 
 fn page(report: &Report, limits: args::Report) -> Page {

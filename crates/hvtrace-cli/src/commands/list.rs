@@ -13,8 +13,8 @@ use crate::{Status, output};
 #[command(after_help = "\
 Examples:
   hvtrace list
-  hvtrace list my-vmm --verbose       its groups and events
-  hvtrace list --remove-stale         free the pools of producers that have died
+  hvtrace list my-vmm --verbose      # its groups and events
+  hvtrace list --remove-stale        # free the pools of producers that have died
   hvtrace list --remote ssh://board")]
 pub struct Args {
     /// Show each provider's groups and events

@@ -12,8 +12,8 @@ use crate::{Status, output};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  hvtrace mask my-vmm                       what is on
-  hvtrace mask my-vmm --groups sched,irq    only these groups
+  hvtrace mask my-vmm                      # what is on
+  hvtrace mask my-vmm --groups sched,irq   # only these groups
   hvtrace mask my-vmm --groups +7 --events -timer_tick
   hvtrace mask --pool qemu.ram --groups 0x1f
   hvtrace mask --pool qemu.ram --tasks 7,9/2 --logging on

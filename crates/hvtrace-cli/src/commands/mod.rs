@@ -4,6 +4,8 @@
 mod agent;
 mod boot;
 mod check;
+#[cfg(feature = "manual")]
+mod completions;
 mod concurrency;
 mod convert;
 mod devices;
@@ -14,6 +16,8 @@ mod exits;
 mod info;
 mod intervals;
 mod list;
+#[cfg(feature = "manual")]
+mod man;
 mod mask;
 mod print;
 mod profile;
@@ -44,7 +48,7 @@ macro_rules! commands {
     };
 }
 
-// In the order of `--help`: capture, then reading, then other tools' names.
+// In the order of `--help`: capture, then reading, other tools' names, and the manual.
 commands! {
     "list" => List(list),
     "mask" => Mask(mask),
@@ -71,4 +75,8 @@ commands! {
     "eventlib_dump" => EventlibDump(eventlib_dump),
     "eventlib_format" => EventlibFormat(eventlib_format),
     "traceprinter" => Traceprinter(traceprinter),
+    #[cfg(feature = "manual")]
+    "man" => Man(man),
+    #[cfg(feature = "manual")]
+    "completions" => Completions(completions),
 }

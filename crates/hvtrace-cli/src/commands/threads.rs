@@ -7,25 +7,20 @@ use hvtrace_analysis::Distribution;
 use hvtrace_analysis::threads::{By, Report, profile_threads};
 use hvtrace_model::Ticks;
 
-use crate::progress::Progress;
 use crate::render::{Page, Style, Table, Time, count, counted, share, shorten};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Profile a kernel: processes, threads, blocked states, calls, interrupts, messages, migrations
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvtrace threads trace.kev
-  hvtrace threads --vm io-sock --by thread trace.kev      one process, and all it talks to")]
+  hvtrace threads --vm io-sock --by thread trace.kev     # one process, and all it talks to")]
 pub struct Args {
     /// Who counts as one sender or receiver of messages
     #[arg(long, value_enum, default_value = "process")]
     by: Key,
     #[command(flatten)]
-    input: args::Input,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -35,21 +30,15 @@ enum Key {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let progress = Progress::start("Reading");
     let by = if args.by == Key::Thread { By::Thread } else { By::Process };
-    let report = profile_threads(&trace, &selector, by);
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        let time = Time::at(report.hz);
-        Sheet { report: &report, limits: args.report, time, page: Page::default() }
-            .fill()
-            .print()?;
-    }
-    args.input.finish(&trace)
+    args.reading.answer(
+        |trace, selector| Ok(profile_threads(trace, &selector, by)),
+        |report, _| page(report, args.reading.report),
+    )
+}
+
+fn page(report: &Report, limits: args::Report) -> Page {
+    Sheet { report, limits, time: Time::at(report.hz), page: Page::default() }.fill()
 }
 
 struct Sheet<'a> {

@@ -1,13 +1,12 @@
 //! `hvtrace traceprinter`.
 
-use std::fs::File;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hvtrace_formats::qnx::{Listing, Prefix};
 use hvtrace_formats::{OpenOptions, open};
 
+use super::convert::Destination;
 use crate::{Status, output};
 
 /// List a trace with the flags and in the form of QNX's traceprinter
@@ -21,9 +20,9 @@ pub struct Args {
     #[arg(short, value_name = "FILE", default_value = "/dev/shmem/tracebuffer.kev")]
     file: PathBuf,
 
-    /// The file to write [default: standard output]
-    #[arg(short, value_name = "FILE")]
-    output: Option<PathBuf>,
+    /// The file to write; - is standard output
+    #[arg(short, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
 
     /// Keep each event on one line
     #[arg(short = 'n')]
@@ -43,19 +42,12 @@ pub fn run(args: Args) -> Result<Status> {
     let trace = open(&args.file, &OpenOptions::default())?;
     let listing =
         Listing { one_line: args.one_line, raw_words: args.verbose > 0, prefix: args.prefix };
-    match args.output.filter(|path| path != Path::new("-")) {
-        Some(path) => {
-            let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-            let input = if args.file == Path::new("-") { "/dev/stdin".into() } else { args.file };
-            let overwrites = path.is_file() && identity(&path) == identity(&input);
-            ensure!(!overwrites, "{} is the trace itself; give -o another name", path.display());
-            let written = File::create(&path).and_then(|file| listing.write(&trace, file));
-            written.with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        None => output::Stdout::new()
-            .and_then(|out| listing.write(&trace, out))
-            .context(output::CANNOT_WRITE)?,
-    }
+    let mut destination = Destination::open(&args.output, &[args.file], false)?;
+    let failure = destination.failure();
+    listing
+        .write(&trace, destination.writer())
+        .and_then(|()| destination.commit())
+        .context(failure)?;
     output::report(&trace.diagnostics);
     Ok(Status::Done)
 }

@@ -24,7 +24,7 @@ const WORTH_CACHING: u64 = 4 << 20;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hvtrace view trace.hvt
-  hvtrace view trace.hvt --port 8000 --no-open      for a tunnel: ssh -L 8000:127.0.0.1:8000
+  hvtrace view trace.hvt --port 8000 --no-open     # for a tunnel: ssh -L 8000:127.0.0.1:8000
   hvtrace view trace.hvt --export report.html --from 1.2s --until 1.3s")]
 pub struct Args {
     /// The port to listen on, on loopback [default: any free one]
@@ -79,7 +79,7 @@ fn cache(args: &Args) -> Option<Cache> {
     }
     let own = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let folder = own.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("hvtrace/view");
-    Cache::new(&folder, paths, &format!("{:?}", args.input.options))
+    Cache::new(&folder, paths, &format!("{:?}", (&args.input.options, &args.input.offset)))
 }
 
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {

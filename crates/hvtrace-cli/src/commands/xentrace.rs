@@ -21,9 +21,9 @@ use crate::{Status, output};
 #[command(version, disable_help_flag = true, args_override_self = true, infer_long_args = true)]
 #[command(after_help = "\
 Examples:
-  hvtrace xentrace -D -T 5 trace.bin                  five seconds of everything
-  hvtrace xentrace -e sched,hvm -c 2-5 trace.bin      two classes on four CPUs, until Ctrl-C
-  hvtrace xentrace -M 64M trace.bin                   the last 64 MiB before Ctrl-C")]
+  hvtrace xentrace -D -T 5 trace.bin                 # five seconds of everything
+  hvtrace xentrace -e sched,hvm -c 2-5 trace.bin     # two classes on four CPUs, until Ctrl-C
+  hvtrace xentrace -M 64M trace.bin                  # the last 64 MiB before Ctrl-C")]
 pub struct Args {
     /// Where to write; standard output by default. Not a terminal
     file: Option<PathBuf>,

@@ -68,7 +68,7 @@ fn filters_keep_what_print_would_show_and_the_rest_is_unknown() {
 
 #[test]
 fn it_reads_and_writes_pipes() {
-    let script = r#""$0" convert - -o - --codec lz4 < "$1" | gzip | "$0" print --json -"#;
+    let script = r#""$0" convert - -o - --compress lz4 < "$1" | gzip | "$0" print --json -"#;
     let mut shell = Command::new("sh");
     shell.current_dir(command().get_current_dir().unwrap());
     shell.args(["-c", script]).arg(command().get_program()).arg(SMALL);

@@ -53,6 +53,8 @@ fn intervals_add_up_to_the_summary() {
             assert_eq!(sum(&rows, key), sum(&summary["cpus"], key), "{key}");
         }
         assert_eq!(sum(&rows, "runnable"), sum(&summary["vcpus"], "runnable"));
+        let of_vms = rows.as_array().unwrap().iter().map(|row| sum(&row["vms"], "runnable"));
+        assert_eq!(of_vms.sum::<u64>(), sum(&summary["vms"], "runnable"));
         assert_eq!(sum(&rows, "exits"), sum(&summary["exits"], "count"));
         assert_eq!(sum(&rows, "calls"), sum(&summary["calls"], "count"));
     }

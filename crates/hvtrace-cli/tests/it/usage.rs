@@ -13,3 +13,49 @@ fn help_lists_commands_and_examples() {
 fn a_missing_file_is_named() {
     assert!(hvtrace(["info", "no-such-file"]).error().contains("no-such-file"));
 }
+
+#[test]
+fn no_output_replaces_an_input_through_a_link() {
+    let folder = tempfile::tempdir().unwrap();
+    let [rules, link] = ["rules", "link"].map(|it| format!("{}/{it}", folder.path().display()));
+    std::fs::write(&rules, "[[rule]]\nrequire = 'lost_events == 0'").unwrap();
+    std::fs::hard_link(&rules, &link).unwrap();
+    let error =
+        hvtrace(["check", "samples/faults/kvm-quiet.hvt", &rules, "--junit", &link]).error();
+    assert!(error.contains("the output is the input"), "{error}");
+}
+
+#[cfg(feature = "manual")]
+#[test]
+fn each_command_has_a_man_page_with_its_flags_and_examples() {
+    let folder = tempfile::tempdir().unwrap();
+    let pages = folder.path().join("man/man1");
+    hvtrace(["man", pages.to_str().unwrap()]).text();
+    let page = |name: &str| std::fs::read_to_string(pages.join(name)).unwrap().replace("\\-", "-");
+    let index = page("hvtrace.1");
+    for command in hvtrace_cli::command().get_subcommands() {
+        let page = page(&format!("hvtrace-{command}.1"));
+        assert!(index.contains(&format!("hvtrace-{command}(1)")) && page.contains(".SH EXAMPLES"));
+        for flag in command.get_arguments().filter_map(clap::Arg::get_long) {
+            assert!(page.contains(&format!("--{flag}")), "{command} --{flag}");
+        }
+    }
+}
+
+#[cfg(feature = "manual")]
+#[test]
+fn bash_completes_commands_flags_and_values() {
+    let script = hvtrace(["completions", "bash"]).text();
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("script"), script).unwrap();
+    let complete = |line: &str| {
+        let program = r#"source ./script; COMP_WORDS=("$@") COMP_CWORD=$(($# - 1))
+            _hvtrace hvtrace "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
+        let mut bash = std::process::Command::new("bash");
+        bash.current_dir(folder.path()).args(["-c", program, "bash"]).args(line.split(' '));
+        crate::support::Outcome::of(&mut bash).text()
+    };
+    assert_eq!(complete("hvtrace summ"), "summary\n");
+    assert_eq!(complete("hvtrace why --thr"), "--threshold\n");
+    assert_eq!(complete("hvtrace why --kind wake"), "wake_latency\n");
+}

@@ -29,7 +29,7 @@ fn run() -> Result<()> {
         shell.args(["-c", line]).env("HVTRACE", &hvtrace).current_dir(&folder);
         shell
     };
-    shell("$HVTRACE convert samples.txt -o samples.hvt --codec none").run()?;
+    shell("$HVTRACE convert samples.txt -o samples.hvt --compress none").run()?;
     let profile = |file: &str, format: &str| {
         format!("$HVTRACE profile {file} -s System.map --period 500 -f {format}")
     };

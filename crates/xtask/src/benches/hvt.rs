@@ -37,7 +37,7 @@ fn size_and_reading(directory: &Path) -> Result<()> {
     let peer = summary(&plain)?;
     for (codec, target) in [("zstd", Target::RatioAtMost(0.3)), ("lz4", Target::None)] {
         let mut convert = command(&hvtrace);
-        convert.arg("convert").arg(&plain).args(["--codec", codec, "-o"]).arg(&stored);
+        convert.arg("convert").arg(&plain).args(["--compress", codec, "-o"]).arg(&stored);
         let converting = best_of(1, convert.stderr(std::process::Stdio::null()))?;
         let original = Some(("xentrace", megabytes(&plain)?));
         report(&format!("size, {codec}"), "MB", megabytes(&stored)?, original, target);

@@ -2,12 +2,13 @@
 
 mod junit;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::check::{Outcome, Report, Rules, Unit, Verdict, check};
 use hvtrace_model::Trace;
 
+use super::convert::Destination;
 use crate::progress::Progress;
 use crate::render::{Page, Style, Time, count, counted};
 use crate::{Status, args, config, output};
@@ -25,44 +26,50 @@ with budgets.toml:
   [[rule]]
   require = \"lost_events == 0\"")]
 pub struct Args {
-    /// The trace, in any format; - is standard input. Several are merged
-    #[arg(value_name = "TRACE", required = true)]
-    traces: Vec<PathBuf>,
-
-    /// The rules, in TOML
-    rules: PathBuf,
+    /// Write the results as JSON
+    #[arg(long)]
+    json: bool,
 
     /// Also write the results as JUnit XML
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 
     #[command(flatten)]
-    input: args::InputOptions,
+    input: args::Input,
+
+    /// The rules, in TOML
+    #[arg(help_heading = None)]
+    rules: PathBuf,
+
     #[command(flatten)]
     filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
     // A damaged trace proves nothing, so no verdict is given on one.
-    args.input.strict = true;
-    if let Some(path) = &args.junit {
-        refuse_overwrite(path, &args)?;
-    }
+    args.input.options.strict = true;
+    ensure!(
+        args.junit != Some("-".into()),
+        "--junit takes a file: the results go to standard output"
+    );
+    let inputs = [&args.input.paths[..], std::slice::from_ref(&args.rules)].concat();
+    let junit = args.junit.as_ref().map(|path| Destination::open(path, &inputs, false));
+    let junit = junit.transpose().context("--junit")?;
     let judged = judge(&args);
     // An error is written too, or CI would show the results of an earlier run.
-    let written = args.junit.as_ref().map_or(Ok(()), |path| {
+    let written = junit.map_or(Ok(()), |mut destination| {
         let suite = args.rules.to_string_lossy();
         let xml = match &judged {
             Ok((_, report)) => junit::document(&suite, report),
             Err(error) => junit::error(&suite, &format!("{error:#}")),
         };
-        std::fs::write(path, xml).with_context(|| format!("cannot write {}", path.display()))
+        let failure = destination.failure();
+        let written = destination.writer().write_all(xml.as_bytes());
+        written.and_then(|()| destination.commit()).context(failure)
     });
     let (trace, report) = judged?;
     written?;
-    if args.report.json {
+    if args.json {
         output::print_json_with(&report, &trace.diagnostics)?;
     } else {
         page(&report).print()?;
@@ -73,24 +80,12 @@ pub fn run(mut args: Args) -> Result<Status> {
 fn judge(args: &Args) -> Result<(Trace, Report)> {
     let rules: Rules = config::read(&args.rules)?;
     ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
-    let trace = args.input.open(&args.traces)?;
+    let trace = args.input.open()?;
     let progress = Progress::start("Reading");
     let report = check(&trace, &args.filters.resolve(&trace)?, &rules)?;
     drop(progress);
     args.input.finish(&trace)?;
     Ok((trace, report))
-}
-
-fn refuse_overwrite(path: &Path, args: &Args) -> Result<()> {
-    let same = |input: &PathBuf| {
-        path.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|it| it == out))
-    };
-    ensure!(
-        !args.traces.iter().chain([&args.rules]).any(same),
-        "--junit {} would overwrite an input",
-        path.display()
-    );
-    Ok(())
 }
 
 fn page(report: &Report) -> Page {

@@ -38,7 +38,7 @@ pub struct Args {
     to: &'static Target,
 
     /// How a .hvt file is compressed: zstd is smallest, lz4 is read faster, or none
-    #[arg(long, default_value = "zstd")]
+    #[arg(long = "compress", value_name = "CODEC", default_value = "zstd")]
     codec: Codec,
 
     /// Say what was written, and the warnings, as JSON

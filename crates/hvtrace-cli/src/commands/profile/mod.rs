@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use hvtrace_analysis::profile::{Basis, FrameKind, Options, Profile, profile};
 use hvtrace_analysis::symbols::Symbols;
-use hvtrace_model::{Selector, Topic, Trace, parse_duration};
+use hvtrace_model::{Selector, Span, Topic, Trace};
 use serde_json::json;
 
 use super::convert::Destination;
@@ -38,8 +38,8 @@ pub struct Args {
     output: PathBuf,
 
     /// The time between samples, such as 500us, or a number of ticks [default: the trace's]
-    #[arg(long, value_name = "TIME")]
-    period: Option<String>,
+    #[arg(long, value_name = "DURATION")]
+    period: Option<Span>,
 
     /// Count guest exits by their program counter, even if the trace has samples
     #[arg(long, conflicts_with = "period")]
@@ -80,7 +80,9 @@ pub fn run(args: Args) -> Result<Status> {
     let mut destination = Destination::open(&args.output, &inputs, format == Format::Pprof)?;
     let trace = args.input.open()?;
     let selector = args.filters.resolve(&trace)?;
-    let period = args.period.as_deref().map(|text| period(text, &trace)).transpose()?;
+    let period =
+        args.period.map(|span| span.ticks(&trace.clock)).transpose().context("--period")?;
+    ensure!(period != Some(0), "--period must be at least one tick");
     let options = Options { basis: args.exits.then_some(Basis::Exits), period };
 
     let progress = Progress::start("Reading");
@@ -96,9 +98,7 @@ pub fn run(args: Args) -> Result<Status> {
         _ if args.report.json => {
             let mut document = serde_json::to_value(&profile)?;
             document["functions"] = json!(tree.functions());
-            document["diagnostics"] =
-                trace.diagnostics.all().iter().map(output::diagnostic_json).collect();
-            writeln!(out, "{document:#}")
+            out.write_all(output::json_with(&document, &[&trace.diagnostics])?.as_bytes())
         }
         Format::Top => out.write_all(pages::top(&tree, args.report).text(colour).as_bytes()),
         Format::Tree => out.write_all(pages::tree(&tree, args.report).text(colour).as_bytes()),
@@ -115,21 +115,6 @@ pub fn run(args: Args) -> Result<Status> {
     let status = args.input.finish(&trace)?;
     destination.commit().context(failure)?;
     Ok(status)
-}
-
-fn period(text: &str, trace: &Trace) -> Result<u64> {
-    let ticks = match text.parse() {
-        Ok(ticks) => ticks,
-        Err(_) => {
-            let duration = parse_duration(text).map_err(anyhow::Error::msg).context("--period")?;
-            trace
-                .clock
-                .ticks(duration)
-                .context("--period needs the clock's rate: give --hz, or a number of ticks")?
-        }
-    };
-    ensure!(ticks > 0, "--period must be at least one tick");
-    Ok(ticks)
 }
 
 /// Notes what a reader of the result must know, or says why there is none.

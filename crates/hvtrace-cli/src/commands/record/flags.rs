@@ -15,7 +15,7 @@ use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
 Examples:
   hvtrace record -o vmm.hvt -- ./my-vmm guest.img
   hvtrace record my-vmm backend --duration 2s --groups sched,irq
-  hvtrace record --pool qemu.ram@0x1000000                     until Ctrl-C
+  hvtrace record --pool qemu.ram@0x1000000                    # until Ctrl-C
   hvtrace record --remote ssh://board -d 10s --save-config board.toml
   hvtrace record --config board.toml
   hvtrace record --kvm --flight 2s --trigger 'wake_latency > 1ms'
@@ -27,7 +27,7 @@ pub struct Args {
     output: Option<PathBuf>,
 
     /// Stop after this long, such as 2s or 250ms [default: at Ctrl-C, or when the producers end]
-    #[arg(short, long, value_name = "TIME")]
+    #[arg(short, long, value_name = "DURATION")]
     duration: Option<Period>,
 
     /// Stop at this size before compression, such as 500M
@@ -71,7 +71,7 @@ pub struct Args {
     pub save_config: Option<PathBuf>,
 
     /// How often part-filled chunks are taken [default: 100ms]
-    #[arg(long, value_name = "TIME", help_heading = "Buffers")]
+    #[arg(long, value_name = "DURATION", help_heading = "Buffers")]
     flush: Option<Period>,
 
     /// Chunks in each ring of a producer that is sized at the start [default: its own, usually 32]
@@ -83,7 +83,7 @@ pub struct Args {
     policy: Option<String>,
 
     /// Buffers of 64 KiB in the agent, or for --ring [default: 128]
-    #[arg(long, visible_alias = "agent-buffers", value_name = "N", help_heading = "Buffers")]
+    #[arg(long, value_name = "N", help_heading = "Buffers")]
     buffers: Option<u32>,
 
     #[command(flatten)]

@@ -29,7 +29,7 @@ const SETTLING: Duration = Duration::from_secs(2);
 #[command(next_help_heading = "Flight recorder", about = None, long_about = None)]
 pub struct FlightArgs {
     /// Keep this much in memory, and save it at a trigger or at SIGUSR1
-    #[arg(long, value_name = "TIME", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks", "save_config"])]
+    #[arg(long, value_name = "DURATION", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks", "save_config"])]
     pub flight: Option<Period>,
 
     /// When to save: 'wake_latency > 1ms', '... in VM', an event, 'EVENT where CONDITION', or lost
@@ -37,7 +37,7 @@ pub struct FlightArgs {
     trigger: Vec<Trigger>,
 
     /// Go on for this long after a trigger before saving [default: a quarter of --flight]
-    #[arg(long, value_name = "TIME", requires = "flight")]
+    #[arg(long, value_name = "DURATION", requires = "flight")]
     after: Option<Period>,
 
     /// Go on after saving, into numbered files

@@ -7,9 +7,8 @@ use anyhow::Result;
 use hvtrace_analysis::Distribution;
 use hvtrace_analysis::summary::{Report, summarise};
 
-use crate::progress::Progress;
 use crate::render::{Page, Time, count, shorten};
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// Say where the time went: by CPU, VM and vCPU, and by exit, call and interrupt
 #[derive(clap::Args)]
@@ -18,25 +17,14 @@ use crate::{Status, args, output};
   hvtrace summary --hz 2.4GHz --vm 3 --from 1.5s --until 2s xen.trace")]
 pub struct Args {
     #[command(flatten)]
-    input: args::Input,
-    #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let progress = Progress::start("Reading");
-    let report = summarise(&trace, &selector);
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    args.reading.answer(
+        |trace, selector| Ok(summarise(trace, &selector)),
+        |report, _| page(report, args.reading.report),
+    )
 }
 
 /// The caveats that change how all the rest reads. They go in the headline.

@@ -31,11 +31,11 @@ use screen::Screen;
 Keys: q quits, space pauses, s changes the order. Without a terminal, frames follow one another.")]
 pub struct Args {
     /// The length of a frame
-    #[arg(long, value_name = "TIME", default_value = "1s")]
+    #[arg(long, value_name = "DURATION", default_value = "1s")]
     every: Period,
 
     /// Stop after this long
-    #[arg(short, long, value_name = "TIME")]
+    #[arg(short, long, value_name = "DURATION")]
     duration: Option<Period>,
 
     /// Write each frame as one line of JSON: the keys of `summary`, and `latencies`

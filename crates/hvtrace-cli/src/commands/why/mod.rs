@@ -7,10 +7,9 @@ use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{Question, ask};
-use hvtrace_model::{Moment, Span};
+use hvtrace_model::{Moment, Selector, Span, Trace};
 
-use crate::progress::Progress;
-use crate::{Status, args, output};
+use crate::{Status, args};
 
 /// More than anyone reads; each explanation is kept in memory.
 const MOST_DELAYS: usize = 1000;
@@ -22,9 +21,6 @@ const MOST_DELAYS: usize = 1000;
   hvtrace why trace.hvt --vm web --vcpu 0 --at 1.25s
   hvtrace why trace.hvt --kind wake_latency --threshold 200us --json")]
 pub struct Args {
-    #[command(flatten)]
-    input: args::Input,
-
     /// Only this vCPU or thread
     #[arg(long, value_name = "N")]
     vcpu: Option<u32>,
@@ -46,9 +42,7 @@ pub struct Args {
     pattern_threshold: f64,
 
     #[command(flatten)]
-    filters: args::Filters,
-    #[command(flatten)]
-    report: args::Report,
+    reading: args::Reading,
 }
 
 fn kinds() -> impl TypedValueParser<Value = DelayKind> {
@@ -57,27 +51,22 @@ fn kinds() -> impl TypedValueParser<Value = DelayKind> {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let question = Question {
-        selector: args.filters.resolve(&trace)?,
+    args.reading.answer(
+        |trace, selector| Ok(ask(trace, &question(&args, trace, selector)?)),
+        |report, _| page::page(report, args.reading.report),
+    )
+}
+
+fn question(args: &Args, trace: &Trace, selector: Selector) -> Result<Question> {
+    let report = args.reading.report;
+    let threshold = args.threshold.map(|span| span.ticks(&trace.clock));
+    Ok(Question {
+        selector,
         vcpu: args.vcpu,
-        at: args.at.map(|at| at.resolve(&trace)).transpose().context("--at")?,
-        kinds: args.kind,
-        worst: args.report.rows(if args.report.json { 20 } else { 5 }).min(MOST_DELAYS),
-        threshold: args
-            .threshold
-            .map(|span| span.ticks(&trace.clock))
-            .transpose()
-            .context("--threshold")?,
+        at: args.at.map(|at| at.resolve(trace)).transpose().context("--at")?,
+        kinds: args.kind.clone(),
+        worst: report.rows(if report.json { 20 } else { 5 }).min(MOST_DELAYS),
+        threshold: threshold.transpose().context("--threshold")?,
         pattern_share: args.pattern_threshold / 100.0,
-    };
-    let progress = Progress::start("Reading");
-    let report = ask(&trace, &question);
-    drop(progress);
-    if args.report.json {
-        output::print_json_with(&report, &trace.diagnostics)?;
-    } else {
-        page::page(&report, args.report).print()?;
-    }
-    args.input.finish(&trace)
+    })
 }

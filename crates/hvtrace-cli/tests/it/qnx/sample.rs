@@ -80,7 +80,7 @@ fn traceprinter_answers_to_its_name_and_lists_a_converted_file_alike() {
     assert_eq!(traceprinter(&["-f", &path("copy.hvt"), "-o", &path("copy.txt")]).text(), "");
     assert!(fs::read_to_string(path("copy.txt")).unwrap() == text);
     let error = traceprinter(&["-f", &path("copy.hvt"), "-o", &path("copy.hvt")]).error();
-    assert!(error.contains("is the trace itself"), "{error}");
+    assert!(error.contains("the output is the input"), "{error}");
     assert!(traceprinter(&["-f", SAMPLE, "-p", "%q"]).error().contains("c, C, e, t, Z or z"));
 
     let other = hvtrace(["traceprinter", "-p", "%Z/%z", "-f", "samples/kvm/known.v7.dat"]).text();

@@ -1,0 +1,38 @@
+//! The flags of a command that answers one question about a trace, and its course.
+
+use anyhow::Result;
+use hvtrace_model::{Selector, Trace};
+use serde::Serialize;
+
+use super::{Filters, Input, Report};
+use crate::Status;
+use crate::progress::Progress;
+use crate::render::Page;
+
+/// A trace, filters, and the form of the answer.
+#[derive(clap::Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Reading {
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    pub filters: Filters,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+impl Reading {
+    /// Opens the trace, has `analyse` read it, and prints the result as JSON or as its `page`.
+    pub fn answer<R: Serialize>(
+        &self,
+        analyse: impl FnOnce(&Trace, Selector) -> Result<R>,
+        page: impl FnOnce(&R, &Trace) -> Page,
+    ) -> Result<Status> {
+        let trace = self.input.open()?;
+        let progress = Progress::start("Reading");
+        let result = analyse(&trace, self.filters.resolve(&trace)?)?;
+        drop(progress);
+        self.report.print(&result, [&trace], || page(&result, &trace))?;
+        self.input.finish(&trace)
+    }
+}
