@@ -8,7 +8,7 @@ use std::ops::Range;
 use hvtrace_model::{Batch, Ticks};
 
 use super::id;
-use super::record::{self, ID_MASK, MAX_BYTES, Record, double_word, is_regular, word};
+use super::record::{ID_MASK, MAX_BYTES, Record, TIMED, double_word, header, is_regular, word};
 use crate::ChunkDecoder;
 
 /// A step this small needs no second look: it is a tenth of a second of a TSC.
@@ -19,6 +19,15 @@ const NEAR: Ticks = 1 << 34;
 const FAR: Ticks = 1 << 50;
 /// The records consulted about a doubtful one.
 const WITNESSES: usize = 16;
+
+// The headers of most records that 64-bit guests cause.
+const PRIVOP: u32 = header(id::PV_EMULATE_PRIVOP | id::WIDE, true, 2);
+const SHORT_HYPERCALL: u32 = header(id::PV_HYPERCALL, true, 1);
+const LONGER_HYPERCALL: u32 = header(id::PV_HYPERCALL, true, 2);
+const ENTRY: u32 = header(id::VMENTRY, true, 0);
+const EXIT: u32 = header(id::VMEXIT | id::WIDE, true, 3);
+const SVM_EXIT: u32 = header(id::SVM_EXIT | id::WIDE, true, 3);
+const RDTSC: u32 = header(id::RDTSC, false, 2);
 
 /// For each class and subclass: whether its ids are regular, and not those of windows and losses.
 static IS_ORDINARY: [bool; 1 << 16] = {
@@ -46,30 +55,51 @@ pub(super) fn first_time(bytes: &[u8]) -> Option<Ticks> {
         .find_map(|record| record.time)
 }
 
-/// The time, id and payload of records that need no thought: the hot loop. It ends at the first
-/// that does, or near the end of the bytes. Its times never go back.
-#[derive(Clone)]
+/// The records that need no thought: the hot loop. It ends at the first that does, or near the end
+/// of the bytes. Its times never go back.
 pub(super) struct Ordinary<'a> {
     bytes: &'a [u8],
     at: usize,
     pub time: Ticks,
 }
 
-impl Iterator for Ordinary<'_> {
-    type Item = (Ticks, u32, Range<usize>);
-
+impl Ordinary<'_> {
+    /// Gives `take` each record's time and id, and its payload's offset and bytes. Counts them.
     #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let record = self.bytes.get(self.at..)?.first_chunk::<MAX_BYTES>()?;
-        let header = word(record, 0)?;
-        let (id, timed) = (header & ID_MASK, header & record::TIMED != 0);
-        let time = std::hint::select_unpredictable(timed, double_word(record, 1)?, self.time);
-        if !IS_ORDINARY[(id >> 12) as usize] || time.checked_sub(self.time)? >= SMALL {
-            return None;
+    pub fn for_each(&mut self, mut take: impl FnMut(Ticks, u32, usize, &[u8])) -> u64 {
+        let (mut rest, mut latest, mut count) = (&self.bytes[self.at..], self.time, 0);
+        while let Some(record) = rest.first_chunk::<MAX_BYTES>() {
+            let Some((header, stamp)) = word(record, 0).zip(double_word(record, 1)) else { break };
+            macro_rules! step {
+                ($header:expr) => {{
+                    let timed = $header & TIMED != 0;
+                    let time = std::hint::select_unpredictable(timed, stamp, latest);
+                    if time.checked_sub(latest).is_none_or(|step| step >= SMALL) {
+                        break;
+                    }
+                    let start = 4 + 8 * usize::from(timed);
+                    let end = start + 4 * ($header >> 28 & 7) as usize;
+                    let offset = self.bytes.len() - rest.len() + start;
+                    take(time, $header & ID_MASK, offset, &record[start..end]);
+                    (rest, latest, count) = (&rest[end..], time, count + 1);
+                }};
+            }
+            // With a constant header, a record's meaning and length are known at compile time, and
+            // the next record's load need not wait for this one's.
+            match header {
+                PRIVOP => step!(PRIVOP),
+                SHORT_HYPERCALL => step!(SHORT_HYPERCALL),
+                LONGER_HYPERCALL => step!(LONGER_HYPERCALL),
+                ENTRY => step!(ENTRY),
+                EXIT => step!(EXIT),
+                SVM_EXIT => step!(SVM_EXIT),
+                RDTSC => step!(RDTSC),
+                _ if IS_ORDINARY[((header & ID_MASK) >> 12) as usize] => step!(header),
+                _ => break,
+            }
         }
-        let start = self.at + 4 + 8 * usize::from(timed);
-        (self.at, self.time) = (start + 4 * (header >> 28 & 7) as usize, time);
-        Some((time, id, start..self.at))
+        (self.at, self.time) = (self.bytes.len() - rest.len(), latest);
+        count
     }
 }
 
@@ -113,9 +143,10 @@ impl Decoder {
     /// Pushes the events of `bytes[at..]`, where `bytes` stands for the batch's own.
     pub fn run(&mut self, bytes: &[u8], at: usize, batch: &mut Batch) -> Progress {
         self.run_with(bytes, at, batch, |ordinary, batch| {
-            for (time, id, payload) in ordinary {
-                batch.push(time, id, payload);
-            }
+            ordinary.for_each(
+                #[inline(always)]
+                |time, id, at, payload| batch.push(time, id, at..at + payload.len()),
+            );
         })
     }
 

@@ -141,7 +141,7 @@ impl Cursor for CpuCursor {
             let progress = decoder.run_with(bytes, 0, batch, |ordinary, batch| {
                 xen.drain(batch, bytes, out);
                 if ordinary.time >= batch.tally().last {
-                    let count = xen.interpret_run(ordinary, bytes, out);
+                    let count = xen.interpret_run(ordinary, out);
                     let mut tally = *batch.tally();
                     (tally.events, tally.last) = (tally.events + count, ordinary.time);
                     tally.next_seq = tally.next_seq.wrapping_add(count);

@@ -46,6 +46,7 @@ pub const NPF: u32 = 0x82021;
 
 pub const PV_HYPERCALL_V1: u32 = 0x201001;
 pub const PV_TRAP: u32 = 0x201003;
+pub const PV_EMULATE_PRIVOP: u32 = 0x201006;
 pub const PV_PTWR_PAE: u32 = 0x20100c;
 pub const PV_HYPERCALL: u32 = 0x20100d;
 pub const PV_SUBCALL: u32 = 0x20200e;

@@ -110,22 +110,13 @@ impl Xen {
         Self { variant, ..Self::default() }
     }
 
-    /// Interprets all of `run`, whose payloads lie in `bytes`, and returns how many events it had.
+    /// Interprets all of `run`, and returns how many events it had.
     #[inline(never)]
-    pub fn interpret_run(
-        &mut self,
-        run: &mut Ordinary<'_>,
-        bytes: &[u8],
-        out: &mut Activities,
-    ) -> u64 {
-        // A copy stays in registers.
-        let (mut records, mut count) = (run.clone(), 0);
-        for (time, id, payload) in &mut records {
-            self.interpret(&Event { time, seq: 0, id, payload: &bytes[payload] }, out);
-            count += 1;
-        }
-        *run = records;
-        count
+    pub fn interpret_run(&mut self, run: &mut Ordinary<'_>, out: &mut Activities) -> u64 {
+        run.for_each(
+            #[inline(always)]
+            |time, id, _, payload| self.interpret(&Event { time, seq: 0, id, payload }, out),
+        )
     }
 
     /// Interprets and forgets the entries of `batch`, whose own bytes were taken out as `bytes`.
