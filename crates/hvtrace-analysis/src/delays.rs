@@ -1,8 +1,11 @@
 //! Finds delays among a machine's facts. `why`, triggers, budgets and `diff` share this definition.
 
+use std::collections::BTreeSet;
+
 use foldhash::{HashMap, HashSet};
 use hvtrace_model::{
-    Activity, AddressSpace, Code, MessageStep, Origin, RunState, TaskKey, Ticks, Topic, Trace,
+    Activity, AddressSpace, Code, MessageStep, Origin, RunState, Selector, TaskKey, Ticks, Topic,
+    Totals, Trace,
 };
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +129,12 @@ pub struct Delays {
     /// The exits in which vCPUs ended, and those that an earlier pass found.
     shutdowns: Vec<Delay>,
     foreseen: HashMap<TaskId, Ticks>,
+    /// For each task, whether it has waited for a CPU.
+    waited: Vec<bool>,
+    /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
+    unseen: BTreeSet<TaskId>,
+    /// For each kind, whether the trace has such a delay, even one that is left out.
+    occurs: [bool; DelayKind::ALL.len()],
     found: Vec<Delay>,
 }
 
@@ -169,14 +178,17 @@ impl Delays {
             untaken: HashMap::default(),
             shutdowns: Vec::new(),
             foreseen: HashMap::default(),
+            waited: Vec::new(),
+            unseen: BTreeSet::new(),
+            occurs: Default::default(),
             found: Vec::new(),
         }
     }
 
     /// Takes in the sources that a growing trace has gained.
     pub(crate) fn reshape(&mut self, trace: &Trace) {
-        let Self { halts, locks, .. } = Self::new(trace);
-        (self.halts, self.locks) = (halts, locks);
+        let Self { halts, locks, accesses, .. } = Self::new(trace);
+        (self.halts, self.locks, self.accesses) = (halts, locks, accesses);
     }
 
     /// Whether an exit is the guest's own wish to rest.
@@ -201,7 +213,7 @@ impl Delays {
     /// One delay that has ended, for a caller that cannot hold on to [`Delays::drain`].
     #[inline]
     pub fn pop(&mut self) -> Option<Delay> {
-        self.found.pop()
+        self.found.pop().inspect(|delay| self.occurs[delay.kind as usize] = true)
     }
 
     /// The exits in which a vCPU ended: the latest few.
@@ -209,15 +221,47 @@ impl Delays {
         &self.shutdowns
     }
 
-    /// Whether a vCPU was off its CPU during its shutdown, so that a second pass would find less.
-    pub fn waited_in_shutdown(&self) -> bool {
-        self.shutdowns.iter().any(|exit| exit.end - exit.start > exit.duration)
+    pub(crate) fn unseen(&self) -> &BTreeSet<TaskId> {
+        &self.unseen
     }
 
-    /// Leaves out the waits inside the shutdowns of an earlier pass. They end before it is known
-    /// that their exit is the last.
-    pub fn foresee(&mut self, earlier: &Self) {
-        self.foreseen = earlier.shutdowns.iter().map(|exit| (exit.task, exit.start)).collect();
+    pub(crate) fn occurs(&self, kind: DelayKind) -> bool {
+        self.occurs[kind as usize]
+    }
+
+    /// As [`crate::replay`], into the observer that `start` makes.
+    ///
+    /// Only the whole trace shows that a wait was part of its VM's shutdown, or that its task also
+    /// runs on CPUs that are not traced. So it is read again, without them, if there were any of
+    /// the first, or if `reports_waits` is true of a task of the second.
+    pub fn replay<O: Observer + AsMut<Self>>(
+        trace: &Trace,
+        selector: &Selector,
+        start: impl Fn() -> O,
+        reports_waits: impl Fn(&O, &Machine, TaskId) -> bool,
+    ) -> (O, Machine, Totals) {
+        let mut observer = start();
+        let (machine, totals) = crate::replay(trace, selector, &mut observer);
+        let (waited, mut unseen) =
+            (std::mem::take(&mut observer.as_mut().waited), machine.unseen_tasks());
+        let misleads = |&task: &TaskId| {
+            waited.get(task.index()) == Some(&true) && reports_waits(&observer, &machine, task)
+        };
+        if !unseen.iter().any(misleads) {
+            unseen.clear();
+        }
+        let shutdowns = &observer.as_mut().shutdowns;
+        if unseen.is_empty() && shutdowns.iter().all(|exit| exit.end - exit.start <= exit.duration)
+        {
+            return (observer, machine, totals);
+        }
+        let foreseen = shutdowns.iter().map(|exit| (exit.task, exit.start)).collect();
+        drop((observer, machine));
+        let mut observer = start();
+        let delays = observer.as_mut();
+        (delays.foreseen, delays.unseen) = (foreseen, unseen);
+        let (machine, totals) = crate::replay(trace, selector, &mut observer);
+        (observer, machine, totals)
     }
 
     /// Whether the sources have a state that means a wait for a lock.
@@ -348,7 +392,14 @@ impl Observer for Delays {
             }
             _ => return,
         };
-        if self.foreseen.get(&span.task).is_some_and(|&since| span.start >= since) {
+        if kind.is_wait_for_cpu() {
+            self.waited.resize(self.waited.len().max(span.task.index() + 1), false);
+            self.waited[span.task.index()] = true;
+        }
+        if self.foreseen.get(&span.task).is_some_and(|&since| span.start >= since)
+            || (kind.is_wait_for_cpu() && self.unseen.contains(&span.task))
+        {
+            self.occurs[kind as usize] = true;
             return;
         }
         let finished = match span.state {

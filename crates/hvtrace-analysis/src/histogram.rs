@@ -9,7 +9,7 @@ use hvtrace_model::Ticks;
 use serde::{Deserialize, Serialize};
 
 /// 32 buckets for each power of two: a percentile is within 1.6% of the true value.
-const FINE_BITS: u32 = 5;
+const FINE: LogScale = LogScale { bits: 5 };
 
 const RECENT: usize = 31;
 
@@ -39,17 +39,27 @@ pub struct Distribution {
     pub max: Ticks,
 }
 
-#[inline]
-fn bucket_of(value: Ticks) -> usize {
-    let shift = (value | 1 << FINE_BITS).ilog2() - FINE_BITS;
-    ((shift << FINE_BITS) as usize) + (value >> shift) as usize
+/// Numbers buckets from 0, so that each power of two has `1 << bits` of them.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct LogScale {
+    pub bits: u32,
 }
 
-/// The least and the greatest value of a bucket.
-fn bounds(bucket: usize) -> (Ticks, Ticks) {
-    let shift = (bucket >> FINE_BITS).saturating_sub(1);
-    let low = ((bucket - (shift << FINE_BITS)) as u64) << shift;
-    (low, low + ((1 << shift) - 1))
+impl LogScale {
+    /// The bucket that holds `value`.
+    #[inline]
+    pub fn bucket_of(self, value: Ticks) -> usize {
+        let shift = (value | 1 << self.bits).ilog2() - self.bits;
+        ((shift << self.bits) as usize) + (value >> shift) as usize
+    }
+
+    /// The least and the greatest value of a bucket.
+    pub fn bounds(self, bucket: usize) -> (Ticks, Ticks) {
+        let shift = (bucket >> self.bits).saturating_sub(1);
+        let low = ((bucket - (shift << self.bits)) as u64) << shift;
+        (low, low + ((1 << shift) - 1))
+    }
 }
 
 impl Histogram {
@@ -63,7 +73,7 @@ impl Histogram {
         if usize::from(self.recent_count) >= RECENT {
             self.settle();
         }
-        self.recent[usize::from(self.recent_count)] = bucket_of(value) as u16;
+        self.recent[usize::from(self.recent_count)] = FINE.bucket_of(value) as u16;
         self.recent_count += 1;
     }
 
@@ -96,7 +106,7 @@ impl Histogram {
     #[cold]
     fn widen(&mut self, bucket: usize) {
         // A power of two at a time, so that it is rare.
-        let (low, high) = (bucket >> FINE_BITS << FINE_BITS, (bucket | ((1 << FINE_BITS) - 1)) + 1);
+        let (low, high) = (bucket >> FINE.bits << FINE.bits, (bucket | ((1 << FINE.bits) - 1)) + 1);
         if self.buckets.is_empty() {
             self.first_bucket = low;
         }
@@ -140,16 +150,14 @@ impl Histogram {
 
     /// The duration that `fraction` (0 to 1) of them do not exceed.
     pub fn percentile(&self, fraction: f64) -> Ticks {
-        let rank = (fraction * self.count as f64).ceil() as u64;
+        let (rank, settled) = ((fraction * self.count as f64).ceil() as u64, self.settled());
         let mut seen = 0;
-        let reached = self.buckets().find(|&(_, _, count)| {
+        let reached = settled.buckets.iter().position(|count| {
             seen += count;
-            seen >= rank
+            seen >= rank.max(1)
         });
-        match reached {
-            Some((low, high, _)) if rank < self.count => {
-                low.midpoint(high).clamp(self.min, self.max)
-            }
+        match reached.map(|index| FINE.bounds(settled.first_bucket + index)) {
+            Some((low, high)) if rank < self.count => low.midpoint(high).clamp(self.min, self.max),
             _ => self.max,
         }
     }
@@ -159,7 +167,7 @@ impl Histogram {
         let settled = self.settled();
         (0..settled.buckets.len()).filter_map(move |index| {
             let count = Some(settled.buckets[index]).filter(|&count| count > 0)?;
-            let (low, high) = bounds(settled.first_bucket + index);
+            let (low, high) = FINE.bounds(settled.first_bucket + index);
             Some((low, high, count))
         })
     }

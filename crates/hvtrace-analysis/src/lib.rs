@@ -49,7 +49,7 @@ pub mod threads;
 pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};
-pub use histogram::{Distribution, Histogram};
+pub use histogram::{Distribution, Histogram, LogScale};
 pub use machine::{Machine, Observer};
 pub use replay::replay;
 pub use selection::Selection;

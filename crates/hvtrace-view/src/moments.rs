@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use hvtrace_analysis::machine::{Call, CodeId, Exit, Irq, StateSpan, TaskId, Virq};
-use hvtrace_analysis::{Delay, DelayKind, Delays, Machine, Observer};
+use hvtrace_analysis::{Delay, DelayKind, Delays, LogScale, Machine, Observer};
 use hvtrace_model::{Activity, Origin, Selector, TaskKind, Ticks, Trace, Window};
 use serde::Serialize;
 
-/// Each power of two has 2 to this power bars.
-const FINE_BITS: u32 = 1;
+const BARS: LogScale = LogScale { bits: 1 };
 
 /// The longest of some things.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -72,16 +71,6 @@ struct Finder {
     waits: HashMap<TaskId, Moment>,
 }
 
-fn bar_of(duration: Ticks) -> usize {
-    let shift = (duration | 1 << FINE_BITS).ilog2() - FINE_BITS;
-    ((shift << FINE_BITS) as usize) + (duration >> shift) as usize
-}
-
-fn least_of(bar: usize) -> Ticks {
-    let shift = (bar >> FINE_BITS).saturating_sub(1);
-    ((bar - (shift << FINE_BITS)) as Ticks).saturating_mul(1 << shift.min(63))
-}
-
 /// Reads the whole trace. The histograms count the delays that `why` does.
 pub fn find(trace: &Trace, window: Window) -> Moments {
     let fresh = || Finder {
@@ -94,19 +83,16 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         virtual_interrupts: HashMap::default(),
         waits: HashMap::default(),
     };
-    let read =
-        |finder: &mut Finder| hvtrace_analysis::replay(trace, &Selector::default(), finder).0;
-    let mut finder = fresh();
-    let mut machine = read(&mut finder);
-    if finder.delays.waited_in_shutdown() {
-        let first = std::mem::replace(&mut finder, fresh());
-        finder.delays.foresee(&first.delays);
-        machine = read(&mut finder);
-    }
+    let is_vcpu = |machine: &Machine, id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
+    let any_vcpu = |machine: &Machine| machine.tasks().any(|(id, _)| is_vcpu(machine, id));
+    let reports_waits = |_: &Finder, machine: &Machine, id| {
+        is_vcpu(machine, id) || (machine.task(id).kind != TaskKind::Idle && !any_vcpu(machine))
+    };
+    let (mut finder, machine, _) =
+        Delays::replay(trace, &Selector::default(), fresh, reports_waits);
     finder.settle(&machine);
 
-    let any_vcpu =
-        machine.tasks().any(|(id, _)| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu);
+    let any_vcpu = any_vcpu(&machine);
     let histogram = |(kind, [others, vcpus]): (DelayKind, [Vec<Moment>; 2])| {
         let always = kind.is_between_threads();
         let mut bars = BTreeMap::<usize, Moment>::new();
@@ -115,7 +101,10 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         {
             bars.entry(bar).or_default().add(moment);
         }
-        let bar = |(bar, longest)| Bar { low: least_of(bar), high: least_of(bar + 1), longest };
+        let bar = |(bar, longest)| {
+            let (low, greatest) = BARS.bounds(bar);
+            Bar { low, high: greatest.saturating_add(1), longest }
+        };
         (kind, bars.into_iter().map(bar).collect())
     };
     let by_name = |moments: HashMap<Option<CodeId>, Moment>| {
@@ -146,7 +135,7 @@ impl Finder {
                 continue;
             }
             let bars = &mut self.bars[delay.kind as usize][usize::from(kind == TaskKind::Vcpu)];
-            let (bar, moment) = (bar_of(delay.duration), Moment::of(&delay));
+            let (bar, moment) = (BARS.bucket_of(delay.duration), Moment::of(&delay));
             bars.resize(bars.len().max(bar + 1), Moment::default());
             bars[bar].add(moment);
             match delay.kind {
@@ -159,6 +148,12 @@ impl Finder {
                 _ => {}
             }
         }
+    }
+}
+
+impl AsMut<Delays> for Finder {
+    fn as_mut(&mut self) -> &mut Delays {
+        &mut self.delays
     }
 }
 

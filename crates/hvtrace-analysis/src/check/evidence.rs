@@ -137,6 +137,12 @@ impl Evidence {
     }
 }
 
+impl AsMut<Delays> for Evidence {
+    fn as_mut(&mut self) -> &mut Delays {
+        &mut self.delays
+    }
+}
+
 impl Observer for Evidence {
     fn stretch(&mut self, stretch: &Stretch) {
         let ticks = self.overlap(stretch.start, stretch.end);

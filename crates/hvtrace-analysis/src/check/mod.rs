@@ -16,8 +16,8 @@ use std::str::FromStr;
 use hvtrace_model::{CpuSet, NoRate, Selector, Ticks, Trace, VmSelector};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::DelayKind;
 use crate::why::Who;
+use crate::{DelayKind, Delays};
 use evidence::{Evidence, Watch};
 use requirement::Measure;
 
@@ -176,13 +176,9 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
         })
     };
     let watches: Vec<_> = rules.rules.iter().map(watch).collect::<Result<_, _>>()?;
-    let mut evidence = Evidence::new(trace, selector, watches.clone());
-    let (mut machine, mut totals) = crate::replay(trace, selector, &mut evidence);
-    if !evidence.delays.shutdowns().is_empty() && watches.iter().any(|watch| watch.kind.is_some()) {
-        let first = std::mem::replace(&mut evidence, Evidence::new(trace, selector, watches));
-        evidence.delays.foresee(&first.delays);
-        (machine, totals) = crate::replay(trace, selector, &mut evidence);
-    }
+    // The judge knows the unseen tasks, and calls their rules undecided.
+    let start = || Evidence::new(trace, selector, watches.clone());
+    let (mut evidence, machine, totals) = Delays::replay(trace, selector, start, |_, _, _| false);
     evidence.finish(&machine);
     let counts_losses =
         rules.rules.iter().any(|rule| matches!(rule.require.measure, Measure::Lost(_)));

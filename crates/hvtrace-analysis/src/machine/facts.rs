@@ -33,6 +33,12 @@ pub trait Observer {
             self.call(&Call { lane, task, code, start, end: None, selected: true });
         }
     }
+    /// A vCPU's selected exits that follow one another with nothing else between. Only an observer
+    /// that needs no time order gets them so, and without their activities. It must take them all.
+    #[inline]
+    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        trips.for_each(|trip| trip.tell(task, self));
+    }
     /// A physical interrupt ended, was cut short, or has no logged end.
     fn irq(&mut self, irq: &Irq) {}
     /// A virtual interrupt took a step.
@@ -174,6 +180,39 @@ pub struct Exit {
     pub finished: bool,
     /// Whether the filter took its event; see [`Machine::select`].
     pub selected: bool,
+}
+
+/// A stretch of a guest's own code, and then an exit that is all handling.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub struct RoundTrip {
+    pub entered: Ticks,
+    pub exit: Exit,
+}
+
+impl RoundTrip {
+    /// Tells the same as separate facts.
+    #[inline(always)]
+    pub fn tell(&self, task: TaskId, out: &mut (impl Observer + ?Sized)) {
+        let (Exit { lane, start: left, end, reason, .. }, holder) = (self.exit, Some(task));
+        if self.entered < left {
+            let (start, phase, usage) = (self.entered, Phase::Own, Usage::Guest);
+            out.stretch(&Stretch {
+                lane,
+                start,
+                end: left,
+                task: holder,
+                phase,
+                usage,
+                reason: None,
+            });
+        }
+        if left < end {
+            let (phase, usage) = (Phase::Handling, Usage::Hypervisor);
+            out.stretch(&Stretch { lane, start: left, end, task: holder, phase, usage, reason });
+        }
+        out.exit(task, &self.exit);
+    }
 }
 
 /// A hypercall, a kernel call or a trap.

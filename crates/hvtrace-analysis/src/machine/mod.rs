@@ -18,7 +18,8 @@ mod tasks;
 
 pub use codes::{CodeId, CodeName};
 pub use facts::{
-    Call, Exit, Irq, Observer, Phase, StateSpan, Stretch, SwitchStep, Usage, Virq, VirqStep,
+    Call, Exit, Irq, Observer, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, Usage, Virq,
+    VirqStep,
 };
 pub(crate) use runs::Unordered;
 pub use tasks::{Group, Task, TaskId};

@@ -5,16 +5,16 @@
 
 use std::slice;
 
-use hvtrace_model::{Activity, Origin, RunConsumer, RunState, TaskKey, Ticks};
+use hvtrace_model::{Activity, Origin, RunConsumer, RunState, TaskKey, TaskKind, Ticks};
 
-use super::{CodeId, Machine, Observer};
+use super::{CodeId, Exit, Machine, Observer, RoundTrip, Task};
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
 pub(crate) struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
 
 impl Machine {
     /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
-    #[inline(always)]
+    #[inline(never)]
     fn take_calls(
         &mut self,
         origin: &Origin,
@@ -31,6 +31,57 @@ impl Machine {
         out.calls(origin.lane, task, calls);
         (self.now, *run) = (now, rest.iter());
     }
+
+    /// Just after an entry, takes the exits at the start of `run` that the next entry ends at once.
+    /// Each leaves the machine as it found it, but for the time.
+    #[inline(never)]
+    fn take_round_trips(
+        &mut self,
+        origin: &Origin,
+        run: &mut slice::Iter<'_, (Ticks, Activity)>,
+        out: &mut impl Observer,
+    ) {
+        let (lane, cpu) = (origin.lane, &self.cpus[origin.lane]);
+        let is_plain = |task: &Task| task.kind == TaskKind::Vcpu && task.pending_virqs.is_empty();
+        let Some(task) = cpu.task.filter(|&id| cpu.gaps == 0 && is_plain(self.task(id))) else {
+            return;
+        };
+        let (mut now, mut rest) = (self.now, run.as_slice());
+        let trips = std::iter::from_fn(
+            #[inline(always)]
+            || {
+                let [(left, Activity::GuestExit { reason, pc }), after @ ..] = rest else {
+                    return None;
+                };
+                let (access, back, after) = match *after {
+                    [(back, Activity::GuestEntry), ref after @ ..] => (None, back, after),
+                    [
+                        (time, Activity::ExitAccess { space, address, write }),
+                        (back, Activity::GuestEntry),
+                        ref after @ ..,
+                    ] => (Some((space, address, write)), back.max(time), after),
+                    _ => return None,
+                };
+                let (entered, start) = (now, now.max(*left));
+                (now, rest) = (start.max(back), after);
+                let exit = Exit {
+                    lane,
+                    start,
+                    end: now,
+                    reason: reason.map(|reason| CodeId::new(origin.source, reason)),
+                    pc: *pc,
+                    access,
+                    handling: now - start,
+                    finished: true,
+                    selected: true,
+                    ..Exit::default()
+                };
+                Some(RoundTrip { entered, exit })
+            },
+        );
+        out.round_trips(lane, task, trips);
+        (self.now, self.cpus[lane].since, *run) = (now, now, rest.iter());
+    }
 }
 
 impl<O: Observer> RunConsumer for Unordered<'_, O> {
@@ -46,8 +97,14 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
         let mut run = run.iter();
         while let Some((time, activity)) = run.next() {
             machine.apply(origin, *time, activity, *out);
-            if matches!(activity, Activity::Call(_)) {
-                machine.take_calls(origin, &mut run, *out);
+            match (activity, run.as_slice()) {
+                (Activity::Call(_), [(_, Activity::Call(_)), ..]) => {
+                    machine.take_calls(origin, &mut run, *out)
+                }
+                (Activity::GuestEntry, [(_, Activity::GuestExit { .. }), _, ..]) => {
+                    machine.take_round_trips(origin, &mut run, *out)
+                }
+                _ => {}
             }
         }
         machine.now = machine.now.max(now);

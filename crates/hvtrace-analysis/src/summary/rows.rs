@@ -1,5 +1,6 @@
 //! Turns sums into a report: resolves tasks, names codes, selects and sorts.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -88,7 +89,7 @@ impl Report {
     }
 }
 
-type Named<'a> = Vec<(TaskId, std::borrow::Cow<'a, TaskSums>)>;
+type Named<'a> = Vec<(TaskId, Cow<'a, TaskSums>)>;
 
 impl Rows<'_> {
     /// The sums of each wanted task, with those of its stand-ins; and of the rest by CPU.
@@ -105,16 +106,15 @@ impl Rows<'_> {
                 continue;
             }
             if task.key.is_some() {
-                let add =
-                    |earlier: &mut std::borrow::Cow<'_, TaskSums>| earlier.to_mut().merge(sums);
-                named.entry(id).and_modify(add).or_insert(std::borrow::Cow::Borrowed(sums));
+                let add = |earlier: &mut Cow<'_, TaskSums>| earlier.to_mut().merge(sums);
+                named.entry(id).and_modify(add).or_insert(Cow::Borrowed(sums));
             } else if let Some(lane) = task.last_lane {
                 anonymous.entry(self.lanes[lane].cpu).or_default().merge(sums);
             }
         }
         let all_cpus = self.lanes.iter().all(|lane| selector.cpus.contains(lane.cpu));
         let ran_there = |sums: &TaskSums| {
-            sums.lanes.iter().any(|&lane| selector.cpus.contains(self.lanes[lane].cpu))
+            sums.lanes.iter().any(|lane| selector.cpus.contains(self.lanes[lane].cpu))
         };
         (named.into_iter().filter(|(_, sums)| all_cpus || ran_there(sums)).collect(), anonymous)
     }
@@ -144,7 +144,7 @@ impl Rows<'_> {
 
     fn task(&self, id: TaskId, sums: &TaskSums) -> TaskRow {
         let (task, group) = (self.machine.task(id), self.machine.group(id));
-        let wait = |(name, time): (CodeName, crate::Histogram)| WaitRow {
+        let wait = |(name, time): (CodeName, Cow<'_, crate::Histogram>)| WaitRow {
             state: name.name,
             code: name.number,
             time: time.distribution(),
@@ -166,7 +166,7 @@ impl Rows<'_> {
             handling: sums.phases[Phase::Handling as usize],
             user_space: sums.phases[Phase::UserSpace as usize],
             polling: sums.phases[Phase::Polling as usize],
-            cpus: sums.lanes.iter().map(|&lane| self.lanes[lane].cpu).collect(),
+            cpus: sums.lanes.iter().map(|lane| self.lanes[lane].cpu).collect(),
             migrations: sums.migrations,
             wake_latency: sums.wake_latency.distribution(),
             preemptions: sums.preemptions.distribution(),
@@ -212,16 +212,16 @@ impl Rows<'_> {
         groups.into_iter().map(row).collect()
     }
 
-    fn by_name<'s, V: Merge + Default + 's>(
+    fn by_name<'s, V: Merge + Clone + 's>(
         &self,
         sums: impl IntoIterator<Item = (&'s CodeId, &'s V)>,
-    ) -> BTreeMap<CodeName, V> {
-        let mut named = BTreeMap::<_, V>::new();
+    ) -> BTreeMap<CodeName, Cow<'s, V>> {
+        let mut named = BTreeMap::<_, Cow<'_, V>>::new();
         for (&code, sums) in sums {
             named
                 .entry(self.machine.code_name(self.trace.sources(), code))
-                .or_default()
-                .merge(sums);
+                .and_modify(|earlier| earlier.to_mut().merge(sums))
+                .or_insert(Cow::Borrowed(sums));
         }
         named
     }
@@ -251,14 +251,14 @@ impl Rows<'_> {
         &self,
         sums: impl IntoIterator<Item = (&'s CodeId, &'s Handled)>,
     ) -> Vec<CallRow> {
-        let row = |(name, sums): (CodeName, Handled)| {
-            let time = Some(sums.timed.distribution()).filter(|time| time.count > 0);
+        let row = |(name, sums): (CodeName, Cow<'_, Handled>)| {
+            let time = sums.timed.as_ref().map(|timed| timed.distribution());
             CallRow {
                 kind: name.kind,
                 name: name.name,
                 code: name.number,
                 count: sums.count,
-                timed: sums.timed.count(),
+                timed: time.map_or(0, |time| time.count),
                 total: time.map(|time| time.total),
                 p50: time.map(|time| time.p50),
                 p99: time.map(|time| time.p99),

@@ -1,6 +1,5 @@
 //! Running totals of a machine's facts. Everything here adds, so pieces merge exactly.
 
-use std::collections::BTreeSet;
 use std::hash::Hash;
 use std::ops::Range;
 
@@ -10,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::code_map::CodeMap;
 use crate::machine::{
-    Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq, VirqStep,
+    Call, CodeId, Exit, Irq, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
+    VirqStep,
 };
 use crate::{Histogram, Observer};
 
@@ -31,15 +31,36 @@ impl Merge for Histogram {
     }
 }
 
-impl<T: Merge> Merge for Box<T> {
+impl<T: Merge + Default> Merge for Option<Box<T>> {
     fn merge(&mut self, other: &Self) {
-        T::merge(self, other);
+        other.iter().for_each(|theirs| T::merge(self.get_or_insert_default(), theirs));
     }
 }
 
-impl Merge for BTreeSet<usize> {
+/// A bit for each lane.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct LaneSet(Vec<u64>);
+
+impl LaneSet {
+    #[inline]
+    fn insert(&mut self, lane: usize) {
+        if lane / 64 >= self.0.len() {
+            self.0.resize(lane / 64 + 1, 0);
+        }
+        self.0[lane / 64] |= 1 << (lane % 64);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
+        words.flat_map(|(nth, word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| 64 * nth + bit)
+        })
+    }
+}
+
+impl Merge for LaneSet {
     fn merge(&mut self, other: &Self) {
-        self.extend(other);
+        other.iter().for_each(|lane| self.insert(lane));
     }
 }
 
@@ -94,7 +115,7 @@ sums! {
         wake_latency: Histogram,
         preemptions: Histogram,
         migrations: u64,
-        lanes: BTreeSet<usize>,
+        lanes: LaneSet,
         exits: CodeMap<ExitSums>,
         unexplained_exits: ExitSums,
         calls: CodeMap<Handled>,
@@ -109,7 +130,7 @@ sums! {
     struct Handled {
         count: u64,
         /// Only those whose end is in the trace. Boxed to keep the counts close together.
-        timed: Box<Histogram>,
+        timed: Option<Box<Histogram>>,
     }
     struct VirqSums {
         injected: u64,
@@ -122,6 +143,16 @@ sums! {
         irqs: HashMap<CodeId, Handled>,
         switch_cost: Histogram,
         switch_to_entry: Histogram,
+    }
+}
+
+impl TaskSums {
+    #[inline(always)]
+    fn exits_for(&mut self, reason: Option<CodeId>) -> &mut ExitSums {
+        match reason {
+            Some(reason) => self.exits.slot(reason),
+            None => &mut self.unexplained_exits,
+        }
     }
 }
 
@@ -156,6 +187,11 @@ impl Sums {
     #[inline]
     fn wants(&self, lane: usize, time: Ticks) -> bool {
         self.window.contains(&time) && self.wanted_lanes[lane]
+    }
+
+    #[inline]
+    fn takes_all_of(&self, lane: usize) -> bool {
+        self.window == (0..Ticks::MAX) && self.wanted_lanes[lane]
     }
 
     #[inline(always)]
@@ -227,10 +263,7 @@ impl Observer for Sums {
                 task.phases[Phase::Handling as usize] -= moved;
                 task.phases[Phase::Polling as usize] += moved;
             }
-            let sums = match exit.reason {
-                Some(reason) => task.exits.slot(reason),
-                None => &mut task.unexplained_exits,
-            };
+            let sums = task.exits_for(exit.reason);
             sums.handling.record(exit.handling);
             sums.user_space += exit.user_space;
             sums.polling += exit.polling;
@@ -239,23 +272,42 @@ impl Observer for Sums {
     }
 
     #[inline(always)]
+    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        if !self.takes_all_of(lane) {
+            return trips.for_each(|trip| trip.tell(task, self));
+        }
+        let (sums, mut own, mut handling) = (self.task(task), 0, 0);
+        for RoundTrip { entered, exit } in trips {
+            own += exit.start - entered;
+            handling += exit.handling;
+            sums.exits_for(exit.reason).handling.record(exit.handling);
+        }
+        sums.phases[Phase::Own as usize] += own;
+        sums.phases[Phase::Handling as usize] += handling;
+        let usage = &mut self.totals.lanes[lane].usage;
+        usage[Usage::Guest as usize] += own;
+        usage[Usage::Hypervisor as usize] += handling;
+    }
+
+    #[inline(always)]
     fn call(&mut self, call: &Call) {
         if call.selected && self.wants(call.lane, call.start) {
             let sums = self.task(call.task).calls.slot(call.code);
             sums.count += 1;
             if let Some(end) = call.end {
-                sums.timed.record(end - call.start);
+                sums.timed.get_or_insert_default().record(end - call.start);
             }
         }
     }
 
     #[inline(always)]
     fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
-        let window = if self.wanted_lanes[lane] { self.window.clone() } else { 0..0 };
-        let sums = &mut self.task(task).calls;
-        for (_, code) in calls.filter(|(time, _)| window.contains(time)) {
-            sums.slot(code).count += 1;
+        if !self.takes_all_of(lane) {
+            let call = |(start, code)| Call { lane, task, code, start, end: None, selected: true };
+            return calls.for_each(|made| self.call(&call(made)));
         }
+        let sums = &mut self.task(task).calls;
+        calls.for_each(|(_, code)| sums.slot(code).count += 1);
     }
 
     fn irq(&mut self, irq: &Irq) {
@@ -267,7 +319,7 @@ impl Observer for Sums {
             if let Some(end) = irq.end {
                 let own = (end - irq.start).saturating_sub(irq.nested);
                 lane.interrupt_time = lane.interrupt_time.saturating_add(own);
-                sums.timed.record(own);
+                sums.timed.get_or_insert_default().record(own);
             }
         }
     }

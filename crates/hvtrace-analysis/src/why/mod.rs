@@ -69,19 +69,12 @@ impl Default for Question {
 
 /// Reads a whole trace and answers.
 pub fn ask(trace: &Trace, question: &Question) -> Report {
-    let mut why = Why::new(trace, question);
-    let (mut machine, mut totals) = crate::replay(trace, &question.selector, &mut why);
-    // Only the whole trace shows whose waits cannot be trusted, and which are part of a shutdown.
-    let unseen = machine.unseen_tasks();
-    let reports_unseen = why.reports_wait_of(&machine, &unseen);
-    if reports_unseen || why.delays.waited_in_shutdown() {
-        let first = std::mem::replace(&mut why, Why::new(trace, question));
-        why.delays.foresee(&first.delays);
-        why.occurs = first.occurs;
-        drop(first);
-        why.unseen = unseen;
-        (machine, totals) = crate::replay(trace, &question.selector, &mut why);
-    }
+    let reports_waits = |why: &Why, machine: &Machine, task| {
+        why.wants_task(machine, task)
+            && (machine.task(task).kind == TaskKind::Vcpu || !why.any_vcpu(machine))
+    };
+    let (why, machine, totals) =
+        Delays::replay(trace, &question.selector, || Why::new(trace, question), reports_waits);
     let report = why.report(trace, &machine, &totals);
     if report.kinds.is_empty() {
         note_empty_choice(trace, question, &machine);
@@ -142,10 +135,6 @@ pub struct Why {
     alarm_blame: HashMap<(TaskId, Cause), Ticks>,
     /// The messages that had no reply at the end, after the threshold or more.
     unanswered: Vec<Delay>,
-    /// Tasks whose waits for a CPU are left out, because they also run where the trace cannot see.
-    unseen: BTreeSet<TaskId>,
-    /// For each kind, whether the trace has such a delay, of any task.
-    occurs: [bool; DelayKind::ALL.len()],
 }
 
 impl Why {
@@ -173,8 +162,6 @@ impl Why {
             own_exits: Vec::new(),
             alarm_blame: HashMap::default(),
             unanswered: Vec::new(),
-            unseen: BTreeSet::new(),
-            occurs: Default::default(),
             question,
         }
     }
@@ -196,12 +183,6 @@ impl Why {
     fn any_vcpu(&self, machine: &Machine) -> bool {
         let is_vcpu = |id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
         machine.tasks().any(|(id, _)| is_vcpu(id) && self.wants_task(machine, id))
-    }
-
-    fn reports_wait_of(&self, machine: &Machine, tasks: &BTreeSet<TaskId>) -> bool {
-        let mut delays =
-            self.worst.explanations(self.any_vcpu(machine)).into_iter().map(|it| it.1.delay);
-        delays.any(|delay| delay.kind.is_wait_for_cpu() && tasks.contains(&delay.task))
     }
 
     fn is_long_shutdown(&self, exit: &Delay) -> bool {
@@ -230,13 +211,11 @@ impl Why {
     /// Deals with the delays that have just ended, while their history is at hand.
     fn settle(&mut self, machine: &Machine) {
         while let Some(delay) = self.delays.pop() {
-            self.occurs[delay.kind as usize] = true;
             if delay.kind == DelayKind::LongExit {
                 self.release(machine, Some(delay.task));
             }
             if self.wants_moment(delay.lane, delay.start, delay.end)
                 && self.wants_task(machine, delay.task)
-                && !(delay.kind.is_wait_for_cpu() && self.unseen.contains(&delay.task))
                 && !self.handlers.hold(&delay)
             {
                 self.consider(machine, &delay);
@@ -322,6 +301,12 @@ impl Why {
                 explanation
             });
         }
+    }
+}
+
+impl AsMut<Delays> for Why {
+    fn as_mut(&mut self) -> &mut Delays {
+        &mut self.delays
     }
 }
 

@@ -300,8 +300,8 @@ fn caveats(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Vec<
                 .into(),
         );
     }
-    if let Some(&task) = why.unseen.first() {
-        let others = match why.unseen.len() - 1 {
+    if let Some(&task) = why.delays.unseen().first() {
+        let others = match why.delays.unseen().len() - 1 {
             0 => String::new(),
             more => format!(" and {more} more"),
         };
@@ -345,7 +345,7 @@ fn caveats(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Vec<
         || !question.kinds.is_empty()
         || question.vcpu.is_some()
         || !question.selector.is_all();
-    let has = |kind: DelayKind| why.occurs[kind as usize];
+    let has = |kind: DelayKind| why.delays.occurs(kind);
     let lacking = [
         (has(DelayKind::WakeLatency), Topic::Wakeups, "no_wakeups", "wake-up"),
         (has(DelayKind::LongExit), Topic::Exits, "no_exits", "guest exit"),

@@ -1,9 +1,11 @@
 //! Properties that hold for any activities at all, however little sense they make.
 
-use hvtrace_analysis::machine::{StateSpan, Stretch};
+use std::collections::BTreeMap;
+
+use hvtrace_analysis::machine::{Exit, StateSpan, Stretch, TaskId};
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_model::{Activity, RunState, Selector, TaskKey, Ticks};
+use hvtrace_model::{Activity, AddressSpace, RunState, Selector, TaskKey, Ticks};
 use proptest::prelude::*;
 
 use crate::script::{IDLE_VM, Script, Step, code, exit, seeded};
@@ -91,8 +93,8 @@ fn two_pieces_split_anywhere_give_the_summary_of_the_whole() {
 /// Checks that stretches and spans follow one another with no hole or overlap.
 #[derive(Default)]
 struct Tiling {
-    lanes: std::collections::BTreeMap<usize, (Ticks, Ticks)>,
-    tasks: std::collections::BTreeMap<usize, Ticks>,
+    lanes: BTreeMap<usize, (Ticks, Ticks)>,
+    tasks: BTreeMap<usize, Ticks>,
 }
 
 impl Observer for Tiling {
@@ -143,6 +145,77 @@ fn reading_ahead_on_threads_changes_nothing() {
     seeded(50).run(&any_script(), check).unwrap();
 }
 
+/// Any script, with some steps grown into what a busy guest logs: exits and calls in a row.
+fn busy_script() -> impl Strategy<Value = Script> {
+    (any_script(), prop::collection::vec((0..6u32, -1..3i64), 64)).prop_map(|(script, choices)| {
+        let (mut busy, mut choices) = (Script::default(), choices.into_iter().cycle());
+        for (cpu, mut time, step) in script.steps {
+            let is_entry = matches!(step, Step::Do(Activity::GuestEntry));
+            busy.steps.push((cpu, time, step));
+            for (choice, delta) in choices.by_ref().take(if is_entry { 4 } else { 0 }) {
+                let (space, address) = (AddressSpace::Port, choice.into());
+                let access = Activity::ExitAccess { space, address, write: None };
+                let activities = match choice {
+                    0 => vec![
+                        Activity::Call(code(0)),
+                        Activity::Call(code(1)),
+                        Activity::Call(code(1)),
+                    ],
+                    1 => vec![exit(1), access, Activity::GuestEntry],
+                    2 => vec![Activity::GuestExit { reason: None, pc: 7 }, Activity::GuestEntry],
+                    reason => vec![exit(reason), Activity::GuestEntry],
+                };
+                for activity in activities {
+                    time = time.saturating_add_signed(delta);
+                    busy.at(cpu, time, activity);
+                }
+            }
+        }
+        busy
+    })
+}
+
+/// Each lane's stretches, and all exits, as they are told.
+#[derive(Debug, Default, PartialEq)]
+struct Told {
+    stretches: BTreeMap<usize, Vec<Stretch>>,
+    exits: Vec<Exit>,
+}
+
+impl Observer for Told {
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
+    fn stretch(&mut self, stretch: &Stretch) {
+        // Anonymous tasks are numbered in the order in which they are met.
+        self.stretches.entry(stretch.lane).or_default().push(Stretch { task: None, ..*stretch });
+    }
+
+    fn exit(&mut self, _: TaskId, exit: &Exit) {
+        self.exits.push(*exit);
+    }
+}
+
+#[test]
+fn taking_activities_in_runs_tells_the_same_facts() {
+    let check = |script: Script| {
+        let (trace, mut in_order, mut in_runs) = (script.trace(), Told::default(), Told::default());
+        let mut machine = Machine::new(&trace);
+        let totals =
+            trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut in_order));
+        machine.finish(totals.last().unwrap_or(0), &mut in_order);
+        replay(&trace, &Selector::default(), &mut in_runs);
+        for told in [&mut in_order, &mut in_runs] {
+            told.exits
+                .sort_by_key(|exit| (exit.lane, exit.start, exit.end, exit.reason, exit.finished));
+        }
+        prop_assert_eq!(in_runs, in_order);
+        Ok(())
+    };
+    seeded(300).run(&busy_script(), check).unwrap();
+}
+
 #[test]
 fn taking_activities_in_runs_changes_nothing() {
     let check = |script: Script| {
@@ -157,5 +230,5 @@ fn taking_activities_in_runs_changes_nothing() {
         );
         Ok(())
     };
-    seeded(1000).run(&any_script(), check).unwrap();
+    seeded(1000).run(&prop_oneof![any_script(), busy_script()], check).unwrap();
 }

@@ -1,9 +1,10 @@
 //! The observer that turns a machine's facts into rows.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use hvtrace_analysis::machine::{
-    Call, CodeId, Irq, Phase, StateSpan, Stretch, TaskId, Usage, Virq,
+    Call, CodeId, Irq, Phase, RoundTrip, StateSpan, Stretch, TaskId, Usage, Virq,
 };
 use hvtrace_analysis::{Machine, Observer};
 use hvtrace_model::{Activity, Origin, Ticks, Trace};
@@ -253,6 +254,33 @@ impl Observer for Recorder {
         let span = self.span(call.start, call.end.unwrap_or(call.start), key);
         let (rows, store) = self.task(call.task);
         rows.calls.push(span, store);
+    }
+
+    #[inline(always)]
+    fn calls(&mut self, _: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
+        self.task(task);
+        let row = &mut self.tasks[task.index()].calls;
+        for (time, code) in calls {
+            let (start, key) = (time.saturating_sub(self.start), self.names.code(Some(code)));
+            row.push(Span { start, end: start, key }, &mut self.store);
+        }
+    }
+
+    #[inline(always)]
+    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        let mut held = None;
+        for RoundTrip { entered, exit } in trips {
+            held = Some(held.map_or(entered, |it: Range<Ticks>| it.start)..exit.end);
+            if exit.start < exit.end {
+                let key = self.names.code(exit.reason) << 2;
+                let span = self.span(exit.start, exit.end, key);
+                self.lanes[lane].exits.extend(span, &mut self.store);
+            }
+        }
+        if let Some(held) = held.filter(|held| !held.is_empty()) {
+            let span = self.span(held.start, held.end, FIRST_TASK + task.index() as u64);
+            self.lanes[lane].holders.extend(span, &mut self.store);
+        }
     }
 
     fn irq(&mut self, irq: &Irq) {

@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use hvtrace_model::Ticks;
 
-use super::store::{Page, Store};
+use super::store::{self, Page, Store};
 use super::summary::{Kind, Shares, Span, Summary};
 
 pub const LEAF_SPANS: usize = 64;
@@ -49,19 +49,27 @@ impl Level {
 
 pub struct RowWriter {
     kind: Kind,
+    /// The unfinished leaf and page. Small leaves keep thousands of rows' in the cache.
     open: Vec<Span>,
+    page: Vec<u8>,
     leaves: Level,
     pages: Vec<Page>,
 }
 
 impl RowWriter {
     pub fn new(kind: Kind) -> Self {
-        Self { kind, open: Vec::new(), leaves: Level::default(), pages: Vec::new() }
+        Self {
+            kind,
+            open: Vec::new(),
+            page: Vec::new(),
+            leaves: Level::default(),
+            pages: Vec::new(),
+        }
     }
 
     #[inline(always)]
     pub fn push(&mut self, span: Span, store: &mut Store) {
-        if self.open.len() == PAGE_SPANS {
+        if self.open.len() == LEAF_SPANS {
             self.seal(store);
         }
         self.open.push(span);
@@ -78,29 +86,37 @@ impl RowWriter {
 
     #[inline(never)]
     fn seal(&mut self, store: &mut Store) {
-        let (kind, mut base) = (self.kind, Ticks::MAX);
-        for spans in self.open.chunks(LEAF_SPANS) {
-            // With a constant kind, the loop for the most common rows has no test in it.
-            let summary = match kind {
-                Kind::States | Kind::Counter => Summary::of_all(kind, spans),
-                _ => Summary::of_all(Kind::Calls, spans),
-            };
-            base = base.min(summary.start);
-            self.leaves.summaries.push(summary);
-            if kind.has_shares() {
-                let mut shares = Shares::default();
-                spans.iter().for_each(|span| shares.add_span(kind, span));
-                self.leaves.shares.push(shares);
-            }
+        let (kind, spans) = (self.kind, &self.open[..]);
+        // With a constant kind, the loop for the most common rows has no test in it.
+        let summary = match kind {
+            Kind::States | Kind::Counter => Summary::of_all(kind, spans),
+            _ => Summary::of_all(Kind::Calls, spans),
+        };
+        if kind.has_shares() {
+            let mut shares = Shares::default();
+            spans.iter().for_each(|span| shares.add_span(kind, span));
+            self.leaves.shares.push(shares);
         }
-        self.pages.push(store.append(base, &self.open));
+        store::pack(summary.start, spans, &mut self.page);
+        self.leaves.summaries.push(summary);
         self.open.clear();
+        if self.leaves.summaries.len().is_multiple_of(FAN_OUT) {
+            self.turn_page(store);
+        }
+    }
+
+    fn turn_page(&mut self, store: &mut Store) {
+        self.pages.push(store.append(&self.page));
+        self.page.clear();
     }
 
     /// `None` if it has no span.
     pub fn finish(mut self, store: &mut Store) -> Option<Row> {
         (!self.open.is_empty()).then(|| {
             self.seal(store);
+            if !self.page.is_empty() {
+                self.turn_page(store);
+            }
             Row::new(self.kind, self.leaves, self.pages)
         })
     }
@@ -156,12 +172,10 @@ impl Row {
                 pending.extend((0..FAN_OUT).rev().map(|nth| (depth - 1, index * FAN_OUT + nth)));
                 continue;
             }
-            let (page, first) = (&self.pages[index / FAN_OUT], index % FAN_OUT * LEAF_SPANS);
             if loaded.replace(index / FAN_OUT) != Some(index / FAN_OUT) {
-                page.load(file, &mut bytes)?;
+                self.pages[index / FAN_OUT].load(file, &mut bytes)?;
             }
-            for position in first..usize::from(page.count).min(first + LEAF_SPANS) {
-                let span = page.span(&bytes, position);
+            for span in store::unpack(&bytes, index % FAN_OUT, summary) {
                 if touches(span.start, span.end) {
                     visitor.span(&span);
                 }

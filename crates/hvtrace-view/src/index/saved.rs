@@ -64,10 +64,7 @@ impl Index {
 fn write_row(row: &Row, out: &mut Vec<u8>) {
     let mut put = |words: &[u64]| words.iter().for_each(|word| out.extend(word.to_le_bytes()));
     put(&[row.root().count]);
-    for &Page { offset, base, count, widths: [a, b, c] } in &row.pages {
-        let [low, high] = count.to_le_bytes();
-        put(&[offset, base, u64::from_le_bytes([low, high, a, b, c, 0, 0, 0])]);
-    }
+    row.pages.iter().for_each(|page| put(&[page.offset, page.length.into()]));
     for &Summary { start, end, count, busy, peak } in &row.levels[0].summaries {
         put(&[start, end, count, busy, peak.start, peak.end, peak.key]);
     }
@@ -82,10 +79,7 @@ fn take<const N: usize>(words: &mut impl ExactSizeIterator<Item = u64>) -> Optio
 
 fn read_row(kind: Kind, words: &mut impl ExactSizeIterator<Item = u64>) -> Option<Row> {
     let spans = words.next()? as usize;
-    let page = |[offset, base, shape]: [u64; 3]| {
-        let [low, high, a, b, c, ..] = shape.to_le_bytes();
-        Page { offset, base, count: u16::from_le_bytes([low, high]), widths: [a, b, c] }
-    };
+    let page = |[offset, length]: [u64; 2]| Page { offset, length: length as u16 };
     let summary = |[start, end, count, busy, from, until, key]: [u64; 7]| Summary {
         start,
         end,
