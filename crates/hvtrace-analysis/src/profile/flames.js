@@ -41,7 +41,10 @@ function search(text) {
   // Callers come before their callees, so a match inside another is not counted again.
   let [found, covered] = [0, 0];
   for (const frame of frames.slice(1)) {
-    if (frame.group.classList.toggle("found", text !== "" && matches(frame.name)) && frame.start >= covered) {
+    if (
+      frame.group.classList.toggle("found", text !== "" && matches(frame.name)) &&
+      frame.start >= covered
+    ) {
       [found, covered] = [found + frame.end - frame.start, frame.end];
     }
   }

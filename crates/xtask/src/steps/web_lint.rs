@@ -3,7 +3,7 @@ use xtask::{Kind, Run, Step, command};
 
 pub const STEP: Step = Step {
     name: "web-lint",
-    about: "prettier, tsc and eslint on the viewer's page, and its bundle is current",
+    about: "prettier, tsc and eslint on all JavaScript, and the viewer's bundle is current",
     kind: Kind::Lint,
     needs: &["web"],
     run,
