@@ -12,4 +12,6 @@ pub use build::{
 pub use kvm::kvm_lab;
 pub use measure::{Target, Usage, best_of, measure, report};
 pub use runner::{Bench, Kind, Step, Tally};
-pub use shell::{Run, cargo, command, corpus, root, scratch, setup, source_files, target_dir};
+pub use shell::{
+    Run, cache_dir, cargo, command, corpus, make, root, scratch, setup, source_files, target_dir,
+};

@@ -17,6 +17,12 @@ pub fn target_dir() -> PathBuf {
     root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// Where set-up and the labs keep what they download, outside the checkout.
+pub fn cache_dir() -> PathBuf {
+    let named = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    named.unwrap_or_else(|| env::home_dir().unwrap_or_default().join(".cache")).join("hvtrace-lab")
+}
+
 /// An empty folder for a step's files. It stays afterwards, for a look at a failure.
 pub fn scratch(name: &str) -> Result<PathBuf> {
     let dir = target_dir().join("xtask").join(name);
@@ -43,10 +49,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     } else {
         program.into()
     });
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cache")));
-    let mut path = cache.unwrap_or_default().join("hvtrace-lab/venv/bin:").into_os_string();
+    let mut path = cache_dir().join("venv/bin:").into_os_string();
     path.push(env::var_os("PATH").unwrap_or_default());
     command.current_dir(root()).env("PATH", path).stdin(Stdio::null());
     // `cargo run` sets these for xtask. Build scripts that watch them would rebuild.
@@ -66,6 +69,17 @@ pub fn cargo(arguments: &str) -> Command {
     let mut cargo = command(wrapper.as_deref().unwrap_or("cargo".as_ref()));
     cargo.args(wrapper.map(|_| "cargo")).args(arguments.split_whitespace());
     cargo
+}
+
+/// `make` in a folder of `crates`. Every such build shares its libraries.
+pub fn make(folder: &str) -> Command {
+    let mut make = command("make");
+    make.args(["--silent", "--directory", &format!("crates/{folder}")]);
+    make.env("HVTRACE_BUILD", target_dir().join("c")).env("CARGO_TARGET_DIR", target_dir());
+    if let Ok(wrapper) = env::var("XTASK_CARGO_WRAPPER") {
+        make.env("CARGO", format!("{wrapper} cargo"));
+    }
+    make
 }
 
 /// Installs these parts of `scripts/setup.d`.

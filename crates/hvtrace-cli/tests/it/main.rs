@@ -20,6 +20,7 @@ mod qnx;
 mod record;
 mod remote;
 mod slow_device;
+mod stable;
 mod support;
 mod usage;
 #[cfg(feature = "view")]

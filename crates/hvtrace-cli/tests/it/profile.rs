@@ -27,7 +27,7 @@ fn text(samples: &[(u64, u64, u16, &[u64])]) -> String {
 }
 
 /// Three samples missed, then two periods idle, then a sample of the idle task.
-fn mixed() -> String {
+pub fn mixed() -> String {
     // The call is `main`'s last instruction, so it returns to the first of `work`.
     let (work, odd) = (&[0x1104, 0x1100][..], &[0x1200, 0x1110, 0x1100][..]);
     text(&[

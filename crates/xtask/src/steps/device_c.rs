@@ -1,7 +1,7 @@
 use std::fs;
 
 use anyhow::{Result, ensure};
-use xtask::{Kind, Run, Step, command, debug_builds, scratch};
+use xtask::{Kind, Run, Step, command, debug_builds, make, scratch};
 
 pub const STEP: Step = Step {
     name: "device-c",
@@ -15,8 +15,8 @@ const CRATE: &str = "crates/hvtrace-device-c";
 
 fn run() -> Result<()> {
     let (debug, work) = (debug_builds()?, scratch("device-c")?);
-    let mut make = command("make");
-    make.args(["--silent", "--directory", CRATE, "install"]).env("PREFIX", &work);
+    let mut make = make("hvtrace-device-c");
+    make.arg("install").env("PREFIX", &work);
     make.env("ARCHIVE", debug.join("libhvtrace_device_c.a")).run()?;
     let mut pkg_config = command("pkg-config");
     pkg_config.env("PKG_CONFIG_PATH", work.join("lib/pkgconfig"));

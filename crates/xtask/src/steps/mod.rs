@@ -20,6 +20,7 @@ register! {
     kvm,
     kvm_6_12,
     loom,
+    packages,
     profile,
     python_lint,
     shellcheck,

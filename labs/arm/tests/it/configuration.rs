@@ -12,6 +12,13 @@ fn every_platform_in_the_tree_is_valid() {
 }
 
 #[test]
+fn every_key_of_the_first_release_is_read() {
+    let platform = Platform::load(&root().join("samples/config/platform.toml")).unwrap();
+    assert_eq!((platform.log_size, platform.trace_mask, platform.id(0)), (8 << 20, 0b110, 3));
+    assert_eq!(platform.partitions[1].device.unwrap().irq, Some(34));
+}
+
+#[test]
 fn sizes_masks_and_rights_have_several_spellings() {
     let top = "\u{feff}log_size = '16 MB'\r\ntrace_mask = ['sched', 'trap']\r\nsecure_trace_mask = '0xffffffffffffffff'";
     let platform =

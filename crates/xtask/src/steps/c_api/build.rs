@@ -5,20 +5,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use xtask::{Run, command, target_dir};
+use xtask::{Run, command};
 
 /// The flag that finds `hvtrace.h`.
 pub const INCLUDE: &str = "-Icrates/hvtrace-c/include";
 
-/// `make` in a folder of `crates/hvtrace-c`. Every such build shares its libraries.
+/// `make` in a folder of `crates/hvtrace-c`.
 pub fn make(folder: &str) -> Command {
-    let mut make = command("make");
-    make.args(["--silent", "--directory", &format!("crates/hvtrace-c/{folder}")]);
-    make.env("HVTRACE_BUILD", target_dir().join("c")).env("CARGO_TARGET_DIR", target_dir());
-    if let Ok(wrapper) = std::env::var("XTASK_CARGO_WRAPPER") {
-        make.env("CARGO", format!("{wrapper} cargo"));
-    }
-    make
+    xtask::make(&format!("hvtrace-c/{folder}"))
 }
 
 /// Installs one kind of library under `prefix`, and returns its path.
