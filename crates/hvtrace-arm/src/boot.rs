@@ -123,6 +123,7 @@ fn store_text(words: &[AtomicU64], text: &str) {
 
 /// An entry of the table. Its texts are padded with zeros, and need not be UTF-8.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Checkpoint<'a> {
     /// The system counter.
     pub time: u64,

@@ -10,20 +10,26 @@ pub const MIN_LOG_SIZE_PER_CPU: u64 = 64 << 10;
 
 /// A build profile. `Sr` is safety-relevant, `Nsr` is not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Profile {
+    /// For development. It has tracing.
     DevNsr,
+    /// For debugging a safety build. It has tracing.
     DebugSr,
+    /// For production, with safety.
     ProdSr,
+    /// For production, without safety.
     ProdNsr,
+    /// For testing a safety build.
     TestSr,
+    /// For testing any other.
     TestNsr,
 }
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Self; 6] =
-        [Self::DevNsr, Self::DebugSr, Self::ProdSr, Self::ProdNsr, Self::TestSr, Self::TestNsr];
+    pub const ALL: &[Self] =
+        &[Self::DevNsr, Self::DebugSr, Self::ProdSr, Self::ProdNsr, Self::TestSr, Self::TestNsr];
 
     /// The name used in configuration files.
     pub const fn name(self) -> &'static str {
@@ -39,7 +45,7 @@ impl Profile {
 
     /// The profile called `name`.
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|profile| profile.name() == name)
+        Self::ALL.iter().copied().find(|profile| profile.name() == name)
     }
 
     /// Whether an image of this profile contains tracing.
@@ -50,6 +56,7 @@ impl Profile {
 
 /// The platform's trace settings. A size of zero means no such pool.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TraceConfig {
     /// Bytes of the kernel's pool, for all CPUs together.
     pub log_size: u64,
@@ -62,6 +69,16 @@ pub struct TraceConfig {
 }
 
 impl TraceConfig {
+    /// A kernel's pool, and no secure one.
+    pub const fn new(log_size: u64, trace_mask: u64) -> Self {
+        Self { log_size, trace_mask, secure_log_size: 0, secure_trace_mask: 0 }
+    }
+
+    /// The same with a secure pool.
+    pub const fn with_secure(self, secure_log_size: u64, secure_trace_mask: u64) -> Self {
+        Self { secure_log_size, secure_trace_mask, ..self }
+    }
+
     /// Checks the sizes for a machine of `cpus` physical CPUs. Being `const`, it can fail a build.
     pub const fn check(&self, cpus: u64) -> Result<(), ConfigError> {
         match Self::check_size("log_size", self.log_size, cpus) {
@@ -84,6 +101,7 @@ impl TraceConfig {
 
 /// A pool size that is out of range, or is not whole pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConfigError {
     /// The field at fault.
     pub field: &'static str,
@@ -111,8 +129,9 @@ impl fmt::Display for ConfigError {
 
 impl core::error::Error for ConfigError {}
 
-/// One VM's rights. Neither implies the other.
+/// One VM's rights, of which the default is none. No right implies another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Permissions {
     /// The pools are mapped read-only in the VM, and listed in its directory.
     pub log_access: bool,

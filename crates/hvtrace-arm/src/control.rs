@@ -11,6 +11,7 @@ const BYTES_PER_POOL: u64 = 32;
 
 /// One of a pool's registers, with its offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Register {
     /// The mask. If the access is refused, a load gives 0 and a store is ignored.
     Mask = 0,
@@ -22,7 +23,7 @@ pub enum Register {
 
 impl Register {
     /// The pool and register at `offset` in the page.
-    pub fn at(offset: u64) -> Option<(u64, Self)> {
+    pub(crate) fn at(offset: u64) -> Option<(u64, Self)> {
         let all = [Self::Mask, Self::GetStatus, Self::SetStatus];
         let register = all.into_iter().find(|&r| r as u64 == offset % BYTES_PER_POOL)?;
         (offset < PAGE_BYTES as u64).then_some((offset / BYTES_PER_POOL, register))

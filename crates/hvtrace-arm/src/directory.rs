@@ -24,6 +24,7 @@ const NAME_BYTES: usize = 32;
 
 /// Who writes a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum PoolKind {
     /// The hypervisor's kernel, for itself and for sidekicks.
     Kernel = 0,

@@ -12,6 +12,7 @@ hvtrace::events! {
         }
         enums {
             /// The exception classes of ESR_EL2.
+            #[non_exhaustive]
             Class: u8 {
                 Unknown = 0x00, Wfi = 0x01, FloatingPoint = 0x07, PointerAuthentication = 0x09,
                 IllegalState = 0x0e, Svc = 0x15, Hvc = 0x16, Smc = 0x17, SystemRegister = 0x18,
@@ -20,6 +21,7 @@ hvtrace::events! {
                 Watchpoint = 0x34, Brk = 0x3c,
             }
             /// What a vCPU or thread waits for.
+            #[non_exhaustive]
             State: u8 { Offline, Runnable, WaitingForInterrupt, Sleeping, WaitingForMessage, WaitingForReply }
         }
         declare {

@@ -7,12 +7,13 @@
 //! ```
 //! use hvtrace_arm::{CallError, Masks, Permissions, PoolKind, TraceConfig, group, smccc};
 //!
-//! let config = TraceConfig { log_size: 2 << 20, trace_mask: !0, ..TraceConfig::default() };
+//! let config = TraceConfig::new(2 << 20, !0);
 //! config.check(2)?;
 //! let masks = Masks::new(&config, &[PoolKind::Kernel]);
 //!
 //! // In the HVC handler, with the guest's x0 to x2:
-//! let trusted = Permissions { log_access: false, can_access_trace_mask: true };
+//! let mut trusted = Permissions::default();
+//! trusted.can_access_trace_mask = true;
 //! let reply = masks.hypercall(trusted, smccc::SET_MASK, 0, group::SCHED);
 //! assert_eq!(reply, Ok(group::SCHED));
 //!

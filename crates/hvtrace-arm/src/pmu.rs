@@ -5,7 +5,7 @@ use crate::Profile;
 use core::fmt;
 
 /// The cycle counter's number, and its bit in the enable and overflow registers.
-pub const CYCLE_COUNTER: usize = 31;
+const CYCLE_COUNTER: usize = 31;
 
 const PMUV3P1: u64 = 4;
 const PMUV3P5: u64 = 6;
@@ -14,6 +14,7 @@ const DEBUGV8P2: u64 = 8;
 
 /// Why a CPU's PMU cannot be shared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Unsupported {
     /// The value of `ID_AA64DFR0_EL1.PMUVer`.
     Pmu(u64),
@@ -64,6 +65,7 @@ impl Version {
 
 /// What a VM's configuration asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Rights {
     /// It has a PMU of its own.
     pub enable_pmu_virtualization: bool,
@@ -98,18 +100,28 @@ impl Rights {
 
 /// A register, named as the architecture does without `PM` and `_ELx`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Register {
+    /// Control of the whole PMU.
     Cr,
+    /// Enables counters.
     CntEnSet,
+    /// Disables them.
     CntEnClr,
+    /// Enables their overflow interrupts.
     IntEnSet,
+    /// Disables those.
     IntEnClr,
+    /// Sets their overflow flags.
     OvsSet,
+    /// Clears those.
     OvsClr,
+    /// Selects an event counter.
     Selr,
+    /// What EL0 may access.
     UserEnr,
+    /// The cycle count.
     Ccntr,
+    /// Its filter.
     Ccfiltr,
     /// The count of the event counter that `Selr` names.
     XevCntr,

@@ -62,6 +62,7 @@ impl core::error::Error for RangeError {}
 
 /// What a CPU's sampler is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SamplerMode {
     /// The CPU is idle. Periods get no numbers, so readers count them as IDLE.
     Idle,
@@ -120,7 +121,7 @@ impl SampleClock {
     }
 }
 
-/// Where a CPU was when its timer fired.
+/// Where a CPU was when its timer fired: the fields of [`ev::vm_profile()`], which are fixed.
 #[derive(Clone, Copy, Debug)]
 pub struct Sample {
     /// From [`SampleClock::take`].

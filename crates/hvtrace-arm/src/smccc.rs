@@ -20,6 +20,7 @@ pub const ABI_VERSION: u64 = 1;
 /// Why a request was refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i64)]
+#[non_exhaustive]
 pub enum CallError {
     /// There is no such call, or the image has no tracing.
     NotSupported = -1,

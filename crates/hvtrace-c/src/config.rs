@@ -35,6 +35,7 @@ pub struct Config {
     pub wait_us: u32,
     pub directory: *const c_char,
     pub describe: Option<hvtrace::Describe>,
+    pub reserved_: [u64; 8],
 }
 
 /// A [`Config`] whose strings and policy have been checked.
@@ -51,6 +52,11 @@ impl<'a> Checked<'a> {
     /// Each string in `config` is null or valid for `'a`.
     pub unsafe fn new(config: Option<&'a Config>) -> Result<Self, Failure<'static>> {
         let raw = config.ok_or(Failure::Misuse("the configuration is NULL"))?;
+        if raw.reserved_ != [0; 8] {
+            return Err(Failure::Misuse(
+                "the configuration must start as zeros, or is for a newer library",
+            ));
+        }
         let text = |pointer| {
             // SAFETY: the caller vouches for the strings.
             let bytes = unsafe { c_bytes(pointer) };

@@ -1,11 +1,12 @@
 //! The library behind `include/hvtrace.h`, which has the example and documents each function.
-//! A module here implements the header of its name.
+//! A module here implements the header of its name. The headers are the API; these Rust items are not.
 //!
 //! # Safety
 //! Every function trusts its caller as the header says: each pointer is null or valid for its
 //! type, and strings end in a NUL. Null, and values out of range, give an error or do nothing.
 
 #![no_std]
+#![cfg_attr(doc, doc(hidden))]
 #![expect(clippy::missing_safety_doc, reason = "one contract, above, covers every function")]
 
 #[cfg(target_os = "linux")]

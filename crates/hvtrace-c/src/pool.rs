@@ -46,17 +46,12 @@ fn translate<'t>(
     switches: &'static Switches,
 ) -> hvtrace::Config<'static, 't> {
     let geometry = checked.geometry(Geometry { rings: 1, chunks: 2, chunk_bytes: 4096 });
-    let default = hvtrace::Config::new(checked.name, &checked.schema, geometry, &|| 0);
-    hvtrace::Config {
-        clock: checked.clock_name,
-        hz: checked.raw.clock.hz,
-        policy: checked.policy,
-        mask: !checked.raw.groups_off,
-        mailbox: checked.raw.mailbox,
-        describe: checked.raw.describe,
-        page_bytes: or_default(checked.raw.page_bytes, default.page_bytes),
-        ..default.private(switches)
-    }
+    let mut config = hvtrace::Config::new(checked.name, &checked.schema, geometry, &|| 0);
+    (config.clock, config.hz) = (checked.clock_name, checked.raw.clock.hz);
+    (config.policy, config.mask) = (checked.policy, !checked.raw.groups_off);
+    (config.mailbox, config.describe) = (checked.raw.mailbox, checked.raw.describe);
+    config.page_bytes = or_default(checked.raw.page_bytes, config.page_bytes);
+    config.private(switches)
 }
 
 /// The switches of whatever has not started.
@@ -100,7 +95,8 @@ pub unsafe extern "C" fn hvtrace_pool_create(
         let now = checked.raw.clock.now;
         let now = now.ok_or(Failure::Misuse("the configuration needs a `clock`"))?;
         let failure = |error| Failure::of(error, &checked.schema);
-        let mut config = hvtrace::Config { now: now(), ..translate(&checked, switches) };
+        let mut config = translate(&checked, switches);
+        config.now = now();
         if checked.raw.chunks == 0 {
             config = config.fit(bytes).map_err(failure)?;
         }

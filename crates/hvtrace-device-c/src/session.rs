@@ -25,6 +25,7 @@ struct RawOptions {
     peers: u32,
     mode: u32,
     cap_data: bool,
+    reserved: [u64; 8],
 }
 
 /// `struct hvtrace_device_report`.
@@ -35,6 +36,7 @@ struct Report {
     bytes: u64,
     warnings: u64,
     first_warning: [u8; 256],
+    reserved: [u64; 8],
 }
 
 /// `struct hvtrace_error`.
@@ -62,6 +64,11 @@ fn tell(error: Option<&mut ErrorText>, cause: &io::Error) {
 /// The crate's contract.
 unsafe fn start(raw: Option<&RawOptions>) -> io::Result<Running> {
     let raw = raw.ok_or_else(|| io::Error::other("the options are NULL"))?;
+    if raw.reserved != [0; 8] {
+        return Err(io::Error::other(
+            "the options must start as zeros, or are for a newer library",
+        ));
+    }
     // SAFETY: the caller vouches for the strings.
     let text = |field| unsafe { c_str(field) };
     let path = |field| text(field).map(|text| Path::new(OsStr::from_bytes(text.to_bytes())));
@@ -112,6 +119,7 @@ extern "C" fn hvtrace_device_finish(
             bytes: taken.bytes,
             warnings: taken.warnings.len() as u64,
             first_warning: c_text(taken.warnings.first().map_or("", String::as_str)),
+            reserved: [0; 8],
         });
     }
     status

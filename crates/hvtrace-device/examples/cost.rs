@@ -82,9 +82,9 @@ fn bulk(
 }
 
 fn main() -> io::Result<()> {
-    let geometry = Geometry { rings: 1, chunks: 128, chunk_bytes: 64 << 10 };
-    let _plain = PLAIN
-        .start(process::Options { geometry, ..process::Options::new("plain", &[plain::SCHEMA]) })?;
+    let mut options = process::Options::new("plain", &[plain::SCHEMA]);
+    options.geometry = Geometry { rings: 1, chunks: 128, chunk_bytes: 64 << 10 };
+    let _plain = PLAIN.start(options)?;
     let session = Session::to_writer(io::sink(), &Options::new("cost"))?;
     let (disk, off) = (session.tracer().device("disk")?, session.tracer().device("off")?);
     off.set_enabled(false);

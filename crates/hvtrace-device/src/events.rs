@@ -18,9 +18,23 @@ hvtrace::events! {
         enums {
             /// Where a region lies.
             #[derive(PartialOrd, Ord)]
-            RegionSpace: u8 { Mmio, Port }
+            #[non_exhaustive]
+            RegionSpace: u8 {
+                /// Among the guest's physical addresses.
+                Mmio,
+                /// Among x86's I/O ports.
+                Port,
+            }
             /// What happens to an interrupt line.
-            LineLevel: u8 { Low = 0, High = 1, Pulse = 3 }
+            #[non_exhaustive]
+            LineLevel: u8 {
+                /// It is lowered.
+                Low = 0,
+                /// It is raised.
+                High = 1,
+                /// It is raised and lowered again.
+                Pulse = 3,
+            }
         }
         events {
             /// A device gets its number.

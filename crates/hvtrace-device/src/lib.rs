@@ -52,6 +52,6 @@ mod transfer;
 
 #[cfg(feature = "std")]
 pub use {
-    access::Access, device::Device, hvtrace_capture::Report, options::Options, region::Region,
+    access::Access, device::Device, options::Options, region::Region, session::Report,
     session::Session, tracer::Tracer, transfer::Dma,
 };

@@ -6,8 +6,6 @@ use std::{format, io};
 
 use hvtrace::{Geometry, Policy, process};
 
-use crate::{ev, transfers};
-
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// How devices are traced.
@@ -37,6 +35,9 @@ pub struct Options {
     pub directory: PathBuf,
     /// The permissions of the pool's file: `0o600` by default. Whoever records it reads and writes it.
     pub mode: u32,
+    /// The `SCHEMA` of each other block of events that is logged to the [`Tracer`](crate::Tracer):
+    /// the VMM's own, or that of `hvtrace-tracing`. None by default.
+    pub schema: Vec<&'static str>,
 }
 
 impl Options {
@@ -52,11 +53,12 @@ impl Options {
             peers: 0,
             directory: shared.unwrap_or_else(std::env::temp_dir),
             mode: 0o600,
+            schema: Vec::new(),
         }
     }
 
     /// The pool that these describe, whatever the environment says.
-    pub(crate) fn pool(&self) -> io::Result<process::Options<'_>> {
+    pub(crate) fn pool<'t>(&'t self, schema: &'t [&'t str]) -> io::Result<process::Options<'t>> {
         let limits = [
             ("ring_bytes", self.ring_bytes, 2 * CHUNK_BYTES..=1 << 30),
             ("threads", self.threads as usize, 1..=1024),
@@ -69,13 +71,10 @@ impl Options {
         }
         let chunks = self.ring_bytes.div_ceil(CHUNK_BYTES) as u32;
         let limit_us = self.patience.as_micros().try_into().unwrap_or(u32::MAX);
-        Ok(process::Options {
-            directory: self.directory.clone(),
-            geometry: Geometry { rings: self.threads, chunks, chunk_bytes: CHUNK_BYTES as u32 },
-            policy: Policy::Wait { limit_us },
-            mode: self.mode,
-            environment: false,
-            ..process::Options::new(&self.name, &[ev::SCHEMA, transfers::SCHEMA])
-        })
+        let mut pool = process::Options::new(&self.name, schema);
+        pool.geometry = Geometry { rings: self.threads, chunks, chunk_bytes: CHUNK_BYTES as u32 };
+        (pool.directory, pool.mode) = (self.directory.clone(), self.mode);
+        (pool.policy, pool.environment) = (Policy::Wait { limit_us }, false);
+        Ok(pool)
     }
 }

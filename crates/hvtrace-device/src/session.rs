@@ -4,14 +4,28 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use hvtrace::process;
-use hvtrace_capture::{OutputFile, Report};
+use hvtrace_capture::OutputFile;
 
 use crate::flusher::Flusher;
 use crate::tracer::Shared;
-use crate::{Options, Tracer};
+use crate::{Options, Tracer, ev, transfers};
 
 /// How long a peer's start waits for the VMM to find its pool, which usually takes a millisecond.
 const AWAIT_MS: u32 = 1000;
+
+/// What a session has written, its peers' events included.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Report {
+    /// The events in the file.
+    pub events: u64,
+    /// The events that were dropped.
+    pub lost: u64,
+    /// The size of the records, before compression.
+    pub bytes: u64,
+    /// What a user should know, such as that a peer's pool was refused.
+    pub warnings: Vec<String>,
+}
 
 /// A process's device trace. Dropping it is [`Session::finish`] without the result.
 ///
@@ -31,7 +45,7 @@ impl Session {
 
     /// The same into anything, such as a descriptor that a sandboxed VMM was handed.
     pub fn to_writer(out: impl Write + Send + 'static, options: &Options) -> io::Result<Self> {
-        let mut session = Self::start(options, options.pool()?)?;
+        let mut session = Self::start(options, |_| {})?;
         // There is no pool if logging is compiled out.
         let pool = session.pool.as_ref().and_then(process::Session::path);
         session.flusher = pool.map(|pool| Flusher::start(pool, out, options)).transpose()?;
@@ -40,18 +54,24 @@ impl Session {
 
     /// Traces into the file of the process whose [`Session::peer_directory`] is `directory`.
     pub fn to_peer(directory: impl AsRef<Path>, options: &Options) -> io::Result<Self> {
-        let directory = directory.as_ref().into();
-        let pool =
-            process::Options { directory, keep: true, await_ms: AWAIT_MS, ..options.pool()? };
-        Self::start(options, pool)
+        Self::start(options, |pool| {
+            (pool.directory, pool.keep, pool.await_ms) =
+                (directory.as_ref().into(), true, AWAIT_MS);
+        })
     }
 
     /// Traces into a pool for `hvtrace record` to read. The `HVTRACE_` variables apply.
     pub fn to_recorder(options: &Options) -> io::Result<Self> {
-        Self::start(options, process::Options { environment: true, ..options.pool()? })
+        Self::start(options, |pool| pool.environment = true)
     }
 
-    fn start(options: &Options, pool: process::Options<'_>) -> io::Result<Self> {
+    fn start(
+        options: &Options,
+        adjust: impl FnOnce(&mut process::Options<'_>),
+    ) -> io::Result<Self> {
+        let schema = [&[ev::SCHEMA, transfers::SCHEMA], &options.schema[..]].concat();
+        let mut pool = options.pool(&schema)?;
+        adjust(&mut pool);
         let shared = Box::new(Shared::new(options.data_cap));
         let pool = Some(shared.provider.start(pool)?);
         // Like the pool's mapping it is never freed, as threads may go on logging.
@@ -81,7 +101,15 @@ impl Session {
 
     fn end(&mut self) -> io::Result<Report> {
         self.pool = None;
-        self.flusher.take().map_or_else(|| Ok(Report::default()), Flusher::finish)
+        let taken = self.flusher.take().map(Flusher::finish).transpose()?.unwrap_or_default();
+        let hvtrace_capture::Report { events, lost, bytes, warnings, .. } = taken;
+        Ok(Report { events, lost, bytes, warnings })
+    }
+}
+
+impl std::fmt::Debug for Session {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Session").field("pool", &self.pool).finish_non_exhaustive()
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockWriteGuard};
 
 use hvtrace::process::Provider;
+use hvtrace::{Sink, Switches, Writer};
 
 use crate::{Device, NO_VCPU, Space, ev};
 
@@ -66,6 +67,8 @@ pub(crate) fn next_number(counter: &AtomicU32, of: &str) -> io::Result<u16> {
 }
 
 /// Registers devices. Copy it to any thread; after its [`Session`](crate::Session) nothing is logged.
+///
+/// It is also the [`Sink`] for the events of [`Options::schema`](crate::Options::schema).
 #[derive(Clone, Copy, Debug)]
 pub struct Tracer(pub(crate) &'static Shared);
 
@@ -101,5 +104,22 @@ impl Tracer {
         let found = below.rfind(|((_, base, ..), (length, _))| address - base < *length);
         let unclaimed = || Device::register(self.0, u16::MAX, "unclaimed");
         found.map_or_else(|| self.0.unclaimed.get_or_init(unclaimed), |(_, it)| &it.1).clone()
+    }
+}
+
+impl Sink for Tracer {
+    #[inline(always)]
+    fn switches(&self) -> &Switches {
+        self.0.provider.switches()
+    }
+
+    #[inline(always)]
+    fn now(&self) -> u64 {
+        self.0.provider.now()
+    }
+
+    #[inline(always)]
+    fn with_writer(&self, log: impl FnOnce(&Writer<'_>)) {
+        self.0.provider.with_writer(log);
     }
 }

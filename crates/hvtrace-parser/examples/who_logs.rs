@@ -27,6 +27,7 @@ pub fn report(path: &str, events: &str) -> Result<String, Error> {
                 format!("{} by {who}", event.name())
             }
             Item::Loss(loss) => format!("gaps on CPU {}", loss.cpu),
+            _ => continue,
         };
         *counts.entry(line).or_default() += 1;
     }

@@ -1,5 +1,6 @@
 /* Reads any trace that hvtrace reads, and calls your functions for its events, in time order.
- * Link with -lhvtrace_parser. Use each parser from one thread at a time; callbacks run on it. */
+ * Link with -lhvtrace_parser. Use each parser from one thread at a time; callbacks run on it.
+ * Given a NULL parser, a function fails, or returns 0 or NULL. */
 
 #ifndef HVTRACE_PARSER_H
 #define HVTRACE_PARSER_H
@@ -14,7 +15,8 @@ extern "C" {
 
 typedef struct hvtrace_parser hvtrace_parser;
 
-/* Which members of a field hold its value. The others are 0 or NULL. */
+/* Which members of a field hold its value. The others are 0 or NULL.
+ * Later versions may add kinds. */
 enum hvtrace_parsed_kind {
     HVTRACE_PARSED_UNSIGNED, /* integer; and text, if the number has a name */
     HVTRACE_PARSED_SIGNED,   /* (int64_t)integer */
@@ -33,11 +35,13 @@ typedef struct hvtrace_parsed_field {
     const uint8_t *bytes;
     const uint64_t *items;
     size_t size;
+    uint64_t reserved_[2];
 } hvtrace_parsed_field;
 
 #define HVTRACE_PARSED_UNKNOWN UINT32_MAX
 
-/* It, and all that it points to, last only until the callback returns. */
+/* It, and all that it points to, last only until the callback returns.
+ * Later versions may add members at its end. */
 typedef struct hvtrace_parsed_event {
     uint64_t time; /* In ticks: see hvtrace_parser_hz */
     uint64_t seq;  /* Its place among its CPU's events, lost ones included */

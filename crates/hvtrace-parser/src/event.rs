@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use hvtrace_model::{EventType, Ticks, Value};
+use hvtrace_model::EventType;
+
+use crate::Value;
 
 /// One step through a trace.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Item {
     /// A record that the producer logged.
     Event(Event),
@@ -25,9 +28,10 @@ impl Item {
 
 /// The end of a gap in one CPU's records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Loss {
-    /// When records resume.
-    pub time: Ticks,
+    /// When records resume, in ticks of the trace's clock.
+    pub time: u64,
     /// Whose records are missing.
     pub cpu: u32,
     /// How many, if the trace says.
@@ -36,6 +40,7 @@ pub struct Loss {
 
 /// A thread or a vCPU.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Task {
     /// Its process or VM, if the trace says.
     pub group: Option<u32>,
@@ -49,7 +54,7 @@ pub struct Task {
 #[derive(Clone, Debug)]
 pub struct Event {
     /// In ticks of the trace's clock.
-    pub time: Ticks,
+    pub time: u64,
     /// Where it was logged. A process's rings are numbered after the CPUs.
     pub cpu: u32,
     /// Its place among that CPU's events, lost ones included.
@@ -78,18 +83,21 @@ impl Event {
 
     /// The name and value of each field that it has.
     pub fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let fields = self.kind.fields.iter();
-        fields.filter_map(|it| Some((it.name.as_str(), it.read(&self.payload, self.big_endian)?)))
+        self.kind.fields.iter().filter_map(|it| Some((it.name.as_str(), self.read(it)?)))
     }
 
     /// The field called `name`.
     pub fn field(&self, name: &str) -> Option<Value<'_>> {
-        self.kind.field(name)?.read(&self.payload, self.big_endian)
+        self.read(self.kind.field(name)?)
     }
 
     /// That field, if it is an integer. A negative one is in two's complement.
     pub fn integer(&self, name: &str) -> Option<u64> {
         self.field(name)?.integer()
+    }
+
+    fn read<'a>(&'a self, field: &'a hvtrace_model::Field) -> Option<Value<'a>> {
+        field.read(&self.payload, self.big_endian).map(Value::new)
     }
 
     pub(crate) fn raw(&self) -> hvtrace_model::Event<'_> {

@@ -13,6 +13,7 @@
 //!             sent += 1;
 //!         }
 //!         Item::Loss(loss) => eprintln!("CPU {} lost events", loss.cpu),
+//!         _ => {}
 //!     }
 //! }
 //! assert_eq!((sent, parser.problems()), (40, vec![]));
@@ -24,17 +25,45 @@
 #![warn(missing_docs)]
 
 mod c;
+mod error;
 mod event;
 mod items;
+mod value;
 
 use std::path::Path;
 
 use hvtrace_model::{Condition, EventPattern, EventSelector, Trace};
 
+pub use error::{Error, ErrorKind, Problem, Severity};
 pub use event::{Event, Item, Loss, Task};
-pub use hvtrace_formats::{Error, OpenOptions};
-pub use hvtrace_model::{Diagnostic, Severity, Ticks, Value};
 pub use items::Items;
+pub use value::Value;
+
+/// What a file may not say itself.
+#[derive(Clone, Debug, Default)]
+pub struct OpenOptions(hvtrace_formats::OpenOptions);
+
+impl OpenOptions {
+    /// Names its format, as `--input-format` does.
+    #[must_use]
+    pub fn format(mut self, name: &str) -> Self {
+        self.0.format = Some(name.into());
+        self
+    }
+
+    /// Gives its clock's rate in ticks a second, as `--hz` does.
+    #[must_use]
+    pub fn hz(mut self, hz: u64) -> Self {
+        self.0.hz = Some(hz);
+        self
+    }
+
+    /// Sets an option that only some formats know, such as Xen's `vendor`.
+    #[must_use]
+    pub fn with(self, name: &str, value: &str) -> Self {
+        Self(self.0.with(name, value))
+    }
+}
 
 /// An opened trace. It can be read any number of times.
 pub struct Parser {
@@ -49,7 +78,7 @@ impl Parser {
 
     /// As [`Parser::open`], for a file that does not say its format or its clock rate.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self, Error> {
-        Ok(Self { trace: hvtrace_formats::open(path, options)? })
+        Ok(Self { trace: hvtrace_formats::open(path, &options.0).map_err(Error)? })
     }
 
     /// Ticks a second, if known.
@@ -73,13 +102,8 @@ impl Parser {
     }
 
     /// What has been found wrong so far. Damage is skipped, so ask after reading.
-    pub fn problems(&self) -> Vec<Diagnostic> {
-        self.trace.diagnostics.all()
-    }
-
-    /// The trace itself, for `hvtrace_analysis` or for reading without copies.
-    pub fn trace(&self) -> &Trace {
-        &self.trace
+    pub fn problems(&self) -> Vec<Problem> {
+        self.trace.diagnostics.all().into_iter().map(Problem).collect()
     }
 
     fn selector(&self, events: &str, condition: Option<&str>) -> Result<EventSelector, Error> {
@@ -89,6 +113,6 @@ impl Parser {
             let condition: Option<Condition> = condition.map(str::parse).transpose()?;
             EventSelector::new(&self.trace, &patterns, condition.as_slice())
         };
-        build().map_err(|error| Error::Usage(error.to_string()))
+        build().map_err(|error| Error(hvtrace_formats::Error::Usage(error.to_string())))
     }
 }

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::schema::SchemaError;
+use crate::SchemaError;
 
 /// Why a pool could not be made, opened or changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

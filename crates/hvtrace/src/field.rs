@@ -13,7 +13,7 @@ use core::marker::PhantomData;
 
 use crate::schema::Type;
 
-/// A type that a field can have.
+/// A type that a field can have. Only this crate and its macros implement it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the type of an event's field",
     note = "use an integer of fixed width, `bool`, `Hex<_>`, `Str<N>`, `Bytes<N>`, or an enum from `events!`"
@@ -22,18 +22,22 @@ pub trait Field {
     /// What the logging function takes.
     type Arg<'a>: Copy;
     /// The type in the schema.
+    #[doc(hidden)]
     const TYPE: Type<'static>;
     /// Its size among the fixed fields; 0 for strings and bytes.
+    #[doc(hidden)]
     const BYTES: usize;
 
     /// The value of a fixed field, in the low `BYTES` bytes and with the others zero.
     #[inline(always)]
+    #[doc(hidden)]
     fn bits(_: Self::Arg<'_>) -> u64 {
         0
     }
 
     /// The contents of a string or bytes field.
     #[inline(always)]
+    #[doc(hidden)]
     fn tail<'a>(_: Self::Arg<'a>) -> Option<&'a [u8]> {
         None
     }

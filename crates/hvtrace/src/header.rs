@@ -13,6 +13,7 @@ const PROVIDER: usize = 96;
 
 /// What a writer does when its ring is full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Policy {
     /// Reuse the oldest chunk: a flight recorder, with any number of read-only readers.
     Overwrite,
@@ -38,6 +39,7 @@ impl Policy {
 
 /// How the mask is changed from outside the producer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Control {
     /// Writers test switches in the pool, so a change acts at once. For processes.
     Shared = 0,
@@ -49,6 +51,7 @@ pub enum Control {
 
 /// What a pool says about itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Header {
     /// The producer's name.
     pub provider: Name<64>,
@@ -73,8 +76,10 @@ pub struct Header {
     /// The length of the schema's text.
     pub schema_bytes: u32,
     /// The CRC-32 of the schema's text.
+    #[doc(hidden)]
     pub schema_crc: u32,
     /// One more than the highest event id.
+    #[doc(hidden)]
     pub id_limit: u32,
 }
 
@@ -128,6 +133,7 @@ impl Header {
     }
 
     /// The header as a pool stores it.
+    #[doc(hidden)]
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
         let (policy, limit_us) = match self.policy {
             Policy::Overwrite => (0, 0),

@@ -92,8 +92,19 @@ crate::events! {
         }
         enums {
             /// Whose time a thread's time is.
-            TaskKind: u8 { Thread, Idle, Vcpu, Hypervisor }
+            #[non_exhaustive]
+            TaskKind: u8 {
+                /// The host's.
+                Thread,
+                /// Nobody's.
+                Idle,
+                /// A guest's.
+                Vcpu,
+                /// The hypervisor's.
+                Hypervisor,
+            }
             /// From `Blocked` on, each is a way of being blocked.
+            #[non_exhaustive]
             ThreadState: u8 {
                 Running, Ready, Stopped, Blocked, Send, Reply, Receive, Mutex, Condvar, Semaphore,
                 Sleep, Interrupt, Signal, Join, Page, Budget,

@@ -62,6 +62,7 @@ pub mod process;
 mod reader;
 mod region;
 mod ring_reader;
+#[doc(hidden)]
 pub mod schema;
 mod sink;
 mod store;
@@ -82,6 +83,8 @@ pub use pool::{Config, Describe, Pool};
 pub use reader::PoolReader;
 pub use region::Region;
 pub use ring_reader::{RingReader, Take};
+#[doc(inline)]
+pub use schema::SchemaError;
 pub use sink::{Sink, Tracer};
 pub use switches::{Change, Group, Settings, Switches};
 pub use tasks::{ANY_THREAD, TaskRule, Tasks};

@@ -13,7 +13,7 @@ impl<const N: usize> Name<N> {
     }
 
     /// Takes the bytes before the first zero or invalid character, as far as they fit.
-    pub fn from_bytes(bytes: &[u8]) -> Self {
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
         let mut name = [0; N];
         name.iter_mut().zip(valid_prefix(bytes, N).bytes()).for_each(|(to, from)| *to = from);
         Self(name)

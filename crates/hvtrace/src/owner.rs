@@ -5,6 +5,7 @@ use crate::region::{put_words, words_of};
 
 /// Who writes a ring. Each chunk repeats it, because threads hand rings on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Owner {
     /// Nobody: the ring is free, or the pool is damaged.
     None,

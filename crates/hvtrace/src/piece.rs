@@ -31,6 +31,7 @@ impl Position {
 
 /// One logged event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Record<'a> {
     /// When it happened, in ticks of the pool's clock.
     pub time: u64,
@@ -44,6 +45,7 @@ pub struct Record<'a> {
 
 /// Consecutive events of one ring that were dropped or overwritten.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Loss {
     /// How many.
     pub count: u64,
@@ -55,7 +57,7 @@ pub struct Loss {
     pub until: u64,
 }
 
-/// What a piece holds, in the order of its ring.
+/// What a piece holds, in the order of its ring. There will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Item<'a> {
     /// An event.
@@ -87,6 +89,7 @@ pub struct Piece<'a> {
 
 impl<'a> Piece<'a> {
     /// The size of the header before the records.
+    #[doc(hidden)]
     pub const HEADER_BYTES: usize = 88;
 
     /// Reads the piece at the start of `bytes`, and returns it with the bytes after it.
@@ -182,6 +185,7 @@ pub struct Items<'a> {
 
 impl Items<'_> {
     /// The bytes not yet read. Any that remain after the last item are malformed.
+    #[doc(hidden)]
     pub fn remaining_bytes(&self) -> usize {
         self.rest.len()
     }

@@ -12,7 +12,10 @@ use crate::{
 pub type Describe = extern "C" fn();
 
 /// Everything that a new pool needs. `'a` is the pool's lifetime; the text is copied.
+///
+/// Start from [`Config::new`], and assign the fields that are to differ.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Config<'a, 't> {
     /// The producer's name, cut to 64 bytes.
     pub provider: &'t str,

@@ -9,6 +9,7 @@ use crate::{Owner, Piece};
 
 /// How much [`RingReader::read`] takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Take {
     /// Only chunks that the writer has left. This keeps off the cache lines that it is using.
     Whole,

@@ -1,4 +1,4 @@
-//! The text in a pool that describes its events.
+//! The text in a pool that describes its events. Public only for the macros and hvtrace's readers.
 //!
 //! ```
 //! use hvtrace::schema::{Line, Type, check, lines};
@@ -61,8 +61,9 @@ pub enum Line<'a> {
 
 /// What is wrong with a schema, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SchemaError {
-    /// Which of the parts given to [`check`], from 1.
+    /// Which of the parts of [`Config::schema`](crate::Config::schema), from 1.
     pub part: usize,
     /// The line in that part, from 1.
     pub line: usize,

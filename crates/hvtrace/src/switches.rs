@@ -36,10 +36,12 @@ impl Group {
 
 /// A choice of events: those whose group is in the mask and whose own switch is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Settings {
     /// A bit for each group.
     pub mask: u64,
     /// Bit `id % 32` of word `id / 32` is set if that event is switched off.
+    #[doc(hidden)]
     pub off: [u32; BITMAP_WORDS],
     /// Nothing is logged, whatever the rest says. Only a [kernel's pool](crate::Config::kernel)
     /// has this and `tasks`.
@@ -120,6 +122,7 @@ impl Changes<'_> {
 
 /// An entry in a pool's history of settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Change {
     /// Counts from 0, the settings that the pool was made with.
     pub number: u32,
@@ -185,6 +188,7 @@ impl Switches {
 
     /// Whether some tasks are left out.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn filters_tasks(&self) -> bool {
         load(&self.tasks[0]) != 0
     }
@@ -192,6 +196,7 @@ impl Switches {
     /// Whether the events of this pid and tid are to be logged.
     #[cold]
     #[inline(never)]
+    #[doc(hidden)]
     pub fn selects(&self, (pid, tid): (u32, u32)) -> bool {
         Tasks(self.tasks.each_ref().map(load)).selects(pid, tid)
     }

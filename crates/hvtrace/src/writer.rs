@@ -23,8 +23,7 @@ const BUSY: usize = 0;
 /// It can move to another CPU or thread but not be shared with one. An interrupt or signal
 /// handler may use the writer of the code it interrupted: if that was in the middle of an event,
 /// the inner event is dropped and counted.
-///
-/// The first four fields are an interface: the C header's inline code repeats [`Writer::write`].
+// The first four fields are an interface: the C header's inline code repeats `Writer::write`.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Writer<'a> {
@@ -70,6 +69,7 @@ const _: () = {
 
 impl<'a> Writer<'a> {
     /// No version of a writer is larger. For C, which has to reserve the space.
+    #[doc(hidden)]
     pub const MAX_BYTES: usize = 256;
 
     pub(crate) fn new(ring: Ring<'a>, policy: Policy, pause: Option<Pause>, owner: Owner) -> Self {
@@ -107,6 +107,7 @@ impl<'a> Writer<'a> {
     /// `fixed` holds the packed fixed-size fields. `tails` are the string and bytes
     /// fields. `now` is called once the ring is held, so that times in a ring never step back.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn write<const N: usize, const M: usize>(
         &self,
         id: u16,
@@ -197,6 +198,7 @@ impl<'a> Writer<'a> {
     /// `gate` is what the caller has just read from the gate before setting it to 0.
     #[cold]
     #[inline(never)]
+    #[doc(hidden)]
     pub unsafe fn make_room(&self, gate: usize, time: u64, words: usize) -> bool {
         if gate == BUSY {
             self.count_nested();

@@ -48,7 +48,8 @@ impl OwnPool {
         let (schema, geometry) = ([schema], Geometry { rings: 1, chunks: 0, chunk_bytes: 4096 });
         // With the id that the kernel uses, readers know that both pools speak of one process.
         let pid = kernel_call(call::OWN_ID, [0; 3]).ok()? as u32;
-        let config = Config { mask, pid, ..Config::new(name, &schema, geometry, &ArmVirtual) };
+        let mut config = Config::new(name, &schema, geometry, &ArmVirtual);
+        (config.mask, config.pid) = (mask, pid);
         // SAFETY: the kernel mapped this for us, and only the pool touches it.
         let memory = unsafe { Region::from_raw(address as *mut u8, size as usize) };
         let pool = config

@@ -79,14 +79,14 @@ pub fn init(platform: &Platform) {
             pools.push(Descriptor::new(pools.len() as u32, kind, name, log.address, log.size));
         }
     }
-    let (trace_mask, secure_trace_mask) = (platform.trace_mask, platform.secure_trace_mask);
-    let config = TraceConfig { trace_mask, secure_trace_mask, ..TraceConfig::default() };
+    let mut config = TraceConfig::new(platform.log.size, platform.trace_mask);
+    config.secure_trace_mask = platform.secure_trace_mask;
     let masks = Masks::new(
         &config,
         &pools.iter().map(|pool| pool.kind).collect::<ArrayVec<_, MAX_POOLS>>(),
     );
     let mask_page = stage2::allocate_page();
-    mask_page[0].store(trace_mask, Relaxed);
+    mask_page[0].store(platform.trace_mask, Relaxed);
     let pool = SpinMutex::new(create_pool(platform));
 
     // SAFETY: the layout sets these two pages aside, and we touch them only through atomics.
@@ -119,12 +119,10 @@ fn create_pool(platform: &Platform) -> Pool<'static> {
     // A wrap costs a whole chunk, so a small pool gets small ones.
     let chunk_bytes = if size / platform.cpus < 1 << 20 { 4 << 10 } else { 32 << 10 };
     let geometry = Geometry { rings, chunks: 0, chunk_bytes };
-    let config = Config {
-        mask: platform.trace_mask,
-        // Guests map the pool read-only, so only the host can post requests there.
-        mailbox: true,
-        ..Config::new("hypervisor", &schema, geometry, &ArmVirtual)
-    };
+    let mut config = Config::new("hypervisor", &schema, geometry, &ArmVirtual);
+    config.mask = platform.trace_mask;
+    // Guests map the pool read-only, so only the host can post requests there.
+    config.mailbox = true;
     // SAFETY: the image builder set this memory aside for the pool, which alone touches it.
     let memory = unsafe { hvtrace::Region::from_raw(address as *mut u8, size as usize) };
     let pool = config
@@ -243,10 +241,10 @@ pub fn control_page(cpu: &Cpu, vm: &vm::Vm, access: Access) -> Option<u64> {
 }
 
 fn permissions(partition: &Partition) -> Permissions {
-    Permissions {
-        log_access: partition.log_access != 0,
-        can_access_trace_mask: partition.can_access_trace_mask != 0,
-    }
+    let mut permissions = Permissions::default();
+    permissions.log_access = partition.log_access != 0;
+    permissions.can_access_trace_mask = partition.can_access_trace_mask != 0;
+    permissions
 }
 
 /// Serves a request, and puts the global mask in force if that changed it.

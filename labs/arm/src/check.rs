@@ -33,7 +33,8 @@ impl Platform {
             1..=MAX_PARTITIONS as u64,
         )?;
         let Self { log_size, trace_mask, secure_log_size, secure_trace_mask, .. } = *self;
-        TraceConfig { log_size, trace_mask, secure_log_size, secure_trace_mask }
+        TraceConfig::new(log_size, trace_mask)
+            .with_secure(secure_log_size, secure_trace_mask)
             .check(self.cpus)?;
 
         self.check_monitors()?;

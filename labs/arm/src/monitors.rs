@@ -26,11 +26,11 @@ impl UncorePmu {
 
 impl Partition {
     pub fn pmu_rights(&self) -> Rights {
-        Rights {
-            enable_pmu_virtualization: self.enable_pmu_virtualization,
-            is_vm_pmu_control_privileged: self.is_vm_pmu_control_privileged,
-            enable_uncore_pmu_passthru: self.enable_uncore_pmu_passthru,
-        }
+        let mut rights = Rights::default();
+        rights.enable_pmu_virtualization = self.enable_pmu_virtualization;
+        rights.is_vm_pmu_control_privileged = self.is_vm_pmu_control_privileged;
+        rights.enable_uncore_pmu_passthru = self.enable_uncore_pmu_passthru;
+        rights
     }
 }
 

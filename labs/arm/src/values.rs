@@ -70,7 +70,8 @@ pub fn flag<'de, D: Deserializer<'de>>(input: D) -> Result<bool, D::Error> {
 }
 
 pub fn profile<'de, D: Deserializer<'de>>(input: D) -> Result<Profile, D::Error> {
-    let expected = format!("one of {}", Profile::ALL.map(Profile::name).join(", "));
+    let names: Vec<_> = Profile::ALL.iter().map(|profile| profile.name()).collect();
+    let expected = format!("one of {}", names.join(", "));
     parse(input, &expected, |value| Profile::from_name(value.as_str()?))
 }
 

@@ -3,13 +3,14 @@
 use hvtrace_arm::*;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-const CONFIG: TraceConfig = TraceConfig {
-    log_size: 1 << 20,
-    trace_mask: 7,
-    secure_log_size: 1 << 20,
-    secure_trace_mask: 3,
-};
-const TRUSTED: Permissions = Permissions { log_access: false, can_access_trace_mask: true };
+const CONFIG: TraceConfig = TraceConfig::new(1 << 20, 7).with_secure(1 << 20, 3);
+const TRUSTED: Permissions = rights(false, true);
+
+const fn rights(log_access: bool, can_access_trace_mask: bool) -> Permissions {
+    let mut rights = Permissions::HOST;
+    (rights.log_access, rights.can_access_trace_mask) = (log_access, can_access_trace_mask);
+    rights
+}
 
 fn masks() -> Masks {
     Masks::new(&CONFIG, &[PoolKind::Kernel, PoolKind::Secure])
@@ -22,7 +23,10 @@ fn page() -> Page {
 #[test]
 fn size_errors_name_the_field() {
     let check = |log_size, secure_log_size| {
-        TraceConfig { log_size, secure_log_size, ..CONFIG }.check(2).map_err(|e| e.to_string())
+        TraceConfig::new(log_size, 7)
+            .with_secure(secure_log_size, 3)
+            .check(2)
+            .map_err(|e| e.to_string())
     };
     assert_eq!(check(16 << 20, 0), Ok(()));
     assert_eq!(
@@ -35,13 +39,13 @@ fn size_errors_name_the_field() {
 
 #[test]
 fn only_development_profiles_trace() {
-    let traced = Profile::ALL.into_iter().filter(|p| p.has_tracing()).map(Profile::name);
+    let traced = Profile::ALL.iter().copied().filter(|p| p.has_tracing()).map(Profile::name);
     assert_eq!(traced.collect::<Vec<_>>(), ["dev_nsr", "debug_sr"]);
 }
 
 #[test]
 fn log_access_gives_no_right_to_the_mask() {
-    let (masks, reader) = (masks(), Permissions { log_access: true, can_access_trace_mask: false });
+    let (masks, reader) = (masks(), rights(true, false));
     for pool in [0, 1, 99] {
         assert_eq!(masks.get(reader, pool), Err(CallError::Denied));
         assert_eq!(masks.set(reader, pool, 0), Err(CallError::Denied));

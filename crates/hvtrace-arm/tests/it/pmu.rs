@@ -73,8 +73,9 @@ fn the_pmu_must_be_from_v3p1_to_v3p8_with_debug_v8p2() {
 
 #[test]
 fn only_development_profiles_pass_the_uncore_pmu_through() {
-    let rights = Rights { enable_uncore_pmu_passthru: true, ..Rights::default() };
-    for profile in Profile::ALL {
+    let mut rights = Rights::default();
+    rights.enable_uncore_pmu_passthru = true;
+    for &profile in Profile::ALL {
         let allowed = matches!(profile, Profile::DevNsr | Profile::DebugSr);
         assert_eq!(rights.has_uncore(profile), allowed);
         assert_eq!(rights.warnings(profile).count(), usize::from(!allowed));

@@ -57,10 +57,11 @@ impl<C: Clock> Sink for Cpu<C> {
 }
 
 fn start_cpu<C: Clock>(clock: C, policy: Policy) -> (Cpu<C>, Region<'static>) {
-    let config = Config::new("rust", &[ev::SCHEMA], GEOMETRY, &clock).private(&SWITCHES);
+    let mut config = Config::new("rust", &[ev::SCHEMA], GEOMETRY, &clock).private(&SWITCHES);
+    config.policy = policy;
     let words: &[_] = Vec::from_iter((0..1 << 19).map(AtomicU32::new)).leak();
     let region = Region::new(&words[words.as_ptr().align_offset(4096)..]);
-    let mut pool = Pool::create(region, &Config { policy, ..config }).expect("a valid pool");
+    let mut pool = Pool::create(region, &config).expect("a valid pool");
     (Cpu(pool.writer(Owner::cpu(0, 0)).expect("one ring"), clock), region)
 }
 
@@ -85,7 +86,8 @@ macro_rules! subjects {
         extern "C" fn $process(events: u32) {
             static PROVIDER: Provider<$clock> = Provider::with_clock($clock);
             static SESSION: LazyLock<Session> = LazyLock::new(|| {
-                let options = Options { geometry: GEOMETRY, ..Options::new("rust", &[ev::SCHEMA]) };
+                let mut options = Options::new("rust", &[ev::SCHEMA]);
+                options.geometry = GEOMETRY;
                 PROVIDER.start(options).expect("HVTRACE_DIR is writable")
             });
             LazyLock::force(&SESSION);

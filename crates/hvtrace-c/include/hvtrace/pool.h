@@ -61,6 +61,9 @@ struct hvtrace_config {
      * on. It logs the names and states of all that exists, and must not call hvtrace_pool_*.
      */
     void (*describe)(void);
+
+    /* Must be zero. Later versions take their new fields from here. */
+    uint64_t reserved_[8];
 };
 
 /* As a thread's id: every thread of the process. */
@@ -73,6 +76,7 @@ struct hvtrace_task_rule {
     bool exclude;
 };
 
+/* The producer's handle on its pool. */
 struct hvtrace_pool {
     uint64_t private_[64];
 };
@@ -138,6 +142,7 @@ HVTRACE_API_ bool hvtrace_pool_poll(struct hvtrace_pool *pool);
 /* Counts an event as lost because its CPU has no writer. */
 HVTRACE_API_ void hvtrace_pool_count_lost(const struct hvtrace_pool *pool);
 
+/* Tells where the parts of the pool lie. */
 HVTRACE_API_ void hvtrace_pool_pages(const struct hvtrace_pool *pool, struct hvtrace_pages *pages);
 
 /* Tells readers that the producer has ended in good order. Stop logging first. */

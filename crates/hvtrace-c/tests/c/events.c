@@ -66,6 +66,9 @@ static void start(void)
     refuses(NULL, sizeof memory, "NULL");
     refuses(&config, sizeof memory, "`name`");
     config.name = "events";
+    config.reserved_[7] = 1;
+    refuses(&config, sizeof memory, "must start as zeros");
+    config.reserved_[7] = 0;
     refuses(&config, sizeof memory, "`clock`");
     config.clock.now = now;
     config.schema[0] = second_schema();

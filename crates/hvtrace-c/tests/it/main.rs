@@ -42,7 +42,7 @@ fn the_header_has_the_layouts_of_the_library() {
         same!("hvtrace_switches" = Switches {}),
         same!("hvtrace_config" = Config {
             name schema clock groups_off rings chunks chunk_bytes policy page_bytes mailbox keep
-            ignore_environment mode wait_us directory describe
+            ignore_environment mode wait_us directory describe reserved_
         }),
         same!("hvtrace_task_rule" = TaskRule { pid tid exclude }),
         writer

@@ -71,7 +71,8 @@ pub(super) fn describe(pool: &dyn PoolAccess) -> Provider {
         group: None,
         enabled: settings.mask >> bit & 1 != 0,
     });
-    let every_group = Settings { mask: u64::MAX, stopped: false, ..settings };
+    let mut every_group = settings;
+    (every_group.mask, every_group.stopped) = (u64::MAX, false);
     let events = catalog.source.schema.iter().map(|event| Switch {
         name: event.name.clone(),
         number: event.id,
@@ -107,7 +108,8 @@ pub(super) fn apply(pool: &dyn PoolAccess, filter: &Filter) -> Result<Option<[Se
         return Ok(None);
     }
     let (provider, before) = (describe(pool), settings(pool));
-    let mut after = Settings { mask: filter.mask(&provider), ..before };
+    let mut after = before;
+    after.mask = filter.mask(&provider);
     for event in &provider.events {
         after.switch(event.number as u16, filter.enables(event));
     }

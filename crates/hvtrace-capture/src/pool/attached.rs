@@ -221,14 +221,18 @@ impl Attached {
 impl Drop for Attached {
     fn drop(&mut self) {
         let _shield = Shield::raise();
+        let with_stopped = |mut settings: Settings, stopped| {
+            settings.stopped = stopped;
+            settings
+        };
         // A change that someone else has made since is theirs to keep.
         if let Some([found, ours]) = self.changed
             && self.pool.is_alive()
             && let now = access::settings(&*self.pool)
-            && now == (Settings { stopped: now.stopped, ..ours })
+            && now == with_stopped(ours, now.stopped)
         {
             let stopped = if now.stopped == ours.stopped { found.stopped } else { now.stopped };
-            let _ = access::set(&*self.pool, &Settings { stopped, ..found });
+            let _ = access::set(&*self.pool, &with_stopped(found, stopped));
         }
     }
 }

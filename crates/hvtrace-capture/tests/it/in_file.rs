@@ -20,12 +20,13 @@ fn with_machine(mailbox: bool, test: impl FnOnce(&mut Pool<'_>, Sources)) {
     // SAFETY: the range is aligned, inside `map`, and used only as this pool.
     let region = unsafe { Region::from_raw(map.as_mut_ptr().add(OFFSET), 1 << 17) };
     let geometry = Geometry { rings: 2, chunks: 4, chunk_bytes: 1024 };
-    let config = Config::new("kernel", &[SCHEMA], geometry, &|| 0).private(&switches);
+    let mut config = Config::new("kernel", &[SCHEMA], geometry, &|| 0).private(&switches);
     extern "C" fn describe() {}
-    let with_vocabulary =
-        Config { schema: &[kernel::SCHEMA], ..config }.kernel(&switches, describe);
-    let config = if mailbox { with_vocabulary } else { config };
-    let config = Config { mailbox, policy: Policy::Discard, page_bytes: 64, ..config };
+    if mailbox {
+        config.schema = &[kernel::SCHEMA];
+        config = config.kernel(&switches, describe);
+    }
+    (config.mailbox, config.policy, config.page_bytes) = (mailbox, Policy::Discard, 64);
     let mut sources = Sources::default();
     sources.pools.push(format!("{}@{OFFSET:#x}", ram.path().display()));
     test(&mut Pool::create(region, &config).unwrap(), sources);

@@ -67,8 +67,8 @@ fn with_kernel(test: impl FnOnce(&Site, &Wishes)) {
     let region = unsafe { Region::from_raw(map.as_mut_ptr(), map.len()) };
     let geometry = Geometry { rings: 1, chunks: 30, chunk_bytes: 128 << 10 };
     let config = Config::new("rtos", &[kernel::SCHEMA], geometry, &now);
-    let config =
-        Config { mailbox: true, ..config.kernel(Box::leak(Box::<Switches>::default()), describe) };
+    let mut config = config.kernel(Box::leak(Box::<Switches>::default()), describe);
+    config.mailbox = true;
     let mut pool = Pool::create(region, &config).unwrap();
     pool.stop(now());
     let tracer = Tracer::new(pool.writer(Owner::cpu(0, 0)).unwrap(), pool.switches(), now as _);

@@ -36,7 +36,8 @@ struct hvtrace_device_options {
     uint32_t patience_us;  /* How long a thread waits for room before it drops events: 1 s. */
     uint32_t peers;        /* Directories to make for peers, up to 64. */
     uint32_t mode;         /* Of the pool's file: 0600. */
-    bool cap_data;
+    bool cap_data;         /* Whether `data_cap` applies. */
+    uint64_t reserved_[8]; /* Must be zero. Later versions take their new fields from here. */
 };
 
 /* What was written, the peers' events included. */
@@ -44,6 +45,7 @@ struct hvtrace_device_report {
     uint64_t events, lost, bytes;
     uint64_t warnings; /* Such as a peer's pool that was refused. */
     char first_warning[256];
+    uint64_t reserved_[8];
 };
 
 enum { HVTRACE_DEVICE_MMIO, HVTRACE_DEVICE_PORT };

@@ -72,6 +72,9 @@ int main(int argc, char **argv)
         .threads = 1025, .patience_us = 5000000, .peers = 1, .mode = 0640, .cap_data = true,
     };
     CHECK(!hvtrace_device_start(NULL, NULL));
+    options.reserved_[7] = 1;
+    CHECK(!hvtrace_device_start(&options, &error) && strstr(error.message, "must start as zeros"));
+    options.reserved_[7] = 0;
     CHECK(!hvtrace_device_start(&options, &error) && strstr(error.message, "ring_bytes is 1,"));
     options.ring_bytes = 16 << 20;
     CHECK(!hvtrace_device_start(&options, &error) && strstr(error.message, "threads is 1025,"));

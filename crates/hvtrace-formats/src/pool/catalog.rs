@@ -160,7 +160,7 @@ fn lay_out(declared: &[(&str, Type<'_>)], enums: &Enums<'_>, mut is_whole: bool)
 pub fn place_of(ring: u32, owner: Owner) -> Place {
     match owner {
         Owner::Cpu { cpu, .. } => Place::Cpu(cpu),
-        Owner::None | Owner::Thread { .. } => Place::Ring(ring),
+        _ => Place::Ring(ring),
     }
 }
 

@@ -30,8 +30,8 @@ declare vm(id = 1, name = "web")
 /// The bytes of a pool of three rings of four small chunks, after `log`.
 fn pool_of(name: &str, policy: Policy, log: impl FnOnce(&mut Pool<'_>)) -> Vec<u8> {
     let geometry = Geometry { rings: 3, chunks: 4, chunk_bytes: 256 };
-    let config = Config::new(name, &[SCHEMA], geometry, &|| 0);
-    let config = Config { policy, pid: 40, hz: 1000, page_bytes: 64, ..config };
+    let mut config = Config::new(name, &[SCHEMA], geometry, &|| 0);
+    (config.policy, config.pid, config.hz, config.page_bytes) = (policy, 40, 1000, 64);
     let words = config.layout().unwrap().bytes() / 4;
     let memory: Vec<_> = (0..words).map(|_| AtomicU32::new(0)).collect();
     log(&mut Pool::create(Region::new(&memory), &config).unwrap());

@@ -16,6 +16,7 @@ type OnEvent = unsafe extern "C" fn(*const EventView, *mut c_void) -> c_int;
 type OnLoss = unsafe extern "C" fn(u64, u32, u64, *mut c_void) -> c_int;
 
 const FAILED: c_int = -1;
+const NO_PARSER: &str = "the parser is NULL";
 
 #[derive(Default)]
 struct Callbacks {
@@ -81,7 +82,7 @@ unsafe extern "C" fn hvtrace_parser_open(
     }
     // SAFETY: the header asks for C strings, and `path` is not null.
     let (path, format) = unsafe { (CStr::from_ptr(path), string(format)) };
-    let options = OpenOptions { format, ..OpenOptions::default() };
+    let options = format.iter().fold(OpenOptions::default(), |it, name| it.format(name));
     let parser =
         Parser::open_with(OsStr::from_bytes(path.to_bytes()), &options).map_err(fail).ok()?;
     Some(Box::new(Handle { parser, callbacks: RefCell::default(), lent: RefCell::default() }))
@@ -96,32 +97,35 @@ extern "C" fn hvtrace_parser_error() -> *const c_char {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hvtrace_parser_hz(handle: &Handle) -> u64 {
-    handle.parser.hz().unwrap_or(0)
+extern "C" fn hvtrace_parser_hz(handle: Option<&Handle>) -> u64 {
+    handle.and_then(|handle| handle.parser.hz()).unwrap_or(0)
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hvtrace_parser_property(
-    handle: &Handle,
+    handle: Option<&Handle>,
     name: *const c_char,
 ) -> *const c_char {
+    let Some(handle) = handle else { return ptr::null() };
     // SAFETY: the header asks for a C string.
     handle.lend(unsafe { string(name) }.and_then(|name| handle.parser.property(&name)))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hvtrace_parser_problem(handle: &Handle, index: usize) -> *const c_char {
+extern "C" fn hvtrace_parser_problem(handle: Option<&Handle>, index: usize) -> *const c_char {
+    let Some(handle) = handle else { return ptr::null() };
     handle.lend(handle.parser.problems().get(index).map(ToString::to_string).as_deref())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hvtrace_parser_on(
-    handle: &Handle,
+    handle: Option<&Handle>,
     events: *const c_char,
     condition: *const c_char,
     callback: Option<OnEvent>,
     user: *mut c_void,
 ) -> c_int {
+    let Some(handle) = handle else { return fail(NO_PARSER) };
     // SAFETY: the header asks for C strings or null.
     let (events, condition) = unsafe { (string(events), string(condition)) };
     match (callback, handle.parser.selector(events.as_deref().unwrap_or("*"), condition.as_deref()))
@@ -137,10 +141,11 @@ unsafe extern "C" fn hvtrace_parser_on(
 
 #[unsafe(no_mangle)]
 extern "C" fn hvtrace_parser_on_loss(
-    handle: &Handle,
+    handle: Option<&Handle>,
     callback: Option<OnLoss>,
     user: *mut c_void,
 ) -> c_int {
+    let Some(handle) = handle else { return fail(NO_PARSER) };
     let Some(callback) = callback else { return fail("the callback is NULL") };
     handle.with_callbacks(|callbacks| {
         callbacks.losses.push((callback, user));
@@ -149,8 +154,9 @@ extern "C" fn hvtrace_parser_on_loss(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hvtrace_parser_run(handle: &Handle) -> c_int {
-    let (sources, mut scratch) = (handle.parser.trace().sources(), Scratch::default());
+unsafe extern "C" fn hvtrace_parser_run(handle: Option<&Handle>) -> c_int {
+    let Some(handle) = handle else { return fail(NO_PARSER) };
+    let (sources, mut scratch) = (handle.parser.trace.sources(), Scratch::default());
     let mut dispatch = |item: Item, callbacks: &mut Callbacks| match item {
         Item::Loss(loss) => callbacks.losses.iter().find_map(|&(callback, user)| {
             // SAFETY: the caller gave this function together with its pointer.

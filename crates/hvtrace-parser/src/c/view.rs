@@ -31,6 +31,7 @@ pub struct FieldView {
     bytes: *const u8,
     items: *const u64,
     size: usize,
+    reserved: [u64; 2],
 }
 
 /// `hvtrace_parsed_event`.
@@ -120,6 +121,7 @@ impl Scratch {
             bytes: ptr::null(),
             items: ptr::null(),
             size: 0,
+            reserved: [0; 2],
         };
         match value {
             Value::Unsigned(_) | Value::Hex(_) | Value::Bool(_) | Value::Enum(_, None) => plain,
@@ -133,7 +135,7 @@ impl Scratch {
                 FieldView { kind: Kind::Bytes, bytes: bytes.as_ptr(), size: bytes.len(), ..plain }
             }
             Value::Array(numbers) => {
-                let items = self.arrays.store(numbers.filter_map(|number| number.integer()));
+                let items = self.arrays.store(numbers.iter().filter_map(Value::integer));
                 FieldView { kind: Kind::Array, items: items.as_ptr(), size: items.len(), ..plain }
             }
         }

@@ -26,6 +26,9 @@ int main(int argc, char **argv) {
     assert(argc == 2);
     assert(!hvtrace_parser_open(NULL, NULL));
     assert(!hvtrace_parser_open(argv[1], "kevv") && strstr(hvtrace_parser_error(), "no input format"));
+    assert(hvtrace_parser_on(NULL, NULL, NULL, count, &seen) == -1 && hvtrace_parser_run(NULL) == -1);
+    assert(hvtrace_parser_on_loss(NULL, NULL, NULL) == -1 && strstr(hvtrace_parser_error(), "parser is NULL"));
+    assert(!hvtrace_parser_hz(NULL) && !hvtrace_parser_property(NULL, "") && !hvtrace_parser_problem(NULL, 0));
 
     hvtrace_parser *parser = hvtrace_parser_open(argv[1], "kev");
     assert(!hvtrace_parser_property(parser, "colour") && !hvtrace_parser_problem(parser, 0));

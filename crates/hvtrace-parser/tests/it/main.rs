@@ -7,7 +7,7 @@ mod who_logs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use hvtrace_parser::{Item, Parser};
+use hvtrace_parser::{ErrorKind, Item, OpenOptions, Parser, Severity};
 
 const KEV: &str = "../../samples/qnx/control-loop.kev";
 
@@ -64,11 +64,13 @@ fn c_and_rust_see_every_event_and_loss_of_each_format() {
                     (format!("{} cpu {} [{task}] {}", it.time, it.cpu, it.name()), true)
                 }
                 Item::Loss(it) => (format!("{} cpu {} lost ", it.time, it.cpu), false),
+                other => panic!("{other:?}"),
             };
             assert!(line.starts_with(&start), "{sample}: {line} is not {start}");
             *if is_event { &mut events } else { &mut losses } += 1;
         }
-        assert_eq!(events, parser.trace().activities(|_, _, _| {}).events(), "{sample}");
+        let trace = hvtrace_formats::open(&path, &Default::default()).unwrap();
+        assert_eq!(events, trace.activities(|_, _, _| {}).events(), "{sample}");
         let last = format!("{events} events at {} Hz", parser.hz().unwrap_or(0));
         assert_eq!((status, lines.collect::<Vec<_>>()), (Some(0), vec![last.as_str()]), "{sample}");
     }
@@ -89,6 +91,25 @@ fn c_and_rust_see_every_event_and_loss_of_each_format() {
     std::fs::write(&cut, &std::fs::read(KEV).unwrap()[..3000]).unwrap();
     let (status, _, warning) = run(&list, &[cut.to_str().unwrap()]);
     assert!(status == Some(0) && warning.contains("the file ends at offset 3000"), "{warning}");
+}
+
+#[test]
+fn options_apply_and_trouble_says_its_kind() {
+    let kind = |path, options| Parser::open_with(path, &options).err().map(|error| error.kind());
+    let plain = OpenOptions::default;
+    assert_eq!(kind("no-such-file", plain()), Some(ErrorKind::Io(std::io::ErrorKind::NotFound)));
+    assert_eq!(kind("Cargo.toml", plain()), Some(ErrorKind::Invalid));
+    assert_eq!(kind(KEV, plain().format("kevv")), Some(ErrorKind::Usage));
+    let xen = "../../samples/xen/noisy-neighbour.xentrace.zst";
+    assert_eq!(Parser::open_with(xen, &plain().hz(1234)).unwrap().hz(), Some(1234));
+    assert!(kind(xen, plain().with("vendor", "nobody")).is_some());
+
+    let cut = Path::new(env!("CARGO_TARGET_TMPDIR")).join("short.kev");
+    std::fs::write(&cut, &std::fs::read(KEV).unwrap()[..3000]).unwrap();
+    let parser = Parser::open(cut).unwrap();
+    assert!(parser.items().count() > 0);
+    let problem = &parser.problems()[0];
+    assert_eq!((problem.severity(), problem.kind()), (Severity::Truncated, "truncated"));
 }
 
 #[test]

@@ -32,6 +32,7 @@ impl Clock for Monotonic {
 }
 
 /// Reads the clock that a pool's header names, if this machine has it.
+#[doc(hidden)]
 pub fn read_clock(name: &str) -> Option<u64> {
     let clocks: [&dyn Clock; 2] = [&DefaultClock, &Monotonic];
     clocks.into_iter().find(|clock| clock.name() == name).map(Clock::now)

@@ -12,6 +12,7 @@ const DEFAULT_WAIT_US: u32 = 1_000_000;
 /// How a process's pool is made. Each variable named here overrides its field, which is how
 /// `hvtrace record -- COMMAND` sets a pool up before its first event.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Options<'t> {
     /// The provider's name: 1 to 64 letters, digits, `.`, `_` or `-`.
     pub name: &'t str,

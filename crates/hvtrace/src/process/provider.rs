@@ -86,6 +86,7 @@ impl<C: Clock> Provider<C> {
     /// This thread's writer, valid until the thread exits; for bindings in other languages.
     /// Null if it cannot have one, and then one event has been counted as lost.
     #[inline(always)]
+    #[doc(hidden)]
     pub fn writer_ptr(&self) -> *const Writer<'static> {
         threads::writer(self.index.load(Relaxed))
     }

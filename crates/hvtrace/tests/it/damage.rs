@@ -3,13 +3,12 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use hvtrace::{
-    Config, Error, Header, Owner, Piece, Policy, Pool, PoolReader, Region, RingReader, Settings,
-    Take,
+    Error, Header, Owner, Piece, Policy, Pool, PoolReader, Region, RingReader, Settings, Take,
 };
 use proptest::prelude::*;
 
 use crate::rings::policies;
-use crate::support::{Seen, config, memory, seeded};
+use crate::support::{Seen, config, memory, seeded, with};
 
 const SCHEMA: &[&str] = &["group 0 g\nevent 1 e g\nfield n u32"];
 const GUARD: u32 = 0xfeed_f00d;
@@ -51,8 +50,8 @@ proptest! {
             1..20,
         ),
     ) {
-        let private = Config { mailbox: true, ..config(SCHEMA, policy, 3, 128) };
-        let config = if shared { Config { switches: None, ..private } } else { private };
+        let private = with(config(SCHEMA, policy, 3, 128), |it| it.mailbox = true);
+        let config = if shared { with(private, |it| it.switches = None) } else { private };
         let layout = config.layout().unwrap();
         let all = memory(layout.bytes() + 2 * 4 * GUARD_WORDS);
         all.iter().for_each(|word| word.store(GUARD, Relaxed));

@@ -4,7 +4,7 @@ use hvtrace::{
     Config, Error, Owner, Policy, Pool, PoolReader, Region, Settings, Sink, Tracer, trace,
 };
 
-use crate::support::{CREATED, Seen, config, create, memory};
+use crate::support::{CREATED, Seen, config, create, memory, with};
 
 const NAME_BYTES: usize = 5;
 
@@ -107,7 +107,7 @@ fn each_way_of_logging_gives_its_id_and_time() {
 
 #[test]
 fn an_event_that_is_off_evaluates_nothing() {
-    let (_, sink, reader) = start(&Config { mask: ev::groups::sched.mask(), ..plain() });
+    let (_, sink, reader) = start(&with(plain(), |it| it.mask = ev::groups::sched.mask()));
     let mut calls = 0;
     let mut call = || {
         calls += 1;
@@ -150,11 +150,11 @@ fn the_history_keeps_the_last_changes() {
 #[test]
 fn a_request_acts_as_the_control_allows() {
     let request = Settings::new(1);
-    let (_, sink, reader) = start(&Config { switches: None, ..plain() });
+    let (_, sink, reader) = start(&with(plain(), |it| it.switches = None));
     reader.request(&request, 200).unwrap();
     assert_eq!((on(&sink), reader.change(1).unwrap().time), (vec![1, 2], 200));
 
-    let (mut pool, sink, reader) = start(&Config { mailbox: true, ..plain() });
+    let (mut pool, sink, reader) = start(&with(plain(), |it| it.mailbox = true));
     reader.request(&request, 200).unwrap();
     assert_eq!(on(&sink).len(), 4);
     assert!(pool.poll_mailbox(300) && !pool.poll_mailbox(400));
@@ -172,7 +172,13 @@ fn a_bad_configuration_names_its_fault() {
     assert!(fault(plain()).ends_with("bytes are needed, but there are only 1024"));
     assert!(fault(config(SCHEMA, wait, 1, 1024)).starts_with("the number of chunks is 1,"));
     assert!(fault(config(SCHEMA, wait, 2, 1000)).starts_with("the chunk size is 1000,"));
-    assert!(fault(Config { policy: wait, pause: None, ..plain() }).contains("pause"));
+    assert!(
+        fault(with(plain(), |it| {
+            it.policy = wait;
+            it.pause = None;
+        }))
+        .contains("pause")
+    );
     let large = ["group 0 g\nevent 1 e g\nfield data bytes 57"];
     assert!(fault(config(&large, wait, 2, 128)).contains("largest event's fields is 64"));
     assert!(fault(config(&[ev::SCHEMA, "event 2 e io"], wait, 2, 1024)).contains("first_id"));
@@ -180,7 +186,7 @@ fn a_bad_configuration_names_its_fault() {
 
 #[test]
 fn fit_uses_the_memory_and_keeps_writable_pages_apart() {
-    let mut config = Config { page_bytes: 4096, ..plain() };
+    let mut config = with(plain(), |it| it.page_bytes = 4096);
     config.geometry.rings = 3;
     let mut config = config.fit(1 << 20).unwrap();
     let layout = config.layout().unwrap();

@@ -7,6 +7,8 @@ use hvtrace::kernel::{self, ev};
 use hvtrace::{ANY_THREAD, Config, Error, Geometry, Item, Owner, Pool, PoolReader, Region};
 use hvtrace::{Settings, Sink, Switches, Take, TaskRule, Tasks, Tracer, trace};
 
+use crate::support::with;
+
 thread_local!(static DESCRIBED: Cell<u32> = const { Cell::new(0) });
 
 extern "C" fn describe() {
@@ -21,7 +23,8 @@ fn with_pool(is_kernel: bool, test: impl FnOnce(&mut Pool<'_>, Cpu<'_>, PoolRead
     let geometry = Geometry { rings: 1, chunks: 2, chunk_bytes: 4096 };
     let config = Config::new("rtos", &[kernel::SCHEMA], geometry, &clock).private(&switches);
     let config = if is_kernel { config.kernel(&switches, describe) } else { config };
-    let mut pool = Pool::create(Region::new(&memory), &Config { mailbox: true, ..config }).unwrap();
+    let mut pool =
+        Pool::create(Region::new(&memory), &with(config, |it| it.mailbox = true)).unwrap();
     let cpu = Tracer::new(pool.writer(Owner::cpu(0, 0)).unwrap(), &switches, clock);
     test(&mut pool, cpu, PoolReader::open(Region::new(&memory)).unwrap());
 }
@@ -67,7 +70,7 @@ fn only_the_events_of_selected_tasks_are_logged_or_evaluated() {
         let rules =
             [TaskRule::process(7), TaskRule::thread(7, 2).excluded(), TaskRule::thread(8, 1)];
         let tasks = Tasks::new(&rules).unwrap();
-        reader.request(&Settings { tasks, ..Settings::new(!0) }, 0).unwrap();
+        reader.request(&with(Settings::new(!0), |it| it.tasks = tasks), 0).unwrap();
         assert!(pool.poll_mailbox(1) && reader.settings().unwrap().tasks.rules().eq(rules));
 
         let evaluated = Cell::new(0);
@@ -93,7 +96,7 @@ fn only_the_events_of_selected_tasks_are_logged_or_evaluated() {
 #[test]
 fn another_pool_takes_neither() {
     with_pool(false, |pool, cpu, reader| {
-        let stopped = Settings { stopped: true, ..Settings::new(!0) };
+        let stopped = with(Settings::new(!0), |it| it.stopped = true);
         assert_eq!(reader.request(&stopped, 0), Err(Error::NoKernel));
         pool.stop(1);
         assert_eq!(cpu.switches().settings(), reader.settings().unwrap());

@@ -5,10 +5,10 @@
 //! would matter is the reader's copy against the reuse of a released chunk, and the cursor's
 //! release store and acquire load rule it out.
 
-use hvtrace::{Config, Loss, Owner, Policy, Pool, PoolReader, Settings, Take, Writer};
+use hvtrace::{Owner, Policy, Pool, PoolReader, Settings, Take, Writer};
 use loom::thread;
 
-use crate::support::{Seen, config, create};
+use crate::support::{Loss, Seen, config, create, with};
 
 const SCHEMA: &[&str] = &["group 0 g\nevent 1 e g"];
 
@@ -151,7 +151,7 @@ fn the_mailbox_never_mixes_two_requests() {
         pool.switches().mask()
     }
     check(|| {
-        let config = Config { mailbox: true, ..config(SCHEMA, Policy::Overwrite, 2, 128) };
+        let config = with(config(SCHEMA, Policy::Overwrite, 2, 128), |it| it.mailbox = true);
         let (mut pool, reader) = create(&config);
         let request = move |n: u64| reader.request(&Settings::new(n << 32 | n), 0).unwrap();
         request(1);

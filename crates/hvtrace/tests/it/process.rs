@@ -11,7 +11,7 @@ use hvtrace::process::{Monotonic, Options, PoolFile, Provider, Session, list, re
 use hvtrace::{Clock, Geometry, Owner, Policy, Take, trace};
 use tempfile::TempDir;
 
-use crate::support::Seen;
+use crate::support::{Seen, with};
 
 hvtrace::events! {
     mod ev {
@@ -24,13 +24,11 @@ hvtrace::events! {
 }
 
 fn options(directory: &TempDir, rings: u32, policy: Policy) -> Options<'static> {
-    Options {
-        directory: directory.path().into(),
-        geometry: Geometry { rings, chunks: 8, chunk_bytes: 4096 },
-        policy,
-        environment: false,
-        ..Options::new("test", &[ev::SCHEMA])
-    }
+    let mut options = Options::new("test", &[ev::SCHEMA]);
+    options.geometry = Geometry { rings, chunks: 8, chunk_bytes: 4096 };
+    (options.directory, options.policy) = (directory.path().into(), policy);
+    options.environment = false;
+    options
 }
 
 fn start(
@@ -73,7 +71,7 @@ fn a_pool_is_private_and_readable_after_its_session() {
 fn a_restart_gets_a_pool_beside_the_kept_one() {
     let (provider, directory) = (Provider::with_clock(Monotonic), TempDir::new().unwrap());
     for n in [1, 2] {
-        let options = Options { keep: true, ..options(&directory, 1, Policy::Discard) };
+        let options = with(options(&directory, 1, Policy::Discard), |it| it.keep = true);
         let _session = provider.start(options).unwrap();
         trace!(provider, ev::number(n));
     }
@@ -260,7 +258,7 @@ fn the_environment_sets_the_pool_up() {
 fn bad_names_and_files_are_refused() {
     let directory = TempDir::new().unwrap();
     for name in ["", "../up", "two words"] {
-        let options = Options { name, ..options(&directory, 1, Policy::Overwrite) };
+        let options = with(options(&directory, 1, Policy::Overwrite), |it| it.name = name);
         assert_eq!(Provider::new().start(options).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }
     let path = directory.path().join("hvtrace-junk.pool");

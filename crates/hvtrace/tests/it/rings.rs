@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use hvtrace::{Config, Geometry, Loss, Owner, Policy, Take, Writer};
+use hvtrace::{Geometry, Owner, Policy, Take, Writer};
 use proptest::prelude::*;
 
-use crate::support::{CREATED, Event, Seen, config, create, seeded};
+use crate::support::{CREATED, Event, Loss, Seen, config, create, seeded, with};
 
 pub fn policies() -> impl Strategy<Value = Policy> {
     proptest::sample::select(&[Policy::Overwrite, Policy::Discard, Policy::Wait { limit_us: 2 }])
@@ -141,7 +141,7 @@ fn a_dead_reader_costs_one_wait() {
         100
     }
     let config = config(&[], Policy::Wait { limit_us: 1000 }, 2, 128);
-    let (mut pool, reader) = create(&Config { pause: Some(pause), ..config });
+    let (mut pool, reader) = create(&with(config, |it| it.pause = Some(pause)));
     let writer = pool.writer(Owner::cpu(0, 0)).unwrap();
     let (mut ring, mut seen) = (reader.resume(0).unwrap(), Seen::default());
     (0..100).for_each(|seq| log(&writer, seq));

@@ -4,8 +4,8 @@
 use std::sync::atomic::AtomicU32;
 
 use hvtrace::{
-    Config, Geometry, Item, Loss, Owner, Piece, Policy, Pool, PoolReader, Region, RingReader,
-    Switches, Take,
+    Config, Geometry, Item, Owner, Piece, Policy, Pool, PoolReader, Region, RingReader, Switches,
+    Take,
 };
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU32;
@@ -24,9 +24,24 @@ pub fn config<'t>(
         1
     }
     let geometry = Geometry { rings: 1, chunks, chunk_bytes };
-    let config = Config::new("test", schema, geometry, &|| CREATED);
-    let switches = Some(&*Box::leak(Box::new(Switches::new())));
-    Config { policy, pause: Some(pause), page_bytes: 64, switches, ..config }
+    let mut config = Config::new("test", schema, geometry, &|| CREATED);
+    (config.policy, config.page_bytes) = (policy, 64);
+    config.pause = Some(pause);
+    config.private(Box::leak(Box::new(Switches::new())))
+}
+
+pub fn with<T>(mut value: T, change: impl FnOnce(&mut T)) -> T {
+    change(&mut value);
+    value
+}
+
+/// A [`hvtrace::Loss`] that a test can spell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Loss {
+    pub count: u64,
+    pub seq: u64,
+    pub from: u64,
+    pub until: u64,
 }
 
 pub fn memory(bytes: usize) -> &'static [AtomicU32] {
@@ -84,7 +99,7 @@ impl Seen {
         let events_before = self.events.len();
         for item in piece.items() {
             match item {
-                Item::Event(hvtrace::Record { time, seq, id, payload }) => {
+                Item::Event(hvtrace::Record { time, seq, id, payload, .. }) => {
                     assert_eq!(seq, self.total);
                     assert!((piece.first_time..=piece.last_time).contains(&time));
                     let (payload, owner) = (payload.to_vec(), piece.owner);
@@ -93,7 +108,12 @@ impl Seen {
                 }
                 Item::Loss(loss) => {
                     assert!(loss.seq == self.total && loss.count > 0 && loss.from <= loss.until);
-                    self.losses.push(loss);
+                    self.losses.push(Loss {
+                        count: loss.count,
+                        seq: loss.seq,
+                        from: loss.from,
+                        until: loss.until,
+                    });
                     self.total += loss.count;
                 }
             }

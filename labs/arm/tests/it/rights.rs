@@ -114,7 +114,7 @@ fn only_development_profiles_contain_tracing() {
     };
     assert_eq!(traces(Build::Traced), [true; 9]);
     assert_eq!(traces(Build::Production), [false; 9]);
-    for profile in Profile::ALL {
+    for &profile in Profile::ALL {
         let traced = Platform { profile, ..platform("rights") }.has_tracing();
         assert_eq!(traced, ["dev_nsr", "debug_sr"].contains(&profile.name()));
     }
