@@ -3,9 +3,9 @@
 import type { App } from "./app";
 import { type Child, h, notice, Slot, swatch } from "./dom";
 import { counted, share } from "./format";
-import { card, link, table } from "./overview/tables";
 import { css, VM_INKS } from "./theme";
 import type { Boot, Step } from "./types";
+import { card, link, table } from "./widgets";
 
 function waterfall({ trace, store }: App, { steps, duration, dropped, beyond_limit }: Boot): Child {
   const { clock } = trace;

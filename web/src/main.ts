@@ -7,7 +7,6 @@ import { failure, fill, h, hideTip, notice } from "./dom";
 import { count, counted } from "./format";
 import { followKeys, zoomToSelection } from "./keys";
 import { overview } from "./overview/overview";
-import { legend } from "./overview/tables";
 import { findSource, type Source } from "./source";
 import { type State, Store } from "./state";
 import { followSystemTheme, toggleTheme } from "./theme";
@@ -15,6 +14,7 @@ import { followPointer } from "./timeline/pointer";
 import { Timeline } from "./timeline/timeline";
 import { Trace } from "./trace";
 import type { LayerKind } from "./types";
+import { legend } from "./widgets";
 
 function tool(text: string, title: string, onclick: () => void): HTMLElement {
   return h("button", { class: "tool", title, "aria-label": title, onclick }, text);

@@ -6,7 +6,7 @@ import { FILTERS, type Filters, type LayerKind, type Range } from "./types";
 export const PANES = ["overview", "timeline", "boot"] as const;
 export const DOCKS = ["details", "events", "profile"] as const;
 /** The fewest ticks that the timeline shows. */
-const NARROWEST = 10;
+export const NARROWEST = 10;
 
 /** One thing on the timeline. */
 export interface Pick {

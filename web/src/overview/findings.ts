@@ -5,7 +5,7 @@ import { type Child, h, notice, swatch } from "../dom";
 import { counted, share } from "../format";
 import { css, type Ink } from "../theme";
 import type { Cause, Delay, Findings, Pattern } from "../types";
-import { card, link, someOf, stack, table, trackLink } from "./tables";
+import { card, link, someOf, stack, table, trackLink } from "../widgets";
 
 /** A task's time has the task's colour, whether it ran or was worked for. */
 function causeInk({ trace }: App, cause: Cause, victim: string | null): Ink {

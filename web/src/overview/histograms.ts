@@ -4,7 +4,7 @@ import { type App, showMoment } from "../app";
 import { type Child, h, hideTip, showTip } from "../dom";
 import { count, counted } from "../format";
 import type { Bar, Findings, Moments } from "../types";
-import { card, link } from "./tables";
+import { card, link } from "../widgets";
 
 const TITLES: Record<string, string> = {
   wake_latency: "Wake-up to running",

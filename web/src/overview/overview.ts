@@ -5,9 +5,10 @@ import { type Child, failure, fill, h, notice } from "../dom";
 import { count, counted } from "../format";
 import { decode } from "../timeline/tiles";
 import type { Counts, Findings, Layer, LayerKind, Moments, Summary } from "../types";
+import { card, link, stack, table, trackLink } from "../widgets";
 import { findingsCard, rankingCard } from "./findings";
 import { histogramsCard } from "./histograms";
-import { card, handlerCards, link, stack, table, timeCards, trackLink } from "./tables";
+import { handlerCards, timeCards } from "./tables";
 
 /** Further warnings are listed with the caveats. */
 const FIRST_WARNINGS = 5;

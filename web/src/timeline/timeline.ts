@@ -3,7 +3,7 @@
 import type { App } from "../app";
 import { failure, fill, h, notice, prepare } from "../dom";
 import { counted, share } from "../format";
-import type { Pick } from "../state";
+import { NARROWEST, type Pick } from "../state";
 import { FONT, onThemeChange, paint } from "../theme";
 import { drawArrows } from "./arrows";
 import { drawBand } from "./bands";
@@ -95,7 +95,7 @@ export class Timeline {
     about ??=
       this.hover ??
       (picked !== null && picked > from && picked < until ? picked : (from + until) / 2);
-    factor = Math.max(factor, 10 / (until - from));
+    factor = Math.max(factor, NARROWEST / (until - from));
     this.app.store.set({
       view: { from: about - (about - from) * factor, until: about + (until - about) * factor },
     });
