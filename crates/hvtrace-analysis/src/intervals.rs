@@ -215,7 +215,7 @@ pub fn intervals(
     let mut bins = Bins {
         span: span.start..span.end.saturating_add(u64::from(selector.window.contains(span.end))),
         every,
-        lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
+        lanes: selector.lanes(trace),
         intervals: (0..count).map(|index| interval(span.start + index * every)).collect(),
         work: HashMap::default(),
     };

@@ -114,7 +114,7 @@ impl Observer for Places<'_> {
 
 /// Reads a whole trace and groups the exits that `selector` takes.
 pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
-    let wanted_lanes = trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect();
+    let wanted_lanes = selector.lanes(trace);
     let (costs, without_place, beyond_limit) = Default::default();
     let mut found = Places { by, selector, wanted_lanes, costs, without_place, beyond_limit };
     let (machine, _) = crate::replay(trace, selector, &mut found);

@@ -2,7 +2,7 @@
 
 use hvtrace_model::{
     Activities, Activity, Description, Entry, Field, Interpreter, Origin, Selector, TaskKey,
-    Totals, Trace, TypeCache, VmSelector,
+    Totals, Trace, TypeCache, VmSelector, listed,
 };
 
 use crate::Machine;
@@ -152,12 +152,9 @@ pub(crate) fn note_unmatched_vms(trace: &Trace, vms: &VmSelector, machine: &Mach
             Some(name) => format!("{id} ({name})"),
             None => id.to_string(),
         };
-        match groups.iter().take(12).map(name).collect::<Vec<_>>().join(", ") {
-            none if none.is_empty() => "--vm selects nothing: the trace names no VM".into(),
-            some if groups.len() > 12 => {
-                format!("--vm selects nothing; the trace has {some} and more")
-            }
-            all => format!("--vm selects nothing; the trace has {all}"),
+        if groups.is_empty() {
+            return "--vm selects nothing: the trace names no VM".into();
         }
+        format!("--vm selects nothing; the trace has {}", listed(groups.iter().map(name)))
     });
 }

@@ -80,5 +80,5 @@ pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};
 pub use timeline::{ClockMap, Offset, TimelineError};
 pub use trace::{Cursor, Lane, Origin, Place, Trace, Track};
 pub use type_cache::TypeCache;
-pub use units::{NoRate, Span, count, counted, parse_duration, parse_hz};
+pub use units::{NoRate, Span, count, counted, listed, parse_duration, parse_hz};
 pub use value::{Numbers, Value};

@@ -113,6 +113,13 @@ pub fn counted(n: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(n), if n == 1 { "" } else { "s" })
 }
 
+/// `a, b, c`, or the first twelve `and more`.
+pub fn listed<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<_> = items.by_ref().take(12).map(|item| item.to_string()).collect();
+    first.join(", ") + if items.next().is_some() { " and more" } else { "" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

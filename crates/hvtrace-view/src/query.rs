@@ -11,8 +11,7 @@ pub struct Query(Vec<(String, String)>);
 impl Query {
     /// Reads `a=1&b=two%20words`.
     pub fn parse(text: &str) -> Self {
-        let pairs = text.split('&').filter_map(|pair| pair.split_once('='));
-        Self(pairs.map(|(name, value)| (decode(name), decode(value))).collect())
+        Self(form_urlencoded::parse(text.as_bytes()).into_owned().collect())
     }
 
     /// A parameter that is blank counts as missing.
@@ -37,19 +36,4 @@ impl Query {
 
 fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
     text.parse().map_err(|cause| Error::Invalid(format!("{name}: {cause}")))
-}
-
-fn decode(text: &str) -> String {
-    let (mut bytes, mut rest) = (Vec::new(), text.as_bytes());
-    while let [first, after @ ..] = rest {
-        let digit = |at: usize| char::from(*after.get(at)?).to_digit(16);
-        let (byte, used) = match (first, digit(0).zip(digit(1))) {
-            (b'%', Some((high, low))) => ((high << 4 | low) as u8, 3),
-            (b'+', _) => (b' ', 1),
-            _ => (*first, 1),
-        };
-        bytes.push(byte);
-        rest = &rest[used..];
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use hvtrace_model::{RunState, Span, did_you_mean};
+use hvtrace_model::{RunState, Span};
 
 use crate::DelayKind;
 use crate::machine::Usage;
@@ -123,10 +123,7 @@ fn percentile(function: &str) -> Result<u64, String> {
 }
 
 fn kind(name: &str) -> Result<DelayKind, String> {
-    let names = DelayKind::ALL.map(DelayKind::name);
-    DelayKind::from_name(if name == "exit" { DelayKind::LongExit.name() } else { name }).ok_or_else(
-        || format!("`{name}` is none of {}{}", names.join(", "), did_you_mean(name, names)),
-    )
+    if name == "exit" { Ok(DelayKind::LongExit) } else { name.parse() }
 }
 
 fn share(subject: &str, limit: &str) -> Result<Measure, String> {

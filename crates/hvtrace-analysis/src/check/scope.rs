@@ -25,7 +25,7 @@ fn known(row: &[Ticks; 5]) -> Ticks {
 impl Judge<'_> {
     fn selects(&self, rule: &Rule, id: TaskId) -> Option<TaskKind> {
         let task = self.machine.task(self.machine.resolve(id));
-        let is_numbered = |number| task.number() == Some(number) || task.tid() == Some(number);
+        let is_numbered = |number| task.is_numbered(number);
         let in_vm = self.machine.is_in(id, &rule.vm) && self.machine.is_in(id, &self.selector.vms);
         (task.kind != TaskKind::Idle && in_vm && rule.vcpu.is_none_or(is_numbered))
             .then_some(task.kind)

@@ -10,7 +10,7 @@ use std::ops::RangeInclusive;
 
 use hvtrace_model::{
     Access, Bus, DeviceAction, DeviceReader, Devices, Entry, Mark, Operation, Selector, Topic,
-    Trace, glob_matches,
+    Trace, glob_matches, listed,
 };
 
 pub use report::{DeviceRow, InterruptRow, PollingRow, RegisterRow, Report, Volume, WidthRow};
@@ -59,15 +59,10 @@ impl Options {
         let names: Vec<_> = devices.ids().map(|id| devices.name(id)).collect();
         if !self.devices.is_empty() && !names.iter().any(|name| self.shows(name)) {
             trace.diagnostics.note("no_such_device", || {
-                match names[..names.len().min(12)].join(", ") {
-                    none if none.is_empty() => {
-                        "--device selects nothing: the trace has no device".into()
-                    }
-                    some if names.len() > 12 => {
-                        format!("--device selects nothing; the trace has {some} and more")
-                    }
-                    all => format!("--device selects nothing; the trace has {all}"),
+                if names.is_empty() {
+                    return "--device selects nothing: the trace has no device".into();
                 }
+                format!("--device selects nothing; the trace has {}", listed(&names))
             });
         }
     }

@@ -76,15 +76,19 @@ struct Collector {
 impl Profile {
     /// Reads a whole trace.
     pub fn of(trace: &Trace, selector: &Selector) -> Self {
-        let mut collector = Collector {
+        let start = || Collector {
             window: selector.window.clip(trace.first_time().unwrap_or(0)..Ticks::MAX),
-            lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
+            lanes: selector.lanes(trace),
             delays: Delays::new(trace),
             metrics: HashMap::default(),
             devices: Devices::new(trace.sources()),
             accesses: BTreeMap::new(),
         };
-        let (machine, totals) = crate::replay(trace, selector, &mut collector);
+        let reports_waits = |_: &Collector, machine: &Machine, task| {
+            machine.task(task).kind != TaskKind::Idle && machine.is_in(task, &selector.vms)
+        };
+        let (mut collector, machine, totals) =
+            Delays::replay(trace, selector, start, reports_waits);
         collector.settle();
         crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
         let span = selector.window.clip(machine.start()..machine.now());
@@ -183,6 +187,12 @@ impl Collector {
                 delay.finished.then_some(delay.duration),
             );
         }
+    }
+}
+
+impl AsMut<Delays> for Collector {
+    fn as_mut(&mut self) -> &mut Delays {
+        &mut self.delays
     }
 }
 

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use hvtrace_model::{
     Condition, Entry, EventPattern, EventSelector, Mark, Origin, Source, Span, TaskKind, Ticks,
-    Trace, VmSelector, did_you_mean,
+    Trace, VmSelector,
 };
 
 use super::Follower;
@@ -39,10 +39,7 @@ impl FromStr for Trigger {
             }
             (Some((event, condition)), _) => Test::Event(parsed(event)?, vec![parsed(condition)?]),
             (None, Some((name, rest))) => {
-                let (name, names) = (name.trim(), DelayKind::ALL.map(DelayKind::name));
-                let kind = DelayKind::from_name(name).ok_or_else(|| {
-                    format!("`{name}` is none of {}{}", names.join(", "), did_you_mean(name, names))
-                })?;
+                let kind = parsed(name)?;
                 let (or_equal, rest) = (rest.starts_with('='), rest.trim_start_matches('='));
                 let (limit, vms) = match rest.split_once(" in ") {
                     Some((limit, vms)) => (parsed(limit)?, parsed(vms)?),
@@ -51,9 +48,7 @@ impl FromStr for Trigger {
                 Test::Delay { kind, limit, or_equal, vms }
             }
             _ if text.trim() == "lost" => Test::Loss,
-            _ if text.trim().contains([' ', '<', '='])
-                || DelayKind::from_name(text.trim()).is_some() =>
-            {
+            _ if text.trim().contains([' ', '<', '=']) || parsed::<DelayKind>(text).is_ok() => {
                 return Err("expected `KIND > TIME`, `KIND > TIME in VM`, `EVENT`, `EVENT where CONDITION` or `lost`".into());
             }
             _ => Test::Event(parsed(text)?, Vec::new()),

@@ -103,6 +103,11 @@ impl Task {
         self.key.filter(|key| key.group == TaskKey::NO_GROUP).map(|key| key.id)
     }
 
+    /// Whether `--vcpu` means it by this number.
+    pub(crate) fn is_numbered(&self, number: u32) -> bool {
+        self.number() == Some(number) || self.tid() == Some(number)
+    }
+
     /// The exit that it is in.
     pub fn open_exit(&self) -> Option<&Exit> {
         self.exit.as_ref()

@@ -1,121 +1,162 @@
-//! The format of Google's pprof: `profile.proto`, compressed with gzip.
+//! The format of Google's pprof: `profile.proto`, compressed with gzip. The messages have the fields
+//! that we write, under pprof's numbers. Names are indices in [`File::strings`].
 
 use std::io::{self, Write};
 
 use flate2::{Compression, write::GzEncoder};
 use foldhash::HashMap;
+use prost::Message;
 
 use super::{Basis, Profile};
 
-/// A protocol buffer. Each use names the field in a comment or by its variable.
-#[derive(Default)]
-struct Message(Vec<u8>);
-
-impl Message {
-    /// A message whose fields 1, 2 and so on are these numbers.
-    fn of(numbers: &[u64]) -> Self {
-        let mut message = Self::default();
-        (1..).zip(numbers).for_each(|(field, &number)| message.number(field, number));
-        message
-    }
-
-    fn varint(&mut self, mut value: u64) {
-        while value >= 0x80 {
-            self.0.push(value as u8 | 0x80);
-            value >>= 7;
-        }
-        self.0.push(value as u8);
-    }
-
-    fn number(&mut self, field: u64, value: u64) {
-        self.varint(field << 3);
-        self.varint(value);
-    }
-
-    fn bytes(&mut self, field: u64, bytes: &[u8]) {
-        self.varint(field << 3 | 2);
-        self.varint(bytes.len() as u64);
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn packed(&mut self, field: u64, values: impl IntoIterator<Item = u64>) {
-        let mut all = Self::default();
-        values.into_iter().for_each(|value| all.varint(value));
-        self.bytes(field, &all.0);
-    }
+#[derive(Message)]
+struct File {
+    #[prost(message, repeated, tag = "1")]
+    sample_types: Vec<ValueType>,
+    #[prost(message, repeated)]
+    samples: Vec<Sample>,
+    #[prost(message, repeated)]
+    mappings: Vec<Mapping>,
+    #[prost(message, repeated)]
+    locations: Vec<Location>,
+    #[prost(message, repeated)]
+    functions: Vec<Function>,
+    #[prost(string, repeated)]
+    strings: Vec<String>,
+    #[prost(message, optional, tag = "11")]
+    period_type: Option<ValueType>,
+    #[prost(uint64)]
+    period: u64,
 }
 
-// The fields of the top message.
-const SAMPLE_TYPE: u64 = 1;
-const SAMPLE: u64 = 2;
-const MAPPING: u64 = 3;
-const LOCATION: u64 = 4;
-const FUNCTION: u64 = 5;
-const STRING: u64 = 6;
-const PERIOD_TYPE: u64 = 11;
-const PERIOD: u64 = 12;
+#[derive(Clone, Copy, Message)]
+struct ValueType {
+    #[prost(uint64, tag = "1")]
+    name: u64,
+    #[prost(uint64)]
+    unit: u64,
+}
+
+#[derive(Message)]
+struct Sample {
+    /// Innermost first.
+    #[prost(uint64, repeated, tag = "1")]
+    locations: Vec<u64>,
+    #[prost(uint64, repeated)]
+    values: Vec<u64>,
+}
+
+#[derive(Message)]
+struct Mapping {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64, tag = "3")]
+    limit: u64,
+    #[prost(uint64, tag = "5")]
+    file: u64,
+    #[prost(bool, tag = "7")]
+    has_functions: bool,
+    #[prost(bool)]
+    has_files: bool,
+    #[prost(bool)]
+    has_lines: bool,
+    #[prost(bool)]
+    has_inlined: bool,
+}
+
+#[derive(Message)]
+struct Location {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64)]
+    mapping: u64,
+    #[prost(uint64)]
+    address: u64,
+    /// Innermost first.
+    #[prost(message, repeated)]
+    lines: Vec<Line>,
+}
+
+#[derive(Message)]
+struct Line {
+    #[prost(uint64, tag = "1")]
+    function: u64,
+    #[prost(uint32)]
+    number: u32,
+}
+
+#[derive(Message)]
+struct Function {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(uint64)]
+    name: u64,
+    #[prost(uint64, tag = "4")]
+    file: u64,
+}
 
 impl Profile {
     /// Writes a pprof file: counts, and CPU time too if the period is known in seconds.
     pub fn write_pprof(&self, out: impl Write) -> io::Result<()> {
-        let (mut file, mut table) = (Message::default(), Message::default());
-        let mut strings = HashMap::<String, u64>::default();
+        let (mut file, mut indices) = (File::default(), HashMap::<String, u64>::default());
         let mut string = |text: &str| {
-            let next = strings.len() as u64;
-            *strings.entry(text.into()).or_insert_with(|| {
-                table.bytes(STRING, text.as_bytes());
-                next
+            *indices.entry(text.into()).or_insert_with(|| {
+                file.strings.push(text.into());
+                file.strings.len() as u64 - 1
             })
         };
         string("");
 
         let counted = if self.basis == Basis::Exits { "exits" } else { "samples" };
-        file.bytes(SAMPLE_TYPE, &Message::of(&[string(counted), string("count")]).0);
+        file.sample_types.push(ValueType { name: string(counted), unit: string("count") });
         let nanoseconds = self.period.zip(self.hz).and_then(|(period, hz)| {
             (u128::from(period.ticks) * 1_000_000_000).checked_div(hz.into())?.try_into().ok()
         });
         if let Some(period) = nanoseconds {
-            let time = Message::of(&[string("cpu"), string("nanoseconds")]);
-            file.bytes(SAMPLE_TYPE, &time.0);
-            file.bytes(PERIOD_TYPE, &time.0);
-            file.number(PERIOD, period);
+            let time = ValueType { name: string("cpu"), unit: string("nanoseconds") };
+            file.sample_types.push(time);
+            (file.period_type, file.period) = (Some(time), period);
         }
-        // Id, start, limit, offset, file, build id; then that all four kinds of symbol are present,
-        // so that no reader looks for a binary.
-        let mapping = [1, 0, u64::MAX, 0, string("guests"), 0, 1, 1, 1, 1];
-        file.bytes(MAPPING, &Message::of(&mapping).0);
+        // With every kind of symbol present, no reader looks for a binary.
+        file.mappings.push(Mapping {
+            id: 1,
+            limit: u64::MAX,
+            file: string("guests"),
+            has_functions: true,
+            has_files: true,
+            has_lines: true,
+            has_inlined: true,
+        });
 
         for family in &self.families {
             for &(leaf, count) in &family.leaves {
                 let stack = [&leaf].into_iter().chain(family.callers.iter().rev());
                 let time =
                     nanoseconds.map(|period| count.saturating_mul(period).min(i64::MAX as u64));
-                let mut sample = Message::default();
-                sample.packed(1, stack.map(|&location| u64::from(location) + 1));
-                sample.packed(2, [count].into_iter().chain(time));
-                file.bytes(SAMPLE, &sample.0);
+                file.samples.push(Sample {
+                    locations: stack.map(|&location| u64::from(location) + 1).collect(),
+                    values: [count].into_iter().chain(time).collect(),
+                });
             }
         }
         // A function of pprof's lies in one file.
-        let mut functions = HashMap::default();
+        let mut ids = HashMap::default();
         for (id, location) in (1..).zip(&self.locations) {
-            // Id, mapping, address; then lines, innermost first.
-            let mut message = Message::of(&[id, 1, location.address]);
+            let mut lines = Vec::new();
             for line in location.lines.iter().rev() {
-                let (next, path) = (functions.len() as u64 + 1, line.file.as_deref().unwrap_or(""));
-                let function = *functions.entry((line.function, path)).or_insert_with(|| {
-                    // Id, name, mangled name, file.
+                let path = line.file.as_deref().unwrap_or("");
+                let function = *ids.entry((line.function, path)).or_insert_with(|| {
+                    let id = file.functions.len() as u64 + 1;
                     let name = string(&self.functions[line.function].name);
-                    file.bytes(FUNCTION, &Message::of(&[next, name, 0, string(path)]).0);
-                    next
+                    file.functions.push(Function { id, name, file: string(path) });
+                    id
                 });
-                message.bytes(4, &Message::of(&[function, line.number.into()]).0);
+                lines.push(Line { function, number: line.number });
             }
-            file.bytes(LOCATION, &message.0);
+            file.locations.push(Location { id, mapping: 1, address: location.address, lines });
         }
         let mut out = GzEncoder::new(out, Compression::fast());
-        out.write_all(&file.0)?;
-        out.write_all(&table.0)?;
+        out.write_all(&file.encode_to_vec())?;
         out.finish().map(drop)
     }
 }

@@ -1,6 +1,6 @@
 //! What a summary cannot tell, said in plain words with the remedy.
 
-use hvtrace_model::{Selector, TaskKind, Topic, Totals, Trace, counted};
+use hvtrace_model::{Selector, TaskKind, Topic, Totals, Trace, counted, listed};
 use serde::Serialize;
 
 use super::Report;
@@ -135,8 +135,6 @@ pub(super) fn find(
     undivided.sort_unstable();
     undivided.dedup();
     if !undivided.is_empty() {
-        let shown: Vec<_> = undivided.iter().take(8).map(u32::to_string).collect();
-        let more = if undivided.len() > shown.len() { " and more" } else { "" };
         let remedy = match trace.how_to_enable(Topic::Exits) {
             Some(how) if machine.tasks().all(|(_, task)| !task.has_entries) => {
                 format!(" For other kinds of guest, {how}.")
@@ -146,8 +144,8 @@ pub(super) fn find(
         say(
             "no_entries",
             format!(
-                "No guest entry or exit is logged for VM {}{more}, as is so for paravirtual guests: the hypervisor's work for them counts as guest time.{remedy}",
-                shown.join(", ")
+                "No guest entry or exit is logged for VM {}, as is so for paravirtual guests: the hypervisor's work for them counts as guest time.{remedy}",
+                listed(undivided)
             ),
         );
     }

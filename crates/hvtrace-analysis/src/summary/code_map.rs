@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::sums::Merge;
+use super::merge::Merge;
 use crate::machine::CodeId;
 
 /// A hash map behind a table of guesses, which costs a quarter as much when it guesses right.

@@ -5,6 +5,7 @@
 
 mod caveats;
 mod code_map;
+mod merge;
 mod report;
 mod rows;
 mod sums;

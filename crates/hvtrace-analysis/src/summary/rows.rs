@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
-use super::sums::{ExitSums, Handled, LaneSums, Merge, TaskSums};
+use super::merge::Merge;
+use super::sums::{ExitSums, Handled, LaneSums, TaskSums};
 use super::{
     CallRow, CpuRow, CpuTime, ExitRow, Report, StateTime, Sums, Switches, TaskRow, UnattributedRow,
     VirqRow, VmRow, WaitRow, caveats,

@@ -1,6 +1,5 @@
 //! Running totals of a machine's facts. Everything here adds, so pieces merge exactly.
 
-use std::hash::Hash;
 use std::ops::Range;
 
 use foldhash::HashMap;
@@ -8,80 +7,12 @@ use hvtrace_model::{RunState, Selector, Ticks, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::code_map::CodeMap;
+use super::merge::{LaneSet, Merge};
 use crate::machine::{
     Call, CodeId, Exit, Irq, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
     VirqStep,
 };
 use crate::{Histogram, Observer};
-
-/// Adds another piece's totals.
-pub(super) trait Merge {
-    fn merge(&mut self, other: &Self);
-}
-
-impl Merge for u64 {
-    fn merge(&mut self, other: &Self) {
-        *self = self.saturating_add(*other);
-    }
-}
-
-impl Merge for Histogram {
-    fn merge(&mut self, other: &Self) {
-        Histogram::merge(self, other);
-    }
-}
-
-impl<T: Merge + Default> Merge for Option<Box<T>> {
-    fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|theirs| T::merge(self.get_or_insert_default(), theirs));
-    }
-}
-
-/// A bit for each lane.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct LaneSet(Vec<u64>);
-
-impl LaneSet {
-    #[inline]
-    fn insert(&mut self, lane: usize) {
-        if lane / 64 >= self.0.len() {
-            self.0.resize(lane / 64 + 1, 0);
-        }
-        self.0[lane / 64] |= 1 << (lane % 64);
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = usize> {
-        let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
-        words.flat_map(|(nth, word)| {
-            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| 64 * nth + bit)
-        })
-    }
-}
-
-impl Merge for LaneSet {
-    fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|lane| self.insert(lane));
-    }
-}
-
-impl<T: Merge, const N: usize> Merge for [T; N] {
-    fn merge(&mut self, other: &Self) {
-        self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.merge(theirs));
-    }
-}
-
-impl<T: Merge + Default> Merge for Vec<T> {
-    fn merge(&mut self, other: &Self) {
-        self.resize_with(self.len().max(other.len()), T::default);
-        self.iter_mut().zip(other).for_each(|(ours, theirs)| ours.merge(theirs));
-    }
-}
-
-impl<K: Copy + Eq + Hash, V: Merge + Default> Merge for HashMap<K, V> {
-    fn merge(&mut self, other: &Self) {
-        other.iter().for_each(|(&key, theirs)| self.entry(key).or_default().merge(theirs));
-    }
-}
 
 /// Declares a struct whose every field is merged, so that none can be forgotten.
 macro_rules! sums {
@@ -167,8 +98,7 @@ pub struct Sums {
 impl Sums {
     /// Empty totals, for what falls in `selector`.
     pub fn new(trace: &Trace, selector: &Selector) -> Self {
-        let wanted_lanes: Vec<_> =
-            trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect();
+        let wanted_lanes = selector.lanes(trace);
         let lanes = vec![LaneSums::default(); wanted_lanes.len()];
         let window = selector.window.clip(0..Ticks::MAX);
         Self { window, wanted_lanes, totals: Totals { lanes, ..Totals::default() } }

@@ -29,7 +29,7 @@ pub enum By {
 pub fn profile_threads(trace: &Trace, selector: &Selector, by: By) -> Report {
     let mut found = Found {
         selector,
-        wanted_lanes: trace.lanes().iter().map(|lane| selector.cpus.contains(lane.cpu)).collect(),
+        wanted_lanes: selector.lanes(trace),
         sums: Sums::new(trace, selector),
         calls: calls::Calls::default(),
         messages: messages::Messages::default(),

@@ -89,7 +89,7 @@ fn note_empty_choice(trace: &Trace, question: &Question, machine: &Machine) {
         tasks.map(|(_, task)| task).filter(|task| task.kind != TaskKind::Idle)
     };
     if let Some(number) = question.vcpu
-        && !in_vms().any(|task| task.number() == Some(number) || task.tid() == Some(number))
+        && !in_vms().any(|task| task.is_numbered(number))
     {
         let vcpus = in_vms().filter(|task| task.kind == TaskKind::Vcpu);
         let numbers: BTreeSet<_> = vcpus.filter_map(|task| task.number()).collect();
@@ -144,10 +144,7 @@ impl Why {
         let mut question = question.clone();
         question.threshold = question.threshold.or_else(|| trace.clock.ticks(DEFAULT_THRESHOLD));
         Self {
-            wanted_lanes: lanes
-                .iter()
-                .map(|lane| question.selector.cpus.contains(lane.cpu))
-                .collect(),
+            wanted_lanes: question.selector.lanes(trace),
             delays: Delays::new(trace),
             history: History::new(lanes.len()),
             handlers: Handlers::new(trace),
@@ -193,10 +190,7 @@ impl Why {
     fn wants_task(&self, machine: &Machine, id: TaskId) -> bool {
         let task = machine.task(machine.resolve(id));
         task.kind != TaskKind::Idle
-            && self
-                .question
-                .vcpu
-                .is_none_or(|number| task.number() == Some(number) || task.tid() == Some(number))
+            && self.question.vcpu.is_none_or(|number| task.is_numbered(number))
             && machine.is_in(id, &self.question.selector.vms)
     }
 

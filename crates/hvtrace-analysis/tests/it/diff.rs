@@ -1,5 +1,6 @@
-use hvtrace_analysis::diff::{Measure, Profile, Report, Status, compare};
-use hvtrace_model::Activity::{GuestEntry, Running};
+use hvtrace_analysis::diff::{Change, Measure, Profile, Report, Status, compare};
+use hvtrace_model::Activity::{GuestEntry, Running, TaskEnded};
+use hvtrace_model::RunState::{Blocked, Runnable};
 use hvtrace_model::Selector;
 
 use crate::script::{Script, exit, vcpu};
@@ -77,4 +78,19 @@ fn stalls_too_rare_for_a_p99_are_found() {
         [status(0, 9), status(9, 0), status(0, 4), status(0, 1), status(6, 9)],
         [Some(Status::Changed), Some(Status::Changed), Some(Status::SmallSample), None, None]
     );
+}
+
+#[test]
+fn a_wait_during_a_shutdown_is_no_delay() {
+    let preemptions = |ends: bool| {
+        let mut script = Script::default();
+        script.at(0, 0, Running(vcpu(1))).at(0, 10, exit(2));
+        script.switch(0, 20, vcpu(1), Runnable, vcpu(2)).switch(0, 900, vcpu(2), Blocked, vcpu(1));
+        script.at(0, 1000, if ends { TaskEnded(vcpu(1)) } else { GuestEntry });
+        let profile = Profile::of(&script.trace(), &Selector::default());
+        let changes = compare(&profile, &profile, 0.1).unwrap().changes;
+        let of_vm = |it: &&Change| it.vm == Some(1) && it.measure == Measure::Rate;
+        changes.iter().filter(of_vm).filter(|it| it.metric == "preempted").count()
+    };
+    assert_eq!([preemptions(false), preemptions(true)], [1, 0]);
 }

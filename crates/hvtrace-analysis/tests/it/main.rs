@@ -8,5 +8,6 @@ mod pieces;
 mod script;
 mod summary;
 mod threads;
+mod triggers;
 mod why;
 mod why_model;

@@ -9,6 +9,7 @@ use hvtrace_model::{
 };
 
 pub const IDLE_VM: u32 = 99;
+pub const IOIO: u32 = 0x7b;
 
 #[derive(Clone, Debug)]
 pub enum Step {
@@ -78,7 +79,10 @@ impl Script {
 
     pub fn trace(&self) -> Trace {
         let mut source = Source::new("script", "script");
-        source.code_set(CodeSet::new("reason", Arc::new(BTreeMap::from([(1, "hlt".into())]))));
+        source.code_set(CodeSet::new(
+            "reason",
+            Arc::new(BTreeMap::from([(1, "hlt".into()), (IOIO.into(), "ioio".into())])),
+        ));
         source.groups.push(GroupInfo { id: IDLE_VM, name: None, kind: Some(TaskKind::Idle) });
         for topic in [Topic::Scheduling, Topic::Wakeups, Topic::Exits, Topic::Devices] {
             source.topics.insert(topic, "write them in the script".into());

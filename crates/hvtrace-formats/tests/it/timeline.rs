@@ -130,6 +130,7 @@ fn durations_inside_events_change_rate_too() {
     impl Interpreter for Polls {
         fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
             out.push((event.time, Activity::HaltPolled { ticks: 10 }));
+            out.push((event.time, Activity::HaltWaited { ticks: 20 }));
         }
     }
     let mut trace = Trace::new("test");
@@ -138,5 +139,5 @@ fn durations_inside_events_change_rate_too() {
     trace.add_track(Track::in_memory(0, Place::Cpu(0), |batch| batch.push_copy(1, 1, &[])));
     let mut seen = Vec::new();
     trace.already_on(Clock::new("tsc", Some(3 * GHZ))).activities(|_, _, it| seen.push(it.clone()));
-    assert_eq!(seen, [Activity::HaltPolled { ticks: 30 }]);
+    assert_eq!(seen, [Activity::HaltPolled { ticks: 30 }, Activity::HaltWaited { ticks: 60 }]);
 }

@@ -83,6 +83,11 @@ impl Selector {
         self.window.is_all() && self.cpus.is_all() && self.vms.is_all() && self.events.is_all()
     }
 
+    /// For each of [`Trace::lanes`], whether `--cpu` takes it.
+    pub fn lanes(&self, trace: &Trace) -> Vec<bool> {
+        trace.lanes().iter().map(|lane| self.cpus.contains(lane.cpu)).collect()
+    }
+
     /// Applies every part but [`Selector::vms`]. A mark passes on its time and CPU alone, since
     /// what was lost might have been selected.
     #[inline]

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::FilterError;
 use crate::units::{parse_duration, parse_integer};
-use crate::{Batch, Ticks, Totals, Trace, Track};
+use crate::{Ticks, Trace};
 
 const DAY_NS: u64 = 86_400_000_000_000;
 
@@ -93,7 +93,7 @@ impl Moment {
             Self::After(duration) => ticks(duration)?.saturating_add(first()),
             Self::TicksAfter(ticks) => ticks.saturating_add(first()),
             Self::BeforeEnd(duration) => Self::TicksBeforeEnd(ticks(duration)?).resolve(trace)?,
-            Self::TicksBeforeEnd(ticks) => last_time(trace).saturating_sub(ticks),
+            Self::TicksBeforeEnd(ticks) => trace.totals().last().unwrap_or(0).saturating_sub(ticks),
             Self::Wall(ns) => clock.at_wall_ns(ns).ok_or_else(no_wall_clock)?,
             Self::TimeOfDay(ns) => {
                 let start = clock.wall_ns(first()).ok_or_else(no_wall_clock)?;
@@ -102,16 +102,6 @@ impl Moment {
             }
         })
     }
-}
-
-fn last_time(trace: &Trace) -> Ticks {
-    let mut batch = Batch::default();
-    let tally = |track: &Track| {
-        let mut reader = track.reader();
-        while reader.read(&mut batch) {}
-        reader.tally()
-    };
-    Totals { tracks: trace.tracks().iter().map(tally).collect() }.last().unwrap_or(0)
 }
 
 /// Times from `from` up to, but without, `until`: windows that meet never share an event.

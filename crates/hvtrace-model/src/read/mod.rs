@@ -54,15 +54,14 @@ impl Trace {
         self.openings().first()
     }
 
+    /// The counts of each track, found by reading it to its end.
+    pub(crate) fn totals(&self) -> Totals {
+        Totals::read(self.tracks(), |_| true)
+    }
+
     /// The counts of each track up to the end of the batch that holds its first event.
     pub fn openings(&self) -> Totals {
-        let mut batch = Batch::default();
-        let start = |track: &Track| {
-            let mut reader = track.reader();
-            while reader.tally.events == 0 && reader.read(&mut batch) {}
-            reader.tally
-        };
-        Totals { tracks: self.tracks().iter().map(start).collect() }
+        Totals::read(self.tracks(), |tally| tally.events == 0)
     }
 }
 
@@ -77,6 +76,20 @@ impl Totals {
     /// Nothing counted yet on any track of `trace`.
     pub fn zero(trace: &Trace) -> Self {
         Self { tracks: vec![Tally::default(); trace.tracks().len()] }
+    }
+
+    /// Reads each track for as long as it `needs_more`.
+    pub(crate) fn read<'a>(
+        tracks: impl IntoIterator<Item = &'a Track>,
+        needs_more: impl Fn(&Tally) -> bool,
+    ) -> Self {
+        let mut batch = Batch::default();
+        let tally = |track: &Track| {
+            let mut reader = track.reader();
+            while needs_more(&reader.tally) && reader.read(&mut batch) {}
+            reader.tally
+        };
+        Self { tracks: tracks.into_iter().map(tally).collect() }
     }
 
     /// Counts one entry.

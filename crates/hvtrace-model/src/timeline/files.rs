@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::retime::{self, Uncovered};
 use super::{ClockMap, clock_map, cpu_count, first_cpus, from_zero, renumbered};
-use crate::{Batch, Diagnostics, Place, Ticks, Totals, Trace, Track, parse_duration};
+use crate::{Diagnostics, Place, Ticks, Trace, parse_duration};
 
 /// Where a file lies on the timeline of the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,13 +58,7 @@ struct Part {
 impl Part {
     /// Reads the whole trace, for its end.
     fn new((name, trace, offset): (String, Trace, Offset)) -> Self {
-        let mut batch = Batch::default();
-        let tally = |track: &Track| {
-            let mut reader = track.reader();
-            while reader.read(&mut batch) {}
-            reader.tally()
-        };
-        let totals = Totals { tracks: trace.tracks().iter().map(tally).collect() };
+        let totals = trace.totals();
         Self { name, trace, offset, span: totals.first().zip(totals.last()) }
     }
 

@@ -7,7 +7,7 @@ mod retime;
 pub use clock_map::ClockMap;
 pub use files::{Offset, TimelineError};
 
-use crate::{Batch, Clock, Place, Ticks, Totals, Trace, Track};
+use crate::{Clock, Place, Ticks, Totals, Trace, Track};
 
 impl Trace {
     /// Says that the tracks' times are on `clock` already, whatever their sources' own clocks.
@@ -24,7 +24,10 @@ impl Trace {
         if self.sources().len() < 2 {
             return self;
         }
-        let first_of = |source| first_time(self.tracks().iter().filter(|it| it.source == source));
+        let first_of = |source| {
+            let tracks = self.tracks().iter().filter(|it| it.source == source);
+            Totals::read(tracks, |tally| tally.events == 0).first()
+        };
         let starts: Vec<_> = (0..self.sources().len()).map(first_of).collect();
         // A source with no events may have no usable clock either.
         let leader = starts.iter().position(Option::is_some).unwrap_or(0);
@@ -78,16 +81,6 @@ impl Trace {
         self.clock = clock;
         first
     }
-}
-
-fn first_time<'a>(tracks: impl Iterator<Item = &'a Track>) -> Option<Ticks> {
-    let mut batch = Batch::default();
-    let opening = |track: &Track| {
-        let mut reader = track.reader();
-        while reader.tally().events == 0 && reader.read(&mut batch) {}
-        reader.tally()
-    };
-    Totals { tracks: tracks.map(opening).collect() }.first()
 }
 
 /// Moves everything later if a part would start before tick 0, and returns the timeline's clock.

@@ -87,7 +87,9 @@ impl Rescaled {
         add(self.own.as_mut(), out);
         for (_, activity) in &mut out[start..] {
             match activity {
-                Activity::HaltPolled { ticks } => *ticks = self.scale.apply(*ticks),
+                Activity::HaltPolled { ticks } | Activity::HaltWaited { ticks } => {
+                    *ticks = self.scale.apply(*ticks)
+                }
                 Activity::Device(it) => it.ticks = it.ticks.map(|ticks| self.scale.apply(ticks)),
                 Activity::Irq { ticks: Some(ticks), .. } => {
                     *ticks = self.scale.apply((*ticks).into()).try_into().unwrap_or(u32::MAX);

@@ -47,7 +47,7 @@ pub struct Args {
 
 fn kinds() -> impl TypedValueParser<Value = DelayKind> {
     PossibleValuesParser::new(DelayKind::ALL.map(DelayKind::name))
-        .try_map(|name| DelayKind::from_name(&name).ok_or("no such kind"))
+        .try_map(|name| name.parse::<DelayKind>())
 }
 
 pub fn run(args: Args) -> Result<Status> {

@@ -1,119 +1,21 @@
 //! Finds delays among a machine's facts. `why`, triggers, budgets and `diff` share this definition.
 
+mod kinds;
+mod messages;
+
+pub use kinds::{Delay, DelayKind};
+
 use std::collections::BTreeSet;
 
 use foldhash::{HashMap, HashSet};
-use hvtrace_model::{
-    Activity, AddressSpace, Code, MessageStep, Origin, RunState, Selector, TaskKey, Ticks, Topic,
-    Totals, Trace,
-};
-use serde::{Deserialize, Serialize};
+use hvtrace_model::{Activity, Code, Origin, RunState, Selector, Ticks, Totals, Trace};
 
 use crate::machine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
 use crate::{Machine, Observer};
+use messages::Messages;
 
 /// A recorder that runs for days must not collect them without end.
 const MOST_SHUTDOWNS: usize = 4096;
-
-/// A way of being late.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DelayKind {
-    /// From a wake-up until the task runs.
-    WakeLatency,
-    /// From losing a CPU while runnable until getting one back.
-    Preempted,
-    /// A vCPU sleeps inside an exit that needs a device, memory or the VMM.
-    BlockedInHost,
-    /// From a virtual interrupt's injection until it reaches the guest.
-    InterruptLatency,
-    /// The CPU time of one exit, halt polling aside.
-    LongExit,
-    /// From sending a message until its reply.
-    MessageRoundTrip,
-    /// A thread waits for a lock.
-    LockWait,
-}
-
-impl DelayKind {
-    /// Every kind, in the order of its discriminant.
-    pub const ALL: [Self; 7] = [
-        Self::WakeLatency,
-        Self::Preempted,
-        Self::BlockedInHost,
-        Self::InterruptLatency,
-        Self::LongExit,
-        Self::MessageRoundTrip,
-        Self::LockWait,
-    ];
-
-    /// The name in JSON, triggers and rules.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::WakeLatency => "wake_latency",
-            Self::Preempted => "preempted",
-            Self::BlockedInHost => "blocked_in_host",
-            Self::InterruptLatency => "interrupt_latency",
-            Self::LongExit => "long_exit",
-            Self::MessageRoundTrip => "message_round_trip",
-            Self::LockWait => "lock_wait",
-        }
-    }
-
-    /// The events without which there is no such delay.
-    pub(crate) const fn topic(self) -> Topic {
-        match self {
-            Self::WakeLatency => Topic::Wakeups,
-            Self::Preempted | Self::LockWait => Topic::Scheduling,
-            Self::BlockedInHost | Self::LongExit => Topic::Exits,
-            Self::InterruptLatency => Topic::VirtualInterrupts,
-            Self::MessageRoundTrip => Topic::Messages,
-        }
-    }
-
-    /// Whether it is a thread's wait for another, and not for a CPU or a hypervisor.
-    pub const fn is_between_threads(self) -> bool {
-        matches!(self, Self::MessageRoundTrip | Self::LockWait)
-    }
-
-    /// Whether its delays have a code, which a rule's `reason` can name.
-    pub(crate) const fn has_reason(self) -> bool {
-        !matches!(self, Self::WakeLatency | Self::Preempted | Self::MessageRoundTrip)
-    }
-
-    /// Whether the task was runnable, and only lacked a CPU.
-    pub(crate) fn is_wait_for_cpu(self) -> bool {
-        matches!(self, Self::WakeLatency | Self::Preempted)
-    }
-
-    /// The inverse of [`DelayKind::name`].
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|kind| kind.name() == name)
-    }
-}
-
-/// One time that a task was late.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub struct Delay {
-    pub kind: DelayKind,
-    /// It may be anonymous; see [`Machine::resolve`].
-    pub task: TaskId,
-    pub start: Ticks,
-    pub end: Ticks,
-    /// `end - start`, but for an exit only its time on a CPU.
-    pub duration: Ticks,
-    /// The lane that it waited for or happened on.
-    pub lane: Option<usize>,
-    /// The exit's reason, the interrupt, or the state of a lock wait.
-    pub code: Option<CodeId>,
-    /// What the exit touched.
-    pub access: Option<(AddressSpace, u64)>,
-    /// The server that replied, or else the one that has the message.
-    pub peer: Option<TaskId>,
-    /// If not, a gap or the end of the trace cut it short.
-    pub finished: bool,
-}
 
 /// An observer that collects delays as they end. Take them with [`Delays::drain`].
 #[derive(Clone, Debug)]
@@ -122,10 +24,7 @@ pub struct Delays {
     locks: HashSet<CodeId>,
     /// Exits for a port or MMIO. The address of a read may be logged only once it has its answer.
     accesses: HashSet<CodeId>,
-    /// Each client's message that has no reply yet.
-    sent: HashMap<TaskId, Sent>,
-    /// By token, the latest of those clients whose message nobody has taken.
-    untaken: HashMap<u32, TaskId>,
+    messages: Messages,
     /// The exits in which vCPUs ended, and those that an earlier pass found.
     shutdowns: Vec<Delay>,
     foreseen: HashMap<TaskId, Ticks>,
@@ -136,17 +35,6 @@ pub struct Delays {
     /// For each kind, whether the trace has such a delay, even one that is left out.
     occurs: [bool; DelayKind::ALL.len()],
     found: Vec<Delay>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Sent {
-    time: Ticks,
-    token: u32,
-    lane: usize,
-    addressee: Option<TaskKey>,
-    receiver: Option<TaskId>,
-    /// The client has woken since, as after a timeout or a signal, so it may no longer wait.
-    woke: bool,
 }
 
 /// The codes with one of `words` in their label. Sources name these things, but do not class them.
@@ -174,8 +62,7 @@ impl Delays {
             halts: codes_named(trace, &["hlt", "halt", "wfi", "wfe", "wfx", "mwait", "idle"]),
             locks: codes_named(trace, &["mutex", "rwlock", "lock"]),
             accesses: codes_named(trace, &["io", "ioio", "npf", "ept"]),
-            sent: HashMap::default(),
-            untaken: HashMap::default(),
+            messages: Messages::default(),
             shutdowns: Vec::new(),
             foreseen: HashMap::default(),
             waited: Vec::new(),
@@ -271,106 +158,13 @@ impl Delays {
 
     /// Adds the messages that still wait for a reply, once `machine` has finished.
     pub(crate) fn finish(&mut self, machine: &Machine) {
-        let mut sent = Vec::from_iter(self.sent.drain());
-        sent.retain(|(client, sent)| !sent.woke && !machine.task(machine.resolve(*client)).ended);
-        sent.sort_by_key(|&(client, _)| client);
-        self.found.extend(sent.into_iter().map(|(client, sent)| Delay {
-            peer: sent.receiver.or_else(|| machine.find(sent.addressee?)),
-            finished: false,
-            ..Delay::new(
-                DelayKind::MessageRoundTrip,
-                client,
-                sent.time,
-                machine.now(),
-                Some(sent.lane),
-            )
-        }));
-    }
-
-    fn forget_message(&mut self, client: TaskId) -> Option<Sent> {
-        let sent = self.sent.remove(&client)?;
-        if self.untaken.get(&sent.token) == Some(&client) {
-            self.untaken.remove(&sent.token);
-        }
-        Some(sent)
-    }
-
-    fn message(&mut self, machine: &Machine, lane: usize, activity: &Activity) {
-        let (&Activity::Message { step, token, peer }, Some(actor)) =
-            (activity, machine.current(lane))
-        else {
-            return;
-        };
-        if step == MessageStep::Send {
-            self.forget_message(actor);
-            let time = machine.now();
-            self.sent.insert(
-                actor,
-                Sent { time, token, lane, addressee: peer, receiver: None, woke: false },
-            );
-            self.untaken.insert(token, actor);
-        } else if step == MessageStep::Receive {
-            if let Some(sent) = self.untaken.remove(&token).and_then(|it| self.sent.get_mut(&it)) {
-                sent.receiver = Some(actor);
-            }
-        } else if step == MessageStep::Reply {
-            let by_token = || {
-                self.sent
-                    .iter()
-                    .filter(|(_, sent)| sent.token == token)
-                    .map(|(&client, sent)| (sent.time, client))
-                    .min()
-            };
-            let client =
-                peer.map_or_else(|| by_token().map(|oldest| oldest.1), |key| machine.find(key));
-            if let Some(client) = client
-                && let Some(Sent { time: start, .. }) = self.forget_message(client)
-            {
-                let delay = Delay::new(
-                    DelayKind::MessageRoundTrip,
-                    client,
-                    start,
-                    machine.now(),
-                    Some(lane),
-                );
-                self.found.push(Delay { peer: Some(actor), ..delay });
-            }
-        }
-    }
-}
-
-impl Delay {
-    /// Whether it is a message that had no reply when the trace ended.
-    pub(crate) fn is_unanswered(&self) -> bool {
-        self.kind == DelayKind::MessageRoundTrip && !self.finished
-    }
-
-    #[inline]
-    fn new(kind: DelayKind, task: TaskId, start: Ticks, end: Ticks, lane: Option<usize>) -> Self {
-        let duration = end - start;
-        Self {
-            kind,
-            task,
-            start,
-            end,
-            duration,
-            lane,
-            code: None,
-            access: None,
-            peer: None,
-            finished: true,
-        }
+        self.found.extend(self.messages.unanswered(machine));
     }
 }
 
 impl Observer for Delays {
     fn state(&mut self, span: &StateSpan) {
-        if span.state == RunState::Blocked
-            && matches!(span.after, RunState::Runnable | RunState::Running)
-            && let Some(sent) = self.sent.get_mut(&span.task)
-        {
-            sent.woke |= span.start >= sent.time;
-        }
+        self.messages.state(span);
         let (kind, code) = match (span.state, span.before) {
             (RunState::Runnable, RunState::Blocked | RunState::Offline) => {
                 (DelayKind::WakeLatency, None)
@@ -442,12 +236,11 @@ impl Observer for Delays {
     #[inline]
     fn activity(&mut self, machine: &Machine, origin: &Origin, _: Ticks, activity: &Activity) {
         match activity {
-            Activity::Message { .. } => self.message(machine, origin.lane, activity),
-            // The reply, and the next message with it, may be in the gap.
-            Activity::GapBegin | Activity::GapEnd => {
-                self.sent.clear();
-                self.untaken.clear();
+            &Activity::Message { step, token, peer } => {
+                self.found.extend(self.messages.step(machine, origin.lane, step, token, peer));
             }
+            // The reply, and the next message with it, may be in the gap.
+            Activity::GapBegin | Activity::GapEnd => self.messages.forget(),
             // The exit in which a vCPU ends is its VM's shutdown: no guest waits for it.
             Activity::TaskEnded(_) | Activity::GroupEnded(_) => {
                 let is_last = |it: &mut Delay| {
