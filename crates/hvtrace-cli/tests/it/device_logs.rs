@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::PathBuf;
 
 use hvtrace_formats::hvt;
 use hvtrace_model::{
@@ -202,9 +201,7 @@ fn the_example_vmms_trace_keeps_names_vcpus_and_data_as_a_virtualbox_log() {
 }
 
 fn in_corpus(name: &str) -> Option<String> {
-    let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS")?);
-    let corpus = if named.join("corpus").is_dir() { named.join("corpus") } else { named };
-    Some(corpus.join("devices").join(name).display().to_string())
+    Some(crate::support::corpus()?.join("devices").join(name).display().to_string())
 }
 
 #[test]

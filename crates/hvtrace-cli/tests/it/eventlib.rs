@@ -1,7 +1,5 @@
 //! NVIDIA's text and binary forms.
 
-use std::path::PathBuf;
-
 use hvtrace_formats::testing::{assert_survives_hvt, assert_survives_mutation};
 use hvtrace_formats::{Input, OpenOptions, open_input};
 use serde_json::{Value, json};
@@ -191,9 +189,8 @@ fn a_buffer_is_read_backwards_across_its_wrap() {
 
 #[test]
 fn the_corpus_is_read_exactly() {
-    let Some(root) = std::env::var_os("HVTRACE_CORPUS").map(PathBuf::from) else { return };
-    let folder =
-        if root.join("corpus").is_dir() { root.join("corpus") } else { root }.join("eventlib");
+    let Some(corpus) = crate::support::corpus() else { return };
+    let folder = corpus.join("eventlib");
     for name in ["plain", "wrapped"] {
         let path = |ending: &str| format!("{}/{name}.{ending}", folder.display());
         let truth: Value =

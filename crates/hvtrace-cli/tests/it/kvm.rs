@@ -186,8 +186,7 @@ fn arm64_halts_tell_polling_from_handling() {
 
 #[test]
 fn the_corpus_gives_its_expected_counts() {
-    let Some(root) = std::env::var_os("HVTRACE_CORPUS").map(PathBuf::from) else { return };
-    let corpus = if root.join("corpus").is_dir() { root.join("corpus") } else { root };
+    let Some(corpus) = crate::support::corpus() else { return };
     for entry in corpus.join("kvm").read_dir().unwrap() {
         let file = entry.unwrap().path();
         let name = file.file_name().unwrap().to_str().unwrap();

@@ -1,6 +1,11 @@
 //! What all commands share: help, errors, exit statuses.
 
-use crate::support::hvtrace;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::fd::FromRawFd;
+use std::ptr::{null, null_mut};
+
+use crate::support::{command, hvtrace};
 
 #[test]
 fn help_lists_commands_and_examples() {
@@ -12,6 +17,34 @@ fn help_lists_commands_and_examples() {
 #[test]
 fn a_missing_file_is_named() {
     assert!(hvtrace(["info", "no-such-file"]).error().contains("no-such-file"));
+}
+
+#[test]
+fn a_terminal_gets_colour_unless_no_color_is_set() {
+    let first_line = |no_color: &str| {
+        let (mut near, mut far) = (0, 0);
+        // SAFETY: the two descriptors are written to valid places, and nothing else owns them.
+        let (near, far) = unsafe {
+            assert_eq!(libc::openpty(&mut near, &mut far, null_mut(), null(), null()), 0);
+            (File::from_raw_fd(near), File::from_raw_fd(far))
+        };
+        let mut boot = command();
+        boot.args(["boot", "--top", "1", "samples/boot/two-cpus.bin"]).stdout(far);
+        assert!(boot.env("TERM", "xterm").env("NO_COLOR", no_color).status().unwrap().success());
+        BufReader::new(near).lines().next().unwrap().unwrap()
+    };
+    assert!(first_line("").starts_with("\x1b[1m13 checkpoints"));
+    assert!(first_line("1").starts_with("13 checkpoints"));
+}
+
+#[cfg(feature = "view")]
+#[test]
+fn the_viewer_starts_the_program_that_browser_names() {
+    for (browser, advice) in [("true", "the page opens"), ("no-such-browser", "open that")] {
+        let mut view = command();
+        view.args(["view", "samples/boot/two-cpus.bin"]).env("BROWSER", browser);
+        assert!(crate::live::Running::start(&mut view).message("note: ").starts_with(advice));
+    }
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
 
 use hvtrace_model::{Activity, RunState};
 use serde_json::{Value, json};
@@ -12,8 +11,7 @@ use crate::support::hvtrace;
 
 /// Calls `check` with each file's path and expected values.
 fn for_each_file(check: impl Fn(&str, &Value)) {
-    let Some(named) = std::env::var_os("HVTRACE_CORPUS").map(PathBuf::from) else { return };
-    let corpus = if named.join("corpus").is_dir() { named.join("corpus") } else { named };
+    let Some(corpus) = crate::support::corpus() else { return };
     let paths = fs::read_dir(corpus.join("qnx")).unwrap();
     let paths = paths.map(|file| file.unwrap().path().display().to_string());
     let traces: Vec<_> = paths.filter(|path| path.ends_with(".kev.zst")).collect();

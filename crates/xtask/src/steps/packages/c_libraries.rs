@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use xtask::{Run, debug_builds, make, root};
+use xtask::{Run, make, root};
 
 use super::run_in;
 
@@ -15,13 +15,12 @@ const PROGRAMS: [(&str, &str); 3] = [
     ("hvtrace-parser", "hvtrace-parser/examples/list.c"),
 ];
 
-pub fn install(work: &Path, hvtrace: &Path) -> Result<()> {
+pub fn install(work: &Path, hvtrace: &Path, device_archive: &Path) -> Result<()> {
     let (stage, prefix) = (work.join("stage"), work.join("prefix"));
-    let archive = debug_builds()?.join("libhvtrace_device_c.a");
     for library in ["hvtrace-c", "hvtrace-device-c", "hvtrace-parser"] {
         let mut make = make(library);
         make.arg("install").env("DESTDIR", &stage).env("PREFIX", &prefix);
-        make.env("ARCHIVE", &archive).env("PROFILE", "dev").run()?;
+        make.env("ARCHIVE", device_archive).env("PROFILE", "dev").run()?;
     }
     // This fails if a file went past DESTDIR, and the builds fail if one names it.
     fs::rename(stage.join(prefix.strip_prefix("/")?), &prefix)?;

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use xtask::{Kind, Run, Step, cache_dir, cargo, command, root, target_dir};
+use xtask::{Kind, Run, Step, cache_dir, cargo, command, debug_builds, root, target_dir};
 
 pub const STEP: Step = Step {
     name: "packages",
@@ -31,9 +31,11 @@ fn run() -> Result<()> {
 }
 
 fn install_all(work: &Path) -> Result<()> {
+    // First, while the parser in the target folder is still the workspace's.
+    let device_archive = debug_builds()?.join("libhvtrace_device_c.a");
     let hvtrace = crates::install(&work.join("crates"))?;
     check_command(&hvtrace)?;
-    c_libraries::install(&work.join("c"), &hvtrace)?;
+    c_libraries::install(&work.join("c"), &hvtrace, &device_archive)?;
 
     // This installs the last commit, whatever has changed since.
     let mut install = cargo_in(work, "install --quiet --locked --debug --root git --git");
