@@ -31,6 +31,9 @@ mod cache;
 mod error;
 mod events;
 mod export;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod index;
 mod moments;
 mod pass;

@@ -35,10 +35,10 @@ pub struct Server {
     token: String,
 }
 
-struct Request {
+pub(crate) struct Request {
     is_get: bool,
-    host: String,
-    target: String,
+    pub host: String,
+    pub target: String,
 }
 
 impl Server {
@@ -93,7 +93,7 @@ impl Server {
         };
         let mut unread = Vec::new();
         loop {
-            let Some(request) = read_request(stream, &mut unread)? else {
+            let Some(request) = read_request(&**stream, &mut unread)? else {
                 return refuse("400 Bad Request", "This is no HTTP request, or it is too long.");
             };
             if !is_loopback(&request.host) {
@@ -129,7 +129,7 @@ impl Server {
 }
 
 /// The port is not checked, because a tunnel changes it.
-fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     let with_port = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let name = with_port.map_or(host, |(name, _)| name);
     ["127.0.0.1", "localhost", "[::1]"].iter().any(|own| own.eq_ignore_ascii_case(name))
@@ -143,7 +143,10 @@ fn has_hung_up(stream: &TcpStream) -> bool {
 }
 
 /// `None` if it is malformed.
-fn read_request(mut stream: &TcpStream, unread: &mut Vec<u8>) -> io::Result<Option<Request>> {
+pub(crate) fn read_request(
+    mut stream: impl Read,
+    unread: &mut Vec<u8>,
+) -> io::Result<Option<Request>> {
     loop {
         let mut headers = [httparse::EMPTY_HEADER; 64];
         let mut request = httparse::Request::new(&mut headers);

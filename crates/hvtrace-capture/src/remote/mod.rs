@@ -8,6 +8,9 @@ mod address;
 mod agent;
 mod client;
 mod directory;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod job;
 mod key;
 mod link;

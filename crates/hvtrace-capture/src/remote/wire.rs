@@ -111,11 +111,7 @@ impl Wire {
     /// Sends one frame of up to [`MAX_PAYLOAD`] bytes.
     pub fn send(&mut self, kind: Kind, payload: &[u8]) -> Result<(), Fault> {
         self.sending.clear();
-        self.sending.extend(MAGIC);
-        self.sending.push(kind as u8);
-        self.sending.extend((payload.len() as u32).to_le_bytes());
-        self.sending.extend(checksum(&self.sending, payload).to_le_bytes());
-        self.sending.extend_from_slice(payload);
+        frame(kind as u8, payload, &mut self.sending);
         let mut rest = &self.sending[..];
         while !rest.is_empty() {
             match rustix::io::write(&self.output, rest) {
@@ -193,6 +189,16 @@ impl Wire {
             Err(errno) => Err(errno.into()),
         }
     }
+}
+
+/// Appends a frame to `out`.
+pub(super) fn frame(kind: u8, payload: &[u8], out: &mut Vec<u8>) {
+    let start = out.len();
+    out.extend(MAGIC);
+    out.push(kind);
+    out.extend((payload.len() as u32).to_le_bytes());
+    out.extend(checksum(&out[start..], payload).to_le_bytes());
+    out.extend_from_slice(payload);
 }
 
 fn checksum(header: &[u8], payload: &[u8]) -> u32 {
