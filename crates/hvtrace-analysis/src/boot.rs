@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use hvtrace_model::{Activity, Ticks, Trace};
+use hvtrace_model::{Activity, EventType, Source, Ticks, Trace};
 use serde::Serialize;
 
 /// Later checkpoints are only counted.
@@ -19,6 +19,8 @@ pub struct Waterfall {
     pub duration: Ticks,
     /// Checkpoints that the log had no room for.
     pub dropped: u64,
+    /// Events lost by sources that log more than checkpoints. Some may have been checkpoints.
+    pub lost: u64,
     /// Checkpoints after the first [`MOST_STEPS`].
     pub beyond_limit: u64,
     /// The rest.
@@ -65,5 +67,15 @@ pub fn waterfall(trace: &Trace) -> Waterfall {
             took: time.saturating_sub(previous),
         });
     });
-    Waterfall { dropped: totals.lost(), ..report }
+    for (track, tally) in trace.tracks().iter().zip(&totals.tracks) {
+        let is_boot_log = logs_only_markers(&trace.sources()[track.source]);
+        let count = if is_boot_log { &mut report.dropped } else { &mut report.lost };
+        *count = count.saturating_add(tally.lost);
+    }
+    report
+}
+
+fn logs_only_markers(source: &Source) -> bool {
+    let is_marker = |event: &EventType| event.meanings.iter().any(|it| it.starts_with("marker("));
+    source.schema.iter().next().is_some() && source.schema.iter().all(is_marker)
 }

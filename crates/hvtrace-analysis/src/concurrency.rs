@@ -6,7 +6,8 @@
 //! VM      | partial run |  hazard   |  partial contention
 //! ```
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::ops::Range;
 
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Trace};
@@ -72,25 +73,49 @@ struct Provisional {
 struct Vm {
     /// For each vCPU, the ends and states of its spans that lie after `swept`.
     queues: BTreeMap<TaskId, VecDeque<(Ticks, RunState)>>,
+    /// The first span of each queue that has one: its end, and how many are in each state.
+    ends: BinaryHeap<Reverse<(Ticks, TaskId)>>,
+    counts: [usize; RunState::ALL.len()],
     swept: Ticks,
     stay: Option<(Provisional, Ticks)>,
     stays: BTreeMap<Provisional, Histogram>,
 }
 
 impl Vm {
+    /// Returns the length of the task's queue.
+    fn push(&mut self, task: TaskId, end: Ticks, state: RunState) -> usize {
+        let queue = self.queues.entry(task).or_default();
+        if queue.is_empty() {
+            self.ends.push(Reverse((end, task)));
+            self.counts[state as usize] += 1;
+        }
+        queue.push_back((end, state));
+        queue.len()
+    }
+
+    /// Drops the spans that have been swept, and returns the first end among the others.
+    fn next_end(&mut self) -> Option<Ticks> {
+        loop {
+            let &Reverse((end, task)) = self.ends.peek()?;
+            if end > self.swept {
+                return Some(end);
+            }
+            self.ends.pop();
+            let queue = self.queues.get_mut(&task)?;
+            self.counts[queue.pop_front()?.1 as usize] -= 1;
+            if let Some(&(end, state)) = queue.front() {
+                self.ends.push(Reverse((end, task)));
+                self.counts[state as usize] += 1;
+            }
+        }
+    }
+
     /// Goes on for as long as every vCPU's state is told.
     fn sweep(&mut self, window: &Range<Ticks>) {
-        loop {
-            let (mut counts, mut end) = ([0; RunState::ALL.len()], Ticks::MAX);
-            for queue in self.queues.values_mut() {
-                while queue.pop_front_if(|span| span.0 <= self.swept).is_some() {}
-                let Some(&(until, state)) = queue.front() else { return };
-                counts[state as usize] += 1;
-                end = end.min(until);
-            }
+        while let Some(end) = self.next_end().filter(|_| self.ends.len() == self.queues.len()) {
             let ticks = end.min(window.end).saturating_sub(self.swept.max(window.start));
             self.swept = end;
-            let now = classify(counts);
+            let now = classify(self.counts);
             match &mut self.stay {
                 Some((state, length)) if *state == now => *length += ticks,
                 _ => self.leave(Some((now, ticks))),
@@ -136,14 +161,12 @@ impl Sweeper {
                 .vms
                 .entry((group.id, group.generation))
                 .or_insert_with(|| Vm { swept: span.start, ..Vm::default() });
-            let queue = vm
-                .queues
-                .entry(span.task)
-                .or_insert_with(|| [(span.start, RunState::Blocked)].into());
-            queue.push_back((span.end, span.state));
-            if queue.len() > BACKLOG {
-                for (&task, queue) in &mut vm.queues {
-                    queue.push_back((machine.now(), machine.open_span(task).state));
+            if !vm.queues.contains_key(&span.task) {
+                vm.push(span.task, span.start, RunState::Blocked);
+            }
+            if vm.push(span.task, span.end, span.state) > BACKLOG {
+                for task in Vec::from_iter(vm.queues.keys().copied()) {
+                    vm.push(task, machine.now(), machine.open_span(task).state);
                 }
             }
             vm.sweep(&self.window);

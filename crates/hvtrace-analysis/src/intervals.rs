@@ -14,6 +14,9 @@ use crate::summary::CpuTime;
 /// Each costs memory for every task that is active in it.
 pub const MOST_INTERVALS: u64 = 100_000;
 
+/// The most pairs of an interval and a task that is active in it.
+const MOST_CELLS: usize = 3_000_000;
+
 /// What tasks did in one interval. Things count in the interval where they begin.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[allow(missing_docs)]
@@ -86,7 +89,7 @@ pub struct Report {
 /// The trace is too long for intervals this short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error(
-    "that makes more than {MOST_INTERVALS} intervals: choose longer ones, or a part with --from and --until"
+    "that makes more than {MOST_INTERVALS} intervals, or too many for this many tasks: choose longer ones, or a part with --from and --until"
 )]
 pub struct TooManyIntervals;
 
@@ -103,7 +106,7 @@ impl Bins {
     #[inline]
     fn at(&self, lane: Option<usize>, time: Ticks) -> Option<usize> {
         let wanted = self.span.contains(&time) && lane.is_none_or(|lane| self.lanes[lane]);
-        wanted.then(|| {
+        (wanted && self.work.len() <= MOST_CELLS).then(|| {
             (((time - self.span.start) / self.every) as usize).min(self.intervals.len() - 1)
         })
     }
@@ -220,6 +223,9 @@ pub fn intervals(
         work: HashMap::default(),
     };
     let (machine, _) = crate::replay(trace, selector, &mut bins);
+    if bins.work.len() > MOST_CELLS {
+        return Err(TooManyIntervals);
+    }
     crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
     for (&(index, task), work) in &bins.work {
         let task = machine.resolve(task);

@@ -1,11 +1,13 @@
 //! The lines of a text file, however an editor, a terminal or a mailer has saved it.
 
-use crate::Input;
+use crate::{Input, Result};
 
 const READ_BYTES: usize = 64 << 10;
 /// A longer line is reported and skipped.
 const MAX_LINE_BYTES: usize = 1 << 20;
 const UTF8_MARK: &[u8] = b"\xef\xbb\xbf";
+const ESCAPE: u8 = 0x1b;
+const NO_BREAK_SPACE: &str = "\u{a0}";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Charset {
@@ -36,7 +38,8 @@ impl Charset {
 /// Lends an input's lines one at a time, without their endings, in bounded memory.
 ///
 /// Lines may end in LF, CRLF, CR CR LF, or (in a file with no LF at all) CR. UTF-16 becomes UTF-8,
-/// and byte order marks are dropped. Other bytes are passed on, so a line need not be UTF-8.
+/// a no-break space becomes a space, and byte order marks and a terminal's escape sequences are
+/// dropped. Other bytes are passed on, so a line need not be UTF-8.
 ///
 /// ```
 /// use hvtrace_formats::{Input, Lines};
@@ -56,6 +59,10 @@ pub struct Lines {
     text: Vec<u8>,
     start: usize,
     raw: Vec<u8>,
+    /// Some line so far may need [`tidy`]. Most files never do, and so no line of theirs is searched.
+    is_untidy: bool,
+    tidied: Vec<u8>,
+    longest: usize,
     number: u64,
     unterminated: bool,
 }
@@ -74,6 +81,9 @@ impl Lines {
             text: Vec::new(),
             start: 0,
             raw: Vec::new(),
+            is_untidy: false,
+            tidied: Vec::new(),
+            longest: MAX_LINE_BYTES,
             number: 0,
             unterminated: false,
         }
@@ -93,12 +103,14 @@ impl Lines {
             let rest = &self.text[self.start..];
             let found = memchr::memchr(self.newline, &rest[searched..]).map(|at| searched + at);
             let length = found.unwrap_or(rest.len());
-            too_long |= length > MAX_LINE_BYTES;
+            too_long |= length > self.longest;
             if found.is_none() && self.offset < self.end {
                 searched = if too_long { 0 } else { length };
                 self.text.drain(..self.text.len() - searched);
                 self.start = 0;
                 self.read_more();
+                let first = NO_BREAK_SPACE.as_bytes()[0];
+                self.is_untidy |= memchr::memchr2(ESCAPE, first, &self.text[searched..]).is_some();
                 continue;
             }
             if rest.is_empty() && !too_long {
@@ -118,6 +130,9 @@ impl Lines {
         // Files that were joined have a mark at each joint.
         let mut line = &self.text[range];
         line = line.strip_prefix(UTF8_MARK).unwrap_or(line);
+        if self.is_untidy {
+            line = tidy(line, &mut self.tidied);
+        }
         while let [rest @ .., b'\r'] = line {
             line = rest;
         }
@@ -151,5 +166,35 @@ impl Lines {
             let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
             self.text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         }
+    }
+}
+
+/// Undoes what terminals and web pages add to a line.
+fn tidy<'a>(mut line: &'a [u8], tidied: &'a mut Vec<u8>) -> &'a [u8] {
+    if line.contains(&ESCAPE) {
+        *tidied = anstream::adapter::strip_bytes(line).into_vec();
+    } else if !line.is_ascii() {
+        line.clone_into(tidied);
+    } else {
+        return line;
+    }
+    if let Ok(text) = str::from_utf8(tidied) {
+        *tidied = text.replace(NO_BREAK_SPACE, " ").into();
+    }
+    line = tidied;
+    // A shell ends the echo of a command with an escape sequence and a carriage return.
+    line.strip_prefix(b"\r").unwrap_or(line)
+}
+
+impl Input {
+    /// All its [`Lines`], each ended by LF. It fails if the file is over `most_mib` MiB.
+    pub fn text(&self, most_mib: u64) -> Result<Vec<u8>> {
+        self.check_whole(most_mib)?;
+        let (mut lines, mut text) = (Lines { longest: usize::MAX, ..Lines::new(self) }, Vec::new());
+        while let Some((_, line)) = lines.next() {
+            text.extend_from_slice(line);
+            text.push(b'\n');
+        }
+        Ok(text)
     }
 }

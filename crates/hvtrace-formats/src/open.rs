@@ -86,7 +86,7 @@ fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
 }
 
 /// The format that is surest that `input` is its own.
-pub fn recognise(input: &Input) -> Option<&'static Format> {
+fn recognise(input: &Input) -> Option<&'static Format> {
     let mut best = (Confidence::No, None);
     for format in FORMATS {
         let confidence = (format.probe)(input);

@@ -19,6 +19,8 @@ use crate::viewer::OVERVIEW;
 const WHOLE_BUDGET: usize = 1_000_000;
 const FINDING_BUDGET: usize = 40_000;
 const LEAST_COLUMNS: u64 = 256;
+/// A tile with more columns than this in all its layers is made no finer.
+const MOST_CELLS: u64 = 1 << 26;
 /// The events kept from the start, and around each finding.
 const FIRST_EVENTS: usize = 2000;
 const FINDING_EVENTS: usize = 100;
@@ -52,7 +54,8 @@ impl Tile {
         let size = |tile: &Self| {
             tile.slices.iter().map(|it| it.spans.len() + it.bins.len()).sum::<usize>()
         };
-        while tile.shift > 0 && length >> (tile.shift - 1) <= MOST_COLUMNS && size(&tile) < budget {
+        let most = MOST_COLUMNS.min(MOST_CELLS / index.layout.layers.len().max(1) as u64);
+        while tile.shift > 0 && length >> (tile.shift - 1) <= most && size(&tile) < budget {
             match at(tile.shift - 1)? {
                 finer if size(&finer) <= budget => tile = finer,
                 _ => break,

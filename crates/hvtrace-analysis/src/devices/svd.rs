@@ -82,12 +82,21 @@ impl Register<'_> {
 impl RegisterNames {
     /// Adds the registers of one file.
     pub fn add_svd(&mut self, text: &str) -> Result<()> {
+        // A prompt or a title may stand above it.
+        let is_above = |line: &&str| !line.trim_start().starts_with('<');
+        let above = text.split_inclusive('\n').take_while(is_above);
+        let (lines, bytes) = above.fold((0, 0), |sum, line| (sum.0 + 1, sum.1 + line.len()));
+        let text = text[bytes..].trim_start();
+        let not_xml = |cause| match lines {
+            _ if text.is_empty() => SvdError("it is not XML: no line starts with `<`".into()),
+            0 => SvdError(format!("it is not XML: {cause}")),
+            _ => SvdError(format!("it is not XML: {cause}, counting from line {}", lines + 1)),
+        };
         // The XML parser recurses.
         if nesting(text) > 2 * MAX_DEPTH {
             return Err(SvdError(format!("its elements nest over {} deep", 2 * MAX_DEPTH)));
         }
-        let document =
-            Document::parse(text).map_err(|cause| SvdError(format!("it is not XML: {cause}")))?;
+        let document = Document::parse(text).map_err(not_xml)?;
         let device = document.root_element();
         let peripherals = own(device, "peripherals");
         let peripherals =

@@ -93,7 +93,8 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
     #[inline(never)]
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
         let Self(machine, out) = self;
-        let now = std::mem::replace(&mut machine.now, since);
+        // Time may have stepped back to before the first event.
+        let now = std::mem::replace(&mut machine.now, since.max(machine.start));
         let mut run = run.iter();
         while let Some((time, activity)) = run.next() {
             machine.apply(origin, *time, activity, *out);

@@ -9,7 +9,7 @@
 //! # let trace = hvtrace_model::Trace::new("demo");
 //!
 //! let mut symbols = Symbols::default();
-//! symbols.add("linux".parse()?, SymbolFile::open("System.map".as_ref())?);
+//! symbols.add("linux".parse()?, SymbolFile::parse("System.map", &std::fs::read("System.map")?)?);
 //! let profile = profile(&trace, &Default::default(), Options::default(), &symbols);
 //! std::fs::write("flames.svg", profile.tree().svg("linux"))?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())

@@ -7,7 +7,6 @@ mod elf;
 mod table;
 
 use std::cell::Cell;
-use std::path::Path;
 
 use hvtrace_model::VmSelector;
 
@@ -48,16 +47,7 @@ pub struct SymbolFile {
 }
 
 impl SymbolFile {
-    /// Reads a file of any kind, which it tells by its content.
-    pub fn open(path: &Path) -> Result<Self, SymbolError> {
-        let name = path.display().to_string();
-        match std::fs::read(path) {
-            Ok(bytes) => Self::parse(&name, &bytes),
-            Err(cause) => Err(SymbolError { file: name, cause: cause.to_string() }),
-        }
-    }
-
-    /// As [`SymbolFile::open`], from memory.
+    /// Reads the bytes of an ELF file, or the text of a map.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, SymbolError> {
         let error = |cause: String| SymbolError { file: name.into(), cause };
         let with = |table| Self {

@@ -31,9 +31,8 @@ impl Table {
     }
 
     pub fn of_text(bytes: &[u8]) -> Result<Self, String> {
-        let text = String::from_utf8_lossy(bytes);
-        let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']);
-        let symbols: Vec<_> = lines.filter_map(parse_line).collect();
+        let symbols: Vec<_> =
+            String::from_utf8_lossy(bytes).lines().filter_map(parse_line).collect();
         if !symbols.iter().any(|symbol| symbol.is_code) {
             return Err(
                 "it is not an ELF file, and has no line like `ffff800008010000 T _stext`".into()

@@ -163,7 +163,7 @@ impl Explainer<'_> {
         } else {
             &[&past.irqs, &past.holders]
         };
-        paint(layers, range, &mut |piece| match piece {
+        paint(self.history, layers, range, &mut |piece| match piece {
             Piece::Covered(cause, ticks) => emit(cause, ticks),
             Piece::Bare(rest) => {
                 // After the history comes the open stretch; before it, what is no longer kept.
@@ -270,16 +270,19 @@ enum Piece {
 }
 
 /// Divides `range` among layers; an earlier layer hides those after it.
-fn paint(layers: &[&Layer], range: Range<Ticks>, emit: &mut dyn FnMut(Piece)) {
+fn paint(history: &History, layers: &[&Layer], range: Range<Ticks>, emit: &mut dyn FnMut(Piece)) {
     if range.is_empty() {
         return;
     }
     let Some((top, below)) = layers.split_first() else { return emit(Piece::Bare(range)) };
     let mut end = range.end;
     for segment in top.within(range.clone()) {
-        paint(below, segment.end..end, emit);
+        if !history.may_read() {
+            return emit(Piece::Covered(Cause::Unknown, end - range.start));
+        }
+        paint(history, below, segment.end..end, emit);
         emit(Piece::Covered(segment.cause, segment.end - segment.start));
         end = segment.start;
     }
-    paint(below, range.start..end, emit);
+    paint(history, below, range.start..end, emit);
 }

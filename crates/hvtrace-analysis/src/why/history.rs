@@ -1,5 +1,6 @@
 //! The recent past of every CPU and task, in bounded memory.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -12,6 +13,11 @@ use crate::machine::{CodeId, Irq, Phase, StateSpan, Stretch, TaskId, Usage};
 const KEPT: usize = 1 << 18;
 const LEAST_PER_LANE: usize = 4096;
 const SPANS_PER_TASK: Range<usize> = 128..16_384;
+
+/// Each task that waits for a CPU reads all that happened there meanwhile, so a queue of thousands
+/// would take quadratic time. Each segment pays for this many readings, of itself or any other.
+const READS_PER_SEGMENT: u64 = 512;
+const FREE_READS: u64 = 1 << 22;
 
 /// Where a piece of a delay went.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -149,6 +155,8 @@ pub(super) struct History {
     tasks: usize,
     /// When the last sweep was, and how many spans have come since.
     swept: (Ticks, usize),
+    /// The readings that have been paid for, and whether one was ever refused.
+    reads: Cell<(u64, bool)>,
 }
 
 impl History {
@@ -160,12 +168,26 @@ impl History {
             per_lane,
             tasks: 0,
             swept: (0, 0),
+            reads: Cell::new((FREE_READS, false)),
         }
+    }
+
+    /// Takes one reading of a segment, if any is left.
+    #[inline]
+    pub fn may_read(&self) -> bool {
+        let (left, was_refused) = self.reads.get();
+        self.reads.set((left.saturating_sub(1), was_refused || left == 0));
+        left > 0
+    }
+
+    pub fn has_refused(&self) -> bool {
+        self.reads.get().1
     }
 
     #[inline]
     pub fn add_stretch(&mut self, stretch: &Stretch) {
         let (lane, start, end) = (&mut self.lanes[stretch.lane], stretch.start, stretch.end);
+        self.reads.get_mut().0 += READS_PER_SEGMENT;
         lane.holders.push(Segment { start, end, cause: Cause::holder(stretch) }, self.per_lane);
         if let Some(cause) = Cause::service(stretch) {
             lane.services.push(Segment { start, end, cause }, self.per_lane);
@@ -175,6 +197,7 @@ impl History {
     /// Nested interrupts have ended first, so the outer one fills the holes between them.
     pub fn add_irq(&mut self, irq: &Irq) {
         let Some(end) = irq.end else { return };
+        self.reads.get_mut().0 += READS_PER_SEGMENT;
         let (layer, cause) = (&mut self.lanes[irq.lane].irqs, Cause::Irq(irq.code));
         let inner = layer
             .0

@@ -32,6 +32,8 @@ pub const DEFAULT_THRESHOLD: std::time::Duration = std::time::Duration::from_mil
 
 /// Reasons for exits that are kept with each task.
 const OWN_REASONS: usize = 16;
+/// Past this many pairs of a task and a cause, the cause of a new pair counts as unknown.
+const MOST_PAIRS: usize = 1_500_000;
 
 /// What to ask.
 #[derive(Clone, Debug)]
@@ -246,6 +248,9 @@ impl Why {
                     None => {}
                 }
             }
+            let fits =
+                self.blame.len() < MOST_PAIRS || self.blame.contains_key(&(delay.task, cause));
+            let cause = if fits { cause } else { Cause::Unknown };
             *self.blame.entry((delay.task, cause)).or_default() += ticks;
             if is_alarm {
                 *self.alarm_blame.entry((delay.task, cause)).or_default() += ticks;

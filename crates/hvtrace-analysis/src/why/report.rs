@@ -300,6 +300,12 @@ fn caveats(why: &Why, trace: &Trace, machine: &Machine, totals: &Totals) -> Vec<
                 .into(),
         );
     }
+    if why.history.has_refused() || why.blame.len() >= super::MOST_PAIRS {
+        say(
+            "crowded",
+            "Too many tasks waited together for every cause to be followed, so some count as unknown. Choose fewer with --vm.".into(),
+        );
+    }
     if let Some(&task) = why.delays.unseen().first() {
         let others = match why.delays.unseen().len() - 1 {
             0 => String::new(),

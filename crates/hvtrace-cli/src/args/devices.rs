@@ -5,10 +5,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hvtrace_analysis::devices::Options;
-use hvtrace_formats::{Input, Lines};
+use hvtrace_formats::Input;
 
 /// The largest files of chip vendors have about 100 MB.
-const MAX_SVD_BYTES: u64 = 256 << 20;
+const MOST_SVD_MIB: u64 = 256;
 
 /// `--device`, `--address` and `--svd`.
 #[derive(clap::Args, Clone, Debug)]
@@ -56,29 +56,11 @@ impl DeviceArgs {
         };
         for path in &self.svd {
             let input = Input::open(path)?;
-            anyhow::ensure!(input.len() <= MAX_SVD_BYTES, "{}: the limit is 256 MiB", input.name());
-            let text = match input.head() {
-                [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [b'<', 0, ..] | [0, b'<', ..] => {
-                    from_utf16(&input)
-                }
-                _ => {
-                    let mut bytes = Vec::new();
-                    input.read_into(0, input.len() as usize, &mut bytes);
-                    bytes
-                }
-            };
+            let text = input.text(MOST_SVD_MIB)?;
             // Vendors' descriptions are often in another encoding than their files declare.
             let text = String::from_utf8_lossy(&text);
             options.registers.add_svd(&text).with_context(|| input.name().to_owned())?;
         }
         Ok(options)
     }
-}
-
-fn from_utf16(input: &Input) -> Vec<u8> {
-    let (mut lines, mut text) = (Lines::new(input), Vec::new());
-    while let Some((_, line)) = lines.next() {
-        text.extend(line.iter().chain(b"\n"));
-    }
-    text
 }

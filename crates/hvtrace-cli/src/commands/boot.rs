@@ -61,6 +61,13 @@ fn page(report: &Waterfall, limits: args::Report) -> Page {
             format!("Dropped: {dropped}. A larger log would keep more."),
         );
     }
+    if report.lost > 0 {
+        let lost = counted(report.lost, "event");
+        page.paragraph(
+            Style::Warning,
+            format!("Lost: {lost}, perhaps with checkpoints among them."),
+        );
+    }
     if report.beyond_limit > 0 {
         page.line(format!("Not listed: {}.", counted(report.beyond_limit, "later checkpoint")));
     }

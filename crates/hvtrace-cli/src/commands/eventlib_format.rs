@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::Selection;
-use hvtrace_formats::eventlib;
+use hvtrace_formats::{Input, eventlib};
 
 use crate::{Status, args, output};
+
+const MOST_SCHEMA_MIB: u64 = 64;
 
 /// Print events as NVIDIA's eventlib_format does
 #[derive(clap::Args)]
@@ -36,7 +38,8 @@ pub fn run(args: Args) -> Result<Status> {
     }
     let mut sources = trace.sources().to_vec();
     if let Some(path) = &args.json {
-        let json = std::fs::read(path).map_err(|cause| cause.to_string());
+        let json = Input::open(path).and_then(|input| input.text(MOST_SCHEMA_MIB));
+        let json = json.map_err(|cause| cause.to_string());
         let key = br#""hvtrace_schema""#;
         let is_ours = json.as_ref().is_ok_and(|json| json.windows(key.len()).any(|it| it == key));
         // Scripts pass NVIDIA's schema, or a path that is not there, and need neither.

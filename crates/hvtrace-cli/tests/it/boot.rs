@@ -47,6 +47,16 @@ fn a_trace_without_checkpoints_is_refused() {
 }
 
 #[test]
+fn the_losses_of_another_trace_are_not_dropped_checkpoints() {
+    let text = "a-1 [000] 1.0: tracing_mark_write: up\nCPU:0 [LOST 9 EVENTS]\n\
+        a-1 [000] 2.0: kvm_entry: vcpu 0\n";
+    let report = crate::eventlib::on(text, "boot --json").json();
+    assert_eq!([&report["dropped"], &report["lost"]], [0, 9]);
+    let page = crate::eventlib::on(text, "boot").text();
+    assert!(page.contains("Lost: 9 events") && !page.contains("Dropped"), "{page}");
+}
+
+#[test]
 fn the_hypervisors_own_table_is_read() {
     let report = hvtrace(["boot", "--json", "--strict", "samples/boot/two-cpus.bin"]).json();
     let steps = report["steps"].as_array().unwrap();

@@ -12,6 +12,7 @@ mod info_and_print;
 mod investigation;
 mod kernel;
 mod kvm;
+mod limits;
 mod live;
 mod over_time;
 mod planted;
@@ -22,6 +23,7 @@ mod remote;
 mod slow_device;
 mod stable;
 mod support;
+mod texts;
 mod usage;
 #[cfg(feature = "view")]
 mod view;

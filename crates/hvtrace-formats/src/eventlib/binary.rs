@@ -23,7 +23,7 @@ const MOST_RINGS: u64 = 64;
 const MOST_TYPES: usize = 4096;
 
 fn little<const N: usize>(bytes: &[u8], at: usize) -> u64 {
-    bytes[at..at + N].iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte))
+    crate::numbers::number(&bytes[at..at + N], false)
 }
 
 fn with_tracks(mut trace: Trace, types: &BTreeSet<u32>, tracks: Vec<Track>) -> Trace {

@@ -29,7 +29,6 @@ pub fn export_schema(trace: &Trace) -> String {
 /// Gives `sources` the exported types that they lack. A source takes those of the provider with its
 /// name, or of the only one.
 pub fn apply_schema(json: &[u8], sources: &mut [Source]) -> Result<(), String> {
-    let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
     let file: SchemaFile = serde_json::from_slice(json).map_err(|cause| cause.to_string())?;
     for source in sources {
         let fits = |provider: &&Provider| provider.name == source.name || file.providers.len() == 1;

@@ -19,3 +19,6 @@ pub use meaning::DIALECT;
 pub use page::{ENCODING, PageLayout};
 pub use source::{BufferStats, Formats, clock_named, vcpu_in_name};
 pub use text::TEXT;
+
+/// More than Linux can have.
+const CPU_LIMIT: u64 = 1 << 14;

@@ -18,6 +18,8 @@ pub struct ChunkInfo {
     pub offset: u64,
     /// The size of its frame.
     pub bytes: u32,
+    /// The size of its body, unpacked.
+    pub plain_bytes: u32,
     /// Its position in its track, from 0.
     pub ordinal: u32,
     /// About the time of its first record, on its source's clock; exactly, if it is packed.
@@ -58,6 +60,7 @@ impl Catalog {
             }
             None => catalog.walk(input, if has_preamble { PREAMBLE_BYTES as u64 } else { 0 }),
         }
+        super::cost::check_metadata(input, &catalog)?;
         Ok(catalog)
     }
 
@@ -73,7 +76,7 @@ impl Catalog {
         if !header.is_of_track() {
             return;
         }
-        let &Header { label, ordinal, first, last, .. } = header;
+        let &Header { label, plain_bytes, ordinal, first, last, .. } = header;
         let new = || TrackFrames { label, chunks: Vec::new(), end: None };
         let track = self.tracks.entry(label.track).or_insert_with(new);
         let bytes = header.frame_bytes() as u32;
@@ -86,7 +89,9 @@ impl Catalog {
                     input.diagnostics(),
                 );
             }
-            kind::CHUNK => track.chunks.push(ChunkInfo { offset, bytes, ordinal, first, last }),
+            kind::CHUNK => {
+                track.chunks.push(ChunkInfo { offset, bytes, plain_bytes, ordinal, first, last })
+            }
             kind::TRACK_END => track.end = Some((offset, ordinal)),
             _ => {}
         }

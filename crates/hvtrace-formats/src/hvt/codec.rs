@@ -55,7 +55,13 @@ impl Compressor {
         let (codec, size) = match wanted {
             Codec::None => (Codec::None, None),
             #[cfg(feature = "zstd")]
-            Codec::Zstd => (Codec::Zstd, self.zstd.compress_to_buffer(plain, buffer).ok()),
+            // A file of tighter frames would be refused as a decompression bomb.
+            Codec::Zstd
+                if let Ok(size) = self.zstd.compress_to_buffer(plain, buffer)
+                    && size as u64 * crate::input::Allowance::RATIO >= plain.len() as u64 =>
+            {
+                (Codec::Zstd, Some(size))
+            }
             _ => (Codec::Lz4, lz4_flex::block::compress_into(plain, buffer).ok()),
         };
         match size {

@@ -20,6 +20,7 @@
 
 mod catalog;
 mod codec;
+mod cost;
 mod decode;
 mod frame;
 mod live;

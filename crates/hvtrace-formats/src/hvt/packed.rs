@@ -19,7 +19,7 @@ pub const PACKED: Encoding = Encoding { name: "packed", decoder: |_, _| Box::new
 const HEADER_BYTES: usize = 17;
 const SHAPE_BYTES: usize = 12;
 /// The most rows in one frame. It bounds what a small file can make a reader allocate.
-const MAX_ROWS: usize = 1 << 16;
+pub(super) const MAX_ROWS: usize = 1 << 16;
 /// Ids of rows that are no entry: they set the next sequence number, or add to it.
 const SET_SEQ: u32 = u32::MAX;
 const ADD_SEQ: u32 = u32::MAX - 1;

@@ -32,7 +32,7 @@ impl Reader {
         if !catalog.ended && catalog.metadata.is_empty() && catalog.tracks.is_empty() {
             return Err(input.invalid("it holds no whole frame: it is cut, or no .hvt file"));
         }
-        let mut budget = METADATA_BYTES;
+        let mut budget = input.allowance().unpacked().min(METADATA_BYTES as u64) as usize;
         let copies = catalog.metadata.remove(&RECORDING).unwrap_or_default();
         let recording: Recording = latest(input, &copies, &mut budget).unwrap_or_default();
         recording.report(input.diagnostics());
@@ -45,7 +45,8 @@ impl Reader {
             (number, Arc::new(source.unwrap_or_else(missing)))
         };
         let sources = catalog.metadata.into_iter().map(source).collect();
-        let tracks = catalog.tracks.into_values().map(Arc::new).collect();
+        let tracks: Vec<_> = catalog.tracks.into_values().map(Arc::new).collect();
+        super::cost::check_chunks(input, &sources, &tracks)?;
         Ok(Self { input: input.clone(), recording, sources, tracks })
     }
 
@@ -122,6 +123,7 @@ impl FileCursor {
         let label = self.frames.label;
         let expected = |header: &Header| {
             (header.kind, header.label, header.ordinal) == (kind::CHUNK, label, chunk.ordinal)
+                && header.plain_bytes == chunk.plain_bytes
                 && header.matches(&frame[HEADER_BYTES..])
         };
         match Header::parse(frame).filter(expected) {

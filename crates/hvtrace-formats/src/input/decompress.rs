@@ -1,12 +1,15 @@
 //! Undoes zstd and gzip. A stream that is cut or damaged gives what came before.
 
+use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use hvtrace_model::Diagnostics;
 
-use super::Store;
+use super::{Allowance, Store, is_zero};
 
 const BUFFER_BYTES: usize = 128 << 10;
+/// A memory dump is mostly zeros, which take no disk and little time. So many count as one byte.
+const ZEROS_PER_BYTE: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) enum Compression {
@@ -25,8 +28,23 @@ impl Compression {
     }
 }
 
-/// Fails only if the stream gives nothing at all, or the temporary file cannot be written.
-pub(super) fn read_all(mut reader: impl Read, diagnostics: &Diagnostics) -> io::Result<Store> {
+struct Counted<'a, R>(R, &'a Cell<u64>);
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&read| self.1.update(|count| count + read as u64))
+    }
+}
+
+/// The content, and the stream's own length, which is at least `known_length`. Fails only if the
+/// stream gives nothing at all or more than its [`Allowance`], or the temporary file cannot be written.
+pub(super) fn read_all(
+    reader: impl Read,
+    known_length: u64,
+    diagnostics: &Diagnostics,
+) -> io::Result<(Store, u64)> {
+    let taken = Cell::new(0);
+    let (mut reader, stored) = (Counted(reader, &taken), || taken.get().max(known_length));
     let mut magic = Vec::new();
     reader.by_ref().take(4).read_to_end(&mut magic)?;
     let source = BufReader::with_capacity(BUFFER_BYTES, magic.as_slice().chain(reader));
@@ -39,11 +57,22 @@ pub(super) fn read_all(mut reader: impl Read, diagnostics: &Diagnostics) -> io::
     };
     // A decoder that fails drops what it decoded in that call, so the calls are kept small.
     let (mut store, mut buffer) = (Store::default(), vec![0; 32 << 10]);
+    let (mut cost, mut limit) = (0, 0);
     loop {
+        if cost > limit {
+            limit = Allowance(stored()).unpacked();
+            if cost > limit {
+                return Err(io::Error::other(Allowance(stored()).refusal()));
+            }
+        }
         let at = store.len();
         match stream.read(&mut buffer) {
             Ok(0) => break,
-            Ok(read) => store.append(&buffer[..read])?,
+            Ok(read) => {
+                store.append(&buffer[..read])?;
+                let per_byte = if is_zero(&buffer[..read]) { ZEROS_PER_BYTE } else { 1 };
+                cost += (read as u64).div_ceil(per_byte);
+            }
             Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
             Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
                 diagnostics.truncated(at, || format!("the {what} is cut after giving {at} bytes"));
@@ -57,7 +86,7 @@ pub(super) fn read_all(mut reader: impl Read, diagnostics: &Diagnostics) -> io::
             }
         }
     }
-    Ok(store)
+    Ok((store, stored()))
 }
 
 #[cfg(feature = "zstd")]

@@ -3,6 +3,7 @@
 //! Reads are positional, so that every track has its own place in the file. Nothing is mapped: a
 //! mapped file that shrinks would kill the process.
 
+mod allowance;
 mod decompress;
 #[cfg(any(test, not(feature = "zstd")))]
 mod pure_zstd;
@@ -17,8 +18,9 @@ use std::sync::Arc;
 use hvtrace_model::{Diagnostics, Trace};
 
 use crate::{Error, Result};
+pub(crate) use allowance::Allowance;
 use decompress::Compression;
-pub(crate) use store::Store;
+pub(crate) use store::{Store, is_zero};
 
 /// The size of [`Input::head`].
 const HEAD_BYTES: usize = 64 << 10;
@@ -31,6 +33,7 @@ struct Shared {
     name: String,
     path: Option<PathBuf>,
     store: Store,
+    allowance: Allowance,
     head: Vec<u8>,
     diagnostics: Diagnostics,
 }
@@ -59,39 +62,52 @@ impl Input {
         if length == 0 {
             return Self::from_reader(name, file);
         }
-        let plain = Self::new(name, Some(path), Store::of_file(file, length), log_for(name));
+        let plain =
+            Self::new(name, Some(path), Store::of_file(file, length), length, log_for(name));
         match Compression::of(plain.head()) {
             None => Ok(plain),
-            Some(_) => Self::spool(name, Some(path), plain.reader_at(0), plain.diagnostics()),
+            Some(_) => {
+                Self::spool(name, Some(path), plain.reader_at(0), length, plain.diagnostics())
+            }
         }
     }
 
     /// Reads a stream to its end, into a temporary file if it is large. zstd and gzip are undone.
     pub fn from_reader(name: &str, reader: impl Read) -> Result<Self> {
-        Self::spool(name, None, reader, &log_for(name))
+        Self::spool(name, None, reader, 0, &log_for(name))
     }
 
     /// Exactly these bytes, even if they look compressed.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
-        Self::new(name, None, Store::of_bytes(bytes.into()), log_for(name))
+        let store = Store::of_bytes(bytes.into());
+        let stored = store.len();
+        Self::new(name, None, store, stored, log_for(name))
     }
 
     fn spool(
         name: &str,
         path: Option<&Path>,
         reader: impl Read,
+        known_length: u64,
         diagnostics: &Diagnostics,
     ) -> Result<Self> {
-        let store = decompress::read_all(reader, diagnostics).map_err(|e| Error::io(name, e))?;
-        Ok(Self::new(name, path, store, diagnostics.clone()))
+        let (store, stored) = decompress::read_all(reader, known_length, diagnostics)
+            .map_err(|e| Error::io(name, e))?;
+        Ok(Self::new(name, path, store, stored, diagnostics.clone()))
     }
 
-    fn new(name: &str, path: Option<&Path>, store: Store, diagnostics: Diagnostics) -> Self {
+    fn new(
+        name: &str,
+        path: Option<&Path>,
+        store: Store,
+        stored: u64,
+        diagnostics: Diagnostics,
+    ) -> Self {
         let mut head = vec![0; store.len().min(HEAD_BYTES as u64) as usize];
         let length = store.read_at(0, &mut head, &diagnostics);
         head.truncate(length);
-        let path = path.map(Path::to_owned);
-        Self(Arc::new(Shared { name: name.into(), path, store, head, diagnostics }))
+        let (path, allowance) = (path.map(Path::to_owned), Allowance(stored));
+        Self(Arc::new(Shared { name: name.into(), path, store, allowance, head, diagnostics }))
     }
 
     /// What messages call it.
@@ -157,6 +173,33 @@ impl Input {
         (self.read_at(offset, &mut bytes) == N).then_some(bytes)
     }
 
+    /// All of it. It fails if that is over `most_mib` MiB.
+    pub fn bytes(&self, most_mib: u64) -> Result<Vec<u8>> {
+        self.check_whole(most_mib)?;
+        let mut bytes = Vec::new();
+        bytes
+            .try_reserve_exact(self.len() as usize)
+            .map_err(|e| Error::io(self.name(), e.into()))?;
+        self.read_into(0, self.len() as usize, &mut bytes);
+        Ok(bytes)
+    }
+
+    /// Refuses a file that is too large to be held in memory.
+    pub(crate) fn check_whole(&self, most_mib: u64) -> Result<()> {
+        if self.len() > most_mib << 20 {
+            Err(self
+                .invalid(format!("it is over {most_mib} MiB, the limit for a file of its kind")))
+        } else if self.len() > self.allowance().at_once() {
+            Err(self.invalid(self.allowance().refusal()))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn allowance(&self) -> Allowance {
+        self.0.allowance
+    }
+
     /// An unbuffered stream from `offset` on.
     pub fn reader_at(&self, offset: u64) -> InputReader {
         InputReader { input: self.clone(), offset }
@@ -172,13 +215,6 @@ fn log_for(name: &str) -> Diagnostics {
 pub struct InputReader {
     input: Input,
     offset: u64,
-}
-
-impl InputReader {
-    /// The offset of the next byte.
-    pub fn offset(&self) -> u64 {
-        self.offset
-    }
 }
 
 impl Read for InputReader {

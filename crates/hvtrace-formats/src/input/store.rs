@@ -9,6 +9,10 @@ use hvtrace_model::Diagnostics;
 /// The most that a growing store keeps in memory.
 const MEMORY_BYTES: usize = 16 << 20;
 
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(4096).all(|chunk| chunk == &[0; 4096][..chunk.len()])
+}
+
 #[derive(Default)]
 pub(crate) struct Store {
     /// Holds the content, unless `file` does.
@@ -46,7 +50,9 @@ impl Store {
             (self.file, self.memory) = (Some(file), Vec::new());
         }
         match &mut self.file {
-            Some(file) => file.write_all(bytes)?,
+            // A hole takes no room.
+            Some(file) if is_zero(bytes) => file.set_len(self.length + bytes.len() as u64)?,
+            Some(file) => file.write_all_at(bytes, self.length)?,
             None => self.memory.extend_from_slice(bytes),
         }
         self.length += bytes.len() as u64;

@@ -10,11 +10,13 @@ use hvtrace_model::{Batch, Cursor, Mark, Place, Source, Ticks, Trace, Track};
 use super::decode::Decoder;
 use super::scan::parse_offset;
 use super::{Catalog, Found, Masking, describe_masks, find, name_thread, place_of};
+use crate::input::is_zero;
 use crate::{ChunkDecoder, Error, Input, OpenOptions, Result};
 
 /// A pool is copied into memory. A larger one is read as if the file ended here.
 const MOST_BYTES: u64 = 4 << 30;
 const BATCH_BYTES: usize = 48 << 10;
+const BLOCK_BYTES: usize = 1 << 20;
 
 pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let at = |offset| {
@@ -51,16 +53,24 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     Ok(trace)
 }
 
-/// The pool's data pages, and whether its producer wrote while they were read.
-fn snapshot(input: &Input, found: &Found, layout: &Layout) -> (Vec<u8>, bool) {
+/// The pool's data pages, and whether its producer wrote while they were read. `None` if there is
+/// no room for them.
+fn snapshot(input: &Input, found: &Found, layout: &Layout) -> Option<(Vec<u8>, bool)> {
     let present = (input.len() - found.offset).min(MOST_BYTES) as usize;
-    let mut bytes = vec![0; layout.data_pages().end.min(present)];
-    let end = bytes.len();
-    let read = |part: Range<usize>, bytes: &mut [u8]| {
-        let part = part.start.min(end)..part.end.min(end);
-        input.read_at(found.offset + part.start as u64, &mut bytes[part]);
-    };
+    let end = layout.data_pages().end.min(present);
     let front = 0..layout.ring_bytes(0).start.min(end);
+    Vec::<u8>::new().try_reserve_exact(end + front.len()).ok()?;
+    let (mut bytes, mut block) = (vec![0; end], Vec::new());
+    let mut read = |part: Range<usize>, bytes: &mut [u8]| {
+        let blocks = bytes[part.start.min(end)..part.end.min(end)].chunks_mut(BLOCK_BYTES);
+        for (at, place) in (found.offset + part.start as u64..).step_by(BLOCK_BYTES).zip(blocks) {
+            input.read_into(at, place.len(), &mut block);
+            // Zeros that are left untouched cost no memory.
+            if !(is_zero(&block) && is_zero(place)) {
+                place[..block.len()].copy_from_slice(&block);
+            }
+        }
+    };
     read(front.clone(), &mut bytes);
     let before = bytes[front.clone()].to_vec();
     let owned = |ring| {
@@ -78,14 +88,16 @@ fn snapshot(input: &Input, found: &Found, layout: &Layout) -> (Vec<u8>, bool) {
     // The rings' heads again, so that chunks reused during the copy are known to be gone.
     read(front.clone(), &mut bytes);
     let is_running = bytes[front] != before;
-    (bytes, is_running)
+    Some((bytes, is_running))
 }
 
 fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
     let (log, offset, name) = (input.diagnostics(), found.offset, found.header.provider);
     let pool = format!("pool {name:?} at offset {offset:#x}");
     let Ok(layout) = found.header.layout() else { return };
-    let (bytes, is_running) = snapshot(input, found, &layout);
+    let Some((bytes, is_running)) = snapshot(input, found, &layout) else {
+        return log.damage("no_memory", offset, || format!("there is no memory for {pool}"));
+    };
     let Ok(reader) = PoolReader::open(Region::from_bytes(&bytes)) else {
         return log.damage("bad_pool", offset, || format!("{pool} changed while it was read"));
     };

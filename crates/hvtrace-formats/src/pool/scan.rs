@@ -14,6 +14,8 @@ const WINDOW: usize = 1 << 20;
 const SCHEMA_OFFSET: u64 = 256;
 /// The search ends after this many valid headers.
 const MOST_HEADERS: usize = 1024;
+/// A longer schema counts as damaged. The search also ends after four times as much in all.
+const MOST_SCHEMA_BYTES: usize = 16 << 20;
 
 /// A valid header in a file.
 #[derive(Clone, Debug)]
@@ -34,7 +36,8 @@ impl Found {
         let mut bytes = Vec::new();
         input.read_into(offset, Header::BYTES, &mut bytes);
         let header = Header::parse(&bytes)?;
-        input.read_into(offset + SCHEMA_OFFSET, header.schema_bytes as usize, &mut bytes);
+        let length = MOST_SCHEMA_BYTES.min(header.schema_bytes as usize);
+        input.read_into(offset + SCHEMA_OFFSET, length, &mut bytes);
         let is_intact = crc32fast::hash(&bytes) == header.schema_crc;
         Ok(Self { offset, header, schema: String::from_utf8_lossy(&bytes).into(), is_intact })
     }
@@ -45,6 +48,7 @@ impl Found {
 pub fn find(input: &Input) -> Vec<Found> {
     let (finder, mut window) = (memmem::Finder::new(&MAGIC), Vec::new());
     let (mut pools, mut strays, mut start) = (Vec::new(), Vec::new(), 0);
+    let mut schema_bytes = 0;
     while start < input.len() {
         input.read_into(start, WINDOW + Header::BYTES, &mut window);
         let mut taken = 0;
@@ -54,13 +58,14 @@ pub fn find(input: &Input) -> Vec<Found> {
                 continue;
             }
             let Ok(found) = Found::at(input, offset) else { continue };
+            schema_bytes += found.schema.len();
             if found.is_intact {
                 taken = offset + found.header.layout().map_or(0, |it| it.data_pages().end) as u64;
                 pools.push(found);
             } else {
                 strays.push(offset);
             }
-            if pools.len() + strays.len() == MOST_HEADERS {
+            if pools.len() + strays.len() == MOST_HEADERS || schema_bytes > 4 * MOST_SCHEMA_BYTES {
                 taken = u64::MAX;
             }
         }

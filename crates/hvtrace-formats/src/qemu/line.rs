@@ -11,16 +11,6 @@ pub struct Line<'a> {
     pub body: &'a [u8],
 }
 
-/// A log that has been through a web page or a mailer has no-break spaces.
-pub fn copy_with_plain_spaces(text: &[u8], copy: &mut Vec<u8>) {
-    text.clone_into(copy);
-    if !text.is_ascii()
-        && let Ok(text) = str::from_utf8(text)
-    {
-        *copy = text.replace('\u{a0}', " ").into();
-    }
-}
-
 /// The first word, and what follows it.
 pub fn word(text: &[u8]) -> (&[u8], &[u8]) {
     let (word, rest) =

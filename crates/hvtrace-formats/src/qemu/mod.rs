@@ -19,10 +19,9 @@ pub const FORMAT: Format =
 const MAX_THREADS: usize = 1024;
 
 fn probe(input: &Input) -> Confidence {
-    let (mut lines, mut text, mut events, mut others) = (Lines::of_head(input), Vec::new(), 0, 0);
-    while let Some((_, lent)) = lines.next() {
-        line::copy_with_plain_spaces(lent, &mut text);
-        match Line::parse(&text) {
+    let (mut lines, mut events, mut others) = (Lines::of_head(input), 0, 0);
+    while let Some((_, text)) = lines.next() {
+        match Line::parse(text) {
             _ if text.contains(&0) => return Confidence::No,
             Some(line) if line.thread.is_some() || known::is_known(line.name) => {
                 return Confidence::Certain;
@@ -36,11 +35,10 @@ fn probe(input: &Input) -> Confidence {
 
 /// Whether the first line that is surely an event has a time. If so, a line with none is no event.
 fn has_times(input: &Input) -> bool {
-    let (mut lines, mut text) = (Lines::new(input), Vec::new());
-    while let Some((_, lent)) = lines.next() {
-        line::copy_with_plain_spaces(lent, &mut text);
+    let mut lines = Lines::new(input);
+    while let Some((_, text)) = lines.next() {
         let is_sure = |line: &Line<'_>| line.wall_ns.is_some() || known::is_known(line.name);
-        if let Some(line) = Line::parse(&text).filter(is_sure) {
+        if let Some(line) = Line::parse(text).filter(is_sure) {
             return line.wall_ns.is_some();
         }
     }
@@ -53,7 +51,7 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     let (mut rings, mut first_time) = (HashMap::<u32, (u32, u64)>::default(), None);
     let (mut lines, mut text, mut foreign) = (Lines::new(input), Vec::new(), Foreign::default());
     while let Some((number, lent)) = lines.next() {
-        line::copy_with_plain_spaces(lent, &mut text);
+        lent.clone_into(&mut text);
         let line = Line::parse(&text).filter(|line| line.wall_ns.is_some() == has_times);
         let event = line.as_ref().and_then(|line| shapes.parse(line.name, line.body));
         if lines.is_unterminated() && !text.trim_ascii().is_empty() {

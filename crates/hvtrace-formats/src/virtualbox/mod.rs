@@ -12,6 +12,7 @@ mod write;
 
 pub use write::write;
 
+use crate::numbers::number;
 use crate::{Confidence, Dialect, Format};
 
 /// Any log of IPRT's `RTTraceLog` writer.
@@ -60,10 +61,4 @@ impl Grouping {
         let [group, parent, flags] = [0..8, 8..16, 16..20].map(|at| number(&bytes[at], big_endian));
         Some(Self { group, parent, flags: flags as u32 })
     }
-}
-
-/// An unsigned integer of up to eight bytes.
-fn number(bytes: &[u8], big_endian: bool) -> u64 {
-    let shift_in = |sum: u64, &byte: &u8| sum << 8 | u64::from(byte);
-    if big_endian { bytes.iter().fold(0, shift_in) } else { bytes.iter().rev().fold(0, shift_in) }
 }

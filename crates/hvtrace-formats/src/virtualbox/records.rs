@@ -34,6 +34,8 @@ struct Window {
     input: Input,
     start: u64,
     bytes: Vec<u8>,
+    /// The bytes of texts and tables so far. Damaged records can claim the same ones again and again.
+    claimed: u64,
 }
 
 impl Window {
@@ -60,6 +62,7 @@ impl Window {
             )));
         }
         *offset += length;
+        self.claimed += length;
         Ok(String::from_utf8_lossy(self.get(*offset - length, length)?).into_owned())
     }
 
@@ -110,7 +113,7 @@ impl Records {
             )));
         }
         let (mut window, mut offset) =
-            (Window { input: input.clone(), start: 0, bytes: Vec::new() }, 64);
+            (Window { input: input.clone(), start: 0, bytes: Vec::new(), claimed: 0 }, 64);
         let description = window.text(&mut offset, number(&header[20..24], big_endian));
         let description = description.or(Err(
             input.invalid("offset 20: the description's length is wrong, or the file is cut")
@@ -147,7 +150,9 @@ impl Records {
     }
 
     fn recover(&mut self, at: u64, fault: Fault) {
-        let (next, log) = (self.window.search(self.offset + 1), self.window.input.diagnostics());
+        let is_hopeless = self.window.claimed > self.window.input.len() + 8 * MAX_CATALOG_BYTES;
+        let next = if is_hopeless { None } else { self.window.search(self.offset + 1) };
+        let log = self.window.input.diagnostics();
         self.offset = next.unwrap_or(self.window.input.len());
         let cause = match (fault, next) {
             (Fault::Cut, None) => {
@@ -217,6 +222,7 @@ impl Records {
                 "an event of {length} bytes in {count} raw items is over the limit of 31 MiB in {MAX_ITEMS}"
             )));
         }
+        self.window.claimed += count * u64::from(size_bytes);
         let table = self.window.get(self.offset + 64, count * u64::from(size_bytes))?;
         let start = self.offset + 64 + table.len() as u64;
         self.sizes.clear();

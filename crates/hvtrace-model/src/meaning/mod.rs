@@ -21,6 +21,10 @@ use vocabulary::Rule;
 /// The [`Source::dialect`] whose meanings are in its schema.
 pub const DECLARED: &str = "declared";
 
+/// Every event pays for each of its meanings, in time and in memory.
+const MOST_MEANINGS: usize = 16;
+const LONGEST_MEANING: usize = 1024;
+
 /// A meaning or a declaration that cannot be understood.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("in {place}, `{text}`: {cause}")]
@@ -59,7 +63,16 @@ impl Source {
         let (mut rules, mut errors) = (HashMap::<u32, Vec<Rule>>::default(), Vec::new());
         let (mut names_vcpus, mut names_threads) = (false, false);
         for event in &events {
-            for text in &event.meanings {
+            for (index, text) in event.meanings.iter().enumerate() {
+                if index == MOST_MEANINGS {
+                    let cause = format!("an event may have {MOST_MEANINGS} meanings");
+                    errors.push(MeaningError {
+                        place: event.name.clone(),
+                        text: text.clone(),
+                        cause,
+                    });
+                    break;
+                }
                 // A device's `vcpu` is the VMM's own index, and no task.
                 if let Some(call) =
                     Call::parse(text).ok().filter(|it| !it.name.starts_with("device"))
@@ -112,6 +125,9 @@ impl Source {
 
     fn compile(&mut self, event: &EventType, text: &str) -> Result<Vec<Rule>, MeaningError> {
         let mut attempt = || {
+            if text.len() > LONGEST_MEANING {
+                return Err(format!("it is over {LONGEST_MEANING} bytes long"));
+            }
             let mut roles = Roles { call: Call::parse(text)?, event, source: self };
             let (when, unless) = (roles.number("when")?, roles.number("unless")?);
             let rules = vocabulary::compile(&mut roles)?;

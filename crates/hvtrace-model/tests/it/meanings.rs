@@ -69,3 +69,12 @@ fn a_bad_meaning_says_what_is_wrong() {
         assert!(error.contains(cause) && error.starts_with("in it, "), "{error}");
     }
 }
+
+#[test]
+fn the_number_and_length_of_meanings_are_limited() {
+    let mut source = source_with(&format!("marker(name = \"{}\")", "x".repeat(1024)));
+    assert!(source.compile_meanings().err().unwrap().cause.contains("over 1024 bytes"));
+    let event = EventType::new(1, "it", "sched", Vec::new());
+    source.schema.add((0..17).fold(event, |event, _| event.meaning("span_end()")));
+    assert!(source.compile_meanings().err().unwrap().cause.contains("16 meanings"));
+}

@@ -91,7 +91,10 @@ fn read_row(kind: Kind, words: &mut impl ExactSizeIterator<Item = u64>) -> Optio
         |slots: [u64; 5]| Shares(slots.map(|it| ((it >> 32) as u32, f32::from_bits(it as u32))));
     let (pages, leaves) = (spans.div_ceil(PAGE_SPANS), spans.div_ceil(LEAF_SPANS));
     let pages = (0..pages).map(|_| take(words).map(page)).collect::<Option<_>>()?;
-    let summaries = (0..leaves).map(|_| take(words).map(summary)).collect::<Option<_>>()?;
+    let is_sound =
+        |it: &Summary| it.start <= it.end && it.peak.start <= it.peak.end && it.count > 0;
+    let summaries = (0..leaves).map(|_| take(words).map(summary).filter(is_sound));
+    let summaries = summaries.collect::<Option<_>>()?;
     let with_shares = if kind.has_shares() { leaves } else { 0 };
     let shares = (0..with_shares).map(|_| take(words).map(shares)).collect::<Option<_>>()?;
     Some(Row::new(kind, Level { summaries, shares }, pages))

@@ -31,7 +31,11 @@ struct Columns {
     from: Ticks,
     /// A column is 2 to this power ticks wide.
     shift: u32,
-    columns: Vec<(Summary, Shares)>,
+    count: usize,
+    /// For each column, 0 or one more than its place in `used`. Most layers of a large host have
+    /// few short spans or none, and must not pay for every column.
+    places: Vec<u32>,
+    used: Vec<(usize, (Summary, Shares))>,
     slice: Slice,
 }
 
@@ -41,8 +45,8 @@ impl Slice {
     pub fn of(rows: &[&Row], file: &File, range: &Range<Ticks>, shift: u32) -> io::Result<Self> {
         let Some(kind) = rows.first().map(|row| row.kind) else { return Ok(Self::default()) };
         let count = ((range.end >> shift) - (range.start >> shift)) as usize + 1;
-        let columns = vec![Default::default(); if kind == Kind::Links { 0 } else { count }];
-        let mut out = Columns { kind, from: range.start, shift, columns, slice: Self::default() };
+        let (places, used, slice) = Default::default();
+        let mut out = Columns { kind, from: range.start, shift, count, places, used, slice };
         rows.iter().try_for_each(|row| row.search(file, range, &mut out))?;
         Ok(out.finish())
     }
@@ -52,8 +56,15 @@ impl Columns {
     #[inline]
     fn column(&mut self, start: Ticks, end: Ticks) -> &mut (Summary, Shares) {
         let index = (start.midpoint(end) >> self.shift).saturating_sub(self.from >> self.shift);
-        let last = self.columns.len() - 1;
-        &mut self.columns[last.min(index as usize)]
+        let index = (self.count - 1).min(index as usize);
+        if self.places.is_empty() {
+            self.places = vec![0; self.count];
+        }
+        if self.places[index] == 0 {
+            self.used.push((index, Default::default()));
+            self.places[index] = self.used.len() as u32;
+        }
+        &mut self.used[self.places[index] as usize - 1].1
     }
 
     fn numbers(&self, span: &Span) -> [i64; 3] {
@@ -62,7 +73,8 @@ impl Columns {
     }
 
     fn finish(mut self) -> Slice {
-        for (all, shares) in std::mem::take(&mut self.columns) {
+        self.used.sort_by_key(|column| column.0);
+        for (_, (all, shares)) in std::mem::take(&mut self.used) {
             let peak = self.numbers(&all.peak);
             if all.count == 1 {
                 self.slice.spans.extend(peak);

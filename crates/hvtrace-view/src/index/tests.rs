@@ -80,6 +80,14 @@ fn a_saved_index_loads_unless_it_is_damaged() {
     assert!(load().is_none());
 }
 
+#[test]
+fn a_saved_leaf_that_ends_before_it_starts_is_refused() {
+    let mut index = index_of(&spans());
+    index.rows[0].levels[0].summaries[7].end = 0;
+    index.save().unwrap();
+    assert!(Index::load(index.file).is_none());
+}
+
 /// The spans of each layer of the track called `label`.
 fn drawn(index: &Index, label: &str) -> Vec<(Kind, Vec<[i64; 3]>)> {
     let track = index.layout.tracks.iter().find(|track| track.label == label).unwrap();

@@ -4,7 +4,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use hvtrace_analysis::symbols::{SymbolFile, Symbols};
+use hvtrace_formats::Input;
 use hvtrace_model::VmSelector;
+
+/// A kernel with all its debug information has about 1 GB, and its map 20 MB.
+const MOST_ELF_MIB: u64 = 8 << 10;
+const MOST_MAP_MIB: u64 = 256;
 
 /// The symbols, and the files that they come from.
 pub fn load(arguments: &[String]) -> Result<(Symbols, Vec<PathBuf>)> {
@@ -25,9 +30,9 @@ fn load_one(argument: &str) -> Result<(VmSelector, &Path, SymbolFile)> {
         _ => (VmSelector::default(), argument),
     };
     let Some((path, place)) = rest.rsplit_once('@').filter(|_| !exists(rest)) else {
-        return Ok((vms, rest.as_ref(), SymbolFile::open(rest.as_ref())?));
+        return Ok((vms, rest.as_ref(), open(rest)?));
     };
-    let file = SymbolFile::open(path.as_ref())?;
+    let file = open(path)?;
     let bad = || format!("`{place}` is no offset: write 0x1000, -0x1000 or SYMBOL=0xADDRESS");
     let file = match place.split_once('=') {
         // Such an address is usually pasted from kallsyms, which has no `0x`.
@@ -38,6 +43,13 @@ fn load_one(argument: &str) -> Result<(VmSelector, &Path, SymbolFile)> {
         None => file.with_offset(offset(place).with_context(bad)?),
     };
     Ok((vms, path.as_ref(), file))
+}
+
+fn open(path: &str) -> Result<SymbolFile> {
+    let input = Input::open(path)?;
+    let is_elf = input.head().starts_with(b"\x7fELF");
+    let bytes = if is_elf { input.bytes(MOST_ELF_MIB) } else { input.text(MOST_MAP_MIB) };
+    Ok(SymbolFile::parse(input.name(), &bytes?)?)
 }
 
 fn offset(text: &str) -> Option<u64> {

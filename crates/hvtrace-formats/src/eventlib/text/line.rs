@@ -1,5 +1,7 @@
 //! The syntax of a line. It knows no event and no key.
 
+use crate::numbers::in_base;
+
 /// The start of an event: `[ticks] Event name:`, with or without the brackets.
 pub struct Head<'a> {
     pub time: u64,
@@ -49,21 +51,8 @@ pub fn pair(text: &[u8]) -> Option<(&[u8], &[u8], &[u8])> {
 
 /// Digits of `radix`, or hexadecimal ones after `0x`.
 pub fn number(text: &[u8], radix: u32) -> Option<u64> {
-    let (digits, radix) = match text {
-        [b'0', b'x' | b'X', digits @ ..] => (digits, 16),
-        _ => (text, radix),
-    };
-    digits.first()?;
-    digits.iter().try_fold(0u64, |sum, &digit| {
-        sum.checked_mul(radix.into())?.checked_add(char::from(digit).to_digit(radix)?.into())
-    })
-}
-
-/// The line with the no-break spaces of web pages made plain.
-pub fn plain_spaces<'a>(line: &'a [u8], scratch: &'a mut Vec<u8>) -> &'a [u8] {
-    if line.is_ascii() {
-        return line;
+    match text {
+        [b'0', b'x' | b'X', digits @ ..] => in_base(digits, 16),
+        _ => in_base(text, radix),
     }
-    *scratch = String::from_utf8_lossy(line).replace('\u{a0}', " ").into_bytes();
-    scratch
 }

@@ -20,12 +20,12 @@ use shapes::Shapes;
 const MOST_EVENT_BYTES: usize = 64 << 10;
 
 pub(super) fn probe(input: &Input) -> Confidence {
-    let (mut lines, mut scratch) = (Lines::of_head(input), Vec::new());
+    let mut lines = Lines::of_head(input);
     while let Some((_, text)) = lines.next() {
         // A memory dump may hold such a line too.
         if text.contains(&0) {
             break;
-        } else if line::head(line::plain_spaces(text, &mut scratch)).is_some() {
+        } else if line::head(text).is_some() {
             return Confidence::Certain;
         }
     }
@@ -91,9 +91,9 @@ pub(super) fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
         open: Open::default(),
         events: 0,
     };
-    let (mut lines, mut scratch) = (Lines::new(input), Vec::new());
+    let mut lines = Lines::new(input);
     while let Some((number, text)) = lines.next() {
-        let text = line::plain_spaces(text, &mut scratch).trim_ascii();
+        let text = text.trim_ascii();
         if let Some(head) = line::head(text) {
             reader.close(false);
             (reader.open.line, reader.open.time) = (number, head.time);
@@ -108,7 +108,10 @@ pub(super) fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
         } else if text.iter().any(u8::is_ascii_graphic) && !text.starts_with(b"#") {
             reader.close(false);
             // A prompt or a title may come first.
-            if reader.events > 0 || line::continues(text) || text.starts_with(b"[") {
+            if reader.events > 0
+                || line::continues(text)
+                || matches!(text, [b'[', b' ' | b'0'..=b'9', ..])
+            {
                 log.damage("bad_line", number, || {
                     format!(
                         "line {number} is skipped: it is not `[ticks] Event name: key=value ...`"

@@ -4,12 +4,10 @@ use std::collections::BTreeMap;
 
 use super::scanner::{Scan, Scanner, text_of};
 use super::unpack::Packing;
-use crate::ftrace::{BufferStats, PageLayout};
+use crate::ftrace::{BufferStats, CPU_LIMIT, PageLayout};
 
-/// More than Linux can have.
-const CPU_LIMIT: u64 = 1 << 14;
 /// The most runs of pages taken from one file, in all its instances.
-const AREA_LIMIT: usize = 1 << 16;
+const AREA_LIMIT: usize = 1 << 14;
 
 pub(super) const BUFFER: u64 = 3;
 pub(super) const TRACE_CLOCK: u64 = 4;

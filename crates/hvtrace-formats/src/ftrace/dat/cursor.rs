@@ -9,7 +9,7 @@ use crate::ftrace::PageLayout;
 
 const BATCH_BYTES: usize = 64 << 10;
 /// trace-cmd packs ten pages at a time.
-const CHUNK_LIMIT: usize = 64 << 20;
+const CHUNK_LIMIT: usize = 16 << 20;
 
 #[derive(Clone)]
 pub(super) struct Pages {
@@ -21,6 +21,8 @@ pub(super) struct Pages {
     end: u64,
     unpacker: Option<Unpacker>,
     packed: Vec<u8>,
+    /// The bytes that may still be unpacked.
+    allowed: u64,
     /// Events that the kernel refused. Only its statistics show them, so they are put at the end.
     refused: u64,
     /// Something could not be read, and the gap ends with the next page that can.
@@ -29,7 +31,14 @@ pub(super) struct Pages {
 }
 
 impl Pages {
-    pub fn new(input: &Input, area: &Area, layout: PageLayout, shift: i64, refused: u64) -> Self {
+    pub fn new(
+        input: &Input,
+        area: &Area,
+        layout: PageLayout,
+        shift: i64,
+        refused: u64,
+        allowed: u64,
+    ) -> Self {
         // Packed data opens with a count of chunks, which its size leaves out.
         let at = area.offset.saturating_add(if area.packing.is_some() { 4 } else { 0 });
         Self {
@@ -41,6 +50,7 @@ impl Pages {
             end: at.saturating_add(area.size),
             unpacker: area.packing.map(Unpacker::new),
             packed: Vec::new(),
+            allowed,
             refused,
             damaged: false,
             cut_short: false,
@@ -64,12 +74,9 @@ impl Pages {
             return;
         }
         let Some(header) = self.input.array_at::<8>(self.at) else { return self.cut() };
-        let (big_endian, at, cpu) = (self.layout.big_endian, self.at, self.cpu);
-        let number = |word: [u8; 4]| {
-            if big_endian { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) }
-        };
-        let words = header.as_chunks().0;
-        let (packed, size) = (number(words[0]) as usize, number(words[1]) as usize);
+        let (at, cpu) = (self.at, self.cpu);
+        let word = |bytes| crate::numbers::number(bytes, self.layout.big_endian) as usize;
+        let (packed, size) = (word(&header[..4]), word(&header[4..]));
         if packed.max(size) > CHUNK_LIMIT || packed as u64 > self.end - at - 8 {
             self.input.diagnostics().damage("bad_chunk", at, || {
                 format!(
@@ -79,6 +86,17 @@ impl Pages {
             (self.at, self.damaged) = (self.end, true);
             return;
         }
+        let Some(allowed) = self.allowed.checked_sub(size as u64) else {
+            self.input.diagnostics().damage("over_limit", at, || {
+                format!(
+                    "CPU {cpu} is not read from offset {at} on: {}",
+                    self.input.allowance().refusal()
+                )
+            });
+            (self.at, self.damaged) = (self.end, true);
+            return;
+        };
+        self.allowed = allowed;
         if !self.input.read_into(at + 8, packed, &mut self.packed) {
             return self.cut();
         }

@@ -25,6 +25,9 @@ use survey::{Survey, survey};
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
+/// The CPUs together may claim this many times the file, so that a few wrong sizes are survived.
+const OVERLAP: u64 = 8;
+
 /// The files of `trace-cmd record` and `trace-cmd extract`.
 pub const TRACE_DAT: Format = Format {
     name: "trace.dat",
@@ -70,7 +73,7 @@ fn read(input: &Input) -> Scan<Contents> {
         Contents::new(PageLayout { page_bytes, long_bytes, big_endian: scanner.big_endian });
     let outcome = match version.as_str() {
         "6" => v6::read(&mut scanner, &mut contents),
-        "7" => v7::read(&mut scanner, &mut contents, input.diagnostics()),
+        "7" => v7::read(&mut scanner, &mut contents, input),
         _ => Err(format!(
             "its version is {version:?}; `trace-cmd convert --file-version 7` makes a known one"
         )),
@@ -81,6 +84,11 @@ fn read(input: &Input) -> Scan<Contents> {
             .diagnostics()
             .damage("bad_metadata", 0, || format!("some CPUs or instances are missing: {cause}")),
         Ok(()) => {}
+    }
+    // Each CPU is read by itself, so pages that many share would be read many times over.
+    let present = |area: &contents::Area| area.size.min(input.len().saturating_sub(area.offset));
+    if contents.areas.iter().map(present).sum::<u64>() > OVERLAP * input.len() {
+        return Err("its list of CPUs is damaged: their pages overlap".into());
     }
     contents.properties.insert("file_version".into(), version);
     Ok(contents)
@@ -151,12 +159,18 @@ fn tracks(contents: &Contents, input: &Input, clock: &Clock) -> Vec<Track> {
         .areas
         .iter()
         .filter(|area| used.is_empty() || used.contains(area.instance.as_str()));
+    let half = input.allowance().unpacked() / 2;
+    let all_bytes = areas.clone().map(|area| area.size.min(input.len())).sum::<u64>().max(1);
     let track = |area: &contents::Area| {
+        // Half is shared out evenly, and half by size.
+        let by_size =
+            u128::from(half) * u128::from(area.size.min(input.len())) / u128::from(all_bytes);
+        let allowed = half / contents.areas.len() as u64 + by_size as u64;
         let refused =
             contents.stats.get(&(area.instance.clone(), area.cpu)).map_or(0, |stats| stats.refused);
         let (input, area, layout) = (input.clone(), area.clone(), contents.layout);
         Track::new(0, Place::Cpu(area.cpu), move || {
-            Pages::new(&input, &area, layout, shift, refused)
+            Pages::new(&input, &area, layout, shift, refused, allowed)
         })
     };
     areas.map(track).collect()

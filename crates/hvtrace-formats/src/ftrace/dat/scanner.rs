@@ -62,8 +62,7 @@ impl Scanner {
     /// An unsigned integer of `size` bytes.
     pub fn number(&mut self, size: u64) -> Scan<u64> {
         let big_endian = self.big_endian;
-        let (bytes, add) = (self.bytes(size)?.iter(), |sum, &byte| sum << 8 | u64::from(byte));
-        Ok(if big_endian { bytes.fold(0, add) } else { bytes.rev().fold(0, add) })
+        Ok(crate::numbers::number(self.bytes(size)?, big_endian))
     }
 
     /// A string that ends with a NUL.

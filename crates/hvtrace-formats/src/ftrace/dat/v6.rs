@@ -3,6 +3,9 @@
 use super::contents::{Area, BUFFER, Contents, LATENCY, TRACE_CLOCK};
 use super::scanner::{Scan, Scanner};
 
+/// Each is read by itself, and all might point to one long list of options.
+const INSTANCE_LIMIT: usize = 64;
+
 pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents) -> Scan<()> {
     contents.read_headers(scanner)?;
     contents.read_system("ftrace", scanner)?;
@@ -40,6 +43,9 @@ fn read_instance(
             let mut data = scanner.within(bytes);
             names_clock |= id == TRACE_CLOCK;
             if id == BUFFER {
+                if others.len() == INSTANCE_LIMIT {
+                    return Err(format!("it has over {INSTANCE_LIMIT} instances"));
+                }
                 let offset = data.number(8)?;
                 others.push((data.string()?, offset));
             } else {

@@ -7,7 +7,9 @@ use hvtrace_model::Diagnostics;
 use super::contents::{Area, BUFFER, Contents, LATENCY};
 use super::scanner::{BLOCK_LIMIT, Scan, Scanner};
 use super::unpack::{Packing, Unpacker};
+use crate::Input;
 use crate::ftrace::PageLayout;
+use crate::input::Allowance;
 
 const DONE: u64 = 0;
 const HEADERS: u64 = 16;
@@ -26,13 +28,13 @@ struct File<'a> {
     contents: &'a mut Contents,
     /// The sections read so far, so that no loop of offsets can be followed for ever.
     seen: BTreeSet<u64>,
+    allowance: Allowance,
+    /// What those sections have unpacked to.
+    unpacked: u64,
 }
 
-pub(super) fn read(
-    scanner: &mut Scanner,
-    contents: &mut Contents,
-    diagnostics: &Diagnostics,
-) -> Scan<()> {
+pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents, input: &Input) -> Scan<()> {
+    let (diagnostics, allowance) = (input.diagnostics(), input.allowance());
     let packing = match scanner.string()?.as_str() {
         "none" => None,
         "zstd" => Some(Packing::Zstd),
@@ -43,7 +45,14 @@ pub(super) fn read(
     };
     scanner.string()?;
     let mut next = scanner.number(8)?;
-    let mut file = File { scanner: scanner.at(0), packing, contents, seen: BTreeSet::new() };
+    let mut file = File {
+        scanner: scanner.at(0),
+        packing,
+        contents,
+        seen: BTreeSet::new(),
+        allowance,
+        unpacked: 0,
+    };
     let mut outcome = Ok(());
     while next != 0 && outcome.is_ok() {
         outcome = file.options(next, diagnostics).map(|following| next = following);
@@ -78,6 +87,10 @@ impl File<'_> {
             return Ok(scanner);
         };
         let (packed, size, mut plain) = (scanner.number(4)?, scanner.number(4)?, Vec::new());
+        if self.unpacked + size > self.allowance.at_once() {
+            return Err(format!("at offset {offset}, {}", self.allowance.refusal()));
+        }
+        self.unpacked += size;
         if size > BLOCK_LIMIT
             || !Unpacker::new(packing).unpack(scanner.bytes(packed)?, size as usize, &mut plain)
         {

@@ -2,11 +2,10 @@
 //! from the colon that follows the time.
 
 use super::pattern::decimal;
+use crate::ftrace::CPU_LIMIT;
 
 /// No header is longer, even with an instance's name before it.
 const HEADER_LIMIT: usize = 256;
-/// More than Linux can have.
-const CPU_LIMIT: u64 = 1 << 14;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Line<'a> {

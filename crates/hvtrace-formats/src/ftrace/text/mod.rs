@@ -26,11 +26,14 @@ pub const TEXT: Format = Format {
     open,
 };
 
+/// Up to this line, what comes before the first event may be a prompt or a title.
+const TITLE_LINES: u64 = 20;
+
 fn probe(input: &Input) -> Confidence {
     let (mut lines, mut events, mut unknown) = (Lines::of_head(input), 0, 0);
     while let Some((number, text)) = lines.next().filter(|_| events + unknown < 64) {
         match line::parse(text) {
-            _ if number == 1 && opens_trace(text) => return Confidence::Certain,
+            _ if number <= TITLE_LINES && opens_trace(text) => return Confidence::Certain,
             Line::Event(_) | Line::Loss { .. } => events += 1,
             Line::Unknown => unknown += 1,
             Line::Other => {}
@@ -62,6 +65,12 @@ fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
             Line::Event(event) => reader.event(number, &event),
             Line::Loss { cpu, count } => reader.loss(cpu, count),
             Line::Other => reader.heading(&held),
+            Line::Unknown if reader.timed.is_none() && number <= TITLE_LINES => {
+                first_unknown = first_unknown.or(Some(number));
+                input.diagnostics().note("title", || {
+                    format!("line {number} is taken for a prompt or a title, and is skipped")
+                });
+            }
             Line::Unknown => {
                 first_unknown = first_unknown.or(Some(number));
                 input.diagnostics().damage("bad_line", number, || {

@@ -1,5 +1,7 @@
 //! Takes values out of an event's body, by a pattern or as pairs of a name and a value.
 
+use crate::numbers::in_base;
+
 /// The longest text that a pattern takes before something else, which bounds its backtracking.
 const INNER_TEXT_LIMIT: usize = 64;
 /// A body with more pairs is kept as text.
@@ -176,12 +178,4 @@ pub(super) fn number(word: &[u8]) -> Option<Datum<'static>> {
 
 pub(super) fn decimal(digits: &[u8]) -> Option<u64> {
     in_base(digits, 10)
-}
-
-#[inline]
-fn in_base(digits: &[u8], base: u32) -> Option<u64> {
-    let add = |sum: u64, &byte| {
-        sum.checked_mul(base.into())?.checked_add(char::from(byte).to_digit(base)?.into())
-    };
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
 }

@@ -96,3 +96,11 @@ fn an_excerpt_starts_with_the_marks_in_force() {
     let kept = OwnedEntry::Event { time: 21, seq: 7, id: 1, payload: vec![] };
     assert_eq!(tracks(&open(&bytes)), [[OwnedEntry::Mark(18, Mark::Masked(true)), kept]]);
 }
+
+#[test]
+fn what_packs_best_is_not_taken_for_a_bomb() {
+    let zeros = vec![0; 1 << 20];
+    let trace = trace_of(|batch| (0..40).for_each(|time| batch.push_copy(time, 1, &zeros)));
+    let copy = open(&write_trace(&trace, Vec::new(), Codec::Zstd).unwrap());
+    assert_eq!((copy.activities(|_, _, _| {}).events(), kinds(&copy)), (40, vec![]));
+}
