@@ -8,8 +8,8 @@ xentrace -D -S 32 -T 1 /dev/null
 for round in 1 2 3 long; do
     seconds=3
     [ "$round" != long ] || seconds=12
-    command time -f '%U %S' -o "peer-$round.time" xentrace -D -T $seconds "peer-$round.trace"
-    command time -f '%U %S' -o "xentrace-$round.time" hvtrace xentrace -D -T $seconds "xentrace-$round.trace"
-    command time -f '%U %S' -o "record-$round.time" hvtrace record --xen --duration "${seconds}s" -o "record-$round.trace"
+    cpu-time "peer-$round.time" xentrace -D -T $seconds "peer-$round.trace"
+    cpu-time "xentrace-$round.time" hvtrace xentrace -D -T $seconds "xentrace-$round.trace"
+    cpu-time "record-$round.time" hvtrace record --xen --duration "${seconds}s" -o "record-$round.trace"
 done
 xl pause busy

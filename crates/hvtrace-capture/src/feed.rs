@@ -2,7 +2,7 @@
 //!
 //! When the reader is too far behind, bytes are dropped. It finds the next whole frame, and sees a gap.
 
-use std::io::{self, Cursor, Read, Write};
+use std::io::{self, Cursor, IoSlice, Read, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Instant;
@@ -55,15 +55,22 @@ pub fn feed(limit: u64) -> (FeedWriter, FeedReader, Arc<FeedGauge>) {
 
 impl Write for FeedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let size = bytes.len() as u64;
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    /// Takes all or drops all, so that no frame is torn.
+    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        let size: u64 = pieces.iter().map(|piece| piece.len() as u64).sum();
         if self.gauge.queued.load(Relaxed) >= self.limit {
             self.gauge.dropped.fetch_add(size, Relaxed);
         } else if size > 0 {
             self.gauge.queued.fetch_add(size, Relaxed);
-            let sent = self.sender.send((Instant::now(), bytes.into()));
+            let mut bytes = Vec::with_capacity(size as usize);
+            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
+            let sent = self.sender.send((Instant::now(), bytes));
             sent.map_err(|_| io::Error::other("the thread that watches it has stopped"))?;
         }
-        Ok(bytes.len())
+        Ok(size as usize)
     }
 
     fn flush(&mut self) -> io::Result<()> {

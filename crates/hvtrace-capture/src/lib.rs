@@ -35,6 +35,7 @@ mod recorder;
 pub mod remote;
 mod sink;
 mod sources;
+mod undo;
 mod units;
 pub mod xen;
 
@@ -51,4 +52,5 @@ pub use sink::{
     Window,
 };
 pub use sources::Sources;
+pub use undo::Undo;
 pub use units::{Period, Size};

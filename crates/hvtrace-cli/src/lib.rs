@@ -6,6 +6,9 @@
 //! Each command is a file in `commands` with its `Args` and a `run`. Reading commands flatten the
 //! shared `args`, lay their results out with `render` and write them through `output`.
 
+// The small build has no use for some of what its commands share with the others.
+#![cfg_attr(not(feature = "analyses"), allow(dead_code, unused_imports))]
+
 mod args;
 mod commands;
 mod config;
@@ -19,10 +22,17 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use commands::Command;
 
 /// Other tools whose flags and output the binary takes on when it is called by their name.
 const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format", "traceprinter"];
+
+/// What to do about something that the small build lacks.
+const GET_THE_WHOLE: &str = "this is the small hvtrace, for the machine under test. Copy the trace \
+    to a machine with the whole one (`cargo install --path crates/hvtrace-cli` in its source), or \
+    record from there with --remote";
 
 /// Event tracing for hypervisors: record, read and explain traces
 #[derive(Parser)]
@@ -31,12 +41,12 @@ const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format",
 Examples:
   hvtrace summary trace.bin          # where the time went
   hvtrace print trace.bin --cpu 1    # the events of one CPU
-  hvtrace help print                 # the flags and examples of a command
+  hvtrace help record                # the flags and examples of a command
 
 Exit status: 0 done, 1 a check failed, 2 could not do it.")]
 struct Cli {
     #[command(subcommand)]
-    command: commands::Command,
+    command: Command,
 }
 
 /// How a command ended. A command that returns an error ends as [`Status::Failed`].
@@ -70,7 +80,7 @@ pub fn command() -> clap::Command {
 
 /// Runs the command that `arguments` name; the first is the program's own name.
 pub fn run(arguments: Vec<OsString>) -> Status {
-    match Cli::parse_from(as_hvtrace(arguments)).command.run() {
+    match parse(&as_hvtrace(arguments)).and_then(Command::run) {
         Ok(status) => status,
         Err(_) if output::pipe_closed() => Status::Done,
         Err(error) => {
@@ -78,6 +88,21 @@ pub fn run(arguments: Vec<OsString>) -> Status {
             Status::Failed
         }
     }
+}
+
+/// Ends the process if `arguments` ask for help or are wrong.
+fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
+    let mut words = arguments.iter().skip(1).map(|word| word.to_str().unwrap_or_default());
+    if let Some(name) = words.clone().find(|&word| word != "help") {
+        let is_left_out = commands::LEFT_OUT.contains(&name);
+        anyhow::ensure!(!is_left_out, "`{name}` is left out: {GET_THE_WHOLE}");
+    }
+    // Help and errors come from the whole tree, so that they do not depend on this short cut.
+    let quickly = words.next().and_then(Command::flags_of).and_then(|flags| {
+        let alone = clap::Command::new("hvtrace").subcommand(flags);
+        Command::from_arg_matches_mut(&mut alone.try_get_matches_from(arguments).ok()?).ok()
+    });
+    Ok(quickly.unwrap_or_else(|| Cli::parse_from(arguments).command))
 }
 
 /// Turns the call of an impersonated tool into one of its command.

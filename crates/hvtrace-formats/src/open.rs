@@ -34,23 +34,32 @@ impl OpenOptions {
 /// Opens a file of any format, plain or compressed. `-` is standard input, and
 /// `FILE@OFFSET` is one pool in a memory dump.
 pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
+    open_among(FORMATS, path.as_ref(), options)
+}
+
+/// As [`open`], for a program that is to be linked with these formats alone.
+pub fn open_among(formats: &[Format], path: &Path, options: &OpenOptions) -> Result<Trace> {
     if let Some(name) = &options.format {
         // A misspelt name should not wait for the end of a pipe.
-        format_named(name)?;
+        format_named(formats, name)?;
     }
-    if let Some((path, offset)) = pool::split_offset(path.as_ref()) {
+    if let Some((path, offset)) = pool::split_offset(path) {
         let format = Some(pool::FORMAT.name.into());
         let options = OpenOptions { format, ..options.clone() }.with("offset", &offset.to_string());
-        return open_input(&Input::open(path)?, &options);
+        return read(formats, &Input::open(path)?, &options);
     }
-    open_input(&Input::open(path)?, options)
+    read(formats, &Input::open(path)?, options)
 }
 
 /// Opens an input of any format.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
+    read(FORMATS, input, options)
+}
+
+fn read(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {
     let mut trace = match &options.format {
-        Some(name) => (format_named(name)?.open)(input, options)?,
-        None => open_by_content(input, options)?,
+        Some(name) => (format_named(formats, name)?.open)(input, options)?,
+        None => open_by_content(formats, input, options)?,
     };
     let stored = trace.sources().iter().find_map(|source| source.properties.get("vendor"));
     if let Some((given, own)) =
@@ -70,8 +79,8 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
     Ok(trace)
 }
 
-fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
-    let format = recognise(input);
+fn open_by_content(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {
+    let format = recognise(formats, input);
     let in_dumps = match options.get(crate::boot_log::PREFERRED) {
         None => [pool::FORMAT, crate::boot_log::FORMAT],
         Some(_) => [crate::boot_log::FORMAT, pool::FORMAT],
@@ -82,13 +91,13 @@ fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
     {
         return Ok(trace);
     }
-    (format.ok_or_else(|| unrecognised(input))?.open)(input, options)
+    (format.ok_or_else(|| unrecognised(formats, input))?.open)(input, options)
 }
 
 /// The format that is surest that `input` is its own.
-fn recognise(input: &Input) -> Option<&'static Format> {
+fn recognise<'a>(formats: &'a [Format], input: &Input) -> Option<&'a Format> {
     let mut best = (Confidence::No, None);
-    for format in FORMATS {
+    for format in formats {
         let confidence = (format.probe)(input);
         if confidence > best.0 {
             best = (confidence, Some(format));
@@ -125,22 +134,23 @@ pub fn interpreters(source: &mut Source, diagnostics: &Diagnostics) -> Interpret
     interpreters
 }
 
-fn format_named(name: &str) -> Result<&'static Format> {
-    let unknown = || Error::Usage(format!("no input format {name:?}; there are: {}", names()));
-    FORMATS.iter().find(|format| format.name == name).ok_or_else(unknown)
+fn format_named<'a>(formats: &'a [Format], name: &str) -> Result<&'a Format> {
+    let unknown =
+        || Error::Usage(format!("no input format {name:?}; there are: {}", names(formats)));
+    formats.iter().find(|format| format.name == name).ok_or_else(unknown)
 }
 
-fn unrecognised(input: &Input) -> Error {
+fn unrecognised(formats: &[Format], input: &Input) -> Error {
     match input.diagnostics().all().first() {
         Some(cause) => input.invalid(format!("no trace could be read: {}", cause.message)),
         None if input.is_empty() => input.invalid("the file is empty"),
         None => input.invalid(format!(
             "not a trace in a known format; if it is one, name it with --input-format ({})",
-            names()
+            names(formats)
         )),
     }
 }
 
-fn names() -> String {
-    FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+fn names(formats: &[Format]) -> String {
+    formats.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
 }

@@ -19,13 +19,14 @@ pub struct Schema {
     /// How many of each type's last fields are from the record's header, and not the event's own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub header_fields: Option<u8>,
-    types: BTreeMap<u32, Vec<EventType>>,
+    /// Shared, so that a copy of a large schema costs nothing, nor does comparing the two.
+    types: Arc<BTreeMap<u32, Vec<EventType>>>,
 }
 
 impl Schema {
     /// Adds a type. Several may share an id if they differ in [`EventType::length`].
     pub fn add(&mut self, event: EventType) {
-        let layouts = self.types.entry(event.id).or_default();
+        let layouts = Arc::make_mut(&mut self.types).entry(event.id).or_default();
         layouts.retain(|other| other.length != event.length);
         layouts.push(event);
     }
@@ -50,7 +51,7 @@ impl Schema {
 }
 
 /// One kind of event.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EventType {
     /// The source's own number, below [`EventType::ID_LIMIT`].
     pub id: u32,
@@ -96,7 +97,7 @@ impl EventType {
 }
 
 /// One named value in a payload.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     /// What users call it.
     pub name: String,
@@ -139,7 +140,7 @@ pub enum Location {
 }
 
 /// How a field's bytes are read and shown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[allow(missing_docs)]
 pub enum Kind {

@@ -69,16 +69,25 @@ pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
 pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
     setup(&["static"])?;
     let target = format!("{}-unknown-linux-musl", arch.name());
-    cargo("build --release -p hvtrace-cli --no-default-features --target").arg(&target).run()?;
-    Ok(target_dir().join(target).join("release/hvtrace"))
+    dist(&target, "--bin hvtrace").run()?;
+    Ok(target_dir().join(target).join("dist/hvtrace"))
+}
+
+/// Builds `what` for a machine under test. Flags for the compiler may follow.
+fn dist(target: &str, what: &str) -> Command {
+    let mut build = cargo("rustc --profile dist -p hvtrace-cli --no-default-features --target");
+    build.arg(target).args(what.split(' '));
+    // What a profile cannot say: no relocations or unwinding tables, and like functions folded.
+    build.env("RUSTFLAGS", r#"-Crelocation-model=static --cfg=curve25519_dalek_backend="serial""#);
+    build.args(["--", "-Clinker=rust-lld", "-Clink-args=--icf=all --no-eh-frame-hdr"]);
+    build.arg(format!("-Clink-arg=-T{}", root().join("crates/xtask/no-unwinding.ld").display()));
+    build
 }
 
 /// The static binary for x86-64, and the example that floods a pool.
 pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
-    cargo("build --release -p hvtrace-cli --no-default-features --example flood")
-        .args(["--target", "x86_64-unknown-linux-musl"])
-        .run()?;
+    dist("x86_64-unknown-linux-musl", "--example flood").arg("-Copt-level=3").run()?;
     let flood = hvtrace.with_file_name("examples/flood");
     Ok((hvtrace, flood))
 }

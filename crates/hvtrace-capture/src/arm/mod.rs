@@ -18,7 +18,7 @@ use hvtrace_arm::{CallError, Descriptor, PoolKind};
 use hvtrace_formats::pool::Catalog;
 
 use crate::pool::{PoolAccess, Pools};
-use crate::{Capture, Drain, Error, Filter, LiveSource, Plan, Provider, Result, Switch};
+use crate::{Capture, Drain, Error, Filter, LiveSource, Plan, Provider, Result, Switch, Undo};
 pub(crate) use choice::add_below;
 use paced::Paced;
 
@@ -28,7 +28,7 @@ const NO_ACCESS: &str =
     "this VM may not read the pools: it needs log_access in the platform configuration";
 
 /// One side's way to the hypervisor.
-trait Link: Send {
+trait Link: Send + Sync {
     fn map(&self, pool: &Descriptor) -> Result<Arc<dyn PoolAccess>>;
     fn mask(&self, pool: u32, kind: PoolKind) -> Result<u64>;
     /// Returns when the new mask is in force.
@@ -37,16 +37,16 @@ trait Link: Send {
 
 /// A hypervisor, and those of its pools that are chosen: at first, all.
 pub struct Hypervisor {
-    link: Box<dyn Link>,
+    link: Arc<dyn Link>,
     pools: Vec<Descriptor>,
     delay: Option<Duration>,
-    /// The mask that a recording found, and the one that it set.
-    changed: Option<[u64; 2]>,
+    /// Puts back the mask that a recording found.
+    changed: Option<Undo>,
 }
 
 impl Hypervisor {
     fn new(link: impl Link + 'static, pools: Vec<Descriptor>) -> Self {
-        Self { link: Box::new(link), pools, delay: None, changed: None }
+        Self { link: Arc::new(link), pools, delay: None, changed: None }
     }
 
     /// The one that this Linux runs on, if its device tree names one.
@@ -221,7 +221,17 @@ impl LiveSource for Hypervisor {
 
     fn start(&mut self, plan: &Plan, capture: &Capture) -> Result<Vec<Box<dyn Drain>>> {
         let mut pools = self.mapped()?;
-        self.changed = self.apply(&plan.filter)?;
+        self.changed = self.apply(&plan.filter)?.map(|[found, ours]| {
+            let (link, pools) = (Arc::clone(&self.link), self.pools.clone());
+            let same = Self { link, pools, delay: None, changed: None };
+            // A change that someone else has made since is theirs to keep. A machine that has died
+            // cannot answer, and that is no reason to fail its recording.
+            Undo::new(move || {
+                if same.mask().is_ok_and(|mask| mask == ours) {
+                    let _ = same.set_mask(found);
+                }
+            })
+        });
         let from_now = plan.from_now || self.changed.is_some();
         let filter = Filter { groups: Vec::new(), ..plan.filter.clone() };
         let finer = Plan { filter, from_now, ..plan.clone() };
@@ -243,13 +253,7 @@ impl LiveSource for Hypervisor {
     }
 
     fn restore(&mut self) -> Result<()> {
-        // A change that someone else has made since is theirs to keep. A machine that has died
-        // cannot answer, and that is no reason to fail its recording.
-        if let Some([found, ours]) = self.changed.take()
-            && self.mask().is_ok_and(|mask| mask == ours)
-        {
-            let _ = self.set_mask(found);
-        }
+        self.changed = None;
         Ok(())
     }
 }

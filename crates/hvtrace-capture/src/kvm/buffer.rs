@@ -1,20 +1,23 @@
 //! Moves one CPU's pages out of the kernel.
+//!
+//! They are read, many in one call. Splicing would have the kernel allocate, clear and free a page
+//! for each, and they would still have to be copied to be checksummed.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read};
+use std::io::{ErrorKind, IoSliceMut, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use hvtrace_formats::ftrace::{BufferStats, ENCODING, PageLayout};
 use hvtrace_model::{Mark, Place};
-use rustix::io::Errno;
-use rustix::pipe::{SpliceFlags, splice};
 
 use super::tracefs::{read, refusal};
 use crate::{Cannot, Capture, Result, SourceId, TrackId, monotonic};
 
-/// What a pipe holds by default, and a good size for a chunk.
+/// A good size for a chunk.
 pub(super) const CHUNK_BYTES: usize = 64 << 10;
+/// How full a buffer is when the kernel calls for it. The rest covers the reader's delay.
+pub(super) const WAKE_PERCENT: usize = 40;
 /// An event is stamped before it can be read. This is far longer than writing one takes.
 const COMMIT_NANOSECONDS: u64 = 10_000_000;
 
@@ -28,18 +31,23 @@ pub(super) struct Buffers {
     pub bytes: u64,
 }
 
-/// The way out of the kernel for one thread. Pages go into the pipe by reference, many at a time.
-pub(super) struct Conduit {
-    pipe: (PipeReader, PipeWriter),
-    chunk: Vec<u8>,
-}
+impl Buffers {
+    /// The room that one thread reads into.
+    pub fn space(&self) -> Vec<u8> {
+        vec![0; CHUNK_BYTES.next_multiple_of(self.layout.page_bytes)]
+    }
 
-impl Conduit {
-    pub fn new(layout: PageLayout) -> Result<Self> {
-        Ok(Self {
-            pipe: io::pipe().cannot("make a pipe")?,
-            chunk: vec![0; CHUNK_BYTES.next_multiple_of(layout.page_bytes)],
-        })
+    fn pages(&self) -> usize {
+        self.bytes as usize / self.layout.page_bytes
+    }
+
+    /// Enough reads for a whole buffer: the kernel has a page more than asked for, and its pages hold a little less.
+    fn all_pages(&self) -> usize {
+        self.pages() + self.pages() / 64 + 4
+    }
+
+    fn is_full(&self, page: &[u8]) -> bool {
+        self.layout.used_part(page).len() > self.layout.page_bytes / 8 * 7
     }
 }
 
@@ -59,63 +67,25 @@ impl Buffer {
         Ok(Self { file, cpu, track, all: all.clone() })
     }
 
-    /// Moves the full pages, up to a whole buffer of them, and returns their size.
-    pub fn move_full(&mut self, conduit: &mut Conduit, capture: &Capture) -> Result<u64> {
-        let (Conduit { pipe, chunk }, cpu) = (conduit, self.cpu);
-        let mut moved = 0;
-        while moved <= self.all.bytes {
-            let length =
-                match splice(&self.file, None, &pipe.1, None, chunk.len(), SpliceFlags::NONBLOCK) {
-                    Ok(0) | Err(Errno::AGAIN | Errno::INTR) => break,
-                    other => other.cannot(format_args!("take the pages of CPU {cpu}"))?,
-                };
-            pipe.0.read_exact(&mut chunk[..length]).cannot("read from a pipe")?;
-            self.store(&chunk[..length], capture)?;
-            moved += length as u64;
-            if length < chunk.len() {
-                break;
-            }
-        }
-        Ok(moved)
-    }
-
-    /// Moves the next page even if it is not full, and says whether there was one.
-    pub fn move_one(&mut self, conduit: &mut Conduit, capture: &Capture) -> Result<bool> {
-        let page = &mut conduit.chunk[..self.all.layout.page_bytes];
-        let length = loop {
-            match self.file.read(page) {
-                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-                Err(cause) if cause.kind() == ErrorKind::WouldBlock => break 0,
-                other => {
-                    break other.cannot(format_args!("read the buffer of CPU {}", self.cpu))?;
-                }
-            }
-        };
-        if length > 0 {
-            self.store(self.all.layout.used_part(&page[..length]), capture)?;
-        }
-        Ok(length > 0)
+    /// Moves the pages that are full when the kernel calls, and says whether any was. Reading
+    /// further would take the page that is being written, which is slow and wastes space.
+    pub fn move_full(&mut self, space: &mut [u8], capture: &Capture) -> Result<bool> {
+        let most = (self.all.pages() * WAKE_PERCENT / 100).max(1);
+        Ok(self.move_pages(most, space, capture, |last| !self.all.is_full(last))? > 0)
     }
 
     /// Moves all that was logged until now, and says so to live readers.
-    pub fn flush(&mut self, conduit: &mut Conduit, capture: &Capture) -> Result<()> {
+    pub fn flush(&mut self, space: &mut [u8], capture: &Capture) -> Result<()> {
         let complete = monotonic().saturating_sub(COMMIT_NANOSECONDS);
-        // Older kernels splice nothing while a page is half read, so the rest of that goes first.
-        if self.move_one(conduit, capture)? {
-            self.move_full(conduit, capture)?;
-            self.move_one(conduit, capture)?;
-        }
+        let is_later = |last: &[u8]| self.all.layout.start_time(last) >= Some(complete);
+        self.move_pages(self.all.all_pages(), space, capture, is_later)?;
         capture.mark(self.track, complete, Mark::Complete)
     }
 
     /// Moves what is left after tracing has stopped, and stores the kernel's counts.
-    pub fn finish(&mut self, conduit: &mut Conduit, capture: &Capture) -> Result<()> {
+    pub fn finish(&mut self, space: &mut [u8], capture: &Capture) -> Result<()> {
         // The limit matters only if tracing could not be stopped.
-        for _ in 0..=self.all.bytes / self.all.layout.page_bytes as u64 + 2 {
-            if self.move_full(conduit, capture)? == 0 && !self.move_one(conduit, capture)? {
-                break;
-            }
-        }
+        self.move_pages(2 * self.all.all_pages(), space, capture, |_| false)?;
         let stats = BufferStats::parse(&read(
             &self.all.instance.join(format!("per_cpu/cpu{}/stats", self.cpu)),
         )?);
@@ -129,11 +99,45 @@ impl Buffer {
         Ok(())
     }
 
-    fn store(&self, pages: &[u8], capture: &Capture) -> Result<()> {
-        capture.chunk(
-            self.track,
-            self.all.layout.start_time(pages).unwrap_or_else(monotonic),
-            pages,
-        )
+    /// Moves up to `most` pages, or until `is_enough` says so of the last page of a read. Returns
+    /// how many of them were full.
+    fn move_pages(
+        &self,
+        mut most: usize,
+        space: &mut [u8],
+        capture: &Capture,
+        is_enough: impl Fn(&[u8]) -> bool,
+    ) -> Result<usize> {
+        let (layout, mut full) = (self.all.layout, 0);
+        while most > 0 {
+            let mut pages: Vec<_> =
+                space.chunks_mut(layout.page_bytes).take(most).map(IoSliceMut::new).collect();
+            let length = match (&self.file).read_vectored(&mut pages) {
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => continue,
+                Err(cause) if cause.kind() == ErrorKind::WouldBlock => break,
+                other => other.cannot(format_args!("read the buffer of CPU {}", self.cpu))?,
+            };
+            // Only the last page of a chunk can be stored without its unused end.
+            let mut start = 0;
+            for (page, at) in
+                space[..length].chunks(layout.page_bytes).zip((0..).step_by(layout.page_bytes))
+            {
+                let is_full = self.all.is_full(page);
+                (most, full) = (most - 1, full + usize::from(is_full));
+                if !is_full || at + page.len() == length {
+                    let chunk = &space[start..at + layout.used_part(page).len()];
+                    capture.chunk(
+                        self.track,
+                        layout.start_time(chunk).unwrap_or_else(monotonic),
+                        chunk,
+                    )?;
+                    start = at + page.len();
+                }
+            }
+            if space[..length].chunks(layout.page_bytes).next_back().is_none_or(&is_enough) {
+                break;
+            }
+        }
+        Ok(full)
     }
 }

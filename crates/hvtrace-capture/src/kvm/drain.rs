@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::buffer::{Buffer, Buffers, Conduit};
+use super::buffer::{Buffer, Buffers};
 use super::watch::Watch;
 use crate::{Cannot, Capture, Drain, Flow, Pass, Result};
 
@@ -15,7 +15,7 @@ const RESPITE: Duration = Duration::from_millis(5);
 
 pub(super) struct Cpus {
     buffers: Vec<Buffer>,
-    conduit: Conduit,
+    space: Vec<u8>,
     all: Buffers,
     /// For each buffer, whether the kernel has called for it to be read.
     called: Vec<bool>,
@@ -36,7 +36,7 @@ impl Cpus {
                 .iter()
                 .map(|&cpu| Buffer::open(all, cpu, capture))
                 .collect::<Result<_>>()?,
-            conduit: Conduit::new(all.layout)?,
+            space: all.space(),
             all: all.clone(),
             called: Vec::new(),
             woken_in_vain: false,
@@ -49,8 +49,6 @@ impl Drain for Cpus {
     fn wait(&mut self, limit: Duration) -> Result<()> {
         if std::mem::take(&mut self.woken_in_vain) {
             std::thread::sleep(RESPITE.min(limit));
-            self.called = vec![true; self.buffers.len()];
-            return Ok(());
         }
         let mut files: Vec<_> =
             self.buffers.iter().map(|buffer| PollFd::new(&buffer.file, PollFlags::IN)).collect();
@@ -69,16 +67,19 @@ impl Drain for Cpus {
             }
         }
         let mut called = std::mem::take(&mut self.called).into_iter();
+        let (mut was_called, mut had_pages) = (false, false);
         for buffer in &mut self.buffers {
             match (pass, called.next()) {
-                (Pass::Last, _) => buffer.finish(&mut self.conduit, capture)?,
-                (Pass::Flush, _) => buffer.flush(&mut self.conduit, capture)?,
-                (Pass::Whole, Some(true)) if buffer.move_full(&mut self.conduit, capture)? == 0 => {
-                    self.woken_in_vain |= buffer.move_one(&mut self.conduit, capture)?;
+                (Pass::Last, _) => buffer.finish(&mut self.space, capture)?,
+                (Pass::Flush, _) => buffer.flush(&mut self.space, capture)?,
+                (Pass::Whole, Some(true)) => {
+                    was_called = true;
+                    had_pages |= buffer.move_full(&mut self.space, capture)?;
                 }
                 (Pass::Whole, _) => {}
             }
         }
+        self.woken_in_vain = was_called && !had_pages;
         Ok(Flow::Idle)
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Capture, Drain, Error, Filter, LiveSource, Plan, Provider, Result, Size, host_counter,
 };
-use buffer::{Buffers, CHUNK_BYTES};
+use buffer::{Buffers, CHUNK_BYTES, WAKE_PERCENT};
 use drain::Cpus;
 use host::Vm;
 use tracefs::{Instance, Tracefs};
@@ -24,8 +24,6 @@ use watch::Watch;
 const DEFAULT_BUFFER_BYTES: u64 = 4 << 20;
 const DEFAULT_TOTAL_BYTES: u64 = 256 << 20;
 const LEAST_BUFFER_BYTES: u64 = 16 << 10;
-/// How full a buffer is when the kernel calls for it. The rest covers the reader's delay.
-const WAKE_PERCENT: &str = "40";
 /// More threads than this only queue for the file.
 const MOST_THREADS: usize = 16;
 /// `CLOCK_MONOTONIC`: the same on every CPU, and the clock that pools are tied to.
@@ -110,7 +108,7 @@ fn configure(instance: &Instance, buffer_bytes: u64, events: &[(&str, &str)]) ->
     for (file, value) in [
         ("options/stacktrace", "0"),
         ("options/userstacktrace", "0"),
-        ("buffer_percent", WAKE_PERCENT),
+        ("buffer_percent", &WAKE_PERCENT.to_string()),
     ] {
         if instance.path().join(file).exists() {
             instance.write(file, value)?;
@@ -212,6 +210,6 @@ impl LiveSource for Kvm {
     }
 
     fn restore(&mut self) -> Result<()> {
-        self.instance.take().map_or(Ok(()), |mut instance| instance.remove())
+        self.instance.take().map_or(Ok(()), Instance::remove)
     }
 }

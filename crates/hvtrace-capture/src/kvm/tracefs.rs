@@ -3,8 +3,10 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Cannot, Error, Result};
+use crate::{Cannot, Error, Result, Undo};
 
 const PREFIX: &str = "hvtrace-";
 
@@ -64,7 +66,7 @@ impl Tracefs {
             (std::process::id()..).map(|number| parent.join(format!("{PREFIX}{number}")));
         let path = candidates.find(|path| !path.exists()).unwrap_or_default();
         fs::create_dir(&path).map_err(|cause| refusal("create", &path, cause))?;
-        let mut instance = Instance { path, keepalive: None, removed: false };
+        let mut instance = Instance::new(path);
         instance.write("tracing_on", "0")?;
         // If this process is killed, closing the file stops the tracing and frees the buffers.
         instance.write("options/disable_on_free", "1")?;
@@ -83,10 +85,25 @@ fn is_ours(name: &str) -> bool {
 pub(super) struct Instance {
     path: PathBuf,
     keepalive: Option<File>,
-    removed: bool,
+    /// Once it is gone, its name may be another job's. Relaxed: it guards no data.
+    is_removed: Arc<AtomicBool>,
+    /// After `keepalive`, which has to be closed first.
+    _removal: Undo,
 }
 
 impl Instance {
+    fn new(path: PathBuf) -> Self {
+        let is_removed = Arc::<AtomicBool>::default();
+        let (own_path, is_done) = (path.clone(), Arc::clone(&is_removed));
+        let _removal = Undo::new(move || {
+            // At a panic its files are still open. It then stays, switched off, for the next run.
+            if !is_done.load(Ordering::Relaxed) && fs::remove_dir(&own_path).is_err() {
+                let _ = write(&own_path.join("events/enable"), "0");
+            }
+        });
+        Self { path, keepalive: None, is_removed, _removal }
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -96,11 +113,9 @@ impl Instance {
     }
 
     /// No other file of it may be open.
-    pub fn remove(&mut self) -> Result<()> {
+    pub fn remove(mut self) -> Result<()> {
         self.keepalive = None;
-        if std::mem::replace(&mut self.removed, true) {
-            return Ok(());
-        }
+        self.is_removed.store(true, Ordering::Relaxed);
         fs::remove_dir(&self.path).map_err(|cause| match cause.kind() {
             ErrorKind::ResourceBusy => Error::new(format!(
                 "{} is in use by another program; it is switched off, and the next recording removes it",
@@ -108,12 +123,6 @@ impl Instance {
             )),
             _ => refusal("remove", &self.path, cause),
         })
-    }
-}
-
-impl Drop for Instance {
-    fn drop(&mut self) {
-        let _ = self.remove();
     }
 }
 

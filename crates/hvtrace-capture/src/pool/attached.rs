@@ -1,13 +1,14 @@
 //! One pool while it is recorded.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hvtrace::{Policy, PoolReader, RingReader, Settings, Take};
 
 use super::shield::Shield;
 use super::tracks::Tracks;
 use super::{PoolAccess, access};
-use crate::{Capture, Counter, Error, Filter, Pass, Plan, Result};
+use crate::{Capture, Counter, Error, Filter, Pass, Plan, Result, Undo};
 
 pub(super) struct Attached {
     /// These point into `pool`, and never leave `self`.
@@ -19,8 +20,10 @@ pub(super) struct Attached {
     counter: Option<Counter>,
     /// Whether the producer needs its chunks back.
     consumes: bool,
-    /// The settings that were found, and those that the recording put in their place.
-    changed: Option<[Settings; 2]>,
+    /// Puts back the settings that were found, if the recording has changed them.
+    changed: Option<Undo>,
+    /// The pool's file has shrunk, so it is to be left alone. Relaxed: it guards no data.
+    has_shrunk: Arc<AtomicBool>,
     /// The ring to start with, so that all get their turn when the sink has little room.
     first_ring: usize,
     /// The producer's count of flushes, when it was last obeyed.
@@ -75,6 +78,7 @@ impl Attached {
             counter: pool.counter(),
             consumes,
             changed: None,
+            has_shrunk: Arc::default(),
             first_ring: 0,
             flushes: reader.flushes(),
             ends_at_stop: None,
@@ -84,7 +88,15 @@ impl Attached {
         let can_start = is_alive && header.is_kernel && this.pool.takes_requests();
         if is_alive {
             let logging = plan.filter.logging.or(can_start.then_some(true));
-            this.changed = access::apply(&*this.pool, &Filter { logging, ..plan.filter.clone() })?;
+            let changed = access::apply(&*this.pool, &Filter { logging, ..plan.filter.clone() })?;
+            let (pool, has_shrunk) = (Arc::clone(&this.pool), Arc::clone(&this.has_shrunk));
+            this.changed = changed.map(|[found, ours]| {
+                Undo::new(move || {
+                    if !has_shrunk.load(Ordering::Relaxed) {
+                        put_back(&*pool, found, ours);
+                    }
+                })
+            });
         }
         let in_force = reader.changes().end.saturating_sub(1);
         this.ends_at_stop = (header.is_kernel && !plan.wait).then_some(in_force);
@@ -160,7 +172,8 @@ impl Attached {
         if shield.was_hit() {
             let title = access::title(&*self.pool);
             capture.warn(format!("the file of {title} shrank, so its recording ends early"));
-            (pass, self.changed) = (Pass::Last, None);
+            self.has_shrunk.store(true, Ordering::Relaxed);
+            pass = Pass::Last;
         } else {
             self.tracks.note_changes(self.reader, capture);
         }
@@ -218,21 +231,17 @@ impl Attached {
     }
 }
 
-impl Drop for Attached {
-    fn drop(&mut self) {
-        let _shield = Shield::raise();
-        let with_stopped = |mut settings: Settings, stopped| {
-            settings.stopped = stopped;
-            settings
-        };
-        // A change that someone else has made since is theirs to keep.
-        if let Some([found, ours]) = self.changed
-            && self.pool.is_alive()
-            && let now = access::settings(&*self.pool)
-            && now == with_stopped(ours, now.stopped)
-        {
-            let stopped = if now.stopped == ours.stopped { found.stopped } else { now.stopped };
-            let _ = access::set(&*self.pool, &with_stopped(found, stopped));
-        }
+fn put_back(pool: &dyn PoolAccess, mut found: Settings, mut ours: Settings) {
+    let _shield = Shield::raise();
+    if !pool.is_alive() {
+        return;
+    }
+    // A change that someone else has made since is theirs to keep.
+    let now = access::settings(pool);
+    if now.stopped != ours.stopped {
+        (found.stopped, ours.stopped) = (now.stopped, now.stopped);
+    }
+    if now == ours {
+        let _ = access::set(pool, &found);
     }
 }

@@ -1,7 +1,7 @@
 //! A recording as `.hvt` bytes, in a file or a stream.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -114,17 +114,24 @@ impl OutputFile {
         Ok(Self { file, path: path.into(), is_new, is_written: false })
     }
 
-    fn write_through(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if !std::mem::replace(&mut self.is_written, true) && self.file.metadata()?.is_file() {
+    fn write_through(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        if !std::mem::replace(&mut self.is_written, true)
+            && !self.is_new
+            && self.file.metadata()?.is_file()
+        {
             self.file.set_len(0)?;
         }
-        self.file.write(bytes)
+        self.file.write_vectored(pieces)
     }
 }
 
 impl Write for OutputFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_through(bytes).map_err(|error| {
+        self.write_vectored(&[IoSlice::new(bytes)])
+    }
+
+    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
+        self.write_through(pieces).map_err(|error| {
             let path = self.path.display();
             io::Error::new(error.kind(), format!("{path}: {error}; what it holds can be read"))
         })

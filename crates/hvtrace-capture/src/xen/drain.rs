@@ -40,9 +40,8 @@ impl Crew {
 pub struct Lane {
     ring: Ring,
     track: TrackId,
-    /// Only grows. The first `taken` bytes are on their way to the recording.
-    space: Vec<u8>,
-    taken: usize,
+    /// On their way to the recording.
+    taken: Vec<u8>,
     time: Ticks,
     /// The buffer was full when it last had records. Xen reports a loss only with the next one.
     was_full: bool,
@@ -50,7 +49,7 @@ pub struct Lane {
 
 impl Lane {
     pub fn new(ring: Ring, track: TrackId) -> Self {
-        Self { ring, track, space: Vec::new(), taken: 0, time: 0, was_full: false }
+        Self { taken: Vec::with_capacity(ring.capacity()), ring, track, time: 0, was_full: false }
     }
 
     fn take(&mut self, pass: Pass) -> Result<()> {
@@ -58,16 +57,16 @@ impl Lane {
         if pending > 0 {
             self.was_full = pending + FULL_MARGIN > self.ring.capacity();
         }
+        self.taken.clear();
         // Another CPU's signal is no reason for a small chunk.
-        self.taken =
-            if pass == Pass::Whole && pending < self.ring.capacity() / 8 { 0 } else { pending };
-        self.space.resize(self.space.len().max(self.taken), 0);
-        self.ring.take(&mut self.space[..self.taken]);
+        if pass != Pass::Whole || pending >= self.ring.capacity() / 8 {
+            self.ring.append_to(&mut self.taken, pending);
+        }
         Ok(())
     }
 
     fn store(&mut self, capture: &Capture) -> Result<()> {
-        for run in runs(&self.space[..self.taken], CHUNK_BYTES) {
+        for run in runs(&self.taken, CHUNK_BYTES) {
             self.time = records(run).find_map(time).unwrap_or(self.time);
             capture.chunk(self.track, self.time, run)?;
         }

@@ -12,37 +12,49 @@ use super::ring::Ring;
 /// Below this, starting a thread costs more than it saves.
 const BYTES_PER_THREAD: usize = 1 << 20;
 
-/// Empties the rings into `space`, on up to `threads` threads. `space` only grows, so that a
-/// steady load touches no new memory.
-pub fn drain<'a>(rings: &mut [Ring], space: &'a mut Vec<u8>, threads: usize) -> Result<&'a [u8]> {
-    let lengths = rings.iter().map(Ring::pending).collect::<Result<Vec<_>>>()?;
-    let total =
-        lengths.iter().filter(|&&length| length > 0).map(|length| WINDOW_HEADER + length).sum();
-    space.resize(space.len().max(total), 0);
+/// Where passes are gathered: a piece for each thread. They keep their room, so that a steady load
+/// touches no new memory.
+#[derive(Default)]
+pub struct Space {
+    pieces: Vec<Vec<u8>>,
+    /// Found when a pass is first large enough for two, since that takes several files.
+    threads: Option<usize>,
+}
 
-    let mut shares: Vec<Vec<_>> =
-        (0..(total / BYTES_PER_THREAD).clamp(1, threads)).map(|_| Vec::new()).collect();
-    let mut rest = &mut space[..total];
-    for (ring, length) in rings.iter_mut().zip(lengths).filter(|&(_, length)| length > 0) {
-        let share = (total - rest.len()) * shares.len() / total;
-        let window;
-        (window, rest) = rest.split_at_mut(WINDOW_HEADER + length);
-        let (header, body) = window.split_at_mut(WINDOW_HEADER);
-        header.copy_from_slice(&window_header(ring.cpu(), length));
-        shares[share].push((ring, body));
+impl Space {
+    /// Empties the rings, and gives the pass in pieces that each end with a window.
+    pub fn drain(&mut self, rings: &mut [Ring]) -> Result<&[Vec<u8>]> {
+        let lengths = rings.iter().map(Ring::pending).collect::<Result<Vec<_>>>()?;
+        let total: usize = lengths.iter().sum();
+        let mut waiting: Vec<_> = rings.iter_mut().zip(lengths).filter(|it| it.1 > 0).collect();
+        let available = || thread::available_parallelism().map_or(1, usize::from);
+        let threads = match total / BYTES_PER_THREAD {
+            0 | 1 => 1,
+            useful => useful.min(*self.threads.get_or_insert_with(available)),
+        };
+        let shares = waiting.len().div_ceil(threads).max(1);
+        let shares = waiting.chunks_mut(shares);
+        let count = shares.len();
+        self.pieces.resize_with(self.pieces.len().max(count), Vec::new);
+        let mut jobs =
+            shares.zip(&mut self.pieces).map(|(share, piece)| move || copy(share, piece));
+        let own = jobs.next();
+        thread::scope(|scope| {
+            jobs.for_each(|job| drop(scope.spawn(job)));
+            own.into_iter().for_each(|mut job| job());
+        });
+        Ok(&self.pieces[..count])
     }
-    let copy = |share: Vec<(&mut Ring, &mut [u8])>| {
-        share.into_iter().for_each(|(ring, body)| ring.take(body))
-    };
-    thread::scope(|scope| {
-        let mut shares = shares.into_iter().filter(|share| !share.is_empty());
-        let own = shares.next().unwrap_or_default();
-        for share in shares {
-            scope.spawn(move || copy(share));
-        }
-        copy(own);
-    });
-    Ok(&space[..total])
+}
+
+fn copy(rings: &mut [(&mut Ring, usize)], piece: &mut Vec<u8>) {
+    piece.clear();
+    // Room that is never touched costs nothing, and growing would copy.
+    piece.reserve(rings.iter().map(|(ring, _)| WINDOW_HEADER + ring.capacity()).sum());
+    for (ring, length) in rings {
+        piece.extend(window_header(ring.cpu(), *length));
+        ring.append_to(piece, *length);
+    }
 }
 
 pub fn count_records(pass: &[u8]) -> u64 {
@@ -61,9 +73,9 @@ impl Newest {
         Self { passes: VecDeque::new(), bytes: 0, limit }
     }
 
-    pub fn push(&mut self, pass: &[u8]) {
-        self.passes.push_back(pass.into());
+    pub fn push(&mut self, pass: Vec<u8>) {
         self.bytes += pass.len();
+        self.passes.push_back(pass);
         while let Some(oldest) =
             self.passes.pop_front_if(|oldest| self.bytes - oldest.len() >= self.limit)
         {
@@ -138,9 +150,10 @@ mod tests {
                 .map(|(cpu, window)| ring_with(*cpu, 1 << 20, 1 << 19, window).unwrap())
                 .collect();
             rings.insert(2, ring_with(2, 4088, 8, &[]).unwrap());
-            let mut space = Vec::new();
-            assert!(drain(&mut rings, &mut space, threads).unwrap() == pass_of(&busy));
-            assert!(drain(&mut rings, &mut space, threads).unwrap().is_empty());
+            let mut space = Space { threads: Some(threads), ..Space::default() };
+            let pieces = space.drain(&mut rings).unwrap();
+            assert!(pieces.concat() == pass_of(&busy) && pieces.len() == threads.min(2));
+            assert!(space.drain(&mut rings).unwrap().is_empty());
         }
     }
 
@@ -156,7 +169,7 @@ mod tests {
         for limit in [200, 1000, 5000, 20_000] {
             let mut newest = Newest::new(limit);
             for start in (0..1000).step_by(100) {
-                newest.push(&pass_of(&[
+                newest.push(pass_of(&[
                     (0, timed(start..start + 100)),
                     (1, timed(start..start + 100)),
                 ]));

@@ -57,10 +57,10 @@ pub fn probe(session: &mut Session, rings: &mut [Ring]) -> Result<XenClock> {
     };
     let discard = |rings: &mut [Ring]| rings.iter_mut().map(Ring::discard).sum::<Result<usize>>();
     session.xen.set_cpus(|_| true)?;
-    if session.leave.tracing.is_none() {
+    if session.leave().tracing.is_none() {
         discard(rings)?;
         make_noise(session)?;
-        session.leave.tracing = Some(discard(rings)? > 0);
+        session.leave().tracing = Some(discard(rings)? > 0);
     }
 
     let before = counter();
@@ -68,8 +68,8 @@ pub fn probe(session: &mut Session, rings: &mut [Ring]) -> Result<XenClock> {
     make_noise(session)?;
     let mut newest = None;
     for ring in rings {
-        let mut bytes = vec![0; ring.pending()?];
-        ring.take(&mut bytes);
+        let (mut bytes, pending) = (Vec::new(), ring.pending()?);
+        ring.append_to(&mut bytes, pending);
         newest = newest.max(records(&bytes).filter_map(time).max());
     }
     Ok(XenClock::between(before, newest, counter()))

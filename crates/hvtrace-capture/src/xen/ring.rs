@@ -3,6 +3,7 @@
 //! Positions count modulo twice the size of the data, so that full and empty differ. Xen writes
 //! only outside the stretch from `consumed` to `produced`, and always whole records.
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use memmap2::MmapRaw;
@@ -56,8 +57,8 @@ impl Ring {
         Err(XenError::BadBuffer { cpu: self.cpu, consumed: start as u32, produced, size })
     }
 
-    /// Fills `out`, whose length [`pending`](Self::pending) gave, and hands the space back to Xen.
-    pub fn take(&mut self, out: &mut [u8]) {
+    /// Fills `out`, and hands the space back to Xen.
+    fn take(&mut self, out: &mut [MaybeUninit<u8>]) {
         let size = self.capacity();
         assert!(out.len() <= size);
         let start = self.consumed % size;
@@ -66,10 +67,18 @@ impl Ring {
         // the assertion. Xen leaves pending bytes alone until `release`.
         unsafe {
             let data = self.mapping.as_ptr().add(HEADER);
-            data.add(start).copy_to_nonoverlapping(to_end.as_mut_ptr(), to_end.len());
-            data.copy_to_nonoverlapping(wrapped.as_mut_ptr(), wrapped.len());
+            data.add(start).copy_to_nonoverlapping(to_end.as_mut_ptr().cast(), to_end.len());
+            data.copy_to_nonoverlapping(wrapped.as_mut_ptr().cast(), wrapped.len());
         }
         self.release(out.len());
+    }
+
+    /// Moves `bytes`, which [`pending`](Self::pending) gave, onto the end of `out`.
+    pub fn append_to(&mut self, out: &mut Vec<u8>, bytes: usize) {
+        out.reserve(bytes);
+        self.take(&mut out.spare_capacity_mut()[..bytes]);
+        // SAFETY: `take` has filled that many.
+        unsafe { out.set_len(out.len() + bytes) };
     }
 
     /// Drops the records that are waiting, and says how many bytes they were.
@@ -109,8 +118,8 @@ pub(super) mod tests {
             for length in [0, 4, 8, SIZE - 4, SIZE] {
                 let records: Vec<_> = (0..length).map(|index| (index % 251) as u8).collect();
                 let mut ring = ring_with(0, SIZE, at, &records).unwrap();
-                let mut out = vec![0; ring.pending().unwrap()];
-                ring.take(&mut out);
+                let (mut out, pending) = (Vec::new(), ring.pending().unwrap());
+                ring.append_to(&mut out, pending);
                 assert_eq!(out, records, "from {at}");
                 let [consumed, produced] = ring.positions();
                 assert_eq!(consumed.load(Ordering::Relaxed), produced.load(Ordering::Relaxed));

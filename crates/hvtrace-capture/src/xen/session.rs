@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::abi::PAGE;
 use super::device::Signal;
@@ -10,6 +10,7 @@ use super::error::{Result, XenError};
 use super::hypervisor::{CpuPools, Hypervisor};
 use super::masks::{CpuChoice, EventMask, cpu_list};
 use super::ring::Ring;
+use crate::Undo;
 
 pub const DEVICES: &str = "/dev/xen";
 
@@ -31,17 +32,38 @@ impl Default for XenOptions {
 }
 
 /// How to leave Xen.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Leave {
     /// The event mask to go back to, with every CPU: Xen does not tell what its CPU mask was.
     pub events: Option<EventMask>,
     pub tracing: Option<bool>,
 }
 
-/// The sole use of Xen's trace buffers. Dropping it leaves Xen as `leave` says.
+impl Leave {
+    fn apply(self, xen: &mut Hypervisor) -> Result<()> {
+        let off = if self.tracing == Some(false) { switch_off(xen) } else { Ok(()) };
+        let masks =
+            self.events.map_or(Ok(()), |events| xen.set_events(events).and(xen.set_cpus(|_| true)));
+        let on = if self.tracing == Some(true) { xen.set_tracing(true) } else { Ok(()) };
+        off.and(masks).and(on)
+    }
+}
+
+/// Records that an error left behind would otherwise open the next trace.
+fn switch_off(xen: &mut Hypervisor) -> Result<()> {
+    xen.set_tracing(false)?;
+    xen.map_buffers()?.iter_mut().try_for_each(|ring| ring.discard().map(drop))
+}
+
+fn lock(leave: &Mutex<Leave>) -> MutexGuard<'_, Leave> {
+    leave.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The sole use of Xen's trace buffers. Dropping it leaves Xen as [`Session::leave`] says.
 pub struct Session {
     pub xen: Hypervisor,
-    pub leave: Leave,
+    leave: Arc<Mutex<Leave>>,
+    _at_last: Undo,
     /// Dropped after Xen is put back, so that the next recorder finds it so.
     pub signal: Arc<Signal>,
     /// The CPUs that are recorded, in order.
@@ -62,12 +84,21 @@ impl Session {
         let (cpus, warnings) = choose_cpus(&options.cpus, xen.last_cpu, &pools.online, has_buffer)?;
 
         // Nothing has changed so far. From here, an error drops the session.
-        let leave = Leave { events: Some(xen.events()?), tracing: None };
-        let mut session = Self { xen, leave, signal, cpus, pools, warnings };
+        let leave = Arc::new(Mutex::new(Leave { events: Some(xen.events()?), tracing: None }));
+        let left = Arc::clone(&leave);
+        // Only an earlier error leaves work to do here, and that one is the one to report.
+        let _at_last = Undo::new(move || {
+            let leave = *lock(&left);
+            if leave != Leave::default() {
+                let _ =
+                    Hypervisor::open(Path::new(DEVICES)).and_then(|mut xen| leave.apply(&mut xen));
+            }
+        });
+        let mut session = Self { xen, leave, _at_last, signal, cpus, pools, warnings };
         if rings.is_empty() {
             session.xen.set_events(EventMask(0))?;
             session.xen.allocate_buffers(options.buffer_pages.unwrap_or(default_pages))?;
-            session.leave.tracing = Some(false);
+            session.leave().tracing = Some(false);
             session.xen.set_tracing(false)?;
             rings = session.xen.map_buffers()?;
         }
@@ -87,28 +118,15 @@ impl Session {
         self.xen.set_events(options.events)
     }
 
+    /// What is still to be put back.
+    pub fn leave(&self) -> MutexGuard<'_, Leave> {
+        lock(&self.leave)
+    }
+
     /// Does now what dropping would, and reports a failure.
     pub fn put_back(&mut self) -> Result<()> {
-        let Leave { events, tracing } =
-            std::mem::replace(&mut self.leave, Leave { events: None, tracing: None });
-        let off = if tracing == Some(false) { self.switch_off() } else { Ok(()) };
-        let masks = events
-            .map_or(Ok(()), |events| self.xen.set_events(events).and(self.xen.set_cpus(|_| true)));
-        let on = if tracing == Some(true) { self.xen.set_tracing(true) } else { Ok(()) };
-        off.and(masks).and(on)
-    }
-
-    /// Records that an error left behind would otherwise open the next trace.
-    fn switch_off(&mut self) -> Result<()> {
-        self.xen.set_tracing(false)?;
-        self.xen.map_buffers()?.iter_mut().try_for_each(|ring| ring.discard().map(drop))
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        // Only an earlier error leaves work to do here, and that one is the one to report.
-        let _ = self.put_back();
+        let leave = std::mem::take(&mut *self.leave());
+        leave.apply(&mut self.xen)
     }
 }
 

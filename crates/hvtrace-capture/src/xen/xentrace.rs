@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
 use super::error::{Result, XenError, during};
-use super::pass::{self, Newest};
+use super::pass::{self, Newest, Space};
 use super::ring::Ring;
 use super::session::{Leave, Session, XenOptions};
 
@@ -65,16 +65,17 @@ impl Xentrace {
         if options.discard {
             rings.iter_mut().try_for_each(|ring| ring.discard().map(drop))?;
         }
+        let all = rings.len();
         rings.retain(|ring| options.xen.cpus.contains(ring.cpu()));
+        let takes_all = rings.len() == all;
         session.set_masks(&options.xen)?;
-        session.leave.tracing = Some(false);
+        session.leave().tracing = Some(false);
         if options.keep_tracing {
-            session.leave = Leave { events: None, tracing: None };
+            *session.leave() = Leave::default();
         }
 
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let (mut output, mut space) = (Output::new(file, &options), Vec::new());
-        let mut drain = || output.add(pass::drain(&mut rings, &mut space, threads)?);
+        let (mut output, mut space) = (Output::new(file, &options), Space::default());
+        let mut drain = || output.add(space.drain(&mut rings)?);
         if !options.start_disabled {
             session.xen.set_tracing(true)?;
         }
@@ -90,6 +91,8 @@ impl Xentrace {
             std::thread::sleep(Duration::from_millis(2));
             session.xen.set_tracing(false)?;
             drain()?;
+            // Nothing is left to discard, which would take mapping the buffers again.
+            session.leave().tracing.take_if(|_| takes_all);
         }
         session.put_back().and(output.finish())
     }
@@ -131,14 +134,18 @@ impl Output {
         Self { disk, memory, threshold: options.threshold, held: Vec::new(), held_records: 0 }
     }
 
-    fn add(&mut self, pass: &[u8]) -> Result<()> {
+    fn add(&mut self, pass: &[Vec<u8>]) -> Result<()> {
         match &mut self.memory {
             _ if pass.is_empty() => {}
-            Some(memory) => memory.push(pass),
-            None if self.threshold <= 1 => self.disk.write(pass)?,
+            Some(memory) => memory.push(pass.concat()),
+            None if self.threshold <= 1 => {
+                pass.iter().try_for_each(|piece| self.disk.write(piece))?
+            }
             None => {
-                self.held.extend(pass);
-                self.held_records += pass::count_records(pass);
+                for piece in pass {
+                    self.held.extend(piece);
+                    self.held_records += pass::count_records(piece);
+                }
                 if self.held_records >= self.threshold {
                     self.disk.write(&self.held)?;
                     self.held.clear();
@@ -158,7 +165,7 @@ impl Output {
 struct Disk {
     file: File,
     reserve_mib: u64,
-    /// Where the last whole pass ends, in a regular file.
+    /// Where the last whole window ends, in a regular file.
     whole: Option<u64>,
 }
 
@@ -199,8 +206,8 @@ mod tests {
     use super::*;
 
     /// One window of two bare records.
-    fn pass() -> Vec<u8> {
-        [&window_header(0, 8)[..], &[1, 0x10, 8, 0, 1, 0x10, 8, 0]].concat()
+    fn pass() -> [Vec<u8>; 1] {
+        [[&window_header(0, 8)[..], &[1, 0x10, 8, 0, 1, 0x10, 8, 0]].concat()]
     }
 
     fn output(options: XentraceOptions) -> (Output, impl Fn() -> u64) {

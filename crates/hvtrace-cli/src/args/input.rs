@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use hvtrace_formats::{FORMATS, OpenOptions};
+#[cfg(feature = "analyses")]
+use hvtrace_formats::FORMATS;
+use hvtrace_formats::OpenOptions;
+#[cfg(not(feature = "analyses"))]
+use hvtrace_formats::TARGET_FORMATS as FORMATS;
 use hvtrace_model::{Offset, Trace, parse_hz};
 
 use crate::progress::Progress;
@@ -93,7 +97,15 @@ impl InputOptions {
             options = options.with(hvtrace_formats::boot_log::PREFERRED, "yes");
         }
         let _progress = Progress::start("Opening");
-        Ok(hvtrace_formats::open(path, &options)?)
+        match hvtrace_formats::open_among(FORMATS, path, &options) {
+            Err(error) if !cfg!(feature = "analyses") && path.is_file() => {
+                bail!(
+                    "{error}\nText, QNX and VirtualBox logs are left out: {}",
+                    crate::GET_THE_WHOLE
+                )
+            }
+            opened => Ok(opened?),
+        }
     }
 
     /// Ends a command that has read `trace`: tells what was wrong with it, and applies `--strict`.

@@ -49,7 +49,7 @@ impl Compressor {
         let wanted = if always && self.codec == Codec::None { Codec::Lz4 } else { self.codec };
         let room = lz4_flex::block::get_maximum_output_size(plain.len());
         if wanted != Codec::None && self.buffer.len() < room {
-            self.buffer.resize(room, 0);
+            self.buffer = vec![0; room];
         }
         let buffer = self.buffer.as_mut_slice();
         let (codec, size) = match wanted {
@@ -68,6 +68,54 @@ impl Compressor {
             Some(size) if size < plain.len() => (codec, &self.buffer[..size]),
             _ => (Codec::None, plain),
         }
+    }
+}
+
+/// The start of a text, compressed once for any number of endings.
+///
+/// An LZ4 block is a list of sequences, of which the last has only literals. Without that one, any
+/// other block may follow it.
+pub(super) struct Lz4Start {
+    sequences: Vec<u8>,
+    literals: Vec<u8>,
+    plain_bytes: usize,
+}
+
+impl Lz4Start {
+    pub fn new(plain: &[u8]) -> Self {
+        let block = lz4_flex::block::compress(plain);
+        // Half a token, continued in the bytes from `at` if it is 15.
+        let length = |half: u8, at: &mut usize| {
+            let (mut length, mut goes_on) = (usize::from(half), half == 15);
+            while goes_on {
+                (length, goes_on) = (length + usize::from(block[*at]), block[*at] == 255);
+                *at += 1;
+            }
+            length
+        };
+        let mut token = 0;
+        loop {
+            let mut at = token + 1;
+            let literals = length(block[token] >> 4, &mut at);
+            if at + literals == block.len() {
+                let (sequences, literals) = (block[..token].into(), block[at..].into());
+                return Self { sequences, literals, plain_bytes: plain.len() };
+            }
+            // The match's offset, then the rest of its length.
+            at += literals + 2;
+            length(block[token] & 15, &mut at);
+            token = at;
+        }
+    }
+
+    pub fn plain_bytes(&self) -> usize {
+        self.plain_bytes
+    }
+
+    /// The block of this start and `ending`.
+    pub fn with(&self, ending: &[u8]) -> Vec<u8> {
+        let last = lz4_flex::block::compress(&[&self.literals, ending].concat());
+        [&self.sequences[..], &last].concat()
     }
 }
 

@@ -19,9 +19,11 @@
 //! ```
 
 mod catalog;
+mod checksum;
 mod codec;
 mod cost;
 mod decode;
+mod description;
 mod frame;
 mod live;
 mod metadata;

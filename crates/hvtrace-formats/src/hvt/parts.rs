@@ -136,6 +136,11 @@ pub fn write_data(body: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     write(body, DATA, fill);
 }
 
+/// Writes what comes before a chunk of `bytes`, for one that is not copied into `body`.
+pub fn announce_data(body: &mut Vec<u8>, bytes: usize) {
+    body.extend((DATA << LENGTH_BITS | bytes as u32).to_le_bytes());
+}
+
 pub fn write_mark(body: &mut Vec<u8>, time: Ticks, mark: Mark) {
     let (id, argument) = mark.encode();
     write(body, MARK, |body| {

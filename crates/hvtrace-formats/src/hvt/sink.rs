@@ -1,8 +1,10 @@
 //! Puts frames on the output, and remembers them for the index.
 
-use std::io::{self, Write};
+use std::io::{self, IoSlice, Write};
 
+use super::checksum::Checksum;
 use super::codec::{Codec, Compressor};
+use super::description::{Description, PLAIN_BYTES};
 use super::frame::{self, HEADER_BYTES, Header, MAX_BODY_BYTES, kind};
 
 /// An offset and a header.
@@ -11,12 +13,14 @@ pub const INDEX_ENTRY_BYTES: usize = 8 + HEADER_BYTES;
 const MAX_INDEXED_FRAMES: usize = 1 << 18;
 /// Small frames are gathered into writes of this size.
 const WRITE_BYTES: usize = 64 << 10;
-const PLAIN_METADATA_BYTES: usize = 16 << 10;
+/// From this size on, a write of its own costs less than a copy.
+pub const LARGE_BYTES: usize = 40 << 10;
 
 pub struct Sink<W> {
     out: W,
     compressor: Compressor,
-    compresses: bool,
+    checksum: Checksum,
+    codec: Codec,
     pending: Vec<u8>,
     offset: u64,
     index: Option<Vec<u8>>,
@@ -27,11 +31,12 @@ pub struct Sink<W> {
 impl<W: Write> Sink<W> {
     pub fn new(out: W, codec: Codec) -> io::Result<Self> {
         let (compressor, pending) = (Compressor::new(codec)?, frame::preamble().to_vec());
-        let (offset, compresses) = (pending.len() as u64, codec != Codec::None);
+        let offset = pending.len() as u64;
         Ok(Self {
             out,
             compressor,
-            compresses,
+            checksum: Checksum::default(),
+            codec,
             pending,
             offset,
             index: Some(Vec::new()),
@@ -47,35 +52,55 @@ impl<W: Write> Sink<W> {
         &self.out
     }
 
+    pub fn codec(&self) -> Codec {
+        self.codec
+    }
+
     pub fn frame(&mut self, header: Header, plain: &[u8]) -> io::Result<()> {
-        self.check()?;
-        if plain.len() > MAX_BODY_BYTES {
-            let text = format!("a frame of {} bytes is over the limit of 64 MiB", plain.len());
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
+        let is_large_metadata = header.kind == kind::METADATA && plain.len() > PLAIN_BYTES;
+        if self.codec == Codec::None && !is_large_metadata {
+            return self.plain_frame(header, [plain, &[], &[]]);
         }
-        // Xen's schema is over 100 KB, and is written again with each new name or clock reading.
-        let is_large_metadata = header.kind == kind::METADATA && plain.len() > PLAIN_METADATA_BYTES;
+        let header = self.describe(header, plain.len())?;
         let (codec, stored) = self.compressor.compress(plain, is_large_metadata);
-        let header = describing(header, codec, plain, stored);
+        let header = storing(header, codec, &[stored], &mut self.checksum);
         self.pending.extend_from_slice(&header.to_bytes());
         self.pending.extend_from_slice(stored);
         self.note(&header);
-        if self.pending.len() >= WRITE_BYTES { self.write_pending() } else { Ok(()) }
+        self.write_if_full()
     }
 
-    /// As [`Sink::frame`], for a body that follows room for its header. A large one that is not
-    /// to be compressed is written from where it is.
-    pub fn frame_in_place(&mut self, header: Header, framed: &mut [u8]) -> io::Result<()> {
-        let (room, plain) = framed.split_at_mut(HEADER_BYTES);
-        if self.compresses || !(WRITE_BYTES..=MAX_BODY_BYTES).contains(&plain.len()) {
-            return self.frame(header, plain);
-        }
+    pub fn metadata(&mut self, header: Header, description: &Description) -> io::Result<()> {
+        let Description { json, .. } = description;
+        let Some(start) = description.start() else { return self.frame(header, json) };
+        let header = self.describe(header, description.plain_bytes())?;
+        self.put(header, Codec::Lz4, [&start.with(json), &[], &[]])
+    }
+
+    /// An uncompressed frame whose body is in pieces. A large one is written from where it is.
+    pub fn plain_frame(&mut self, header: Header, body: [&[u8]; 3]) -> io::Result<()> {
+        let header = self.describe(header, size(&body))?;
+        self.put(header, Codec::None, body)
+    }
+
+    fn describe(&self, header: Header, plain_bytes: usize) -> io::Result<Header> {
         self.check()?;
-        self.write_pending()?;
-        let header = describing(header, Codec::None, plain, plain);
-        room.copy_from_slice(&header.to_bytes());
+        if plain_bytes > MAX_BODY_BYTES {
+            let text = format!("a frame of {plain_bytes} bytes is over the limit of 64 MiB");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
+        }
+        Ok(Header { plain_bytes: plain_bytes as u32, ..header })
+    }
+
+    fn put(&mut self, header: Header, codec: Codec, stored: [&[u8]; 3]) -> io::Result<()> {
+        let header = storing(header, codec, &stored, &mut self.checksum);
+        self.pending.extend_from_slice(&header.to_bytes());
         self.note(&header);
-        self.out.write_all(framed).inspect_err(|cause| self.failure = Some(cause.kind()))
+        if size(&stored) >= LARGE_BYTES {
+            return self.write_pending_and(stored);
+        }
+        stored.iter().for_each(|piece| self.pending.extend_from_slice(piece));
+        self.write_if_full()
     }
 
     fn note(&mut self, header: &Header) {
@@ -89,7 +114,7 @@ impl<W: Write> Sink<W> {
 
     pub fn flush(&mut self) -> io::Result<()> {
         self.check()?;
-        self.write_pending()?;
+        self.write_pending_and([&[]; 3])?;
         self.out.flush()
     }
 
@@ -105,8 +130,13 @@ impl<W: Write> Sink<W> {
         Ok(self.out)
     }
 
-    fn write_pending(&mut self) -> io::Result<()> {
-        let outcome = self.out.write_all(&self.pending);
+    fn write_if_full(&mut self) -> io::Result<()> {
+        if self.pending.len() >= WRITE_BYTES { self.write_pending_and([&[]; 3]) } else { Ok(()) }
+    }
+
+    fn write_pending_and(&mut self, [first, second, third]: [&[u8]; 3]) -> io::Result<()> {
+        let mut pieces = [&self.pending, first, second, third].map(IoSlice::new);
+        let outcome = write_all(&mut self.out, &mut pieces);
         self.pending.clear();
         outcome.inspect_err(|cause| self.failure = Some(cause.kind()))
     }
@@ -117,8 +147,24 @@ impl<W: Write> Sink<W> {
     }
 }
 
-fn describing(header: Header, codec: Codec, plain: &[u8], stored: &[u8]) -> Header {
-    let (plain_bytes, stored_bytes) = (plain.len() as u32, stored.len() as u32);
-    let body_checksum = crc32fast::hash(stored);
-    Header { codec: codec as u8, plain_bytes, stored_bytes, body_checksum, ..header }
+fn size(pieces: &[&[u8]]) -> usize {
+    pieces.iter().map(|piece| piece.len()).sum()
+}
+
+fn storing(header: Header, codec: Codec, stored: &[&[u8]], checksum: &mut Checksum) -> Header {
+    let (stored_bytes, body_checksum) = (size(stored) as u32, checksum.of(stored));
+    Header { codec: codec as u8, stored_bytes, body_checksum, ..header }
+}
+
+fn write_all(out: &mut impl Write, mut pieces: &mut [IoSlice<'_>]) -> io::Result<()> {
+    IoSlice::advance_slices(&mut pieces, 0);
+    while !pieces.is_empty() {
+        match out.write_vectored(pieces) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => IoSlice::advance_slices(&mut pieces, written),
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(())
 }

@@ -7,11 +7,12 @@ use hvtrace_model::{Entry, Mark, Place, Source, Ticks};
 use serde::Serialize;
 
 use super::codec::Codec;
-use super::frame::{EncodingName, HEADER_BYTES, Header, Label, MAX_BODY_BYTES, MAX_TRACKS, kind};
+use super::description::Description;
+use super::frame::{EncodingName, Header, Label, MAX_BODY_BYTES, MAX_TRACKS, kind};
 use super::metadata::RECORDING;
 use super::packed::{PACKED, Packer};
 use super::parts::{self, Standing};
-use super::sink::Sink;
+use super::sink::{LARGE_BYTES, Sink};
 
 /// A track's chunks are gathered into frames of about this size.
 const FRAME_BYTES: usize = 64 << 10;
@@ -32,8 +33,9 @@ pub struct SourceId(u16);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TrackId(usize);
 
+#[derive(Default)]
 struct Metadata {
-    json: Vec<u8>,
+    description: Description,
     copies: u32,
     /// The offset from which it is to be written again.
     due: u64,
@@ -43,7 +45,7 @@ struct Metadata {
 struct OpenTrack {
     label: Label,
     frames: u32,
-    /// While there is a `span`, room for the frame's header and then its body.
+    /// Of the frame being gathered.
     body: Vec<u8>,
     packer: Packer,
     /// Rows already in `body`.
@@ -57,9 +59,6 @@ struct OpenTrack {
 
 impl OpenTrack {
     fn cover(&mut self, time: Ticks) {
-        if self.span.is_none() {
-            self.body.resize(HEADER_BYTES, 0);
-        }
         let (first, last) = self.span.unwrap_or((time, time));
         self.span = Some((first.min(time), last.max(time)));
     }
@@ -107,7 +106,7 @@ impl<W: Write> Writer<W> {
         if self.sources == RECORDING {
             return Err(refusal("a file holds at most 65,535 sources".into()));
         }
-        self.set_metadata(self.sources, source)?;
+        self.update_source(SourceId(self.sources), source)?;
         self.sources += 1;
         Ok(SourceId(self.sources - 1))
     }
@@ -115,7 +114,8 @@ impl<W: Write> Writer<W> {
     /// Replaces what is known of a producer. A file's reader applies the last version to every
     /// chunk, so it must still describe the earlier ones. An unchanged one is not written.
     pub fn update_source(&mut self, id: SourceId, source: &Source) -> io::Result<()> {
-        self.set_metadata(id.0, source)
+        let codec = self.sink.codec();
+        self.describe(id.0, |description| description.set_source(source, codec))
     }
 
     /// Adds a track whose chunks are in the [`crate::Encoding`] named `encoding`.
@@ -144,8 +144,12 @@ impl<W: Write> Writer<W> {
     /// `time` places it in the index: the time of its first record, or one near that. Chunks of
     /// up to 64 KiB keep readers' memory small; the limit is 32 MiB.
     pub fn chunk(&mut self, track: TrackId, time: Ticks, bytes: &[u8]) -> io::Result<()> {
-        check_size("a chunk", bytes)?;
+        check_size("a chunk", bytes.len())?;
         let body = self.tracks[track.0].body_at(time);
+        if bytes.len() >= LARGE_BYTES && self.sink.codec() == Codec::None {
+            parts::announce_data(body, bytes.len());
+            return self.write_track_and(track, bytes);
+        }
         parts::write_data(body, |body| body.extend_from_slice(bytes));
         self.write_if_full(track)
     }
@@ -178,7 +182,7 @@ impl<W: Write> Writer<W> {
             return Err(refusal("only a packed track takes entries".into()));
         }
         match *entry {
-            Entry::Event(event) => check_size("an event", event.payload)?,
+            Entry::Event(event) => check_size("an event", event.payload.len())?,
             Entry::Mark(_, mark) => open.standing.apply(mark),
         }
         open.cover(entry.time());
@@ -226,18 +230,29 @@ impl<W: Write> Writer<W> {
     }
 
     pub(super) fn set_metadata(&mut self, number: u16, value: &impl Serialize) -> io::Result<()> {
-        let json = serde_json::to_vec(value)?;
-        check_size("the metadata", &json)?;
-        if self.metadata.get(&number).is_none_or(|old| old.json != json) {
-            self.metadata.insert(number, Metadata { json, copies: 0, due: 0 });
+        self.describe(number, |description| description.set(value))
+    }
+
+    fn describe(
+        &mut self,
+        number: u16,
+        change: impl FnOnce(&mut Description) -> io::Result<bool>,
+    ) -> io::Result<()> {
+        // One that is refused must not be written later.
+        let mut metadata = self.metadata.remove(&number).unwrap_or_default();
+        if change(&mut metadata.description)? {
+            (metadata.copies, metadata.due) = (0, 0);
         }
+        check_size("the metadata", metadata.description.plain_bytes())?;
+        self.metadata.insert(number, metadata);
         self.write_metadata(|metadata| metadata.copies == 0)
     }
 
     fn write_metadata(&mut self, wanted: impl Fn(&Metadata) -> bool) -> io::Result<()> {
         for (&source, metadata) in self.metadata.iter_mut().filter(|(_, it)| wanted(it)) {
             let (label, start) = (Label { source, ..Label::default() }, self.sink.offset());
-            self.sink.frame(Header { label, ..Header::new(kind::METADATA) }, &metadata.json)?;
+            self.sink
+                .metadata(Header { label, ..Header::new(kind::METADATA) }, &metadata.description)?;
             metadata.copies = metadata.copies.saturating_add(1);
             let end = self.sink.offset();
             // Repeats take at most a hundredth of the file.
@@ -248,7 +263,7 @@ impl<W: Write> Writer<W> {
     }
 
     fn write_if_full(&mut self, track: TrackId) -> io::Result<()> {
-        if self.tracks[track.0].body.len() >= HEADER_BYTES + FRAME_BYTES {
+        if self.tracks[track.0].body.len() >= FRAME_BYTES {
             self.write_track(track)
         } else {
             Ok(())
@@ -256,13 +271,20 @@ impl<W: Write> Writer<W> {
     }
 
     fn write_track(&mut self, track: TrackId) -> io::Result<()> {
+        self.write_track_and(track, &[])
+    }
+
+    /// `chunk` is one that has been announced at the end of the body.
+    fn write_track_and(&mut self, track: TrackId, chunk: &[u8]) -> io::Result<()> {
         let open = &mut self.tracks[track.0];
         let Some((first, last)) = open.span.take() else { return Ok(()) };
         open.pack();
+        let (header, end) = (Header { first, last, ..open.header(kind::CHUNK) }, open.body.len());
         parts::write_standing(&mut open.body, open.before, open.standing);
-        let outcome = self
-            .sink
-            .frame_in_place(Header { first, last, ..open.header(kind::CHUNK) }, &mut open.body);
+        let outcome = match chunk {
+            [] => self.sink.frame(header, &open.body),
+            _ => self.sink.plain_frame(header, [&open.body[..end], chunk, &open.body[end..]]),
+        };
         open.body.clear();
         (open.frames, open.rows, open.before) = (open.frames.wrapping_add(1), 0, open.standing);
         outcome?;
@@ -271,12 +293,9 @@ impl<W: Write> Writer<W> {
     }
 }
 
-fn check_size(what: &str, bytes: &[u8]) -> io::Result<()> {
-    if bytes.len() > MAX_PIECE_BYTES {
-        return Err(refusal(format!(
-            "{what} of {} bytes is over the limit of 32 MiB",
-            bytes.len()
-        )));
+fn check_size(what: &str, bytes: usize) -> io::Result<()> {
+    if bytes > MAX_PIECE_BYTES {
+        return Err(refusal(format!("{what} of {bytes} bytes is over the limit of 32 MiB")));
     }
     Ok(())
 }

@@ -27,9 +27,11 @@ struct Total {
 
 fn run() -> Result<()> {
     let (hvtrace, out) = (hvtrace_static(Arch::X86_64)?, scratch("xen-recorder-bench")?);
+    let timer = out.join("cpu-time");
+    command("cc").args(["-O2", "labs/cpu-time.c", "-o"]).arg(&timer).run()?;
     command("labs/xen-lab")
         .args(["--icount", "2", "--cpus", "1", "--run", "labs/xen/bench-recorder.sh", "--copy"])
-        .arg(&hvtrace)
+        .args([&hvtrace, &timer])
         .arg("--out")
         .arg(&out)
         .run()?;

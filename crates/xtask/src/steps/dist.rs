@@ -5,11 +5,14 @@ use xtask::{Arch, Kind, Run, Step, command, hvtrace_static, target_dir};
 
 pub const STEP: Step = Step {
     name: "dist",
-    about: "static x86_64 and aarch64 binaries, in target/dist",
+    about: "static x86_64 and aarch64 binaries under 3 MB, in target/dist",
     kind: Kind::Cross,
     needs: &["static"],
     run,
 };
+
+/// The most that either may take.
+const MOST_BYTES: u64 = 3_000_000;
 
 fn run() -> Result<()> {
     let dist = target_dir().join("dist");
@@ -24,7 +27,17 @@ fn run() -> Result<()> {
             "{} is not static",
             binary.display()
         );
-        println!("{}: {:.1} MB", binary.display(), bytes as f64 / 1e6);
+        println!("{}: {bytes} bytes", binary.display());
+        ensure!(bytes < MOST_BYTES, "that is not under {MOST_BYTES}");
+    }
+    let small = dist.join(format!("hvtrace-{}", std::env::consts::ARCH));
+    for words in ["why trace.hvt", "help view", "info README.md"] {
+        let refusal = command(&small).args(words.split(' ')).output()?;
+        let said = String::from_utf8_lossy(&refusal.stderr);
+        ensure!(
+            refusal.status.code() == Some(2) && said.contains("left out: this is the small"),
+            "`{words}` does not say what the small build lacks: {said}"
+        );
     }
     Ok(())
 }

@@ -7,18 +7,21 @@ use anyhow::{Context, Result};
 use crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use crossterm::terminal::{self, Clear, ClearType};
 use crossterm::{cursor, execute, queue};
+use hvtrace_capture::Undo;
 
 use super::page::View;
 use crate::output;
 use crate::render::Page;
 
-pub struct Screen;
+pub struct Screen {
+    _given_back: Undo,
+}
 
 impl Screen {
     pub fn open() -> Result<Self> {
         terminal::enable_raw_mode()
             .context("cannot use the terminal; pipe the output, or use --json")?;
-        let screen = Self;
+        let screen = Self { _given_back: Undo::new(give_back) };
         execute!(
             io::stdout(),
             terminal::EnterAlternateScreen,
@@ -70,15 +73,13 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
-    fn drop(&mut self) {
-        // There is no terminal left to report a failure on.
-        let _ = execute!(
-            io::stdout(),
-            cursor::Show,
-            terminal::EnableLineWrap,
-            terminal::LeaveAlternateScreen
-        );
-        let _ = terminal::disable_raw_mode();
-    }
+fn give_back() {
+    // There is no terminal left to report a failure on.
+    let _ = execute!(
+        io::stdout(),
+        cursor::Show,
+        terminal::EnableLineWrap,
+        terminal::LeaveAlternateScreen
+    );
+    let _ = terminal::disable_raw_mode();
 }
