@@ -1,5 +1,7 @@
 //! Reading fields out of payloads. Neither the schema nor the payload is trusted.
 
+use serde::{Serialize, Serializer};
+
 use crate::{Field, Kind, Location};
 
 /// A field of one event.
@@ -30,6 +32,29 @@ impl Value<'_> {
             _ => None,
         }
     }
+}
+
+/// What a value is in JSON, wherever that is written.
+impl Serialize for Value<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match *self {
+            Self::Unsigned(n) | Self::Hex(n) | Self::Enum(n, None) => out.serialize_u64(n),
+            Self::Signed(n) => out.serialize_i64(n),
+            Self::Bool(on) => out.serialize_bool(on),
+            Self::Float(x) if x.is_finite() => out.serialize_f64(x),
+            Self::Float(x) => out.collect_str(&x),
+            Self::Enum(_, Some(label)) => out.serialize_str(label),
+            Self::Text(text) => out.serialize_str(&String::from_utf8_lossy(text)),
+            Self::Bytes(bytes) => out.serialize_str(&hex(bytes)),
+            Self::Array(items) => out.collect_seq(items),
+        }
+    }
+}
+
+/// Two hexadecimal digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 /// The elements of an array field.

@@ -18,6 +18,7 @@
 mod naming;
 mod period;
 mod pprof;
+mod sampler;
 mod stacks;
 mod svg;
 mod tree;
@@ -27,6 +28,7 @@ use serde::Serialize;
 
 use crate::symbols::Symbols;
 pub use period::Period;
+pub use sampler::{Owner, Sampled, Sampler};
 pub use stacks::Stacks;
 pub use tree::{FunctionRow, Node, Tree};
 

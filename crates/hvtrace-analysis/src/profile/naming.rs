@@ -3,8 +3,7 @@
 use foldhash::HashMap;
 use hvtrace_model::Trace;
 
-use super::stacks::Owner;
-use super::{Basis, Family, FrameKind, Function, Line, Location, Profile, Stacks};
+use super::{Basis, Family, FrameKind, Function, Line, Location, Owner, Profile, Stacks};
 use crate::Machine;
 use crate::symbols::{Scope, Symbols};
 
@@ -60,7 +59,7 @@ impl<'a> Builder<'a> {
     fn add_samples(&mut self, trace: &Trace, stacks: &Stacks) {
         let mut groups = trace.sources().iter().flat_map(|source| &source.groups);
         let sidekick_id = groups.find(|it| it.name.as_deref() == Some(SIDEKICK)).map(|it| it.id);
-        let mut owners: Vec<_> = stacks.samples.iter().collect();
+        let mut owners: Vec<_> = stacks.found.samples.iter().collect();
         owners.sort_by_key(|&(owner, _)| owner);
         let mut spaces = HashMap::default();
         for (&Owner { vm, sidekick, user }, counts) in owners {
@@ -101,7 +100,8 @@ impl<'a> Builder<'a> {
         }
         // Neither is any VM's. The limit keeps sums of damaged numbers from overflowing.
         if stacks.vms.is_all() {
-            let [idle, unknown] = [stacks.idle, stacks.unknown].map(|count| count.min(1 << 60));
+            let [idle, unknown] =
+                [stacks.found.idle, stacks.found.unknown].map(|count| count.min(1 << 60));
             (self.profile.idle, self.profile.unknown) = (idle, unknown);
             let parts = [("IDLE", FrameKind::Idle, idle), ("UNKNOWN", FrameKind::Unknown, unknown)];
             for (name, kind, count) in parts.into_iter().filter(|part| part.2 > 0) {

@@ -1,9 +1,9 @@
-//! Opens a `.hvt` file as a trace, whole or from the middle.
+//! Opens a `.hvt` file as a trace, whole or in part.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use hvtrace_model::{Batch, Cursor, Place, Source, Ticks, Trace, Track};
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use super::catalog::{Catalog, ChunkInfo, TrackFrames, read_frame};
 use super::decode::TrackDecoder;
 use super::frame::{HEADER_BYTES, Header, kind};
 use super::metadata::{self, RECORDING, Recording};
+use super::part::{Part, PartCursor};
 use crate::{Input, Result, interpreters};
 
 /// The most JSON that is parsed for one file.
@@ -57,12 +58,41 @@ impl Reader {
 
     /// The whole trace.
     pub fn trace(&self) -> Trace {
-        self.window(0..=Ticks::MAX)
+        self.assemble(|file| {
+            let chunks = 0..file.frames.chunks.len();
+            move || file.cursor(chunks.clone())
+        })
     }
 
-    /// The chunks that may hold records of `times`, which are on each track's own clock. The
-    /// others are not read. Marks that are in force at the start are repeated there.
-    pub fn window(&self, times: RangeInclusive<Ticks>) -> Trace {
+    /// The entries of some chunks, on the whole trace's timeline. Of the other chunks, only those
+    /// back to the event before are read, and the first ones where clocks have to be related.
+    ///
+    /// Parts that cover a file have each of its events and losses once. They are not for
+    /// analyses, which need the state that came before, and an encoding that stores no sequence
+    /// numbers counts them afresh.
+    pub fn part(&self, mut part: Part) -> Trace {
+        if self.recording.timeline.is_none() && self.sources.len() > 1 {
+            part.times = 0..=Ticks::MAX;
+        }
+        // The timeline depends on the first events, so tracks are whole until it is laid out.
+        let chosen = Arc::new(OnceLock::<Part>::new());
+        let trace = self.assemble(|file| {
+            let chosen = Arc::clone(&chosen);
+            move || {
+                let all = &file.frames.chunks;
+                let chunks = chosen.get().map_or(0..all.len(), |part| part.chunks(all));
+                let chunks = if chunks.is_empty() { 0..0 } else { chunks };
+                PartCursor::enter(chunks, |chunks| file.cursor(chunks))
+            }
+        });
+        chosen.get_or_init(|| part);
+        trace
+    }
+
+    fn assemble<C: Cursor + 'static, F: Fn() -> C + Send + Sync + 'static>(
+        &self,
+        opener: impl Fn(StoredTrack) -> F,
+    ) -> Trace {
         let mut trace = self.input.new_trace("hvt");
         let mut numbers = BTreeMap::new();
         for (&number, source) in &self.sources {
@@ -71,15 +101,10 @@ impl Reader {
             numbers.insert(number, trace.add_source(source, interpreters));
         }
         for frames in &self.tracks {
-            let (number, chunks) = (frames.label.source, overlapping(&frames.chunks, &times));
-            let (input, frames) = (self.input.clone(), Arc::clone(frames));
-            let source = Arc::clone(&self.sources[&number]);
-            trace.add_track(Track::new(numbers[&number], frames.place(), move || {
-                let start = if chunks.start == 0 { 0 } else { frames.chunks[chunks.start].ordinal };
-                let decoder = TrackDecoder::new(&frames.label, &source, start, input.diagnostics());
-                let (input, frames, chunks) = (input.clone(), Arc::clone(&frames), chunks.clone());
-                FileCursor { input, frames, source: Arc::clone(&source), chunks, decoder }
-            }));
+            let number = frames.label.source;
+            let (input, source) = (self.input.clone(), Arc::clone(&self.sources[&number]));
+            let open = opener(StoredTrack { input, frames: Arc::clone(frames), source });
+            trace.add_track(Track::new(numbers[&number], frames.place(), open));
         }
         match &self.recording.timeline {
             Some(clock) => trace.already_on(clock.clone()),
@@ -100,15 +125,23 @@ fn latest<T: DeserializeOwned>(
     })
 }
 
-/// Takes one more chunk on each side, because a recorder's times are only near its records'.
-fn overlapping(chunks: &[ChunkInfo], times: &RangeInclusive<Ticks>) -> Range<usize> {
-    let start = chunks.iter().position(|chunk| chunk.last >= *times.start());
-    let start = start.unwrap_or(chunks.len()).saturating_sub(1);
-    let end = chunks.iter().rposition(|chunk| chunk.first <= *times.end()).map_or(1, |at| at + 2);
-    start..end.clamp(start, chunks.len())
+struct StoredTrack {
+    input: Input,
+    frames: Arc<TrackFrames>,
+    source: Arc<Source>,
 }
 
-struct FileCursor {
+impl StoredTrack {
+    fn cursor(&self, chunks: Range<usize>) -> FileCursor {
+        let Self { input, frames, source } = self;
+        let start = if chunks.start == 0 { 0 } else { frames.chunks[chunks.start].ordinal };
+        let decoder = TrackDecoder::new(&frames.label, source, start, input.diagnostics());
+        let (input, frames, source) = (input.clone(), Arc::clone(frames), Arc::clone(source));
+        FileCursor { input, frames, source, chunks, decoder }
+    }
+}
+
+pub(super) struct FileCursor {
     input: Input,
     frames: Arc<TrackFrames>,
     source: Arc<Source>,

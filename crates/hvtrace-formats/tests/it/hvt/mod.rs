@@ -2,6 +2,7 @@
 
 mod damage;
 mod golden;
+mod part;
 mod recording;
 mod round_trip;
 mod stream;

@@ -1,11 +1,11 @@
 //! What goes in comes out.
 
-use hvtrace_formats::hvt::{Codec, PACKED, Reader, Writer, write_excerpt, write_trace};
-use hvtrace_formats::testing::{OwnedEntry, Random, assert_survives_hvt, entries_of};
+use hvtrace_formats::hvt::{Codec, PACKED, Writer, write_excerpt, write_trace};
+use hvtrace_formats::testing::{OwnedEntry, Random, assert_survives_hvt};
 use hvtrace_formats::{Input, OpenOptions, interpreters};
 use hvtrace_model::{Batch, CpuSet, Entry, Event, Mark, Place, TaskKey, Trace, Track, Window};
 
-use super::recording::{self, bytes, events};
+use super::recording;
 use super::{kinds, open, tracks};
 
 fn trace_of(fill: impl FnOnce(&mut Batch)) -> Trace {
@@ -69,16 +69,6 @@ fn the_last_metadata_applies_and_late_tracks_are_read() {
     writer.update_source(id, &source).unwrap();
     let trace = open(&writer.finish().unwrap());
     assert_eq!((trace.clock.hz, trace.lanes()[0].cpu, tracks(&trace)[0].len()), (Some(42), 9, 1));
-}
-
-#[test]
-fn a_window_reads_only_the_chunks_around_it() {
-    let mut bytes = bytes(Codec::Lz4);
-    let first = recording::frames(&bytes)[0][0].start;
-    bytes[first] = 0;
-    let late = Reader::new(&Input::from_bytes("t", bytes)).unwrap().window(302..=400);
-    assert_eq!(entries_of(&late.tracks()[0]), events(0, |round| round > 0));
-    assert!(kinds(&late).is_empty());
 }
 
 #[test]
