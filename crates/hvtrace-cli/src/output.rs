@@ -74,24 +74,10 @@ pub fn json_with(result: &impl Serialize, diagnostics: &[&Diagnostics]) -> io::R
     struct Document<T> {
         #[serde(flatten)]
         result: T,
-        diagnostics: Vec<serde_json::Value>,
+        diagnostics: Vec<Diagnostic>,
     }
-    let diagnostics = diagnostics.iter().flat_map(|of_trace| of_trace.all());
-    let diagnostics = diagnostics.map(|it| diagnostic_json(&it)).collect();
+    let diagnostics = diagnostics.iter().flat_map(|of_trace| of_trace.all()).collect();
     Ok(serde_json::to_string_pretty(&Document { result, diagnostics })? + "\n")
-}
-
-/// A diagnostic as scripts see it.
-pub fn diagnostic_json(diagnostic: &Diagnostic) -> serde_json::Value {
-    let Diagnostic { severity, file, kind, message, count } = diagnostic;
-    let severity = match severity {
-        Severity::Truncated => "truncated",
-        Severity::Damage => "damage",
-        Severity::Note => "note",
-    };
-    serde_json::json!({
-        "severity": severity, "kind": kind, "file": file, "message": message, "count": count,
-    })
 }
 
 /// Tells each diagnostic on standard error.

@@ -13,18 +13,27 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+#[cfg(feature = "arrow")]
+pub mod arrow;
 mod ctf;
+#[cfg(feature = "parquet")]
+mod parquet;
 mod rows;
 mod tables;
 mod timeline;
 
 pub use ctf::ctf;
+#[cfg(feature = "parquet")]
+pub use parquet::parquet;
 pub use tables::{csv, jsonl};
 pub use timeline::{chrome, perfetto};
 
 use hvtrace_model::Trace;
 
 const NANOSECOND_HZ: u64 = 1_000_000_000;
+
+/// The name of an exit that has none, as in `summary`.
+const NO_REASON: &str = "no reason logged";
 
 /// The clock's rate, for a format that cannot do without one.
 fn rate(trace: &Trace) -> u64 {

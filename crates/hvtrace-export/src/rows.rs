@@ -6,6 +6,9 @@ use hvtrace_analysis::Selection;
 use hvtrace_model::{Entry, EventType, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value};
 use serde::ser::{Serialize, Serializer};
 
+/// What a table calls a loss.
+pub const LOST: &str = "(lost)";
+
 pub enum Row<'a> {
     Event {
         seq: u64,
@@ -37,31 +40,8 @@ impl<'a> Fields<'a> {
 
 impl Serialize for Fields<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_map(self.iter().map(|(name, value)| (name, Json(value))))
+        out.collect_map(self.iter())
     }
-}
-
-pub struct Json<'a>(pub Value<'a>);
-
-impl Serialize for Json<'_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Unsigned(n) | Value::Hex(n) | Value::Enum(n, None) => out.serialize_u64(n),
-            Value::Signed(n) => out.serialize_i64(n),
-            Value::Bool(on) => out.serialize_bool(on),
-            Value::Float(x) if x.is_finite() => out.serialize_f64(x),
-            Value::Float(x) => out.collect_str(&x),
-            Value::Enum(_, Some(label)) => out.serialize_str(label),
-            Value::Text(text) => out.serialize_str(&String::from_utf8_lossy(text)),
-            Value::Bytes(bytes) => out.serialize_str(&hex(bytes)),
-            Value::Array(items) => out.collect_seq(items.map(Json)),
-        }
-    }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
 }
 
 /// Gives `visit` each row in time order, until it fails.

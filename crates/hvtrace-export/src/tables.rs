@@ -6,7 +6,7 @@ use hvtrace_model::{Selector, Ticks, Trace};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::rows::{self, Fields, Row};
+use crate::rows::{self, Fields, LOST, Row};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -50,7 +50,7 @@ pub fn csv(trace: &Trace, selector: &Selector, out: impl Write) -> io::Result<()
             Row::Event { seq, fields } => {
                 (seq.to_string(), &*fields.event.name, serde_json::to_string(&fields)?)
             }
-            Row::Lost(count) => (String::new(), "(lost)", json!({ "count": count }).to_string()),
+            Row::Lost(count) => (String::new(), LOST, json!({ "count": count }).to_string()),
         };
         let source = cell(&trace.sources()[origin.source].name);
         writeln!(out, "{time},{},{source},{seq},{},{}", origin.cpu, cell(name), cell(&fields))

@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use hvtrace_model::Value;
+use hvtrace_model::{Value, hex};
 use prost::Message;
 
 use super::{Canvas, Point};
-use crate::rows::{Fields, hex};
+use crate::rows::Fields;
 
 /// The field of `Trace` that holds its packets.
 const PACKET: u32 = 1;

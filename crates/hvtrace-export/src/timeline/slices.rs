@@ -8,7 +8,7 @@ use hvtrace_analysis::machine::{
     Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, TaskId, Virq, VirqStep,
 };
 use hvtrace_analysis::{Machine, Observer};
-use hvtrace_model::{Activity, MessageStep, Origin, RunState, Ticks};
+use hvtrace_model::{Activity, MessageStep, Origin, Ticks};
 
 use super::Canvas;
 use super::tracks::{Key, Tracks};
@@ -122,19 +122,14 @@ impl<C: Canvas> Observer for Slices<'_, C> {
             self.draw(|tracks| tracks.flow("wake", [(waker, span.start), (task, span.end)]));
         }
         self.wakers.extend(span.waker.map(|waker| (task, waker)));
-        let name = match span.state {
-            _ if span.start == span.end => return,
-            RunState::Running => "running",
-            RunState::Runnable => "runnable",
-            RunState::Blocked => "blocked",
-            RunState::Offline => "offline",
-            RunState::Unknown => "unknown",
-        };
-        self.draw(|tracks| tracks.slice(Key::States(task), span.start..span.end, name, None));
+        if span.start < span.end {
+            let name = span.state.name();
+            self.draw(|tracks| tracks.slice(Key::States(task), span.start..span.end, name, None));
+        }
     }
 
     fn exit(&mut self, task: TaskId, exit: &Exit) {
-        let name = exit.reason.map_or("no reason logged".into(), |it| self.tracks.code_name(it));
+        let name = exit.reason.map_or(crate::NO_REASON.into(), |it| self.tracks.code_name(it));
         let key = Key::Exits(self.real(task));
         self.draw(|tracks| tracks.slice(key, exit.start..exit.end, &name, Some(exit.handling)));
     }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
 
+use super::leftover::Leftover;
 use crate::output::{CANNOT_WRITE, Stdout};
 
 pub enum Destination {
@@ -16,7 +17,7 @@ pub enum Destination {
     /// A pipe or a device, which cannot be replaced.
     Special(File, PathBuf),
     /// Written beside the path, and renamed to it at the end. Dropping it removes it.
-    Staged(NamedTempFile, PathBuf),
+    Staged(NamedTempFile, PathBuf, Leftover),
 }
 
 impl Destination {
@@ -51,21 +52,16 @@ impl Destination {
         // A link stays a link.
         let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
         let permissions = existing.map_or(Permissions::from_mode(0o666), |it| it.permissions());
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("hvtrace-").suffix(".partial").permissions(permissions);
-        let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        fs::metadata(directory)?;
-        // Its own error would name the temporary file.
-        let staged =
-            builder.tempfile_in(directory).map_err(|cause| io::Error::from(cause.kind()))?;
-        Ok(Self::Staged(staged, path))
+        let (staged, leftover) =
+            stage(&path, permissions, |builder, beside| builder.tempfile_in(beside))?;
+        Ok(Self::Staged(staged, path, leftover))
     }
 
     pub fn writer(&mut self) -> &mut (dyn Write + Send) {
         match self {
             Self::Stdout(out) => out,
             Self::Special(file, _) => file,
-            Self::Staged(staged, _) => staged.as_file_mut(),
+            Self::Staged(staged, ..) => staged.as_file_mut(),
         }
     }
 
@@ -73,18 +69,32 @@ impl Destination {
     pub fn failure(&self) -> String {
         match self {
             Self::Stdout(_) => CANNOT_WRITE.into(),
-            Self::Special(_, path) | Self::Staged(_, path) => cannot_write(path),
+            Self::Special(_, path) | Self::Staged(_, path, _) => cannot_write(path),
         }
     }
 
     pub fn commit(self) -> io::Result<()> {
-        if let Self::Staged(staged, path) = self {
+        if let Self::Staged(staged, path, _leftover) = self {
             // Some file systems tell of a full disk only now.
             staged.as_file().sync_data()?;
             staged.persist(path)?;
         }
         Ok(())
     }
+}
+
+/// Has `create` make a temporary file or folder beside `target`.
+pub fn stage<T: AsRef<Path>>(
+    target: &Path,
+    permissions: Permissions,
+    create: impl FnOnce(&tempfile::Builder<'_, '_>, &Path) -> io::Result<T>,
+) -> io::Result<(T, Leftover)> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("hvtrace-").suffix(".partial").permissions(permissions);
+    let beside = target.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+    fs::metadata(beside)?;
+    // Its own error would name the temporary path.
+    Leftover::watch(|| create(&builder, beside).map_err(|cause| cause.kind().into()))
 }
 
 pub fn cannot_write(path: &Path) -> String {

@@ -8,12 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::destination::cannot_write;
+use super::destination::{cannot_write, stage};
+use super::leftover::Leftover;
 
 /// Filled beside its place, and renamed at the end. Dropping it removes it.
 pub struct Folder {
     staged: TempDir,
     target: PathBuf,
+    _leftover: Leftover,
 }
 
 impl Folder {
@@ -22,12 +24,16 @@ impl Folder {
         let is_free =
             !target.exists() || fs::read_dir(target).is_ok_and(|mut it| it.next().is_none());
         ensure!(is_free, "{} exists; name a new or empty folder", target.display());
-        let beside = target.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        builder.prefix("hvtrace-").suffix(".partial").permissions(Permissions::from_mode(0o777));
-        // Its own error would name the temporary folder.
-        let staged = builder.tempdir_in(beside).map_err(|cause| io::Error::from(cause.kind()));
-        Ok(Self { staged: staged.with_context(|| cannot_write(target))?, target: target.into() })
+        // A link stays a link.
+        let place = fs::canonicalize(target).unwrap_or_else(|_| target.into());
+        let is_current = std::env::current_dir().is_ok_and(|current| current == place);
+        ensure!(!is_current, "the output would replace the current folder; name a new one");
+        let (staged, _leftover) =
+            stage(&place, Permissions::from_mode(0o777), |builder, beside| {
+                builder.tempdir_in(beside)
+            })
+            .with_context(|| cannot_write(target))?;
+        Ok(Self { staged, target: place, _leftover })
     }
 
     pub fn path(&self) -> &Path {

@@ -3,6 +3,7 @@
 mod destination;
 #[cfg(feature = "export")]
 mod folder;
+mod leftover;
 mod targets;
 
 use std::io::Write;

@@ -43,6 +43,8 @@ pub static TARGETS: &[Target] = &[
     Target { name: "chrome", description: "the same as Chrome's trace-event JSON", write: Writer::Text(|job, out| Ok(hvtrace_export::chrome(job.trace, &job.selector, out)?)) },
     #[cfg(feature = "export")]
     Target { name: "ctf", description: "a folder in the Common Trace Format, for babeltrace2 and Trace Compass", write: Writer::Folder(|job, out| Ok(hvtrace_export::ctf(job.trace, &job.selector, out)?)) },
+    #[cfg(feature = "parquet")]
+    Target { name: "parquet", description: "a folder of tables for DuckDB, pandas or Spark: events, intervals and samples", write: Writer::Folder(|job, out| Ok(hvtrace_export::parquet(job.trace, &job.selector, out)?)) },
     #[cfg(feature = "export")]
     Target { name: "csv", description: "a row for each event", write: Writer::Text(|job, out| Ok(hvtrace_export::csv(job.trace, &job.selector, out)?)) },
     #[cfg(feature = "export")]

@@ -26,6 +26,17 @@ pub struct Buffer {
     len: usize,
 }
 
+impl std::io::Write for Buffer {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.put(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Buffer {
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes[..self.len]

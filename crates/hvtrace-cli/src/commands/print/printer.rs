@@ -11,7 +11,7 @@ use super::buffer::{Buffer, Piece};
 use super::plan::Plan;
 use super::stamp::Stamp;
 use super::values::Syntax;
-use crate::output::{Stdout, diagnostic_json};
+use crate::output::Stdout;
 use crate::render::counted;
 
 /// What a pipe holds.
@@ -86,7 +86,7 @@ impl<'a> Printer<'a> {
     /// Returns the number of losses that the output does not show.
     pub fn finish(mut self) -> io::Result<u64> {
         for diagnostic in self.trace.diagnostics.all().iter().filter(|_| self.args.marks) {
-            let mut line = diagnostic_json(diagnostic);
+            let mut line = serde_json::json!(diagnostic);
             line["mark"] = "diagnostic".into();
             self.buffer.put(format!("{line}\n"));
         }

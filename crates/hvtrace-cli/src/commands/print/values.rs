@@ -14,14 +14,16 @@ pub enum Syntax {
 impl Syntax {
     pub fn value(self, out: &mut Buffer, value: Value<'_>) {
         match (value, self) {
-            (Value::Hex(n), Self::Text) => hex(out, n),
-            (Value::Unsigned(n) | Value::Hex(n) | Value::Enum(n, None), _) => out.decimal(n),
-            (Value::Signed(n), _) => out.signed(n),
-            (Value::Bool(on), _) => out.put(if on { "true" } else { "false" }),
-            (Value::Float(x), Self::Json) if !x.is_finite() => out.put(format!("\"{x}\"")),
-            (Value::Float(x), _) => out.put(format!("{x:?}")),
+            // Text has stricter escapes here, because it may reach a terminal.
             (Value::Enum(_, Some(label)), _) => self.name(out, label),
             (Value::Text(text), _) => self.string(out, text),
+            // Neither a value nor the buffer can fail.
+            (_, Self::Json) => _ = serde_json::to_writer(out, &value),
+            (Value::Hex(n), _) => hex(out, n),
+            (Value::Unsigned(n) | Value::Enum(n, None), _) => out.decimal(n),
+            (Value::Signed(n), _) => out.signed(n),
+            (Value::Bool(on), _) => out.put(if on { "true" } else { "false" }),
+            (Value::Float(x), _) => out.put(format!("{x:?}")),
             (Value::Bytes(bytes), _) => {
                 out.put("\"");
                 out.hex_bytes(bytes);
@@ -33,8 +35,8 @@ impl Syntax {
                     if index > 0 {
                         out.fixed(b",");
                     }
-                    match (item, self) {
-                        (Value::Hex(n), Self::Text) => hex(out, n),
+                    match item {
+                        Value::Hex(n) => hex(out, n),
                         _ => self.value(out, item),
                     }
                 }

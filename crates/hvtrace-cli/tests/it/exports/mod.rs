@@ -1,11 +1,16 @@
 //! What `convert` writes for other tools, as those tools read it.
 
-use std::collections::BTreeMap;
-use std::process::Command;
+#[cfg(feature = "parquet")]
+mod parquet;
 
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::live::Site;
+use crate::live::{Site, eventually};
 use crate::support::Outcome;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -137,4 +142,30 @@ fn json_lines_have_what_print_gives() {
         };
         assert!(events("convert in --to jsonl -o -") == events("print in --json"));
     }
+}
+
+#[test]
+fn a_signal_leaves_nothing_behind() {
+    for (format, signal) in [("hvt", Signal::INT), ("ctf", Signal::TERM)] {
+        let site = Site::new();
+        let files = || std::fs::read_dir(site.path("")).unwrap().count();
+        // It waits for its input, with the output staged.
+        let mut command = site.command(&format!("convert - --to {format} -o out"));
+        let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
+        let _open = child.stdin.take();
+        eventually(|| files() == 1);
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        assert_eq!((child.wait().unwrap().signal(), files()), (Some(signal.as_raw()), 0));
+    }
+}
+
+#[test]
+fn a_link_to_an_empty_folder_stays_a_link() {
+    let site = site("hvt/version-1.hvt");
+    std::fs::create_dir(site.path("real")).unwrap();
+    std::os::unix::fs::symlink("real", site.path("out")).unwrap();
+    let mut inside = site.command("convert ../in --to ctf -o .");
+    assert!(Outcome::of(inside.current_dir(site.path("real"))).error().contains("current folder"));
+    site.run("convert in --to ctf -o out").text();
+    assert!(site.path("out").is_symlink() && site.path("real/metadata").exists());
 }

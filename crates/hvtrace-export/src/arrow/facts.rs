@@ -1,0 +1,301 @@
+//! The machine's facts that take time, selected as `summary` selects them.
+//!
+//! The trace is read twice, because a task's name and VM may come late.
+
+use std::ops::Range;
+use std::str::FromStr;
+
+use foldhash::HashMap;
+use hvtrace_analysis::machine::{
+    Call, CodeId, CodeName, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep,
+};
+use hvtrace_analysis::{Machine, Observer, replay};
+use hvtrace_model::{Lane, Selector, TaskKind, Ticks, Trace};
+
+/// What an interval measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum IntervalKind {
+    /// A CPU does one thing.
+    Cpu,
+    /// A task is in one run state.
+    State,
+    /// From a wake-up to a CPU.
+    WakeLatency,
+    /// From losing a CPU to getting one back.
+    Preemption,
+    /// From a guest exit to the next entry.
+    Exit,
+    /// A hypercall, a kernel call or a trap.
+    Call,
+    /// A physical interrupt.
+    Interrupt,
+    /// From an injection to its delivery.
+    VirtualInterrupt,
+}
+
+impl IntervalKind {
+    /// Every kind.
+    pub const ALL: [Self; 8] = [
+        Self::Cpu,
+        Self::State,
+        Self::WakeLatency,
+        Self::Preemption,
+        Self::Exit,
+        Self::Call,
+        Self::Interrupt,
+        Self::VirtualInterrupt,
+    ];
+
+    /// As the column `kind` has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::State => "state",
+            Self::WakeLatency => "wake_latency",
+            Self::Preemption => "preemption",
+            Self::Exit => "exit",
+            Self::Call => "call",
+            Self::Interrupt => "interrupt",
+            Self::VirtualInterrupt => "virtual_interrupt",
+        }
+    }
+}
+
+impl FromStr for IntervalKind {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        Self::ALL.into_iter().find(|kind| kind.name() == text).ok_or_else(|| {
+            format!(
+                "no interval is a `{text}`; there are: {}",
+                Self::ALL.map(Self::name).join(", ")
+            )
+        })
+    }
+}
+
+/// Text that is looked up only when a row is written.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Name {
+    #[default]
+    Absent,
+    Word(&'static str),
+    Code(CodeId),
+    /// The numbering that a code belongs to, such as `hypercall`.
+    FamilyOf(CodeId),
+}
+
+#[derive(Default)]
+pub struct Interval {
+    pub time: Ticks,
+    pub duration: Option<Ticks>,
+    /// What `summary` adds up.
+    pub ticks: Option<Ticks>,
+    pub lane: Option<usize>,
+    pub task: Option<TaskId>,
+    pub name: Name,
+    pub detail: Name,
+    pub pc: Option<u64>,
+    pub finished: Option<bool>,
+}
+
+impl Interval {
+    fn over(span: Range<Ticks>, lane: Option<usize>, task: Option<TaskId>) -> Self {
+        let length = Some(span.end.saturating_sub(span.start));
+        Self { time: span.start, duration: length, ticks: length, lane, task, ..Self::default() }
+    }
+
+    /// A call or an interrupt, whose end may not be logged.
+    fn handler(time: Ticks, end: Option<Ticks>, lane: usize, code: CodeId) -> Self {
+        let duration = end.map(|end| end.saturating_sub(time));
+        let (lane, finished) = (Some(lane), Some(end.is_some()));
+        let (name, detail) = (Name::Code(code), Name::FamilyOf(code));
+        Self { time, duration, ticks: duration, lane, name, detail, finished, ..Self::default() }
+    }
+}
+
+/// A task as the end of the trace knows it.
+pub struct Who {
+    pub vm: Option<u32>,
+    pub vm_name: Option<String>,
+    pub kind: TaskKind,
+    /// `None` if it was never identified.
+    pub number: Option<u32>,
+    pub tid: Option<u32>,
+    pub label: String,
+    selected: bool,
+}
+
+/// What the first reading found.
+pub struct Directory<'a> {
+    trace: &'a Trace,
+    selector: &'a Selector,
+    machine: Machine,
+    pub lanes: Vec<Lane>,
+    /// By [`TaskId::index`].
+    pub tasks: Vec<Who>,
+}
+
+impl<'a> Directory<'a> {
+    pub fn new(trace: &'a Trace, selector: &'a Selector) -> Self {
+        let (machine, _) = replay(trace, selector, &mut ());
+        let who = |(id, _)| {
+            let id = machine.resolve(id);
+            let (task, group) = (machine.task(id), machine.group(id));
+            Who {
+                vm: group.map(|it| it.id),
+                vm_name: group.and_then(|it| it.name.clone()),
+                kind: task.kind,
+                number: task.number(),
+                tid: task.tid(),
+                label: machine.label(id),
+                selected: machine.is_in(id, &selector.vms),
+            }
+        };
+        let tasks = machine.tasks().map(who).collect();
+        Self { trace, selector, lanes: trace.lanes(), machine, tasks }
+    }
+
+    /// `None` too for a task that the first reading did not meet, as when the file has changed.
+    pub fn who(&self, task: Option<TaskId>) -> Option<&Who> {
+        self.tasks.get(task?.index())
+    }
+
+    /// Reads the trace again, for the selected intervals of these kinds.
+    pub fn for_each(&self, kinds: &[IntervalKind], visit: impl FnMut(IntervalKind, Interval)) {
+        let wanted = IntervalKind::ALL.map(|kind| kinds.contains(&kind));
+        replay(self.trace, self.selector, &mut Finder { directory: self, wanted, visit });
+    }
+}
+
+/// The text of each [`Name`].
+#[derive(Default)]
+pub struct Texts(HashMap<CodeId, CodeName>);
+
+impl Texts {
+    pub fn of<const N: usize>(
+        &mut self,
+        known: &Directory<'_>,
+        names: [Name; N],
+    ) -> [Option<&str>; N] {
+        for name in names {
+            if let Name::Code(code) | Name::FamilyOf(code) = name {
+                let look_up = || known.machine.code_name(known.trace.sources(), code);
+                self.0.entry(code).or_insert_with(look_up);
+            }
+        }
+        names.map(|name| match name {
+            Name::Absent => None,
+            Name::Word(word) => Some(word),
+            Name::Code(code) => Some(&*self.0[&code].name),
+            Name::FamilyOf(code) => Some(&*self.0[&code].kind),
+        })
+    }
+}
+
+struct Finder<'a, F> {
+    directory: &'a Directory<'a>,
+    wanted: [bool; IntervalKind::ALL.len()],
+    visit: F,
+}
+
+impl<F: FnMut(IntervalKind, Interval)> Finder<'_, F> {
+    fn tell(&mut self, kind: IntervalKind, interval: Interval) {
+        use IntervalKind::{Cpu, Interrupt, Preemption, State, WakeLatency};
+        let Directory { selector: Selector { cpus, vms, .. }, lanes, .. } = self.directory;
+        let who = self.directory.who(interval.task);
+        let is_listed = match kind {
+            Cpu | Interrupt => true,
+            State | WakeLatency | Preemption => {
+                who.is_some_and(|it| it.kind != TaskKind::Idle && it.number.is_some())
+            }
+            _ => who.is_some_and(|it| it.kind != TaskKind::Idle),
+        };
+        if self.wanted[kind as usize]
+            && is_listed
+            && who.map_or(vms.is_all(), |it| it.selected)
+            && interval.lane.map_or(cpus.is_all(), |lane| cpus.contains(lanes[lane].cpu))
+        {
+            (self.visit)(kind, interval);
+        }
+    }
+
+    fn includes(&self, time: Ticks) -> bool {
+        self.directory.selector.window.contains(time)
+    }
+
+    fn clipped(&self, span: Range<Ticks>) -> Option<Range<Ticks>> {
+        Some(self.directory.selector.window.clip(span)).filter(|it| !it.is_empty())
+    }
+}
+
+impl<F: FnMut(IntervalKind, Interval)> Observer for Finder<'_, F> {
+    fn stretch(&mut self, stretch: &Stretch) {
+        let Some(span) = self.clipped(stretch.start..stretch.end) else { return };
+        let name = Name::Word(match stretch.usage {
+            Usage::Guest => "guest",
+            Usage::Hypervisor => "hypervisor",
+            Usage::Host => "host",
+            Usage::Idle => "idle",
+            Usage::Unknown => "unknown",
+        });
+        let detail = stretch.reason.map_or(Name::Absent, Name::Code);
+        let over = Interval::over(span, Some(stretch.lane), stretch.task);
+        self.tell(IntervalKind::Cpu, Interval { name, detail, ..over });
+    }
+
+    fn state(&mut self, state: &StateSpan) {
+        let over = |span| Interval::over(span, state.lane, Some(state.task));
+        if let Some(span) = self.clipped(state.start..state.end) {
+            let (name, why) = (Name::Word(state.state.name()), state.why);
+            let detail = why.map_or(Name::Absent, Name::Code);
+            self.tell(IntervalKind::State, Interval { name, detail, ..over(span) });
+        }
+        if self.includes(state.start) && state.is_wake_latency() {
+            self.tell(IntervalKind::WakeLatency, over(state.start..state.end));
+        } else if self.includes(state.start) && state.is_preemption() {
+            self.tell(IntervalKind::Preemption, over(state.start..state.end));
+        }
+    }
+
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        if exit.selected && self.includes(exit.start) {
+            let interval = Interval {
+                ticks: Some(exit.handling),
+                name: exit.reason.map_or(Name::Word(crate::NO_REASON), Name::Code),
+                pc: Some(exit.pc).filter(|&pc| pc != 0),
+                finished: Some(exit.finished),
+                ..Interval::over(exit.start..exit.end, Some(exit.lane), Some(task))
+            };
+            self.tell(IntervalKind::Exit, interval);
+        }
+    }
+
+    fn call(&mut self, call: &Call) {
+        if call.selected && self.includes(call.start) {
+            let handler = Interval::handler(call.start, call.end, call.lane, call.code);
+            self.tell(IntervalKind::Call, Interval { task: Some(call.task), ..handler });
+        }
+    }
+
+    fn irq(&mut self, irq: &Irq) {
+        if irq.selected && self.includes(irq.start) {
+            let handler = Interval::handler(irq.start, irq.end, irq.lane, irq.code);
+            let ticks = handler.duration.map(|it| it.saturating_sub(irq.nested));
+            self.tell(IntervalKind::Interrupt, Interval { task: irq.task, ticks, ..handler });
+        }
+    }
+
+    fn virq(&mut self, virq: &Virq) {
+        if let VirqStep::Delivered(injected) = virq.step
+            && virq.selected
+            && self.includes(virq.time)
+        {
+            let over = Interval::over(injected..virq.time, Some(virq.lane), Some(virq.task));
+            self.tell(
+                IntervalKind::VirtualInterrupt,
+                Interval { name: Name::Code(virq.code), ..over },
+            );
+        }
+    }
+}
