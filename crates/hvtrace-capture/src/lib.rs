@@ -45,11 +45,11 @@ pub use error::{Cannot, Error, Result};
 pub use feed::{FeedGauge, FeedReader, FeedWriter, feed};
 pub use filter::Filter;
 pub use live::{Drain, Flow, LiveSource, Pass, Provider, Switch};
-pub use plan::{Configuration, Plan};
+pub use plan::{Configuration, Flight, Plan};
 pub use recorder::Recorder;
 pub use sink::{
     Compression, FileSink, Item, OutputFile, Recent, RingSink, Room, Sink, SourceId, TrackId,
-    Window,
+    Window, relay,
 };
 pub use sources::Sources;
 pub use undo::Undo;

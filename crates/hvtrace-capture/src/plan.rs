@@ -92,6 +92,26 @@ pub struct Configuration {
     pub on_target: Option<String>,
     /// The rest.
     pub record: Plan,
+    /// What a flight recorder keeps, and when it saves that.
+    pub flight: Option<Flight>,
+}
+
+/// The flags of `record --flight`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Flight {
+    /// How much is kept. It has no default.
+    pub window: Option<Period>,
+    /// When to save.
+    pub triggers: Vec<String>,
+    /// How long to go on after a trigger.
+    pub after: Option<Period>,
+    /// Go on after saving.
+    pub repeat: bool,
+    /// The most that the window may hold.
+    pub max_memory: Option<Size>,
+    /// The most that the saved files may take.
+    pub max_disk: Option<Size>,
 }
 
 impl Configuration {

@@ -6,10 +6,10 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use hvtrace_formats::hvt::{self, Codec};
+use hvtrace_formats::hvt::{self, Call, Codec};
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Room, Sink};
+use super::{Item, Room, Sink, SourceId, TrackId};
 use crate::{Cannot, Result};
 
 /// How a recording is compressed.
@@ -94,6 +94,29 @@ impl<W: Write + Send> Sink for FileSink<W> {
     fn room(&self) -> Option<Arc<dyn Room>> {
         self.room.clone()
     }
+}
+
+/// The reverse of a [`FileSink`]: gives `sink` the recording that `reader` brings.
+pub fn relay(reader: impl io::Read, mut sink: Box<dyn Sink>) -> io::Result<()> {
+    hvt::relay(reader, |call| {
+        sink.put(match call {
+            Call::Source(id, source) => Item::Source(SourceId(id), source),
+            Call::Track { track, source, place, encoding } => {
+                Item::Track { track: TrackId(track), source: SourceId(source), place, encoding }
+            }
+            Call::Chunk { track, time, bytes } => {
+                Item::Chunk { track: TrackId(track), time, bytes }
+            }
+            Call::Loss { track, since, until, count } => {
+                Item::Loss { track: TrackId(track), since, until, count }
+            }
+            Call::Mark { track, time, mark } => Item::Mark { track: TrackId(track), time, mark },
+            Call::End(track) => Item::End(TrackId(track)),
+        })?;
+        // There is no timer here, and the other end has gathered these already.
+        sink.flush()
+    })?;
+    sink.finish()
 }
 
 /// A file that is emptied only by the first write, so that a recording which fails to start

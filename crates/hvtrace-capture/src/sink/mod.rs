@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{Mark, Place, Source, Ticks};
 
-pub use file::{Compression, FileSink, OutputFile};
+pub use file::{Compression, FileSink, OutputFile, relay};
 pub use ring::RingSink;
 pub use window::{Recent, Window};
 

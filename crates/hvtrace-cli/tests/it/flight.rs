@@ -81,6 +81,25 @@ fn quiet_saves_nothing_and_a_trigger_that_cannot_fire_is_told() {
 }
 
 #[test]
+fn a_stall_is_caught_through_an_agent_and_again_from_the_saved_configuration() {
+    let site = Site::new();
+    let (_agent, address) = crate::remote::start_agent(&site, "");
+    let flags = format!("--remote {address} --flight 60s --after 1ms --trigger wake_latency>1ms");
+    for (flags, file) in
+        [(flags + " --save-config s.toml", "a.hvt"), ("--config s.toml".into(), "b.hvt")]
+    {
+        let mut producer = stall(&site, "pause quiet:500 stall quiet:500 pause");
+        let recorder = site.record(&format!("{flags} -o {file}"));
+        producer.resume();
+        let outcome = recorder.finish();
+        assert!(outcome.status == 0 && outcome.stderr.contains("30.0 ms"), "{outcome:?}");
+        assert_holds_the_stall(&site, file);
+    }
+    assert!(site.run("record --config s.toml --ring").error().contains("goes with none of"));
+    assert!(site.run("record --repeat").error().contains("need --flight"));
+}
+
+#[test]
 fn an_event_is_a_trigger() {
     let site = Site::new();
     let mut producer = stall(&site, "pause quiet:100 stall quiet:100");

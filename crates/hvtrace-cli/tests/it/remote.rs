@@ -16,7 +16,7 @@ use crate::live::{Running, Site, eventually};
 use crate::support::Outcome;
 
 /// An agent on a free port of loopback, and its address.
-fn start_agent(site: &Site, flags: &str) -> (Running, String) {
+pub fn start_agent(site: &Site, flags: &str) -> (Running, String) {
     let mut agent = Running::start(&mut site.command(format!("agent --listen 0 {flags}").trim()));
     let address = agent.message("listening on ");
     assert!(address.starts_with("127.0.0.1:"));

@@ -21,7 +21,7 @@ const LAST_WORDS: Duration = Duration::from_secs(5);
 pub(super) fn record(
     recording: &Recording<'_>,
     sink: impl Sink + 'static,
-    mut tick: impl FnMut(&Report) -> bool,
+    tick: &mut dyn FnMut(&Report) -> bool,
 ) -> Result<(Report, Status)> {
     let &Recording { plan, command, signals, owns_stdout, .. } = recording;
     let launch = Launch::new()?;

@@ -3,10 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use hvtrace_capture::{Compression, Configuration, Period, Size};
+use anyhow::{Result, ensure};
+use hvtrace_capture::{Compression, Configuration, Flight, Period, Size};
 
-use super::flight::FlightArgs;
 use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
 
 /// Record running providers, or a command from its first event, into a trace
@@ -87,7 +86,7 @@ pub struct Args {
     buffers: Option<u32>,
 
     #[command(flatten)]
-    pub(super) flight: FlightArgs,
+    flight: FlightArgs,
     #[command(flatten)]
     sources: SourceArgs,
     #[command(flatten)]
@@ -108,6 +107,47 @@ pub struct Args {
     pub command: Vec<OsString>,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Flight recorder", about = None, long_about = None)]
+struct FlightArgs {
+    /// Keep this much in memory, and save it at a trigger or at SIGUSR1
+    #[arg(long, value_name = "TIME")]
+    flight: Option<Period>,
+
+    /// When to save: 'wake_latency > 1ms', '... in VM', an event, 'EVENT where CONDITION', or lost
+    #[arg(long, value_name = "CONDITION")]
+    trigger: Vec<String>,
+
+    /// Go on for this long after a trigger before saving [default: a quarter of --flight]
+    #[arg(long, value_name = "TIME")]
+    after: Option<Period>,
+
+    /// Go on after saving, into numbered files
+    #[arg(long)]
+    repeat: bool,
+
+    /// The most that the window may hold [default: 256M]
+    #[arg(long, value_name = "SIZE")]
+    max_memory: Option<Size>,
+
+    /// The most that the saved files may take; the oldest of this run are deleted [default: 1G]
+    #[arg(long, value_name = "SIZE")]
+    max_disk: Option<Size>,
+}
+
+impl FlightArgs {
+    fn over(&self, saved: Option<Flight>) -> Option<Flight> {
+        let mut flight = saved.unwrap_or_default();
+        give(&mut flight.window, &self.flight);
+        give_list(&mut flight.triggers, self.trigger.clone());
+        give(&mut flight.after, &self.after);
+        flight.repeat |= self.repeat;
+        give(&mut flight.max_memory, &self.max_memory);
+        give(&mut flight.max_disk, &self.max_disk);
+        (flight != Flight::default()).then_some(flight)
+    }
+}
+
 fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) =
         text.split_once('=').filter(|it| !it.0.is_empty()).ok_or("expected KEY=VALUE")?;
@@ -117,6 +157,12 @@ fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
 fn give<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
     if flag.is_some() {
         setting.clone_from(flag);
+    }
+}
+
+fn give_list(setting: &mut Vec<String>, flags: Vec<String>) {
+    if !flags.is_empty() {
+        *setting = flags;
     }
 }
 
@@ -152,14 +198,24 @@ impl Args {
         if !sources.is_empty() {
             plan.sources = sources;
         }
-        plan.filter.groups.retain(|_| filter.groups.is_empty());
-        plan.filter.groups.extend(filter.groups);
-        plan.filter.events.retain(|_| filter.events.is_empty());
-        plan.filter.events.extend(filter.events);
-        plan.filter.tasks.retain(|_| filter.tasks.is_empty());
-        plan.filter.tasks.extend(filter.tasks);
+        give_list(&mut plan.filter.groups, filter.groups);
+        give_list(&mut plan.filter.events, filter.events);
+        give_list(&mut plan.filter.tasks, filter.tasks);
         give(&mut plan.filter.logging, &filter.logging);
         plan.check()?;
+
+        all.flight = self.flight.over(all.flight.take());
+        if let Some(flight) = &all.flight {
+            ensure!(
+                flight.window.is_some(),
+                "--trigger, --after, --repeat, --max-memory and --max-disk need --flight TIME"
+            );
+            let is_cut = plan.ring || plan.max_size.is_some() || plan.max_chunks.is_some();
+            ensure!(
+                !is_cut && all.on_target.is_none() && self.fetch.is_none(),
+                "--flight goes with none of --ring, --max-size, --max-chunks, --on-target and --fetch"
+            );
+        }
         Ok(all)
     }
 }

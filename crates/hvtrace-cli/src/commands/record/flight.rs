@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use hvtrace_analysis::live::{Firing, Trigger, Triggers};
-use hvtrace_capture::{FeedGauge, FeedReader, FileSink, Period, Report, Size, Window, feed};
+use hvtrace_capture::remote::Client;
+use hvtrace_capture::{FeedGauge, FeedReader, FileSink, Flight, Report, Window, feed};
 use hvtrace_formats::hvt::{Live, LiveConsumer};
 use hvtrace_model::{Entry, Origin, Trace};
 
@@ -24,34 +25,8 @@ use crate::{Status, output};
 /// Sources report their clock's rate and their first tracks within this time.
 const SETTLING: Duration = Duration::from_secs(2);
 
-/// The flags of a flight recording.
-#[derive(clap::Args, Clone, Debug)]
-#[command(next_help_heading = "Flight recorder", about = None, long_about = None)]
-pub struct FlightArgs {
-    /// Keep this much in memory, and save it at a trigger or at SIGUSR1
-    #[arg(long, value_name = "DURATION", conflicts_with_all = ["ring", "remote", "max_size", "max_chunks", "save_config"])]
-    pub flight: Option<Period>,
-
-    /// When to save: 'wake_latency > 1ms', '... in VM', an event, 'EVENT where CONDITION', or lost
-    #[arg(long, value_name = "CONDITION", requires = "flight")]
-    trigger: Vec<Trigger>,
-
-    /// Go on for this long after a trigger before saving [default: a quarter of --flight]
-    #[arg(long, value_name = "DURATION", requires = "flight")]
-    after: Option<Period>,
-
-    /// Go on after saving, into numbered files
-    #[arg(long, requires = "flight")]
-    repeat: bool,
-
-    /// The most that the window may hold
-    #[arg(long, value_name = "SIZE", default_value = "256M", requires = "flight")]
-    max_memory: Size,
-
-    /// The most that the saved files may take; the oldest of this run are deleted
-    #[arg(long, value_name = "SIZE", default_value = "1G", requires = "flight")]
-    max_disk: Size,
-}
+const DEFAULT_MEMORY_BYTES: u64 = 256 << 20;
+const DEFAULT_DISK_BYTES: u64 = 1 << 30;
 
 /// What the watcher tells the main thread.
 enum News {
@@ -115,7 +90,7 @@ impl Watcher {
 
 /// The main thread's side: trims the window, and saves it when that is due.
 struct Pilot<'a> {
-    args: &'a FlightArgs,
+    args: &'a Flight,
     /// With the time that a part-filled chunk may wait in the producer.
     before: Duration,
     after: Duration,
@@ -165,7 +140,7 @@ impl Pilot<'_> {
     /// Returns whether the recording may end.
     fn tick(&mut self) -> Result<bool> {
         self.listen();
-        let judged = if self.args.trigger.is_empty() { Instant::now() } else { self.judged_until };
+        let judged = if self.args.triggers.is_empty() { Instant::now() } else { self.judged_until };
         let oldest_wanted = self.pending.as_ref().map_or(judged, |pending| pending.0);
         if let Some(time) = oldest_wanted.checked_sub(self.before) {
             self.window.recent().forget_before(time);
@@ -198,27 +173,36 @@ impl Pilot<'_> {
     }
 }
 
+/// The triggers of `flight`, or the reason why one makes no sense.
+pub(super) fn triggers(flight: &Flight) -> Result<Vec<Trigger>> {
+    let parse = |text: &String| text.parse().map_err(|why| anyhow!("the trigger {text:?}: {why}"));
+    flight.triggers.iter().map(parse).collect()
+}
+
 /// Records until a window has been saved or, with `--repeat`, until the recording ends.
 pub(super) fn run(
-    args: &FlightArgs,
+    args: &Flight,
+    triggers: Vec<Trigger>,
     recording: &Recording<'_>,
+    client: Option<Client>,
     path: &Path,
     json: bool,
 ) -> Result<Status> {
-    let (plan, flight) = (recording.plan, args.flight.map_or(Duration::ZERO, |flight| flight.0));
+    let (plan, flight) = (recording.plan, args.window.map_or(Duration::ZERO, |flight| flight.0));
     let asked = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register(signal_hook::consts::SIGUSR1, Arc::clone(&asked))
         .context("cannot catch signals")?;
     let after = args.after.map_or(flight / 4, |after| after.0);
-    let window =
-        Window::new(args.max_memory.0.min(args.max_disk.0).try_into().unwrap_or(usize::MAX));
+    let disk = args.max_disk.map_or(DEFAULT_DISK_BYTES, |size| size.0);
+    let memory = args.max_memory.map_or(DEFAULT_MEMORY_BYTES, |size| size.0);
+    let window = Window::new(memory.min(disk).try_into().unwrap_or(usize::MAX));
     let ((writer, reader, gauge), (sender, news)) = (feed(WATCHED_BYTES), mpsc::channel());
     let mut pilot = Pilot {
         args,
         before: flight + plan.flush_period(),
         after: after + plan.flush_period(),
         window: window.clone(),
-        shelf: Shelf::new(path, args.repeat, args.max_disk.0, plan.compress)?,
+        shelf: Shelf::new(path, args.repeat, disk, plan.compress)?,
         news,
         judged_until: Instant::now(),
         pending: None,
@@ -227,24 +211,24 @@ pub(super) fn run(
         told_behind: None,
     };
     let mut failure = None;
-    let tick = |_: &Report| {
+    let tick = &mut |_: &Report| {
         // Relaxed: the flag guards no other data.
         if asked.swap(false, Ordering::Relaxed) {
             pilot.fire(Instant::now(), "SIGUSR1".into());
         }
         pilot.tick().unwrap_or_else(|error| failure.replace(error).is_none())
     };
-    let (report, status) = if args.trigger.is_empty() {
-        recording.run(window, tick)?
+    let (report, status) = if triggers.is_empty() {
+        recording.run_anywhere(client, window, tick)?
     } else {
-        let watcher = Watcher {
-            triggers: Triggers::new(args.trigger.clone()),
-            news: sender,
-            quiet_until: None,
-            after,
-        };
+        let watcher =
+            Watcher { triggers: Triggers::new(triggers), news: sender, quiet_until: None, after };
         let watching = std::thread::spawn(move || watcher.run(reader, &gauge));
-        let outcome = recording.run((window, FileSink::new(writer, Default::default())?), tick);
+        let outcome = recording.run_anywhere(
+            client,
+            (window, FileSink::new(writer, Default::default())?),
+            tick,
+        );
         watching
             .join()
             .map_err(|_| anyhow!("the watcher panicked"))?
@@ -253,7 +237,7 @@ pub(super) fn run(
     };
     failure.map_or(Ok(()), Err)?;
     pilot.listen();
-    if args.trigger.is_empty() && pilot.saved_until.is_none() {
+    if args.triggers.is_empty() && pilot.saved_until.is_none() {
         pilot.fire(Instant::now(), "the end of the recording".into());
     }
     pilot.save()?;

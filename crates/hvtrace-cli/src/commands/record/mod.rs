@@ -9,9 +9,9 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hvtrace_capture::remote::{Client, Wish};
-use hvtrace_capture::{Configuration, FileSink, OutputFile, Plan, Recorder, Report, Sink};
+use hvtrace_capture::{FileSink, OutputFile, Plan, Recorder, Report, Sink, relay};
 
 pub use flags::Args;
 
@@ -27,9 +27,8 @@ type Output = Box<dyn Write + Send>;
 
 pub fn run(mut args: Args) -> Result<Status> {
     let mut all = args.configuration()?;
-    // What a pool held before would be judged, and kept, as if it had just happened.
-    all.record.from_now |= args.flight.flight.is_some() && args.command.is_empty();
-    let (plan, path) = (&all.record, all.output.as_deref().unwrap_or("trace.hvt".as_ref()));
+    let triggers = all.flight.as_ref().map_or(Ok(Vec::new()), flight::triggers)?;
+    let path = all.output.as_deref().unwrap_or("trace.hvt".as_ref());
     let (is_remote, is_piped) = (all.remote.is_some(), path == Path::new("-"));
     ensure!(!is_remote || args.command.is_empty(), "an agent runs no commands");
     ensure!(
@@ -38,9 +37,13 @@ pub fn run(mut args: Args) -> Result<Status> {
     );
     ensure!(!is_piped || !args.json, "--json needs standard output: give the trace a file");
     ensure!(!is_piped || !io::stdout().is_terminal(), "a trace is binary: pipe it, or use -o FILE");
+    ensure!(!is_piped || all.flight.is_none(), "--flight saves files: give -o a name");
     if let Some(path) = &args.save_config {
         all.save(path)?;
     }
+    // What a pool held before would be judged, and kept, as if it had just happened.
+    all.record.from_now |= all.flight.is_some() && args.command.is_empty();
+    let plan = &all.record;
     let open = || -> Result<Output> {
         Ok(if is_piped {
             Box::new(output::Stdout::new()?)
@@ -48,7 +51,7 @@ pub fn run(mut args: Args) -> Result<Status> {
             Box::new(OutputFile::open(path)?)
         })
     };
-    let out = args.flight.flight.is_none().then(open).transpose()?;
+    let out = all.flight.is_none().then(open).transpose()?;
     let client = args.remote.connect(&plan.sources)?;
     let signals = Signals::catch()?;
     let recording = Recording {
@@ -58,17 +61,27 @@ pub fn run(mut args: Args) -> Result<Status> {
         owns_stdout: is_piped || args.json,
         announces: true,
     };
-    let Some(out) = out else {
-        ensure!(!is_piped, "--flight saves files: give -o a name");
-        ensure!(!is_remote, "--flight saves files on the machine that is traced");
-        return flight::run(&args.flight, &recording, path, args.json);
+    let Some(mut out) = out else {
+        return flight::run(
+            &all.flight.unwrap_or_default(),
+            triggers,
+            &recording,
+            client,
+            path,
+            args.json,
+        );
     };
     let (report, status) = match (client, &args.fetch) {
         (Some(mut client), Some(name)) => {
             return fetch(&mut client, name, out, &signals).map(|()| Status::Done);
         }
-        (Some(mut client), None) => (record_there(&mut client, &all, out, &signals)?, Status::Done),
-        (None, _) => recording.run(FileSink::new(out, plan.compress)?, |_| false)?,
+        (Some(mut client), None) => {
+            let file = all.on_target.as_deref();
+            let report = recording.run_there(&mut client, file, &mut out, &mut |_| false)?;
+            file.map_or(Ok(()), |name| fetch(&mut client, name, out, &signals))?;
+            (report, Status::Done)
+        }
+        (None, _) => recording.run(FileSink::new(out, plan.compress)?, &mut |_| false)?,
     };
     report.warnings.iter().for_each(output::warning);
     if args.json {
@@ -120,7 +133,7 @@ fn conclude(report: &Report, plan: &Plan, path: &Path) {
     }
 }
 
-/// A recording on this machine, of running sources or of a command.
+/// A recording of running sources or of a command.
 pub(super) struct Recording<'a> {
     pub plan: &'a Plan,
     pub command: &'a [OsString],
@@ -132,11 +145,11 @@ pub(super) struct Recording<'a> {
 }
 
 impl Recording<'_> {
-    /// Records into `sink`. `tick` is called many times a second, and returns whether to stop.
+    /// Records this machine into `sink`. `tick` is called many times a second, and returns whether to stop.
     pub fn run(
         &self,
         sink: impl Sink + 'static,
-        mut tick: impl FnMut(&Report) -> bool,
+        tick: &mut dyn FnMut(&Report) -> bool,
     ) -> Result<(Report, Status)> {
         if !self.command.is_empty() {
             return child::record(self, sink, tick);
@@ -150,23 +163,45 @@ impl Recording<'_> {
         })?;
         Ok((report, Status::Done))
     }
-}
 
-fn record_there(
-    client: &mut Client,
-    all: &Configuration,
-    mut out: Output,
-    signals: &Signals,
-) -> Result<Report> {
-    let transfer = client.record(&all.record, all.on_target.as_deref())?;
-    let progress = announce(transfer.report(), &all.record);
-    let report = transfer.run(&mut out, |report, _| {
-        show(&progress, report);
-        [Wish::Continue, Wish::Stop].get(signals.count()).copied().unwrap_or(Wish::Abort)
-    })?;
-    drop(progress);
-    all.on_target.iter().try_for_each(|name| fetch(client, name, &mut out, signals))?;
-    Ok(report)
+    /// The same through an agent, whose bytes go to `out`, or to a `file` in its own directory.
+    pub fn run_there(
+        &self,
+        client: &mut Client,
+        file: Option<&str>,
+        out: &mut dyn Write,
+        tick: &mut dyn FnMut(&Report) -> bool,
+    ) -> Result<Report> {
+        let transfer = client.record(self.plan, file)?;
+        let progress = self.announces.then(|| announce(transfer.report(), self.plan));
+        let mut has_enough = false;
+        Ok(transfer.run(out, |report, _| {
+            progress.iter().for_each(|progress| show(progress, report));
+            has_enough = has_enough || tick(report);
+            match self.signals.count() {
+                0 if !has_enough => Wish::Continue,
+                0 | 1 => Wish::Stop,
+                _ => Wish::Abort,
+            }
+        })?)
+    }
+
+    /// As [`Recording::run`], through an agent if there is one.
+    pub fn run_anywhere(
+        &self,
+        client: Option<Client>,
+        sink: impl Sink + 'static,
+        tick: &mut dyn FnMut(&Report) -> bool,
+    ) -> Result<(Report, Status)> {
+        let Some(mut client) = client else { return self.run(sink, tick) };
+        let ((reader, mut writer), sink) = (io::pipe()?, Box::new(sink));
+        let relaying = std::thread::spawn(move || relay(reader, sink));
+        let report = self.run_there(&mut client, None, &mut writer, tick);
+        drop(writer);
+        let relayed = relaying.join().map_err(|_| anyhow!("the relay panicked"))?;
+        relayed.context("cannot take the agent's recording")?;
+        Ok((report?, Status::Done))
+    }
 }
 
 fn fetch(client: &mut Client, name: &str, mut out: impl Write, signals: &Signals) -> Result<()> {

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hvtrace_analysis::live::{Frame, Monitor};
-use hvtrace_capture::remote::Wish;
 use hvtrace_capture::{FeedGauge, FeedReader, FileSink, Period, Plan, feed};
 use hvtrace_formats::hvt::{Live, LiveConsumer};
 use hvtrace_model::{Entry, Origin, Trace};
@@ -159,27 +158,24 @@ pub fn run(args: Args) -> Result<Status> {
         let (gauge, every) = (&gauge, args.every.0);
         let watcher = scope.spawn(move || watch(reader, gauge, every, &sender));
         let mut failure = None;
-        let mut tick =
-            |_: &_| display.tick().unwrap_or_else(|error| failure.replace(error).is_none());
+        let tick =
+            &mut |_: &_| display.tick().unwrap_or_else(|error| failure.replace(error).is_none());
+        let recording = Recording {
+            plan: &plan,
+            command: &args.command,
+            signals: &signals,
+            owns_stdout: true,
+            announces: false,
+        };
         let outcome = match client {
-            Some(mut client) => (move || {
-                let wish = |report: &_, _| {
-                    if tick(report) || signals.count() > 0 { Wish::Stop } else { Wish::Continue }
-                };
-                Ok((client.record(&plan, None)?.run(&mut writer, wish)?, Status::Done))
-            })(),
-            None => {
-                let recording = Recording {
-                    plan: &plan,
-                    command: &args.command,
-                    signals: &signals,
-                    owns_stdout: true,
-                    announces: false,
-                };
-                FileSink::new(writer, plan.compress)
-                    .map_err(Into::into)
-                    .and_then(|sink| recording.run(sink, tick))
+            Some(mut client) => {
+                let report = recording.run_there(&mut client, None, &mut writer, tick);
+                drop(writer);
+                report.map(|report| (report, Status::Done))
             }
+            None => FileSink::new(writer, plan.compress)
+                .map_err(Into::into)
+                .and_then(|sink| recording.run(sink, tick)),
         };
         watcher
             .join()
