@@ -1,9 +1,10 @@
 //! From a path to a trace, whatever the format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 
-use hvtrace_model::{DECLARED, Diagnostics, Interpreters, Source, Trace};
+use hvtrace_model::{DECLARED, Diagnostics, Field, Interpreters, Kind, Source, Trace};
 
 use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result, pool};
 
@@ -58,9 +59,12 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
 
 fn read(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {
     let mut trace = match &options.format {
-        Some(name) => (format_named(formats, name)?.open)(input, options)?,
+        Some(name) => open_as(format_named(formats, name)?, input, options)?,
         None => open_by_content(formats, input, options)?,
     };
+    if label_bytes(&trace) > input.allowance().at_once() {
+        return Err(input.invalid(input.allowance().refusal()));
+    }
     let stored = trace.sources().iter().find_map(|source| source.properties.get("vendor"));
     if let Some((given, own)) =
         options.get("vendor").zip(stored).filter(|(given, own)| given != own)
@@ -91,7 +95,29 @@ fn open_by_content(formats: &[Format], input: &Input, options: &OpenOptions) -> 
     {
         return Ok(trace);
     }
-    (format.ok_or_else(|| unrecognised(formats, input))?.open)(input, options)
+    open_as(format.ok_or_else(|| unrecognised(formats, input))?, input, options)
+}
+
+fn open_as(format: &Format, input: &Input, options: &OpenOptions) -> Result<Trace> {
+    // Zeros were let through cheaply, in case they are a dump's. Other formats would parse them.
+    let is_dump = [pool::FORMAT.name, crate::boot_log::FORMAT.name].contains(&format.name);
+    if !is_dump && input.len() > input.allowance().unpacked() {
+        return Err(input.invalid(input.allowance().refusal()));
+    }
+    (format.open)(input, options)
+}
+
+/// The size of the tables of names when each field has a copy, as it has in every file written.
+fn label_bytes(trace: &Trace) -> u64 {
+    let events = trace.sources().iter().flat_map(|source| source.schema.iter());
+    let mut sizes = HashMap::new();
+    let size = |field: &Field| match &field.kind {
+        Kind::Enum(labels) => *sizes
+            .entry(Arc::as_ptr(labels))
+            .or_insert_with(|| labels.values().map(|name| name.len() as u64 + 8).sum()),
+        _ => 0,
+    };
+    events.flat_map(|event| &event.fields).map(size).sum()
 }
 
 /// The format that is surest that `input` is its own.

@@ -11,6 +11,10 @@ use roxmltree::{Document, Node};
 
 /// Arrays multiply, so a small file can describe any number of registers and fields.
 const MAX_ELEMENTS: usize = 1 << 21;
+/// A name counts as one more element for so many bytes.
+const ELEMENT_BYTES: usize = 32;
+/// Further registers at one address are left out, since each access would try them all.
+const MAX_ALTERNATIVES: usize = 16;
 const MAX_TAGS: usize = 1 << 25;
 /// Of elements within elements, and of one `derivedFrom` after another.
 const MAX_DEPTH: usize = 32;
@@ -239,10 +243,7 @@ impl<'a> Walk<'a, '_> {
         let tags = |it: &Node<'_, '_>| {
             if is_leaf { it.descendants().count() } else { it.children().count() }
         };
-        self.tags += lineage.iter().map(tags).sum::<usize>();
-        if self.tags > MAX_TAGS {
-            return Err(fault(node, format!("the limit is {MAX_TAGS} tags, with arrays unrolled")));
-        }
+        self.visit(node, lineage.iter().map(tags).sum())?;
         let mut scope = outer.within(&lineage)?;
         if scope.depth > MAX_DEPTH {
             return Err(fault(node, "a cluster is derived from one that holds it"));
@@ -253,6 +254,12 @@ impl<'a> Walk<'a, '_> {
         let offset =
             number(&lineage, tag)?.ok_or_else(|| fault(node, format!("<{tag}> is missing")))?;
         let fields: Arc<[_]> = self.fields(&lineage)?.into();
+        // Each inherited member is sought among those of the heirs.
+        let mut of_heirs = 0;
+        for &holder in &lineage {
+            self.visit(node, tags_inside(holder) * (of_heirs + 1))?;
+            of_heirs += tags_inside(holder);
+        }
         let members = if is_register { Vec::new() } else { members_of(&lineage) };
         for (name, step) in self.instances(&lineage)? {
             scope.address = outer.address.wrapping_add(offset).wrapping_add(step);
@@ -266,7 +273,12 @@ impl<'a> Walk<'a, '_> {
                     (scope.bits.div_ceil(8).clamp(1, MAX_REGISTER_BYTES), Arc::clone(&fields));
                 let described =
                     Described { name: scope.name.clone(), bytes, only: scope.only, fields };
-                self.names.by_address.entry(scope.address).or_default().push(described);
+                self.count(node, outer.name.len() / ELEMENT_BYTES)?;
+                let there = self.names.by_address.entry(scope.address).or_default();
+                if there.len() < MAX_ALTERNATIVES {
+                    there.reserve_exact(1);
+                    there.push(described);
+                }
             }
             members.iter().try_for_each(|&member| self.element(member, &scope))?;
         }
@@ -294,24 +306,46 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// The element, what it is derived from, and so on.
-    fn lineage(&self, node: Node<'a, 'a>) -> Result<Vec<Node<'a, 'a>>> {
+    fn lineage(&mut self, node: Node<'a, 'a>) -> Result<Vec<Node<'a, 'a>>> {
         let mut lineage = vec![node];
         while let Some((&last, path)) =
             lineage.last().and_then(|last| Some((last, last.attribute("derivedFrom")?)))
         {
-            let follow = |start: Node<'a, 'a>| path.split('.').try_fold(start, named);
+            let mut searched = 0;
+            let mut step = |holder, name| {
+                searched += tags_inside(holder);
+                named(holder, name)
+            };
+            let follow = |start: Node<'a, 'a>| path.split('.').try_fold(start, &mut step);
             let base = last
                 .ancestors()
                 .skip(1)
                 .chain([self.peripherals])
                 .filter_map(follow)
                 .find(|&base| base != last);
+            self.visit(node, searched)?;
             let base = base.filter(|_| lineage.len() < MAX_DEPTH);
             lineage.push(base.ok_or_else(|| {
                 fault(node, format!("derivedFrom={path:?} names nothing, or goes in a circle"))
             })?);
         }
         Ok(lineage)
+    }
+
+    fn visit(&mut self, node: Node<'_, '_>, tags: usize) -> Result<()> {
+        self.tags += tags;
+        if self.tags > MAX_TAGS {
+            return Err(fault(node, format!("the limit is {MAX_TAGS} tags, with arrays unrolled")));
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, node: Node<'_, '_>, elements: usize) -> Result<()> {
+        self.elements = self.elements.saturating_add(elements);
+        if self.elements > MAX_ELEMENTS {
+            return Err(fault(node, format!("the limit is {MAX_ELEMENTS} registers and fields")));
+        }
+        Ok(())
     }
 
     /// Each name that an element stands for, with its distance from the first.
@@ -322,17 +356,12 @@ impl<'a> Walk<'a, '_> {
         // What is derived from an array is no array, unless its name says so.
         let dim = number(lineage, "dim")?
             .filter(|_| name.contains("%s") || own(lineage[0], "dim").is_some());
-        self.elements =
-            self.elements.saturating_add(dim.unwrap_or(1).max(1).try_into().unwrap_or(usize::MAX));
-        if self.elements > MAX_ELEMENTS {
-            return Err(fault(
-                lineage[0],
-                format!("the limit is {MAX_ELEMENTS} registers and fields"),
-            ));
-        }
+        let indices = property(lineage, "dimIndex").map_or("", text);
+        let count = dim.unwrap_or(1).max(1).try_into().unwrap_or(usize::MAX);
+        self.count(lineage[0], count.saturating_mul(1 + name.len() / ELEMENT_BYTES))?;
+        self.count(lineage[0], indices.len() / ELEMENT_BYTES)?;
         let Some(dim) = dim else { return Ok(vec![(name.into(), 0)]) };
         let increment = number(lineage, "dimIncrement")?.unwrap_or(0);
-        let indices = property(lineage, "dimIndex").map_or("", text);
         let listed: Vec<_> = indices
             .split(',')
             .map(str::trim)
@@ -356,6 +385,10 @@ impl<'a> Walk<'a, '_> {
 /// The elements directly inside one, looking through the tags that only group them.
 fn inside<'a>(node: Node<'a, 'a>) -> impl Iterator<Item = Node<'a, 'a>> {
     own(node, "registers").or_else(|| own(node, "fields")).unwrap_or(node).children()
+}
+
+fn tags_inside<'a>(node: Node<'a, 'a>) -> usize {
+    inside(node).filter(Node::is_element).count()
 }
 
 fn named<'a>(node: Node<'a, 'a>, name: &str) -> Option<Node<'a, 'a>> {

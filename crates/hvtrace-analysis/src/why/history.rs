@@ -16,7 +16,7 @@ const SPANS_PER_TASK: Range<usize> = 128..16_384;
 
 /// Each task that waits for a CPU reads all that happened there meanwhile, so a queue of thousands
 /// would take quadratic time. Each segment pays for this many readings, of itself or any other.
-const READS_PER_SEGMENT: u64 = 512;
+const READS_PER_SEGMENT: u64 = 256;
 const FREE_READS: u64 = 1 << 22;
 
 /// Where a piece of a delay went.

@@ -244,7 +244,8 @@ impl Why {
             let is_vcpu = machine.task(task).kind == TaskKind::Vcpu;
             machine.group(task).filter(|_| is_vcpu).map(|group| group.id)
         };
-        for (&(victim, cause), &ticks) in blame {
+        let may_stay = |ticks| is_large(ticks) || ticks >= duration / WORTH_MENTION;
+        for (&(victim, cause), &ticks) in blame.iter().filter(|pair| may_stay(*pair.1)) {
             let Cause::Task(other) = cause else { continue };
             let kind = if other != victim && vm(victim).is_some() && vm(victim) == vm(other) {
                 PatternKind::StackedVcpus

@@ -124,13 +124,16 @@ pub(super) type Blame = BTreeMap<(TaskId, Cause), Ticks>;
 
 /// Resolves anonymous tasks.
 fn by_task(names: &Names<'_>, raw: &HashMap<(TaskId, Cause), Ticks>) -> Blame {
-    let mut blame = Blame::new();
-    for (&(task, cause), &ticks) in raw.iter().filter(|(_, ticks)| **ticks > 0) {
-        let sum =
-            blame.entry((names.machine.resolve(task), names.settled(cause, task))).or_default();
-        *sum = sum.saturating_add(ticks);
-    }
-    blame
+    let settle = |(&(task, cause), &ticks): (&(TaskId, Cause), &Ticks)| {
+        ((names.machine.resolve(task), names.settled(cause, task)), ticks)
+    };
+    // A large host has a million, and sorting them is several times faster than inserting each.
+    let mut all: Vec<_> = raw.iter().filter(|(_, ticks)| **ticks > 0).map(settle).collect();
+    all.sort_unstable_by_key(|pair| pair.0);
+    let sum = |same: &[(_, Ticks)]| {
+        (same[0].0, same.iter().map(|it| it.1).fold(0, Ticks::saturating_add))
+    };
+    all.chunk_by(|a, b| a.0 == b.0).map(sum).collect()
 }
 
 struct Names<'a> {

@@ -201,3 +201,32 @@ fn what_the_fuzzer_found_stays_fixed() {
         }
     }
 }
+
+#[test]
+fn only_a_dump_may_have_so_many_zeros() {
+    let window = [2 << 28 | 0x1f003, 0, 256 << 20].map(u32::to_le_bytes);
+    let bomb = zstd_run(window.as_flattened(), 0, 256);
+    assert!(capped(&bomb, "print FILE").error().contains("unpacks to far more"));
+}
+
+#[test]
+fn thousands_of_fields_cannot_each_have_a_long_table_of_names() {
+    let line =
+        |reason: String, key| format!("a-1 [0] 1.0: kvm_exit: reason {reason} rip 0x1 k{key}=1\n");
+    let names = (0..1000).map(|name| line(format!("n{name:050}"), 0));
+    let text: String = names.chain((0..1000).map(|key| line("n".into(), key))).collect();
+    let outcome = capped(text.as_bytes(), "convert FILE --to hvt -o out");
+    assert!(outcome.error().contains("unpacks to far more"));
+}
+
+#[test]
+fn an_array_of_registers_cannot_multiply_a_long_name() {
+    let svd = format!(
+        "<device><peripherals><peripheral><name>P</name><baseAddress>0</baseAddress><register>\
+         <dim>2000000</dim><dimIncrement>4</dimIncrement><name>{}%s</name>\
+         <addressOffset>0</addressOffset></register></peripheral></peripherals></device>",
+        "R".repeat(230)
+    );
+    let outcome = capped(svd.as_bytes(), "devices samples/qemu/seabios.log.zst --svd FILE");
+    assert!(outcome.error().contains("the limit is"));
+}
