@@ -181,7 +181,8 @@ impl<C: Canvas> Observer for Slices<'_, C> {
             Activity::SpanEnd => {
                 let open = self.spans.get_mut(&lane).and_then(Vec::pop);
                 if let Some((start, name)) = open.filter(|_| self.tracks.wants(task)) {
-                    self.draw(|tracks| tracks.slice(Key::Spans(lane), start..time, &name, None));
+                    let key = self.tracks.span_key(lane, task);
+                    self.draw(|tracks| tracks.slice(key, start..time, &name, None));
                 }
             }
             // The ends may be in the gap.

@@ -21,6 +21,7 @@ pub enum Key {
     States(TaskId),
     Exits(TaskId),
     Calls(TaskId),
+    TaskSpans(TaskId),
     TaskCounter(TaskId, CodeId),
     CpuCounter(usize, CodeId),
 }
@@ -43,6 +44,7 @@ impl Key {
             Self::States(task) => (Owner::Task(task), "state"),
             Self::Exits(task) => (Owner::Task(task), "exit"),
             Self::Calls(task) => (Owner::Task(task), "call"),
+            Self::TaskSpans(task) => (Owner::Task(task), "span"),
             Self::TaskCounter(task, _) => (Owner::Task(task), "counter"),
         }
     }
@@ -92,6 +94,12 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     pub fn wants(&self, task: Option<TaskId>) -> bool {
         let vms = &self.selector.vms;
         task.map_or(vms.is_all(), |task| self.names.is_in(task, vms))
+    }
+
+    /// Where a span goes. A process's ring passes from thread to thread, so there it is the thread's.
+    pub fn span_key(&self, lane: usize, task: Option<TaskId>) -> Key {
+        let thread = task.filter(|_| !self.lanes[lane].physical);
+        thread.map_or(Key::Spans(lane), |task| Key::TaskSpans(self.names.resolve(task)))
     }
 
     fn shows(&self, key: Key) -> bool {

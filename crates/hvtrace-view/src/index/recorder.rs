@@ -167,6 +167,10 @@ impl Recorder {
                 let (open, since) = lane.open_gaps;
                 lane.open_gaps = (open + 1, if open == 0 { moment.start } else { since });
                 self.links.forget();
+                // The ends of open spans may be in the gap.
+                if let Some(marks) = self.marks.get_mut(&owner) {
+                    marks.end_all(moment.end, &mut self.store);
+                }
             }
             Activity::GapEnd if lane.open_gaps.0 > 0 => {
                 lane.open_gaps.0 -= 1;

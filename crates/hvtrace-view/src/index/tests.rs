@@ -142,3 +142,28 @@ fn wake_ups_nested_spans_and_counters_reach_their_tracks() {
     assert_eq!(drawn(&index, "VM 2 vCPU 0"), [states, (Kind::Links, vec![[20, 10, 0]])]);
     assert_eq!(drawn(&index, "depth · CPU 0"), [(Kind::Counter, vec![[10, 20, -5], [30, 20, 7]])]);
 }
+
+#[test]
+fn a_threads_span_ends_where_its_records_are_lost() {
+    use hvtrace_model::{DECLARED, EventType, Mark, Place, Source, TaskKey, Track};
+
+    let mut source = Source::new("demo", DECLARED);
+    source.schema.add(EventType::new(0, "work", "all", vec![]).meaning("span_begin()"));
+    source.schema.add(EventType::new(1, "done", "all", vec![]).meaning("span_end()"));
+    let (interpreters, mut trace) = (source.compile_meanings().unwrap(), Trace::new("demo"));
+    let source = trace.add_source(source, interpreters);
+    trace.add_track(Track::in_memory(source, Place::Ring(0), |batch| {
+        batch.push_mark(100, Mark::Writer(TaskKey::new(7, 8)));
+        batch.push_copy(100, 0, &[]);
+        batch.push_loss(Some(110), 130, Some(1));
+        [(130, 0), (150, 1)].iter().for_each(|&(time, id)| batch.push_copy(time, id, &[]));
+    }));
+    let index = Index::build(&trace, tempfile::tempfile().unwrap()).unwrap();
+
+    let name = index.layout.names.iter().position(|name| name == "work").unwrap() as i64;
+    let thread = index.layout.tracks.iter().find(|track| track.task.is_some()).unwrap();
+    assert_eq!(
+        drawn(&index, &thread.label)[1..],
+        [(Kind::Marks, vec![[0, 10, name], [30, 20, name]])]
+    );
+}
