@@ -56,6 +56,8 @@ line=$(printf 'Gr\303\274\303\237e \377\001 from %s' "$(uname -r)")
 hvtrace record --kvm -o vmm.kvm.hvt -- vmm -o vmm.devices.hvt --lines 2 "$line" >vmm.txt
 hvtrace record --kvm -o vmm.both.hvt -- vmm --lines 2 "$line" >/dev/null
 printf '%s\n' "$line" "$line" | cmp - vmm.txt || fail "the guest printed something else"
+HVTRACE_IN_LAB=1 device-tests --ignored in_kvm:: >device-tests.txt 2>&1 || true
+grep -q 'ok. 1 passed' device-tests.txt || fail "the KVM adapter: $(cat device-tests.txt)"
 
 # known-exits takes the word after -n for its threads' names, and hvtrace for the VM's.
 known-exits -r 1000000 -w 20000 -n --name=web >/dev/null &

@@ -44,20 +44,23 @@ pub fn debug_builds() -> Result<PathBuf> {
     Ok(target_dir().join("debug"))
 }
 
-/// Runs the ignored tests of the crate in `folder` that `filter` selects, of which there must be
-/// one. They are taken from the build of the whole workspace, for the same reason.
-pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
-    let folder = root().join(folder);
+/// The binary of `tests/it` in the crate in `folder`. It is taken from the build of the whole
+/// workspace, for the same reason.
+pub fn test_program(folder: &str) -> Result<PathBuf> {
     let built =
         cargo("test --workspace --no-run --message-format json-render-diagnostics").text()?;
-    let main = folder.join("tests/it/main.rs");
+    let main = root().join(folder).join("tests/it/main.rs");
     let mut messages = built.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let test =
         messages.find(|it| it["target"]["src_path"].as_str().is_some_and(|path| main == *path));
-    let program =
-        test.as_ref().and_then(|it| it["executable"].as_str()).context("no such tests")?;
+    Ok(test.as_ref().and_then(|it| it["executable"].as_str()).context("no such tests")?.into())
+}
+
+/// Runs those of its ignored tests that `filter` selects, of which there must be one.
+pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
+    let (program, folder) = (test_program(folder)?, root().join(folder));
     let tests = || {
-        let mut tests = command(program);
+        let mut tests = command(&program);
         tests.current_dir(&folder).arg("--ignored").args(filter.split_whitespace());
         tests
     };

@@ -7,7 +7,8 @@ mod runner;
 mod shell;
 
 pub use build::{
-    Arch, debug_builds, flood_release, flood_static, hvtrace_release, hvtrace_static, ignored_tests,
+    Arch, debug_builds, flood_release, flood_static, hvtrace_release, hvtrace_static,
+    ignored_tests, test_program,
 };
 pub use kvm::kvm_lab;
 pub use measure::{Target, Usage, best_of, measure, report};

@@ -45,6 +45,7 @@ impl Mailbox {
     }
 
     fn fetch(&self) {
+        let _span = tracing::info_span!("fetch", bytes = self.line.len()).entered();
         let start = Instant::now();
         while start.elapsed() < self.delay {
             std::hint::spin_loop();

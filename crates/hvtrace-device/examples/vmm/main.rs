@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use hvtrace_device::{Options, Session};
+use tracing_subscriber::prelude::*;
 
 const USAGE: &str = "usage: vmm [-o FILE] [--lines N] [--slow MILLISECONDS] [TEXT]
   -o FILE   write the trace to FILE, instead of leaving it to `hvtrace record`
@@ -49,11 +50,13 @@ fn arguments() -> Result<Arguments> {
 
 #[cfg(target_arch = "x86_64")]
 fn main() -> Result<()> {
-    let (arguments, options) = (arguments().context(USAGE)?, Options::new("vmm"));
+    let (arguments, mut options) = (arguments().context(USAGE)?, Options::new("vmm"));
+    options.schema.push(hvtrace_tracing::SCHEMA);
     let session = match &arguments.output {
         Some(path) => Session::to_file(path, &options)?,
         None => Session::to_recorder(&options)?,
     };
+    tracing_subscriber::registry().with(hvtrace_tracing::Layer::new(session.tracer())).init();
     let mut machine = machine::Machine::new(session.tracer(), &arguments)?;
     std::thread::scope(|scope| {
         let vcpu = std::thread::Builder::new().name("vcpu0".into());

@@ -7,6 +7,7 @@ use hvtrace_formats::{OpenOptions, open};
 use hvtrace_model::{Activity, AddressSpace, Bus, DeviceAction, Offset, RunState, Trace};
 
 const SERIAL_DATA: u64 = 0x3f8;
+const MAILBOX_FETCH: u64 = 0xd_0004;
 
 fn merged(folder: &Path, names: [&str; 2]) -> Trace {
     let [kvm, devices] =
@@ -49,10 +50,13 @@ struct Exit {
     reached_the_vmm: bool,
     by_kvm: Option<(Bus, u64)>,
     by_device: Option<(Bus, u64)>,
+    /// The beginnings and ends of `tracing` spans.
+    span_edges: u32,
 }
 
 /// Each exit that reaches the VMM holds one access, of the same thread and to the same address.
-fn check_timeline(trace: &Trace) {
+/// `fetches` of them hold a span too.
+fn check_timeline(trace: &Trace, fetches: usize) {
     let (mut threads, mut exits, mut is_open) = (HashMap::new(), Vec::<Exit>::new(), false);
     let totals = trace.activities(|origin, time, activity| {
         let open = exits.last_mut().filter(|_| is_open);
@@ -74,6 +78,11 @@ fn check_timeline(trace: &Trace) {
             Activity::ExitAccess { space: AddressSpace::Mmio, address, .. } => {
                 open.unwrap().by_kvm = Some((Bus::Mmio, address));
             }
+            Activity::SpanBegin(_) | Activity::SpanEnd => {
+                let exit = open.expect("a span lies inside an exit");
+                assert_eq!(threads[&origin.lane], exit.thread);
+                exit.span_edges += 1;
+            }
             Activity::Device(ref device) => {
                 let DeviceAction::Access(access) = device.action else { return };
                 let exit = open.expect("an access ends inside an exit");
@@ -89,6 +98,9 @@ fn check_timeline(trace: &Trace) {
         assert_eq!(exit.by_device, exit.by_kvm.filter(|_| exit.reached_the_vmm), "{exit:?}");
     }
     assert!(exits.iter().filter(|exit| exit.by_device.is_some()).count() > 100);
+    let with_span = exits.iter().filter(|exit| exit.span_edges > 0);
+    let with_span: Vec<_> = with_span.map(|exit| (exit.by_kvm, exit.span_edges)).collect();
+    assert_eq!(with_span, vec![(Some((Bus::Mmio, MAILBOX_FETCH)), 2); fetches]);
 }
 
 #[test]
@@ -97,7 +109,7 @@ fn the_samples_hold_the_guests_lines_on_one_timeline_with_kvm() {
     for name in ["vmm-quiet", "vmm-slow"] {
         let trace = merged(folder, [&format!("{name}.kvm.hvt"), &format!("{name}.devices.hvt")]);
         check_devices(&trace, "Hello from the guest\n".repeat(3).as_bytes());
-        check_timeline(&trace);
+        check_timeline(&trace, 0);
     }
 }
 
@@ -109,6 +121,6 @@ fn the_labs_traces_hold_the_guests_lines_on_one_timeline_with_kvm() {
     let together = open(folder.join("vmm.both.hvt"), &OpenOptions::default()).unwrap();
     for trace in [merged(&folder, ["vmm.kvm.hvt", "vmm.devices.hvt"]), together] {
         check_devices(&trace, &printed);
-        check_timeline(&trace);
+        check_timeline(&trace, 2);
     }
 }

@@ -14,6 +14,7 @@ register! {
     producers,
     record,
     scaling,
+    tracing,
     viewer,
     viewer_perfetto,
     why,

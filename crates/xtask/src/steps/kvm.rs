@@ -47,7 +47,9 @@ fn count(list: &Value, key: &str, name: &str) -> u64 {
 pub fn record(kernel: &str) -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
     let vmm = debug_builds()?.join("examples/vmm");
-    let folder = kvm_lab("labs/kvm/record-test.sh", kernel, &[], &[&hvtrace, &vmm])?;
+    let tests = xtask::scratch("kvm-programs")?.join("device-tests");
+    fs::copy(xtask::test_program("crates/hvtrace-device")?, &tests)?;
+    let folder = kvm_lab("labs/kvm/record-test.sh", kernel, &[], &[&hvtrace, &vmm, &tests])?;
     let mut devices = ignored_tests("crates/hvtrace-device", "example_vmm::")?;
     devices.env("HVTRACE_LAB_OUTPUT", &folder).run()?;
     let results = Results { folder, hvtrace };

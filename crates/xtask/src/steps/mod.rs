@@ -26,6 +26,7 @@ register! {
     shellcheck,
     tracer,
     tracer_aarch64,
+    tracing,
     trigger_minute,
     viewer,
     web_lint,
