@@ -8,21 +8,80 @@ hvtrace::events! {
     /// their `seqid`. Idle is a VM, [`id::IDLE`](crate::id::IDLE), with a vCPU for each CPU.
     pub mod ev {
         groups {
-            core = 0, sched = 1, irq = 2, trap = 3, vm_profile = 4, rist = 5, thread_event = 6,
+            /// Infrequent events: boot, VM creation, sidekick records.
+            core = 0,
+            /// Entries, exits, context switches and run states.
+            sched = 1,
+            /// Physical, virtual and maintenance interrupts.
+            irq = 2,
+            /// Exceptions and calls.
+            trap = 3,
+            /// Samples of the running VM.
+            vm_profile = 4,
+            /// Interrupt service threads.
+            rist = 5,
+            /// Threads of native processes.
+            thread_event = 6,
         }
         enums {
             /// The exception classes of ESR_EL2.
             #[non_exhaustive]
             Class: u8 {
-                Unknown = 0x00, Wfi = 0x01, FloatingPoint = 0x07, PointerAuthentication = 0x09,
-                IllegalState = 0x0e, Svc = 0x15, Hvc = 0x16, Smc = 0x17, SystemRegister = 0x18,
-                Sve = 0x19, Sme = 0x1d, InstructionAbort = 0x20, PcAlignment = 0x22,
-                DataAbort = 0x24, SpAlignment = 0x26, Breakpoint = 0x30, SoftwareStep = 0x32,
-                Watchpoint = 0x34, Brk = 0x3c,
+                /// No reason is given.
+                Unknown = 0x00,
+                /// `WFI` or `WFE`.
+                Wfi = 0x01,
+                /// A use of floating point or SIMD.
+                FloatingPoint = 0x07,
+                /// A pointer authentication instruction.
+                PointerAuthentication = 0x09,
+                /// An illegal execution state.
+                IllegalState = 0x0e,
+                /// `SVC`.
+                Svc = 0x15,
+                /// `HVC`.
+                Hvc = 0x16,
+                /// `SMC`.
+                Smc = 0x17,
+                /// An access to a system register.
+                SystemRegister = 0x18,
+                /// A use of SVE.
+                Sve = 0x19,
+                /// A use of SME.
+                Sme = 0x1d,
+                /// A failed fetch at a lower level.
+                InstructionAbort = 0x20,
+                /// A misaligned program counter.
+                PcAlignment = 0x22,
+                /// A failed load or store at a lower level.
+                DataAbort = 0x24,
+                /// A misaligned stack pointer.
+                SpAlignment = 0x26,
+                /// A hardware breakpoint.
+                Breakpoint = 0x30,
+                /// A single step.
+                SoftwareStep = 0x32,
+                /// A watchpoint.
+                Watchpoint = 0x34,
+                /// `BRK`.
+                Brk = 0x3c,
             }
             /// What a vCPU or thread waits for.
             #[non_exhaustive]
-            State: u8 { Offline, Runnable, WaitingForInterrupt, Sleeping, WaitingForMessage, WaitingForReply }
+            State: u8 {
+                /// To be started.
+                Offline,
+                /// A CPU.
+                Runnable,
+                /// An interrupt.
+                WaitingForInterrupt,
+                /// A time.
+                Sleeping,
+                /// A client's message.
+                WaitingForMessage,
+                /// A server's reply.
+                WaitingForReply,
+            }
         }
         declare {
             vm(id = 65535, kind = idle, name = "idle");

@@ -14,7 +14,14 @@ hvtrace::events! {
     /// ticks earlier; 0 means that it was not timed.
     pub mod ev {
         first_id = 3072;
-        groups { device = 48, device_io = 49, device_irq = 50 }
+        groups {
+            /// Devices, their regions, and the threads of vCPUs.
+            device = 48,
+            /// Accesses to registers.
+            device_io = 49,
+            /// Interrupts.
+            device_irq = 50,
+        }
         enums {
             /// Where a region lies.
             #[derive(PartialOrd, Ord)]
@@ -89,7 +96,10 @@ hvtrace::events! {
     /// those, `transfer` is not 0, and `transfer_data` records in the same ring bring the rest.
     pub mod transfers {
         first_id = 3104;
-        groups { device_data = 51 }
+        groups {
+            /// Transfers and their data.
+            device_data = 51,
+        }
         events {
             /// The device reads guest memory.
             device_data: memory_read(device: u16, vcpu: i16, transfer: u32, address: Hex<u64>, length: u64, captured: u64, data: Bytes<RECORD_DATA_BYTES>)

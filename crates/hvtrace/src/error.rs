@@ -2,8 +2,6 @@
 
 use core::fmt;
 
-use crate::SchemaError;
-
 /// Why a pool could not be made, opened or changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -71,3 +69,23 @@ impl From<SchemaError> for Error {
         Self::Schema(error)
     }
 }
+
+/// What is wrong with a schema, and where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SchemaError {
+    /// Which of the parts of [`Config::schema`](crate::Config::schema), from 1.
+    pub part: usize,
+    /// The line in that part, from 1.
+    pub line: usize,
+    /// What is wrong.
+    pub cause: &'static str,
+}
+
+impl fmt::Display for SchemaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {} of schema part {}: {}", self.line, self.part, self.cause)
+    }
+}
+
+impl core::error::Error for SchemaError {}

@@ -80,15 +80,31 @@ pub const SCHEMA: &str = {
 };
 
 crate::events! {
-    /// The events. Give a pool [`kernel::SCHEMA`](super::SCHEMA), which completes this module's.
+    /// The events. Give a pool [`kernel::SCHEMA`](crate::kernel::SCHEMA), which completes this module's.
     ///
     /// One that names no thread is about the one that runs on that CPU. `hvtrace/kernel.h`
     /// declares the same for C.
     pub mod ev {
         first_id = 3200;
         groups {
-            call = 55, interrupt = 56, process = 57, thread = 58, message = 59, signal = 60,
-            memory = 61, partition = 62, user = 63,
+            /// Kernel calls.
+            call = 55,
+            /// Interrupt handlers.
+            interrupt = 56,
+            /// The lives and names of processes and threads.
+            process = 57,
+            /// Switches, states and priorities.
+            thread = 58,
+            /// Messages and pulses.
+            message = 59,
+            /// Signals.
+            signal = 60,
+            /// Mappings.
+            memory = 61,
+            /// Scheduling partitions.
+            partition = 62,
+            /// What programs log themselves.
+            user = 63,
         }
         enums {
             /// Whose time a thread's time is.
@@ -106,8 +122,38 @@ crate::events! {
             /// From `Blocked` on, each is a way of being blocked.
             #[non_exhaustive]
             ThreadState: u8 {
-                Running, Ready, Stopped, Blocked, Send, Reply, Receive, Mutex, Condvar, Semaphore,
-                Sleep, Interrupt, Signal, Join, Page, Budget,
+                /// On a CPU.
+                Running,
+                /// Waiting for a CPU.
+                Ready,
+                /// Not to be scheduled.
+                Stopped,
+                /// Blocked, for none of the reasons below.
+                Blocked,
+                /// Waiting for a server to take its message.
+                Send,
+                /// Waiting for the reply.
+                Reply,
+                /// Waiting for a message.
+                Receive,
+                /// Waiting for a mutex.
+                Mutex,
+                /// Waiting on a condition variable.
+                Condvar,
+                /// Waiting for a semaphore.
+                Semaphore,
+                /// Waiting for a time.
+                Sleep,
+                /// Waiting for an interrupt.
+                Interrupt,
+                /// Waiting for a signal.
+                Signal,
+                /// Waiting for a thread to end.
+                Join,
+                /// Waiting for a page of memory.
+                Page,
+                /// Waiting for its partition to get more time.
+                Budget,
             }
         }
         events {

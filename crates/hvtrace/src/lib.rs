@@ -73,7 +73,7 @@ mod text;
 mod writer;
 
 pub use clock::Clock;
-pub use error::Error;
+pub use error::{Error, SchemaError};
 pub use header::{Control, Header, MAGIC, Policy};
 pub use layout::{Geometry, Layout, MAX_EVENT_ID, MAX_PAYLOAD_BYTES};
 pub use name::Name;
@@ -83,8 +83,6 @@ pub use pool::{Config, Describe, Pool};
 pub use reader::PoolReader;
 pub use region::Region;
 pub use ring_reader::{RingReader, Take};
-#[doc(inline)]
-pub use schema::SchemaError;
 pub use sink::{Sink, Tracer};
 pub use switches::{Change, Group, Settings, Switches};
 pub use tasks::{ANY_THREAD, TaskRule, Tasks};

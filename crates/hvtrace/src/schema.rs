@@ -13,12 +13,10 @@
 //!     declare vm(id = 1, name = \"linux\")";
 //! assert_eq!(check(&[text])?.max_payload_bytes, 12);
 //! assert_eq!(lines(text).nth(5), Some(Ok(Line::Field { name: "pc", ty: Type::Hex(8) })));
-//! # Ok::<(), hvtrace::schema::SchemaError>(())
+//! # Ok::<(), hvtrace::SchemaError>(())
 //! ```
 
-use core::fmt;
-
-use crate::{MAX_EVENT_ID, MAX_PAYLOAD_BYTES};
+use crate::{MAX_EVENT_ID, MAX_PAYLOAD_BYTES, SchemaError};
 
 /// The type of a field. Sizes are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,26 +56,6 @@ pub enum Line<'a> {
     /// `declare THING(ROLE = VALUE, ...)`, which belongs to no event.
     Declare(&'a str),
 }
-
-/// What is wrong with a schema, and where.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct SchemaError {
-    /// Which of the parts of [`Config::schema`](crate::Config::schema), from 1.
-    pub part: usize,
-    /// The line in that part, from 1.
-    pub line: usize,
-    /// What is wrong.
-    pub cause: &'static str,
-}
-
-impl fmt::Display for SchemaError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {} of schema part {}: {}", self.line, self.part, self.cause)
-    }
-}
-
-impl core::error::Error for SchemaError {}
 
 /// Parses each line that is not blank or a `#` comment. [`check`] also relates them.
 pub fn lines(text: &str) -> impl Iterator<Item = Result<Line<'_>, SchemaError>> + Clone {

@@ -25,12 +25,20 @@ pub const REPLY: u32 = 0xC600_0012;
 
 /// The Power State Coordination Interface, version 1.0.
 pub mod psci {
+    /// Returns the version.
     pub const VERSION: u32 = 0x8400_0000;
+    /// Waits for an interrupt.
     pub const CPU_SUSPEND: u32 = 0xC400_0001;
+    /// Stops the calling vCPU.
     pub const CPU_OFF: u32 = 0x8400_0002;
+    /// Starts a vCPU.
     pub const CPU_ON: u32 = 0xC400_0003;
+    /// Tells whether a vCPU is on.
     pub const AFFINITY_INFO: u32 = 0xC400_0004;
+    /// Stops the VM.
     pub const SYSTEM_OFF: u32 = 0x8400_0008;
+    /// Stops it too.
     pub const SYSTEM_RESET: u32 = 0x8400_0009;
+    /// Tells whether a function exists.
     pub const FEATURES: u32 = 0x8400_000A;
 }

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Valgrind, for the tests of unsafe code.
+debian_packages valgrind
