@@ -47,6 +47,7 @@ mod filter;
 mod meaning;
 mod read;
 mod schema;
+mod sorting;
 mod source;
 mod stop;
 mod task;
@@ -76,6 +77,7 @@ pub use filter::{
 pub use meaning::{DECLARED, MeaningError};
 pub use read::{Entries, RunConsumer, Totals, TrackReader};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
+pub use sorting::{SortRows, map_of};
 pub use source::{CodeSet, Source};
 pub use stop::Stop;
 pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic};
+use crate::{
+    Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic, map_of,
+};
 
 /// Reads one track from its start.
 pub trait Cursor: Send {
@@ -223,7 +225,7 @@ impl Trace {
 
     /// The CPUs in order, then the rings.
     pub fn lanes(&self) -> Vec<Lane> {
-        let by_index: BTreeMap<_, _> = self.lanes_by_key().into_values().collect();
+        let by_index = map_of(self.lanes_by_key().into_values());
         by_index.into_values().collect()
     }
 
@@ -245,7 +247,7 @@ impl Trace {
             next = cpu.saturating_add(1);
             (key, (index, Lane { cpu, physical: owner.is_none() }))
         };
-        let mut lanes: BTreeMap<_, _> = keys.into_iter().enumerate().map(number).collect();
+        let mut lanes = map_of(keys.into_iter().enumerate().map(number));
         if self.grows {
             let mut seen = std::collections::BTreeSet::new();
             let arrivals = self.tracks.iter().map(lane_key).filter(|&key| seen.insert(key));

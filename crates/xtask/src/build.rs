@@ -72,8 +72,10 @@ pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
 pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
     setup(&["static"])?;
     let target = format!("{}-unknown-linux-musl", arch.name());
-    dist(&target, "--bin hvtrace").run()?;
-    Ok(target_dir().join(target).join("dist/hvtrace"))
+    let binary = target_dir().join(&target).join("dist/hvtrace");
+    // It has no symbols, so this is what tells where its size and its time go.
+    let map = format!("-Clink-arg=-Map={}.map", binary.display());
+    dist(&target, "--bin hvtrace").arg(map).run().map(|()| binary)
 }
 
 /// Builds `what` for a machine under test. Flags for the compiler may follow.

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use hvtrace_model::map_of;
+
 use super::buffer::Buffers;
 use super::events::thread_filter;
 use super::host::{self, Vm};
@@ -35,7 +37,7 @@ impl Watch {
         let looks = |&pid: &u32| {
             (pid, u8::from(vms.iter().all(|vm| vm.pid != pid) && is_young(pid, processes)))
         };
-        let processes = (!processes.is_empty()).then(|| processes.iter().map(looks).collect());
+        let processes = (!processes.is_empty()).then(|| map_of(processes.iter().map(looks)));
         let only = only.map(|pid| (pid, Vec::new()));
         let mut watch = Self { all: all.clone(), last: Instant::now(), cpus, processes, only };
         watch.filter_threads().map(|()| watch)
@@ -76,7 +78,7 @@ impl Watch {
                 }),
             ),
         };
-        *known = host::processes().into_iter().map(look).collect();
+        *known = map_of(host::processes().into_iter().map(look));
         if vms.is_empty() {
             return Ok(());
         }

@@ -100,10 +100,11 @@ impl LiveSource for Xen {
         let source =
             capture.add_source(source, (clock == XenClock::Same).then_some(counter as Counter))?;
 
-        let threads = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(MOST_THREADS)
-            .min(rings.len().div_ceil(2));
+        // Asking how many CPUs we have takes several files.
+        let threads = match rings.len().div_ceil(2).min(MOST_THREADS) {
+            1 => 1,
+            useful => useful.min(std::thread::available_parallelism().map_or(1, usize::from)),
+        };
         let bells = (0..threads).map(|_| Bell::new()).collect::<Result<_, _>>()?;
         let crew = Crew {
             signal: Arc::clone(&session.signal),

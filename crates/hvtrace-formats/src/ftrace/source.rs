@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hvtrace_model::{Clock, Diagnostics, EventType, Kind, Labels, Source, TaskKind, Topic};
+use hvtrace_model::{Clock, Diagnostics, EventType, Kind, Labels, Source, TaskKind, Topic, map_of};
 
 use super::codes::{Isa, Set, code_sets};
 use super::format::{self, tables};
@@ -56,7 +56,7 @@ impl Formats {
             let string = string.strip_suffix('"')?.trim_end_matches("\\n");
             Some((u64::from_str_radix(address, 16).ok()?, string.to_string()))
         };
-        self.strings = Arc::new(text.lines().filter_map(entry).collect());
+        self.strings = Arc::new(map_of(text.lines().filter_map(entry)));
     }
 
     /// Adds the text of `events/SYSTEM/EVENT/format`, and says whether it made sense.

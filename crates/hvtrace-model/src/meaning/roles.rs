@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::syntax::{Argument, Call};
 use crate::{
-    Code, CodeSet, Event, EventType, Field, Kind, Location, RunState, Source, TaskKey, Topic, Value,
+    Code, CodeSet, Event, EventType, Field, Kind, Location, RunState, Source, TaskKey, Topic,
+    Value, map_of,
 };
 
 /// Reads one role's value from an event; `None` if the payload is too short.
@@ -105,7 +106,7 @@ impl Roles<'_> {
             return Err(format!("`{}` must be an enum, so that its values have names", field.name));
         };
         let known = labels.iter().filter_map(|(&value, label)| Some((value, parse(value, label)?)));
-        let known: BTreeMap<u64, T> = known.collect();
+        let known: BTreeMap<u64, T> = map_of(known);
         let number = self.integer_of(field);
         Ok(Box::new(move |event| known.get(&number(event)?).copied()))
     }

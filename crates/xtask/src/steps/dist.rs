@@ -19,7 +19,8 @@ fn run() -> Result<()> {
     fs::create_dir_all(&dist)?;
     for arch in [Arch::X86_64, Arch::Aarch64] {
         let binary = dist.join(format!("hvtrace-{}", arch.name()));
-        let bytes = fs::copy(hvtrace_static(arch)?, &binary)?;
+        let built = hvtrace_static(arch)?;
+        let bytes = fs::copy(&built, &binary)?;
         let headers =
             command("readelf").args(["--program-headers", "--dynamic"]).arg(&binary).text()?;
         ensure!(
@@ -28,7 +29,7 @@ fn run() -> Result<()> {
             binary.display()
         );
         println!("{}: {bytes} bytes", binary.display());
-        ensure!(bytes < MOST_BYTES, "that is not under {MOST_BYTES}");
+        ensure!(bytes < MOST_BYTES, "that is not under {MOST_BYTES}; see {}.map", built.display());
     }
     let small = dist.join(format!("hvtrace-{}", std::env::consts::ARCH));
     for words in ["why trace.hvt", "help view", "info README.md"] {
