@@ -11,7 +11,7 @@ pub use build::{
     ignored_tests, test_program,
 };
 pub use kvm::kvm_lab;
-pub use measure::{Target, Usage, best_of, measure, report};
+pub use measure::{Target, Usage, best_of, in_turn, measure, report};
 pub use runner::{Bench, Kind, Step, Tally};
 pub use shell::{
     Run, cache_dir, cargo, command, corpus, make, root, scratch, setup, source_files, target_dir,

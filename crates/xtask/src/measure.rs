@@ -1,5 +1,6 @@
 //! Timing a command, and printing a figure beside its peer and its target.
 
+use std::borrow::BorrowMut;
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::process::ExitStatusExt;
@@ -47,14 +48,21 @@ pub fn measure(command: &mut Command) -> Result<Usage> {
 
 /// The least times and the greatest memory of several runs.
 pub fn best_of(runs: usize, command: &mut Command) -> Result<Usage> {
-    let mut best = measure(command)?;
-    for _ in 1..runs {
-        let run = measure(command)?;
-        best = Usage {
-            wall: best.wall.min(run.wall),
-            cpu: best.cpu.min(run.cpu),
-            peak_mb: best.peak_mb.max(run.peak_mb),
-        };
+    in_turn(runs, [command]).map(|[best]| best)
+}
+
+/// As [`best_of`] for each of several commands, which take turns so that they meet the same noise.
+pub fn in_turn<const N: usize>(
+    rounds: usize,
+    mut commands: [impl BorrowMut<Command>; N],
+) -> Result<[Usage; N]> {
+    let mut best = [Usage { wall: f64::INFINITY, cpu: f64::INFINITY, peak_mb: 0.0 }; N];
+    for _ in 0..rounds {
+        for (command, best) in commands.iter_mut().zip(&mut best) {
+            let run = measure(command.borrow_mut())?;
+            (best.cpu, best.wall) = (best.cpu.min(run.cpu), best.wall.min(run.wall));
+            best.peak_mb = best.peak_mb.max(run.peak_mb);
+        }
     }
     Ok(best)
 }

@@ -5,10 +5,10 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::Result;
-use xtask::{Bench, Target, hvtrace_release, measure, report, scratch};
+use xtask::{Bench, Target, hvtrace_release, in_turn, measure, report, scratch};
 
 use super::kvm_read;
-use super::xen_read::{in_turn, inputs, quiet};
+use super::xen_read::{inputs, quiet};
 
 pub const BENCH: Bench =
     Bench { name: "why", about: "time and memory of why, beside summary", needs: &["zstd"], run };

@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use xtask::{
-    Bench, Run, Target, Usage, best_of, command, hvtrace_release, measure, report, scratch,
+    Bench, Run, Target, Usage, best_of, command, hvtrace_release, in_turn, measure, report, scratch,
 };
 
 pub const BENCH: Bench = Bench {
@@ -26,19 +26,6 @@ pub fn quiet(program: impl AsRef<Path>, arguments: &[&str], file: &Path) -> Comm
     let mut command = command(program.as_ref());
     command.args(arguments).arg(file).stderr(Stdio::null());
     command
-}
-
-/// The least times and the greatest memory of each command.
-pub fn in_turn<const N: usize>(rounds: usize, mut commands: [Command; N]) -> Result<[Usage; N]> {
-    let mut best = [Usage { wall: f64::INFINITY, cpu: f64::INFINITY, peak_mb: 0.0 }; N];
-    for _ in 0..rounds {
-        for (command, best) in commands.iter_mut().zip(&mut best) {
-            let run = measure(command)?;
-            (best.cpu, best.wall) = (best.cpu.min(run.cpu), best.wall.min(run.wall));
-            best.peak_mb = best.peak_mb.max(run.peak_mb);
-        }
-    }
-    Ok(best)
 }
 
 fn run() -> Result<()> {
