@@ -20,14 +20,13 @@ pub static FORMATS: &[Format] = &[
     crate::qemu::FORMAT,
 ];
 
-/// Those of them that a machine under test has: what its recorders write, and its memory.
+/// Those of them that a machine under test has: what hvtrace and eventlib record there, and its memory.
 #[rustfmt::skip]
 pub static TARGET_FORMATS: &[Format] = &[
     crate::hvt::FORMAT,
     crate::boot_log::FORMAT,
     crate::eventlib::BUFFER,
     crate::eventlib::RECORDS,
-    crate::ftrace::TRACE_DAT,
     crate::pool::FORMAT,
     crate::xen::FORMAT,
 ];

@@ -100,7 +100,7 @@ impl InputOptions {
         match hvtrace_formats::open_among(FORMATS, path, &options) {
             Err(error) if !cfg!(feature = "analyses") && path.is_file() => {
                 bail!(
-                    "{error}\nText, QNX and VirtualBox logs are left out: {}",
+                    "{error}\nText, trace.dat, QNX and VirtualBox logs are left out: {}",
                     crate::GET_THE_WHOLE
                 )
             }
