@@ -72,11 +72,9 @@ fn run() -> Result<()> {
         lines.iter().try_for_each(|line| {
             let usage = |file| best_of(1, &mut reading(command(&hvtrace), line, file)?);
             let (once, tenfold) = (usage(&small)?, usage(&large)?);
-            let words = line.split(' ').filter(|word| {
-                word.bytes().all(|it| it.is_ascii_lowercase() || it == b'-')
-                    && !word.starts_with('-')
-            });
-            let what = format!("{source}: {}", words.collect::<Vec<_>>().join(" "));
+            let is_name = |word: &&str| word.starts_with(char::is_lowercase) && !word.contains('/');
+            let words: Vec<_> = line.split(' ').filter(is_name).collect();
+            let what = format!("{source}: {}", words.join(" "));
             report(&what, "s", tenfold.cpu, Some(("a tenth", once.cpu)), Target::RatioAtMost(13.0));
             let flat = Target::AtMost((once.peak_mb + SLACK_MB).round());
             report("  memory", "MB", tenfold.peak_mb, Some(("a tenth", once.peak_mb)), flat);
