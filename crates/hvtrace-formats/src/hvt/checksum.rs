@@ -1,7 +1,7 @@
 //! The CRC-32 of frames as they are written, which is most of what a recorder computes.
 //!
 //! `crc32fast` uses the processor's instructions for it. The default CPU of QEMU has none, and its
-//! tables take five times as many instructions as `fold`.
+//! tables take several times as many instructions as `fold`.
 
 /// Sums up frames, and keeps the space for that.
 #[derive(Default)]
