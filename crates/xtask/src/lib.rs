@@ -3,6 +3,7 @@
 mod build;
 mod kvm;
 mod measure;
+mod python;
 mod runner;
 mod shell;
 
@@ -12,6 +13,7 @@ pub use build::{
 };
 pub use kvm::kvm_lab;
 pub use measure::{Target, Usage, best_of, in_turn, measure, report};
+pub use python::python_with_package;
 pub use runner::{Bench, Kind, Step, Tally};
 pub use shell::{
     Run, cache_dir, cargo, command, corpus, make, root, scratch, setup, source_files, target_dir,

@@ -1,89 +1,15 @@
 //! The machine's facts that take time, selected as `summary` selects them.
-//!
-//! The trace is read twice, because a task's name and VM may come late.
 
 use std::ops::Range;
-use std::str::FromStr;
 
-use foldhash::HashMap;
 use hvtrace_analysis::machine::{
-    Call, CodeId, CodeName, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep,
+    Call, CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep,
 };
-use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_model::{Lane, Selector, TaskKind, Ticks, Trace};
+use hvtrace_analysis::{Observer, replay};
+use hvtrace_model::{Selector, TaskKind, Ticks};
 
-/// What an interval measures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum IntervalKind {
-    /// A CPU does one thing.
-    Cpu,
-    /// A task is in one run state.
-    State,
-    /// From a wake-up to a CPU.
-    WakeLatency,
-    /// From losing a CPU to getting one back.
-    Preemption,
-    /// From a guest exit to the next entry.
-    Exit,
-    /// A hypercall, a kernel call or a trap.
-    Call,
-    /// A physical interrupt.
-    Interrupt,
-    /// From an injection to its delivery.
-    VirtualInterrupt,
-}
-
-impl IntervalKind {
-    /// Every kind.
-    pub const ALL: [Self; 8] = [
-        Self::Cpu,
-        Self::State,
-        Self::WakeLatency,
-        Self::Preemption,
-        Self::Exit,
-        Self::Call,
-        Self::Interrupt,
-        Self::VirtualInterrupt,
-    ];
-
-    /// As the column `kind` has it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Cpu => "cpu",
-            Self::State => "state",
-            Self::WakeLatency => "wake_latency",
-            Self::Preemption => "preemption",
-            Self::Exit => "exit",
-            Self::Call => "call",
-            Self::Interrupt => "interrupt",
-            Self::VirtualInterrupt => "virtual_interrupt",
-        }
-    }
-}
-
-impl FromStr for IntervalKind {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::ALL.into_iter().find(|kind| kind.name() == text).ok_or_else(|| {
-            format!(
-                "no interval is a `{text}`; there are: {}",
-                Self::ALL.map(Self::name).join(", ")
-            )
-        })
-    }
-}
-
-/// Text that is looked up only when a row is written.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub enum Name {
-    #[default]
-    Absent,
-    Word(&'static str),
-    Code(CodeId),
-    /// The numbering that a code belongs to, such as `hypercall`.
-    FamilyOf(CodeId),
-}
+use super::IntervalKind;
+use super::directory::{Directory, Name};
 
 #[derive(Default)]
 pub struct Interval {
@@ -114,82 +40,11 @@ impl Interval {
     }
 }
 
-/// A task as the end of the trace knows it.
-pub struct Who {
-    pub vm: Option<u32>,
-    pub vm_name: Option<String>,
-    pub kind: TaskKind,
-    /// `None` if it was never identified.
-    pub number: Option<u32>,
-    pub tid: Option<u32>,
-    pub label: String,
-    selected: bool,
-}
-
-/// What the first reading found.
-pub struct Directory<'a> {
-    trace: &'a Trace,
-    selector: &'a Selector,
-    machine: Machine,
-    pub lanes: Vec<Lane>,
-    /// By [`TaskId::index`].
-    pub tasks: Vec<Who>,
-}
-
-impl<'a> Directory<'a> {
-    pub fn new(trace: &'a Trace, selector: &'a Selector) -> Self {
-        let (machine, _) = replay(trace, selector, &mut ());
-        let who = |(id, _)| {
-            let id = machine.resolve(id);
-            let (task, group) = (machine.task(id), machine.group(id));
-            Who {
-                vm: group.map(|it| it.id),
-                vm_name: group.and_then(|it| it.name.clone()),
-                kind: task.kind,
-                number: task.number(),
-                tid: task.tid(),
-                label: machine.label(id),
-                selected: machine.is_in(id, &selector.vms),
-            }
-        };
-        let tasks = machine.tasks().map(who).collect();
-        Self { trace, selector, lanes: trace.lanes(), machine, tasks }
-    }
-
-    /// `None` too for a task that the first reading did not meet, as when the file has changed.
-    pub fn who(&self, task: Option<TaskId>) -> Option<&Who> {
-        self.tasks.get(task?.index())
-    }
-
+impl Directory<'_> {
     /// Reads the trace again, for the selected intervals of these kinds.
     pub fn for_each(&self, kinds: &[IntervalKind], visit: impl FnMut(IntervalKind, Interval)) {
         let wanted = IntervalKind::ALL.map(|kind| kinds.contains(&kind));
         replay(self.trace, self.selector, &mut Finder { directory: self, wanted, visit });
-    }
-}
-
-/// The text of each [`Name`].
-#[derive(Default)]
-pub struct Texts(HashMap<CodeId, CodeName>);
-
-impl Texts {
-    pub fn of<const N: usize>(
-        &mut self,
-        known: &Directory<'_>,
-        names: [Name; N],
-    ) -> [Option<&str>; N] {
-        for name in names {
-            if let Name::Code(code) | Name::FamilyOf(code) = name {
-                let look_up = || known.machine.code_name(known.trace.sources(), code);
-                self.0.entry(code).or_insert_with(look_up);
-            }
-        }
-        names.map(|name| match name {
-            Name::Absent => None,
-            Name::Word(word) => Some(word),
-            Name::Code(code) => Some(&*self.0[&code].name),
-            Name::FamilyOf(code) => Some(&*self.0[&code].kind),
-        })
     }
 }
 

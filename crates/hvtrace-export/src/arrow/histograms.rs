@@ -8,7 +8,7 @@ use hvtrace_model::{Selector, Ticks, Trace};
 
 use super::IntervalKind;
 use super::batches::{Batches, Column, Type};
-use super::facts::{Directory, Texts};
+use super::directory::{Directory, Texts};
 
 /// Users add up tables that different releases made, so it never changes.
 const SCALE: LogScale = LogScale { bits: 5 };

@@ -4,7 +4,7 @@ use hvtrace_model::{Selector, Trace};
 
 use super::IntervalKind;
 use super::batches::{Batches, Cell, Column, Type};
-use super::facts::{Directory, Texts};
+use super::directory::{Directory, Texts};
 
 pub const COLUMNS: &[Column] = &[
     ("time", Type::Number),

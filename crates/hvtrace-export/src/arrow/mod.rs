@@ -2,10 +2,12 @@
 //! the columns.
 
 mod batches;
+mod directory;
 mod events;
 mod facts;
 mod histograms;
 mod intervals;
+mod kinds;
 mod samples;
 
 use std::io;
@@ -15,7 +17,7 @@ use arrow_schema::SchemaRef;
 use hvtrace_model::{Selector, Trace};
 
 use batches::{Batches, Column};
-pub use facts::IntervalKind;
+pub use kinds::IntervalKind;
 
 /// A way to see a trace as rows.
 #[derive(Clone, Debug, PartialEq, Eq)]

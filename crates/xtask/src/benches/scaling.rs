@@ -38,6 +38,7 @@ pub const COMMANDS: &[&str] = &[
     "convert IN --to perfetto -o -",
     "convert IN --to chrome -o -",
     "convert IN --to ctf -o OUT",
+    "convert IN --to parquet -o OUT",
     "convert IN --to csv -o -",
     "convert IN --to jsonl -o -",
 ];

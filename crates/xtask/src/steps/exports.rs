@@ -3,7 +3,7 @@ use xtask::{Kind, Run, Step, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "exports",
-    about: "Perfetto, babeltrace2 and Python read what `convert` writes, with our totals",
+    about: "Perfetto, babeltrace2, DuckDB and Python read what `convert` writes, with our totals",
     kind: Kind::Host,
     needs: &["exports"],
     run,

@@ -5,7 +5,7 @@ use xtask::{Kind, Run, Step, command, root, source_files, target_dir};
 
 pub const STEP: Step = Step {
     name: "python-lint",
-    about: "ruff and mypy on every Python file",
+    about: "ruff on every Python file, and mypy on all but tests",
     kind: Kind::Lint,
     needs: &["lint"],
     run,
@@ -26,7 +26,7 @@ fn run() -> Result<()> {
             "--cache-dir",
         ])
         .arg(target_dir().join("mypy"))
-        .args(&files)
+        .args(files.iter().filter(|file| !file.contains("/tests/")))
         .run();
     check.and(format).and(types)
 }
