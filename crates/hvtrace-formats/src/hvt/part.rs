@@ -18,13 +18,30 @@ pub struct Part {
 }
 
 impl Part {
-    pub(super) fn chunks(&self, chunks: &[ChunkInfo]) -> Range<usize> {
-        let before = |offset| chunks.partition_point(|chunk| chunk.offset < offset);
-        // One more on each side, because a recorder's times are only near its records'.
-        let first = chunks.iter().position(|chunk| chunk.last >= *self.times.start());
-        let last = chunks.iter().rposition(|chunk| chunk.first <= *self.times.end());
-        let start = first.unwrap_or(chunks.len()).saturating_sub(1).max(before(self.bytes.start));
-        start..last.map_or(1, |at| at + 2).min(before(self.bytes.end)).max(start)
+    /// Reads the part of one track, whose chunks `open` reads by their places in `all`.
+    pub(super) fn enter(
+        &self,
+        all: &[ChunkInfo],
+        open: impl Fn(Range<usize>) -> FileCursor,
+    ) -> PartCursor {
+        let before = |offset| all.partition_point(|chunk| chunk.offset < offset);
+        // A recorder's times are only near its records', so one more is read at the end.
+        let last = all.iter().rposition(|chunk| chunk.first <= *self.times.end());
+        let (floor, end) = (before(self.bytes.start), last.map_or(1, |at| at + 2));
+        let end = end.min(before(self.bytes.end));
+        if end <= floor {
+            return PartCursor::enter(0..0, open);
+        }
+        // At the start, the records themselves tell: a chunk's may run on past later frames' times.
+        let first = all.iter().position(|chunk| chunk.last >= *self.times.start());
+        let (mut start, mut step) = (first.unwrap_or(end).clamp(floor, end), 1);
+        loop {
+            let cursor = PartCursor::enter(start..end, &open);
+            if start == floor || cursor.own.tally().last < *self.times.start() {
+                return cursor;
+            }
+            (start, step) = (start.saturating_sub(step).max(floor), 2 * step);
+        }
     }
 }
 

@@ -79,10 +79,11 @@ impl Reader {
         let trace = self.assemble(|file| {
             let chosen = Arc::clone(&chosen);
             move || {
-                let all = &file.frames.chunks;
-                let chunks = chosen.get().map_or(0..all.len(), |part| part.chunks(all));
-                let chunks = if chunks.is_empty() { 0..0 } else { chunks };
-                PartCursor::enter(chunks, |chunks| file.cursor(chunks))
+                let (all, open) = (&file.frames.chunks, |chunks| file.cursor(chunks));
+                match chosen.get() {
+                    Some(part) => part.enter(all, open),
+                    None => PartCursor::enter(0..all.len(), open),
+                }
             }
         });
         chosen.get_or_init(|| part);
