@@ -209,3 +209,35 @@ fn the_window_forgets_what_is_old_and_keeps_under_its_cap() {
     fly(&site, &["--flight", "10ms", "--flush", "10ms"], "$STALL quiet:1000 slow quiet:1500");
     assert!(events() < 12_500);
 }
+
+#[test]
+fn the_window_is_saved_when_the_agent_dies() {
+    let site = Site::new();
+    let (mut agent, address) = crate::remote::start_agent(&site, "");
+    let mut producer = stall(&site, "pause quiet:500 stall quiet:500 pause");
+    let flags = "--flight 60s --after 50s --trigger wake_latency>1ms --timeout 1s";
+    let mut recorder = site.record(&format!("--remote {address} {flags}"));
+    producer.resume();
+    recorder.message("note: triggered");
+    agent.signal(Signal::KILL);
+    let outcome = recorder.finish();
+    assert!(outcome.status == 2 && outcome.stderr.contains("the link was cut"), "{outcome:?}");
+    assert_holds_the_stall(&site, "trace.hvt");
+}
+
+#[test]
+fn a_cut_link_is_itself_a_trigger_and_waiting_for_it_forgets_nothing() {
+    let site = Site::new();
+    let (mut agent, address) = crate::remote::start_agent(&site, "");
+    let mut producer = stall(&site, "pause quiet:500 stall quiet:500 pause");
+    let mut recorder = site.record(&format!(
+        "--remote {address} --flight 4s --after 1ms --repeat --trigger wake_latency>1ms --timeout 6s"
+    ));
+    producer.resume();
+    recorder.message("note: saved");
+    // The agent's next report shows that the recording went on after that file.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    agent.signal(Signal::KILL);
+    assert!(recorder.finish().stderr.contains("triggered by the loss of the recording"));
+    assert_holds_the_stall(&site, "trace-0002.hvt");
+}

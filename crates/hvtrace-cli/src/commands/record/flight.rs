@@ -98,6 +98,8 @@ struct Pilot<'a> {
     shelf: Shelf,
     news: mpsc::Receiver<News>,
     judged_until: Instant,
+    /// How long the recording has run, and when that was learnt. It stands still while a link is cut.
+    heard: (Duration, Instant),
     pending: Option<(Instant, String)>,
     /// The moment up to which the last save holds the recording.
     saved_until: Option<Instant>,
@@ -138,9 +140,16 @@ impl Pilot<'_> {
     }
 
     /// Returns whether the recording may end.
-    fn tick(&mut self) -> Result<bool> {
+    fn tick(&mut self, report: &Report) -> Result<bool> {
         self.listen();
-        let judged = if self.args.triggers.is_empty() { Instant::now() } else { self.judged_until };
+        if report.elapsed != self.heard.0 {
+            self.heard = (report.elapsed, Instant::now());
+        }
+        let judged = if self.args.triggers.is_empty() {
+            self.heard.1
+        } else {
+            self.judged_until.min(self.heard.1)
+        };
         let oldest_wanted = self.pending.as_ref().map_or(judged, |pending| pending.0);
         if let Some(time) = oldest_wanted.checked_sub(self.before) {
             self.window.recent().forget_before(time);
@@ -205,21 +214,22 @@ pub(super) fn run(
         shelf: Shelf::new(path, args.repeat, disk, plan.compress)?,
         news,
         judged_until: Instant::now(),
+        heard: (Duration::ZERO, Instant::now()),
         pending: None,
         saved_until: None,
         gauge: Arc::clone(&gauge),
         told_behind: None,
     };
     let mut failure = None;
-    let tick = &mut |_: &Report| {
+    let tick = &mut |report: &Report| {
         // Relaxed: the flag guards no other data.
         if asked.swap(false, Ordering::Relaxed) {
             pilot.fire(Instant::now(), "SIGUSR1".into());
         }
-        pilot.tick().unwrap_or_else(|error| failure.replace(error).is_none())
+        pilot.tick(report).unwrap_or_else(|error| failure.replace(error).is_none())
     };
-    let (report, status) = if triggers.is_empty() {
-        recording.run_anywhere(client, window, tick)?
+    let outcome = if triggers.is_empty() {
+        recording.run_anywhere(client, window, tick)
     } else {
         let watcher =
             Watcher { triggers: Triggers::new(triggers), news: sender, quiet_until: None, after };
@@ -229,18 +239,19 @@ pub(super) fn run(
             (window, FileSink::new(writer, Default::default())?),
             tick,
         );
-        watching
-            .join()
-            .map_err(|_| anyhow!("the watcher panicked"))?
-            .context("cannot watch the recording")?;
-        outcome?
+        let watched = watching.join().map_err(|_| anyhow!("the watcher panicked"))?;
+        outcome.and_then(|outcome| watched.context("cannot watch the recording").and(Ok(outcome)))
     };
     failure.map_or(Ok(()), Err)?;
     pilot.listen();
-    if args.triggers.is_empty() && pilot.saved_until.is_none() {
+    // A target that crashes is what the window is kept for.
+    if outcome.is_err() && !pilot.heard.0.is_zero() {
+        pilot.fire(pilot.heard.1, "the loss of the recording".into());
+    } else if outcome.is_ok() && args.triggers.is_empty() && pilot.saved_until.is_none() {
         pilot.fire(Instant::now(), "the end of the recording".into());
     }
     pilot.save()?;
+    let (report, status) = outcome?;
     report.warnings.iter().for_each(output::warning);
     if json {
         output::print_json(&serde_json::json!({
