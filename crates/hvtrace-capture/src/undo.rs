@@ -42,6 +42,9 @@ fn pending() -> MutexGuard<'static, Vec<Action>> {
 fn undo_all_at_a_panic() {
     let tell = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        // A second thread that panics must not abort the process before the first has done.
+        static UNDOING: Mutex<()> = Mutex::new(());
+        let _only_one = UNDOING.lock().unwrap_or_else(PoisonError::into_inner);
         // First, so that the message does not go to a screen that is about to be taken down.
         let all = std::mem::take(&mut *pending());
         all.into_iter().rev().for_each(|(_, action)| action());
@@ -63,6 +66,26 @@ mod tests {
         drop(say("dropped"));
         let (_older, _newer) = (say("older"), say("newer"));
         let _ = std::thread::spawn(|| panic!("a bug")).join();
+    }
+
+    #[test]
+    #[ignore = "another test runs it, in a process of its own"]
+    fn panics_on_two_threads() {
+        std::panic::set_hook(Box::new(|_| std::process::exit(0)));
+        undo_all_at_a_panic();
+        let _slow = Undo::new(|| {
+            std::thread::spawn(|| panic!("the same bug"));
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            eprint!("[undone]");
+        });
+        panic!("a bug");
+    }
+
+    #[test]
+    fn a_second_panic_waits_for_the_undoing() {
+        let mut child = Command::new(std::env::current_exe().unwrap());
+        child.args(["--ignored", "--nocapture", "panics_on_two_threads"]);
+        assert_eq!(child.output().unwrap().stderr, b"[undone]");
     }
 
     #[test]
