@@ -1,8 +1,10 @@
 """Ranks hosts by steal time and by tail latency.
 
-    spark-submit rank_hosts.py /traces
+    spark-submit rank_hosts.py /traces [HZ]
 
-Each folder in /traces is a host, and holds any number of its traces.
+Each folder in /traces is a host, and holds any number of its traces. HZ, such as 2.4GHz,
+is the clock rate of those that state none, as xentrace's do. Without it they have a share
+of steal, but no seconds or latencies, and are counted in `files_without_rate`.
 """
 
 import sys
@@ -17,9 +19,11 @@ RANKING = """
 with vcpus as (
   select split_part(file, '/', -2) as host, * from {histograms} where task_kind = 'vcpu'
 ), steal as (
-  select host, sum(if(name = 'runnable', ticks / hz, 0)) as steal_seconds,
-         sum(if(name in ('runnable', 'running'), ticks / hz, 0)) as wanted_seconds,
-         sum(if(name = 'unknown', ticks / hz, 0)) as unknown_seconds
+  select host, sum(if(name = 'runnable', ticks, 0) / hz) as steal_seconds,
+         try_divide(sum(if(name = 'runnable', ticks, 0) / ifnull(hz, 1e9)),
+                    sum(if(name in ('runnable', 'running'), ticks, 0) / ifnull(hz, 1e9))) as steal,
+         sum(if(name = 'unknown', ticks, 0) / hz) as unknown_seconds,
+         count(distinct if(hz is null, file, null)) as files_without_rate
   from vcpus where kind = 'state' group by host
 ), buckets as (
   select host, high_ns, sum(count) as count
@@ -32,24 +36,26 @@ with vcpus as (
   select host, wakes, min(high_ns) as wake_p99_ns
   from ranks where reached >= 0.99 * wakes group by host, wakes
 )
-select host, steal_seconds, try_divide(steal_seconds, wanted_seconds) as steal, unknown_seconds,
-       ifnull(wakes, 0) as wakes, wake_p99_ns
+select host, steal_seconds, steal, unknown_seconds,
+       if(steal_seconds is null, null, ifnull(wakes, 0)) as wakes, wake_p99_ns, files_without_rate
 from steal left join tail using (host) order by steal desc, wake_p99_ns desc
 """
 
 
-def rank_hosts(spark: SparkSession, folder: str) -> DataFrame:
+def rank_hosts(spark: SparkSession, folder: str, hz: str | None = None) -> DataFrame:
     reader = spark.read.format("hvtrace").options(
         table="histograms", kind="state,wake_latency"
     )
+    if hz:
+        reader = reader.option("hz", hz)
     # The query uses it twice.
     return spark.sql(RANKING, histograms=reader.load(folder).cache())
 
 
-def main(folder: str) -> None:
+def main(folder: str, hz: str | None = None) -> None:
     spark = SparkSession.builder.appName("rank hosts").getOrCreate()
     hvtrace.spark.register(spark)
-    rank_hosts(spark, folder).show()
+    rank_hosts(spark, folder, hz).show()
     diagnostics = (
         spark.read.format("hvtrace").option("table", "diagnostics").load(folder)
     )
@@ -57,6 +63,6 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -27,7 +27,10 @@ def text(name: str, value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, SupportsIndex) and not isinstance(value, bool):
-        return str(operator.index(value))
+        # As text it would count from the end.
+        if (number := operator.index(value)) < 0:
+            raise ValueError(f"{name}: expected 0 or more, not {number}")
+        return str(number)
     raise TypeError(f"{name}: expected an int or a str, not {type(value).__name__}")
 
 

@@ -72,7 +72,7 @@ class Trace:
         return found
 
     def events(self, **filters: Unpack[Filters]) -> Table:
-        """Each event and each loss, in time order."""
+        """Each event and each loss, in time order unless a CPU's clock steps back."""
         return self._table("events", None, filters)
 
     def intervals(
@@ -98,7 +98,7 @@ class Trace:
     def why(
         self,
         *,
-        vcpu: int | None = None,
+        vcpu: int | str | None = None,
         at: int | str | None = None,
         kind: str | Iterable[str] | None = None,
         threshold: int | str | None = None,
@@ -112,7 +112,7 @@ class Trace:
         if top < 0:
             raise ValueError("top: expected 0 or more")
         asked = {
-            "vcpu": vcpu,
+            "vcpu": None if vcpu is None else _number("vcpu", vcpu),
             "at": text("at", at),
             "kind": listed("kind", kind),
             "threshold": text("threshold", threshold),
@@ -154,6 +154,13 @@ class Trace:
             raise _native.TraceError(damage)
         if damage:
             warnings.warn(damage, DamageWarning, stacklevel=stacklevel)
+
+
+def _number(name: str, value: int | str) -> int:
+    digits = text(name, value) or ""
+    if not digits.isdecimal() or int(digits) >= 2**32:
+        raise ValueError(f"{name}: expected a number below 2**32, not {value!r}")
+    return int(digits)
 
 
 def open(

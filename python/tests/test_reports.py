@@ -90,6 +90,14 @@ def test_mistakes(tmp_path):
         assert pa.table(trace.events(cpu=9)).num_rows == 0
 
 
+def test_numbers_are_never_negative():
+    trace = hvtrace.open(KVM)
+    assert trace.why(vcpu="0") == trace.why(vcpu=0)
+    for mistake in ({"since": -5}, {"at": -5}, {"vcpu": -1}, {"vcpu": "first"}):
+        with pytest.raises(ValueError, match=f"{next(iter(mistake))}: expected"):
+            trace.why(**mistake)
+
+
 def test_damage_is_told_and_the_rest_is_read(tmp_path):
     file = damage(XEN, tmp_path / "damaged.hvt")
     trace, expected = hvtrace.open(file), answer("summary", file)
@@ -126,6 +134,8 @@ def test_a_signal_from_another_thread_ends_a_report():
     started = time.process_time()
     trace.why()
     whole = time.process_time() - started
+    # A background job starts with it ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         trace.why()

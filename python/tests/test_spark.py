@@ -276,6 +276,37 @@ def test_the_example_ranks_hosts(spark, fleet):
             assert exact <= row.wake_p99_ns <= exact * 33 / 32
 
 
+def test_a_host_without_a_clock_rate_has_a_share_of_steal(spark, tmp_path):
+    rank_hosts = runpy.run_path(ROOT / "python/examples/rank_hosts.py")["rank_hosts"]
+    (tmp_path / "xen").mkdir()
+    shutil.copy(XENTRACE, tmp_path / "xen")
+    vcpus = answer("summary", XENTRACE)["vcpus"]
+    stolen, ran = (sum(it[state] for it in vcpus) for state in ("runnable", "running"))
+    (row,) = rank_hosts(spark, str(tmp_path)).collect()
+    assert row.steal == pytest.approx(stolen / (stolen + ran))
+    assert (row.steal_seconds, row.wakes, row.files_without_rate) == (None, None, 1)
+    (row,) = rank_hosts(spark, str(tmp_path), "2GHz").collect()
+    assert row.steal_seconds == pytest.approx(stolen / 2e9)
+
+
+def test_links_odd_names_and_cut_texts(spark, tmp_path):
+    for folder in ("fleet", "elsewhere"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(KVM, tmp_path / "elsewhere" / os.fsdecode(b"n\xff.hvt"))
+    (tmp_path / "fleet/host").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "fleet/loop").symlink_to(tmp_path / "fleet")
+    (tmp_path / "fleet/cut.txt").write_text(
+        "# tracer: nop\n"
+        "  a-1 [000] ..... 1.000001: sched_waking: comm=b pid=2 prio=120 target_cpu=000\n"
+        "  a-1 [000] ..... 1.0000"
+    )
+    frame = load(spark, tmp_path / "fleet", event="kvm_exit")
+    exits = answer("info", KVM, "--event=kvm_exit")["events"]
+    assert [tuple(row) for row in frame.groupBy("file").count().collect()] == [
+        (f"{tmp_path}/fleet/host/n\\xff.hvt", exits)
+    ]
+
+
 def test_the_manuals_example_runs(spark, fleet):
     (block,) = [
         block for block in code_blocks("python.md", "python") if "spark" in block

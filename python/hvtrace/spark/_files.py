@@ -20,6 +20,11 @@ class Piece(InputPartition):
     end: int = END
 
 
+def shown(name: str) -> str:
+    """Text that may hold a file's name, with any byte that is not UTF-8 as `\\xff`."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
 def find(patterns: Iterable[str]) -> list[str]:
     """The files that paths, folders and globs name, each once."""
     files: set[str] = set()
@@ -45,8 +50,16 @@ def _files_in(path: str) -> Iterator[str]:
         return
     # A folder that cannot be listed is passed on, to be reported like a file.
     unlisted: list[OSError] = []
-    for folder, folders, names in os.walk(path, onerror=unlisted.append):
-        folders[:] = filter(_is_data, folders)
+    visited: set[str] = set()
+    for folder, folders, names in os.walk(
+        path, onerror=unlisted.append, followlinks=True
+    ):
+        # Links may lead to a folder twice, or in a circle.
+        if (real := os.path.realpath(folder)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(filter(_is_data, folders))
         yield from (os.path.join(folder, name) for name in filter(_is_data, names))
     yield from (error.filename for error in unlisted)
 

@@ -16,7 +16,7 @@ from pyspark.sql.types import StructType
 from .. import _native, _trace
 from .._arguments import Filters
 from . import _files
-from ._files import END, Piece
+from ._files import END, Piece, shown
 from ._pushdown import Pushed
 
 _TABLES = ("events", "intervals", "histograms", "samples", "diagnostics")
@@ -91,7 +91,7 @@ class Reader(DataSourceReader):
     def partitions(self) -> list[Piece]:
         files = _files.find(self.paths)
         if "file" in self.pushed.values:
-            files = [file for file in files if file in self.pushed.values["file"]]
+            files = [it for it in files if shown(it) in self.pushed.values["file"]]
         if self.pushed.is_impossible():
             return []
         # Every other table, and an event's VM, follow from all events before.
@@ -118,12 +118,21 @@ class Reader(DataSourceReader):
                 raise
             warnings.warn(str(error), _trace.DamageWarning)
             return
-        for batch in pa.RecordBatchReader.from_stream(self._narrowed(trace, piece)):
+        try:
+            table = self._narrowed(trace, piece)
+        except ValueError as error:
+            message = f"{shown(piece.file)}: {error}"
+            # What an option names may have been in the part that is missing.
+            if self.strict or all(it["severity"] == "note" for it in trace.diagnostics):
+                raise ValueError(message) from None
+            warnings.warn(message, _trace.DamageWarning)
+            return
+        for batch in pa.RecordBatchReader.from_stream(table):
             own = [
                 batch[it.name].cast(it.type, safe=False)
                 for it in list(self.columns)[1:]
             ]
-            files = pa.repeat(piece.file, batch.num_rows)
+            files = pa.repeat(shown(piece.file), batch.num_rows)
             yield pa.RecordBatch.from_arrays([files, *own], schema=self.columns)
 
     def _narrowed(self, trace: _trace.Trace, piece: Piece) -> _trace.Table:
@@ -161,11 +170,11 @@ class Reader(DataSourceReader):
                 {
                     "severity": "unreadable",
                     "kind": kind,
-                    "message": str(error),
+                    "message": shown(str(error)),
                     "count": 1,
                 }
             ]
-        rows = [{**row, "file": piece.file} for row in found]
+        rows = [{**row, "file": shown(piece.file)} for row in found]
         yield pa.RecordBatch.from_pylist(rows, schema=self.columns)
 
 
