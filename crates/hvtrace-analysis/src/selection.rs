@@ -1,5 +1,7 @@
 //! Applies a whole filter to entries, `--vm` included, which takes knowing who runs.
 
+use std::collections::BTreeSet;
+
 use hvtrace_model::{
     Activities, Activity, Description, Entry, Field, Interpreter, Origin, Selector, TaskKey,
     Totals, Trace, TypeCache, VmSelector, listed,
@@ -147,7 +149,9 @@ pub(crate) fn note_unmatched_vms(trace: &Trace, vms: &VmSelector, machine: &Mach
         let busy = machine.tasks().filter(|(_, task)| task.kind != hvtrace_model::TaskKind::Idle);
         let groups =
             busy.filter_map(|(id, task)| machine.group(id).map(|it| (task.kind, it.id, &it.name)));
-        let groups: std::collections::BTreeSet<_> = groups.collect();
+        // VMs come first, and a VMM's other threads do not list one again.
+        let (mut groups, mut seen) = (Vec::from_iter(BTreeSet::from_iter(groups)), BTreeSet::new());
+        groups.retain(|&(_, id, name)| seen.insert((id, name)));
         let name = |(_, id, name): &(_, u32, &Option<String>)| match name {
             Some(name) => format!("{id} ({name})"),
             None => id.to_string(),

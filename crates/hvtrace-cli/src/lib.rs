@@ -1,7 +1,6 @@
 //! The `hvtrace` command line: arguments and rendering. The logic is in the other crates.
 //!
 //! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
-//! This library serves the binary and its tests alone, and may change in any release.
 //!
 //! Each command is a file in `commands` with its `Args` and a `run`. Reading commands flatten the
 //! shared `args`, lay their results out with `render` and write them through `output`.

@@ -91,11 +91,20 @@ impl RegisterNames {
         let above = text.split_inclusive('\n').take_while(is_above);
         let (lines, bytes) = above.fold((0, 0), |sum, line| (sum.0 + 1, sum.1 + line.len()));
         let text = text[bytes..].trim_start();
-        let not_xml = |cause| match lines {
-            _ if text.is_empty() => SvdError("it is not XML: no line starts with `<`".into()),
-            0 => SvdError(format!("it is not XML: {cause}")),
-            _ => SvdError(format!("it is not XML: {cause}, counting from line {}", lines + 1)),
-        };
+        if text.is_empty() {
+            return Err(SvdError("it is not XML: no line starts with `<`".into()));
+        }
+        self.add_document(text).map_err(|SvdError(cause)| match lines {
+            0 => SvdError(cause),
+            _ => SvdError(format!(
+                "{cause}; lines count from line {}, where the XML starts",
+                lines + 1
+            )),
+        })
+    }
+
+    fn add_document(&mut self, text: &str) -> Result<()> {
+        let not_xml = |cause| SvdError(format!("it is not XML: {cause}"));
         // The XML parser recurses.
         if nesting(text) > 2 * MAX_DEPTH {
             return Err(SvdError(format!("its elements nest over {} deep", 2 * MAX_DEPTH)));
@@ -185,14 +194,9 @@ fn text<'a>(node: Node<'a, 'a>) -> &'a str {
     node.text().unwrap_or_default().trim()
 }
 
-fn number(lineage: &[Node<'_, '_>], tag: &str) -> Result<Option<u64>> {
-    let Some(node) =
-        lineage.iter().find_map(|node| node.children().find(|it| it.has_tag_name(tag)))
-    else {
-        return Ok(None);
-    };
-    let written =
-        node.text().unwrap_or_default().trim().trim_start_matches('+').to_ascii_lowercase();
+fn number<'a>(lineage: &[Node<'a, 'a>], tag: &str) -> Result<Option<u64>> {
+    let Some(node) = property(lineage, tag) else { return Ok(None) };
+    let written = text(node).trim_start_matches('+').to_ascii_lowercase();
     let mut prefixes = [("0x", 16), ("#", 2), ("0b", 2), ("", 10)].into_iter();
     let parsed = prefixes
         .find_map(|(prefix, radix)| u64::from_str_radix(written.strip_prefix(prefix)?, radix).ok());

@@ -200,6 +200,7 @@ fn a_bad_svd_file_is_refused_with_its_line() {
         ),
         (SVD.replace("<dim>3<", "<dim>99999999999<"), "the limit is"),
         ("<a b='/>'>".repeat(100_000), "nest over"),
+        (format!("$ cat\n\n{}", SVD.replace("4096", "lots")), "lines count from line 3"),
         ("<html/>".into(), "no SVD file"),
         (SVD[..200].into(), "not XML"),
     ];

@@ -144,3 +144,14 @@ fn diff_finds_a_slow_device() {
     };
     assert!(report["changes"].as_array().unwrap().iter().any(is_slower), "{report}");
 }
+
+#[test]
+fn check_takes_flags_between_the_trace_and_its_rules() {
+    let rules = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&rules, "[[rule]]\nrequire = \"max(wake_latency) < 1h\"").unwrap();
+    let rules = rules.path().to_str().unwrap();
+    let between = hvtrace(["check", SAMPLE, "--hz", "1GHz", rules, "--json"]);
+    let after = hvtrace(["check", SAMPLE, rules, "--hz", "1GHz", "--json"]);
+    assert_eq!((between.status, between.stdout), (0, after.stdout));
+    assert!(hvtrace(["check", SAMPLE]).error().contains("then the rules"));
+}

@@ -11,5 +11,9 @@ pub const STEP: Step = Step {
 
 fn run() -> Result<()> {
     cargo("clippy --workspace --all-targets --keep-going -- -D warnings").run()?;
-    cargo("clippy -p hvtrace-cli --no-default-features -- -D warnings").run()
+    cargo("clippy -p hvtrace-cli --no-default-features -- -D warnings").run()?;
+    // Nothing is linked, so libFuzzer need not be compiled.
+    cargo("clippy --manifest-path fuzz/Cargo.toml -- -D warnings")
+        .envs([("RUSTFLAGS", "--cfg fuzzing"), ("CUSTOM_LIBFUZZER_PATH", "libnone.a")])
+        .run()
 }

@@ -15,6 +15,11 @@ use crate::{Status, args, config, output};
 
 /// Hold a trace to budgets, for CI: exit status 1 unless every rule passes
 #[derive(clap::Args)]
+// One list, because clap allows no flag between a list and an argument after it.
+#[command(
+    override_usage = "hvtrace check [OPTIONS] <TRACE>... <RULES>",
+    mut_arg("paths", |paths| paths.value_name("FILE").help("The trace, or several to merge; then the rules, in TOML"))
+)]
 #[command(after_help = "Example:
   hvtrace check trace.hvt budgets.toml --junit results.xml
 
@@ -37,8 +42,7 @@ pub struct Args {
     #[command(flatten)]
     input: args::Input,
 
-    /// The rules, in TOML
-    #[arg(help_heading = None)]
+    #[arg(skip)]
     rules: PathBuf,
 
     #[command(flatten)]
@@ -46,6 +50,11 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<Status> {
+    args.rules = args.input.paths.pop().unwrap_or_default();
+    ensure!(
+        !args.input.paths.is_empty(),
+        "give a trace and then the rules, as in `hvtrace check trace.hvt budgets.toml`"
+    );
     // A damaged trace proves nothing, so no verdict is given on one.
     args.input.options.strict = true;
     ensure!(

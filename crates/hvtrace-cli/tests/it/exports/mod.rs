@@ -150,7 +150,10 @@ fn a_signal_leaves_nothing_behind() {
         let site = Site::new();
         let files = || std::fs::read_dir(site.path("")).unwrap().count();
         // It waits for its input, with the output staged.
-        let mut command = site.command(&format!("convert - --to {format} -o out"));
+        let mut command = site.prepare(std::process::Command::new("env"));
+        // A background job starts with SIGINT ignored, and the command respects that.
+        command.args(["--default-signal", env!("CARGO_BIN_EXE_hvtrace")]);
+        command.args(["convert", "-", "--to", format, "-o", "out"]);
         let mut child = command.stdin(Stdio::piped()).spawn().unwrap();
         let _open = child.stdin.take();
         eventually(|| files() == 1);
