@@ -33,6 +33,7 @@ mod plugin;
 pub mod pool;
 pub mod qemu;
 pub mod qnx;
+mod ration;
 mod registry;
 mod spool;
 pub mod testing;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{DECLARED, Diagnostics, Field, Interpreters, Kind, Source, Trace};
 
+use crate::ration::rationed;
 use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result, pool};
 
 /// What a user can say about a file that it does not say itself.
@@ -80,7 +81,7 @@ fn read(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trac
         }),
         _ => {}
     }
-    Ok(trace)
+    Ok(rationed(&trace, input))
 }
 
 fn open_by_content(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {

@@ -91,6 +91,31 @@ fn frames_that_claim_to_be_large_are_refused_before_they_are_unpacked() {
 }
 
 #[test]
+fn thousands_of_cpus_cannot_each_hold_thousands_of_tiny_records() {
+    const ENTERS_GUEST: u32 = 0x81001;
+    // After its first, each CPU has a thousand records of four bytes, which have no time.
+    let untimed = ENTERS_GUEST.to_le_bytes().repeat(1000);
+    let window = |cpu| {
+        let mut window =
+            [xen_window(cpu, &[(1, RUNS, &[1 << 16 | cpu])]), untimed.clone()].concat();
+        let size = window.len() as u32 - 12;
+        window[8..12].copy_from_slice(&size.to_le_bytes());
+        window
+    };
+    let file: Vec<_> = (0..4000).flat_map(window).collect();
+    let file = zstd::encode_all(&file[..], 1).unwrap();
+    for command in ["info", "summary", "print --where id==0"] {
+        let outcome = capped(&file, &format!("{command} --json FILE"));
+        assert!(outcome.stderr.contains("a CPU is not read to its end"), "{}", outcome.stderr);
+    }
+    let events = |variable| {
+        capped_with(variable, &file, "summary --json FILE").json()["events"].as_u64().unwrap()
+    };
+    assert_eq!(events(Some("HVTRACE_UNLIMITED")), 4_004_000);
+    assert!((2_000_000..2_500_000).contains(&events(None)));
+}
+
+#[test]
 fn cpus_of_a_trace_dat_cannot_all_claim_the_same_pages() {
     let mut file = b"\x17\x08\x44tracing6\0\0\x08\0\x10\0\0".to_vec();
     for part in [&b"header_page\0"[..], &[0; 8], b"header_event\0", &[0; 32], &[0, 16, 0, 0]] {

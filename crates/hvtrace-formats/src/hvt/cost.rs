@@ -28,7 +28,7 @@ pub(super) fn check_chunks(
     let weight =
         |source: &Source| source.schema.iter().map(|it| it.meanings.len() as u64 / 2).max();
     let weights: BTreeMap<_, _> = sources.iter().map(|(number, it)| (number, weight(it))).collect();
-    let (mut unpacked, mut at_once) = (0u64, 0u64);
+    let (mut unpacked, mut at_once, mut heaviest) = (0u64, 0u64, 0);
     for track in tracks {
         let sizes = track.chunks.iter().map(|chunk| u64::from(chunk.plain_bytes));
         let largest = sizes.clone().max().unwrap_or(0);
@@ -40,8 +40,10 @@ pub(super) fn check_chunks(
         let weight = weights[&track.label.source].unwrap_or(0).max(1);
         unpacked = unpacked.saturating_add(sizes.sum());
         at_once = at_once.saturating_add(TRACK_BYTES + decoded * weight);
+        heaviest = heaviest.max(decoded * weight);
     }
-    check(input, unpacked, at_once)
+    // A frame is decoded whole before it can be rationed, so one alone may take only a quarter.
+    check(input, unpacked, at_once.max(4 * heaviest))
 }
 
 fn check(input: &Input, unpacked: u64, at_once: u64) -> Result<()> {

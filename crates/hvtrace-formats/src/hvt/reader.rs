@@ -13,6 +13,7 @@ use super::decode::TrackDecoder;
 use super::frame::{HEADER_BYTES, Header, kind};
 use super::metadata::{self, RECORDING, Recording};
 use super::part::{Part, PartCursor};
+use crate::ration::rationed;
 use crate::{Input, Result, interpreters};
 
 /// The most JSON that is parsed for one file.
@@ -87,7 +88,7 @@ impl Reader {
             }
         });
         chosen.get_or_init(|| part);
-        trace
+        rationed(&trace, &self.input)
     }
 
     fn assemble<C: Cursor + 'static, F: Fn() -> C + Send + Sync + 'static>(

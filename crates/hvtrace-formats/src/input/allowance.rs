@@ -16,9 +16,14 @@ impl Allowance {
         self.scaled(32 << 20, Self::RATIO)
     }
 
-    /// The bytes that may be needed at once. They cost memory, many times over once decoded.
+    /// The bytes that may be needed at once. They cost memory.
     pub fn at_once(self) -> u64 {
         self.scaled(8 << 20, 32)
+    }
+
+    /// The bytes that one decoded batch of every track may take together.
+    pub fn decoded(self) -> u64 {
+        self.scaled(64 << 20, 96)
     }
 
     fn scaled(self, floor: u64, ratio: u64) -> u64 {
@@ -28,7 +33,7 @@ impl Allowance {
         }
     }
 
-    /// The message for a file that is over either.
+    /// The message for a file that is over any of these.
     pub fn refusal(self) -> String {
         format!(
             "it unpacks to far more than a file of {} bytes should; if you trust it, set {OVERRIDE}=1",
