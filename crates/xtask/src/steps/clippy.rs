@@ -14,6 +14,6 @@ fn run() -> Result<()> {
     cargo("clippy -p hvtrace-cli --no-default-features -- -D warnings").run()?;
     // Nothing is linked, so libFuzzer need not be compiled.
     cargo("clippy --manifest-path fuzz/Cargo.toml -- -D warnings")
-        .envs([("RUSTFLAGS", "--cfg fuzzing"), ("CUSTOM_LIBFUZZER_PATH", "libnone.a")])
+        .envs([("RUSTFLAGS", "--cfg fuzzing"), ("CUSTOM_LIBFUZZER_PATH", "./libnone.a")])
         .run()
 }
