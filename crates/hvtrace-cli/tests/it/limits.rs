@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use hvtrace_formats::testing::reseal_hvt;
+use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::support::Outcome;
 
@@ -103,8 +104,8 @@ fn thousands_of_cpus_cannot_each_hold_thousands_of_tiny_records() {
         window
     };
     let file: Vec<_> = (0..4000).flat_map(window).collect();
-    let file = zstd::encode_all(&file[..], 1).unwrap();
-    for command in ["info", "summary", "print --where id==0"] {
+    let file = compress_to_vec(&file[..], CompressionLevel::Fastest);
+    for command in ["info", "summary", "print --where idle==true"] {
         let outcome = capped(&file, &format!("{command} --json FILE"));
         assert!(outcome.stderr.contains("a CPU is not read to its end"), "{}", outcome.stderr);
     }
