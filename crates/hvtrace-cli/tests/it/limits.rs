@@ -113,7 +113,8 @@ fn thousands_of_cpus_cannot_each_hold_thousands_of_tiny_records() {
         capped_with(variable, &file, "summary --json FILE").json()["events"].as_u64().unwrap()
     };
     assert_eq!(events(Some("HVTRACE_UNLIMITED")), 4_004_000);
-    assert!((2_000_000..2_500_000).contains(&events(None)));
+    let (room, read) = (((64 << 20) + 96 * file.len() as u64) / (4 + 32), events(None));
+    assert!((room * 99 / 100..=room).contains(&read), "{read} events, with room for {room}");
 }
 
 #[test]
