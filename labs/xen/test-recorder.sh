@@ -120,4 +120,6 @@ says 2 'CPU 2 is offline' hvtrace record --xen --xen-cpus 2 -o /tmp/new.hvt
 says 0 'CPU 2 is offline' /tmp/xentrace -c 1-2 -T 0.1 /dev/null
 as_found "an offline CPU"
 
+# The shell does not say which program of a pipeline crashed.
+dmesg | grep -A1 -E 'segfault|traps:'
 exit $((failures > 0))
