@@ -27,6 +27,7 @@ pub mod ftrace;
 pub mod hvt;
 mod input;
 mod lines;
+pub mod linux;
 mod numbers;
 mod open;
 mod plugin;

@@ -35,7 +35,7 @@ pub static TARGET_FORMATS: &[Format] = &[
 #[rustfmt::skip]
 pub static DIALECTS: &[Dialect] = &[
     crate::eventlib::DIALECT,
-    crate::ftrace::DIALECT,
+    crate::linux::DIALECT,
     crate::qnx::DIALECT,
     crate::virtualbox::DIALECT,
     crate::xen::DIALECT,

@@ -4,18 +4,14 @@
 //! All of them yield a [`hvtrace_model::Source`] whose events have the kernel's names and field
 //! names. One interpreter finds what it needs by those names, so nothing here knows a kernel version.
 
-mod codes;
 mod dat;
 mod format;
-mod meaning;
 mod page;
 mod source;
 mod text;
 
-pub use codes::Isa;
-pub(crate) use codes::arm_traps;
+pub use crate::linux::{DIALECT, Isa};
 pub use dat::TRACE_DAT;
-pub use meaning::DIALECT;
 pub use page::{ENCODING, PageLayout};
 pub use source::{BufferStats, Formats, clock_named, vcpu_in_name};
 pub use text::TEXT;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use hvtrace_model::{Clock, Diagnostics, EventType, Kind, Labels, Source, TaskKind, Topic, map_of};
 
-use super::codes::{Isa, Set, code_sets};
 use super::format::{self, tables};
 use super::{DIALECT, PageLayout};
+use crate::linux::codes::{Isa, Set, code_sets};
 
 const TOPICS: [(Topic, &str); 7] = [
     (Topic::Scheduling, "record the event sched:sched_switch"),
@@ -202,7 +202,7 @@ impl BufferStats {
     }
 
     /// Tells the user the stored total, which can exceed what the pages show.
-    pub(super) fn tell(source: &Source, diagnostics: &Diagnostics) {
+    pub(crate) fn tell(source: &Source, diagnostics: &Diagnostics) {
         if let Some(total) = Self::total(source) {
             diagnostics.note("kernel_overrun", || {
                 format!(

@@ -11,7 +11,7 @@ use super::events::Names;
 use super::header::Header;
 use super::index::Index;
 use super::{id, layout};
-use crate::{ftrace, x86};
+use crate::{linux, x86};
 
 /// The kernel's own process. Its first threads are the CPUs' idle threads.
 const PROCNTO: u32 = 1;
@@ -82,7 +82,7 @@ pub(super) fn source(header: &Header, index: &Index) -> Source {
         CodeSet::new("kernel call", Labels::new(names.calls)),
         CodeSet::new("state", Labels::new(names.states)),
         CodeSet::new("irq", Labels::default()),
-        CodeSet::new("exit", if target.x86 { x86::vmx_exits() } else { ftrace::arm_traps() }),
+        CodeSet::new("exit", if target.x86 { x86::vmx_exits() } else { linux::codes::arm_traps() }),
     ];
     source
 }

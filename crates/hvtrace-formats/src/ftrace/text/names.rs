@@ -7,8 +7,8 @@ use hvtrace_model::{CodeSet, EventType, Kind, Source};
 
 use super::pattern::{Data, Datum, number};
 use crate::ftrace::Isa;
-use crate::ftrace::codes::{FIRST_NAMED_EXIT, NAMED_ISA, Set, code_sets};
 use crate::ftrace::source::{set_isa, set_kind, task_states};
+use crate::linux::codes::{FIRST_NAMED_EXIT, NAMED_ISA, Set, code_sets};
 
 /// The letters of today's kernels, from bit 0 up. The next bit means preempted.
 const STATES: &[u8] = b"SDTtXZPI";

@@ -2,7 +2,7 @@
 
 use hvtrace_model::{AddressSpace, EventType, Field, Kind, Location, RunState, Source};
 
-use crate::ftrace::codes::{Isa, Set};
+use super::codes::{Isa, Set};
 
 /// An integer field. One that the event lacks has size 0.
 #[derive(Clone, Copy, Debug, Default)]

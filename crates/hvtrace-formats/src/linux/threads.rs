@@ -2,10 +2,10 @@
 
 use hvtrace_model::{Activity, Description, RunState, TaskInfo, TaskKey};
 
+use super::codes::Set;
 use super::plan::{Slot, Switch, Thread};
 use super::told::Told;
 use super::{Record, code, string};
-use crate::ftrace::codes::Set;
 use crate::ftrace::vcpu_in_name;
 
 const CLONE_THREAD: u64 = 0x1_0000;

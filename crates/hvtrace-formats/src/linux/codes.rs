@@ -16,24 +16,24 @@ pub enum Isa {
 
 impl Isa {
     /// The key in [`hvtrace_model::Source::properties`].
-    pub(super) const PROPERTY: &str = "isa";
+    pub(crate) const PROPERTY: &str = "isa";
 
-    pub(super) fn of_field(value: u64) -> Option<Self> {
+    pub(crate) fn of_field(value: u64) -> Option<Self> {
         [Self::Vmx, Self::Svm].into_iter().find(|&isa| isa as u64 == value)
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         if self == Self::Vmx { "vmx" } else { "svm" }
     }
 
-    pub(super) fn exits(self) -> Set {
+    pub(crate) fn exits(self) -> Set {
         if self == Self::Vmx { Set::VmxExit } else { Set::SvmExit }
     }
 }
 
 /// Indices into a source's code sets. Stored files rely on this order: add only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Set {
+pub(crate) enum Set {
     VmxExit,
     SvmExit,
     /// The exception class of an arm64 trap.
@@ -55,9 +55,9 @@ pub(super) enum Set {
 }
 
 /// The `isa` of an exit in [`Set::NamedExit`].
-pub(super) const NAMED_ISA: u64 = 0xff;
+pub(crate) const NAMED_ISA: u64 = 0xff;
 /// Far from any real reason, so that one table of labels can hold both.
-pub(super) const FIRST_NAMED_EXIT: u64 = 0x4000_0000;
+pub(crate) const FIRST_NAMED_EXIT: u64 = 0x4000_0000;
 
 /// For each [`Set`]: what one of it is called, whether its numbers are ours, and its labels.
 const SETS: [(&str, bool, &str); 13] = [
@@ -77,7 +77,7 @@ const SETS: [(&str, bool, &str); 13] = [
 ];
 
 /// Every [`Set`], with the built-in names. A trace's own tables replace them.
-pub(super) fn code_sets() -> Vec<CodeSet> {
+pub(crate) fn code_sets() -> Vec<CodeSet> {
     let set = |&(name, synthetic, table): &(&str, bool, &str)| CodeSet {
         name: name.into(),
         labels: Arc::new(labels(table)),

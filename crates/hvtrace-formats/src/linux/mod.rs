@@ -1,5 +1,6 @@
 //! What Linux's events mean: KVM's, the scheduler's and those of interrupts.
 
+pub(crate) mod codes;
 mod plan;
 mod threads;
 mod told;
@@ -11,9 +12,10 @@ use hvtrace_model::{
     Source, TaskKey, Ticks,
 };
 
-use super::BufferStats;
-use super::codes::{Isa, NAMED_ISA, Set};
 use crate::Dialect;
+use crate::ftrace::BufferStats;
+pub use codes::Isa;
+use codes::{NAMED_ISA, Set};
 use plan::{Meaning, Plan, Slot};
 use threads::Threads;
 use told::Told;
