@@ -13,8 +13,8 @@ use std::ops::Range;
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Trace};
 use serde::Serialize;
 
-use crate::machine::{StateSpan, TaskId};
 use crate::{Distribution, Histogram, Machine, Observer};
+use hvtrace_engine::{StateSpan, TaskId};
 
 /// Spans that one vCPU may be ahead of the others. Beyond that, the others' open spans are believed,
 /// so that one long sleep cannot hold a whole trace in memory.

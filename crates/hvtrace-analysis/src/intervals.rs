@@ -8,8 +8,8 @@ use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Trace};
 use serde::{Serialize, Serializer};
 
 use crate::Observer;
-use crate::machine::{Call, Exit, Irq, StateSpan, Stretch, TaskId, Usage};
 use crate::summary::CpuTime;
+use hvtrace_engine::{Call, Exit, Irq, StateSpan, Stretch, TaskId, Usage};
 
 /// Each costs memory for every task that is active in it.
 pub const MOST_INTERVALS: u64 = 100_000;

@@ -38,7 +38,6 @@ pub mod diff;
 mod histogram;
 pub mod intervals;
 pub mod live;
-pub mod machine;
 pub mod places;
 pub mod profile;
 mod replay;
@@ -50,6 +49,6 @@ pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};
 pub use histogram::{Distribution, Histogram, LogScale};
-pub use machine::{Machine, Observer};
+pub use hvtrace_engine::{Machine, Observer};
 pub use replay::replay;
 pub use selection::Selection;

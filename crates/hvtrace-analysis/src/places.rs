@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use hvtrace_model::{AddressSpace, Selector, Ticks, Trace};
 use serde::Serialize;
 
-use crate::machine::{CodeId, Exit, TaskId};
 use crate::{Machine, Observer};
+use hvtrace_engine::{CodeId, Exit, TaskId};
 
 /// The most places that are told apart. A guest can fault on each of its pages.
 const PLACE_LIMIT: usize = 1 << 19;

@@ -8,8 +8,8 @@ use hvtrace_model::{
     Track, TrackReader,
 };
 
-use crate::machine::Unordered;
 use crate::{Machine, Observer};
+use hvtrace_engine::Unordered;
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine.
 ///

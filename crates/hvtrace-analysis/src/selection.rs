@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use hvtrace_model::{
     Activities, Activity, Description, Entry, Field, Interpreter, Origin, Selector, TaskKey,
-    Totals, Trace, TypeCache, VmSelector, listed,
+    Totals, Trace, TypeCache, VirqTarget, VmSelector, listed,
 };
 
 use crate::Machine;
-use crate::machine::TaskId;
 
 /// Decides which entries a filter takes. Show it every entry of the trace, in time order.
 pub struct Selection<'a> {
@@ -117,26 +116,12 @@ fn named_task(activity: &Activity) -> Option<TaskKey> {
         | Activity::State { task, .. }
         | Activity::Wake(task)
         | Activity::TaskEnded(task) => Some(task),
-        Activity::VirqInjected { target, .. } => target,
+        Activity::VirqInjected { target: VirqTarget::Task(task), .. } => Some(task),
         Activity::Describe(ref description) => match **description {
             Description::Task(ref info) => Some(info.key),
             _ => None,
         },
         _ => None,
-    }
-}
-
-impl Machine {
-    /// Whether `--vm` takes a task. A thread whose process is unknown goes by its own id and name.
-    pub fn is_in(&self, task: TaskId, vms: &VmSelector) -> bool {
-        let id = self.resolve(task);
-        vms.is_all()
-            || match (self.group(id), self.task(id)) {
-                (Some(group), _) => vms.matches(group.id, group.name.as_deref()),
-                (None, task) => {
-                    task.tid().is_some_and(|tid| vms.matches(tid, task.name.as_deref()))
-                }
-            }
     }
 }
 

@@ -5,25 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Batch, DeviceActivity, Entry, Event, GroupInfo, Mark, Piece, RunState, TaskInfo, TaskKey, Ticks,
+    Batch, Code, ConditionChange, DeviceActivity, Entry, Event, GroupInfo, Mark, Piece,
+    RequestStep, RunState, Source, TaskInfo, TaskKey, Ticks,
 };
-
-/// A source's own number for an exit reason, a call, an interrupt or a cause of waiting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Code {
-    /// Which of [`crate::Source::code_sets`] names it.
-    pub set: u16,
-    /// The number.
-    pub value: u32,
-}
-
-impl Code {
-    /// `value`, named by code set `set`.
-    #[inline]
-    pub const fn new(set: u16, value: u32) -> Self {
-        Self { set, value }
-    }
-}
 
 /// Something that happened on a CPU. Unless it names a task, it is about the one running there.
 /// Rare, large ones are boxed to keep the common ones small.
@@ -39,6 +23,9 @@ pub enum Activity {
     },
     /// The reason for the open exit, where that had none.
     ExitReason(Code),
+    /// More about the open exit, such as its exception or why it goes to the VMM. Only a code that
+    /// has a [`crate::CodeClass`] is of use.
+    ExitDetail(Code),
     /// What the open exit touched.
     ExitAccess {
         space: AddressSpace,
@@ -66,6 +53,13 @@ pub enum Activity {
         to: RunState,
         why: Option<Code>,
     },
+    /// The task on this CPU, whoever it is, leaves the CPU for this state.
+    Leave {
+        to: RunState,
+        why: Option<Code>,
+    },
+    /// The task that last left this CPU sleeps in this kernel function.
+    SleptIn(Code),
     /// The task becomes runnable, unless it is so already or is running.
     Wake(TaskKey),
     /// The task's priority from now on. Greater is more urgent.
@@ -93,13 +87,49 @@ pub enum Activity {
         irq: Code,
         ticks: Option<u32>,
     },
-    /// A virtual interrupt is made pending for `target`, else for the running task.
+    /// A virtual interrupt is made pending.
     VirqInjected {
         irq: Code,
-        target: Option<TaskKey>,
+        target: VirqTarget,
+    },
+    /// The hardware delivers a virtual interrupt: at once to a vCPU that is in its guest, and else
+    /// at its next entry. It may follow a [`Activity::VirqInjected`] of the same interrupt.
+    VirqPosted {
+        irq: Code,
+        target: VirqTarget,
     },
     /// A virtual interrupt reaches the running task.
     VirqTaken(Code),
+
+    /// A task, a control group or a run queue enters or leaves a condition.
+    Condition(Box<ConditionChange>),
+    /// This CPU enters the named sleep state, or leaves the one that it is in.
+    IdleState(Option<Code>),
+    /// A step of a request to a block device. `position` tells it from the device's other requests.
+    Request {
+        device: Code,
+        position: u64,
+        step: RequestStep,
+    },
+    /// The running task sends `signal`, which stops `target` and the rest of its process.
+    StopSignal {
+        target: TaskKey,
+        signal: Code,
+    },
+    /// The running task sets a timer that is to wake it at `due_ns` on the timer's own clock.
+    TimerSet {
+        timer: u64,
+        due_ns: u64,
+    },
+    /// A timer fires at `now_ns` on its own clock.
+    TimerFired {
+        timer: u64,
+        now_ns: u64,
+    },
+    /// The running task says that it was due to run `ticks` ago.
+    TimerLate {
+        ticks: Ticks,
+    },
 
     /// A hypercall, kernel call or trap whose end is not logged.
     Call(Code),
@@ -157,6 +187,19 @@ impl Activity {
                 | Self::SwitchCancelled
         )
     }
+}
+
+/// The vCPU that a virtual interrupt is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VirqTarget {
+    /// The one that runs on this CPU.
+    Running,
+    /// This one.
+    Task(TaskKey),
+    /// The one with this [`TaskInfo::hardware_id`], in the VM of whoever logs the event.
+    InOwnVm(u32),
+    /// Some vCPU of that VM. The interrupt gets no latency, but ends the I/O that led to it.
+    AnyInOwnVm,
 }
 
 /// See [`Activity::ExitAccess`].
@@ -243,6 +286,20 @@ pub enum Topic {
     Devices,
     Counters,
     Markers,
+    /// When a quota of CPU time runs out, and is renewed.
+    Throttling,
+    /// Requests to block devices.
+    BlockRequests,
+    /// Waits for a page, reclaim and compaction.
+    Memory,
+    /// The signals and freezers that pause a VM.
+    Pauses,
+    /// The kernel function in which a task sleeps.
+    SleepStacks,
+    /// The sleep states of idle CPUs.
+    IdleStates,
+    /// When timers are due, and fire.
+    Timers,
 }
 
 /// Activities with their times, in order.
@@ -253,6 +310,12 @@ pub type Activities = Vec<(Ticks, Activity)>;
 pub trait Interpreter: Send {
     /// Appends what `event` means, at the event's time.
     fn interpret(&mut self, event: &Event<'_>, out: &mut Activities);
+
+    /// Adds to `source` what its reader knows and no file stores: the classes of its codes, its
+    /// scheduler's rules and its remedies. A trace calls it once for each source that it is given.
+    fn declare(&self, source: &mut Source) {
+        source.class_codes_by_their_words();
+    }
 
     /// Forgets what a gap may have made untrue.
     fn reset(&mut self) {}

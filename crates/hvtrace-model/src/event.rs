@@ -59,7 +59,7 @@ impl Mark {
             Self::Lost(count) => (1, count.unwrap_or(u64::MAX)),
             Self::LostBefore(count) => (2, count.unwrap_or(u64::MAX)),
             Self::Masked(on) => (3, on.into()),
-            Self::Writer(task) => (4, u64::from(task.group) << 32 | u64::from(task.id)),
+            Self::Writer(task) => (4, task.to_bits()),
             Self::Complete => (5, 0),
         };
         (EventType::ID_LIMIT + kind, argument)
@@ -73,7 +73,7 @@ impl Mark {
             1 => Self::Lost(count),
             2 => Self::LostBefore(count),
             3 => Self::Masked(argument != 0),
-            4 => Self::Writer(TaskKey::new((argument >> 32) as u32, argument as u32)),
+            4 => Self::Writer(TaskKey::from_bits(argument)),
             5 => Self::Complete,
             _ => return None,
         })

@@ -40,16 +40,20 @@ mod activity;
 mod batch;
 mod census;
 mod clock;
+mod code;
+mod condition;
 mod device;
 mod diagnostics;
 mod event;
 mod filter;
 mod meaning;
 mod read;
+mod scheduler;
 mod schema;
 mod sorting;
 mod source;
 mod stop;
+mod system;
 mod task;
 mod timeline;
 mod trace;
@@ -58,12 +62,14 @@ mod units;
 mod value;
 
 pub use activity::{
-    Activities, Activity, AddressSpace, Code, Description, Interpreter, Interpreters, MessageStep,
-    Sample, Topic,
+    Activities, Activity, AddressSpace, Description, Interpreter, Interpreters, MessageStep,
+    Sample, Topic, VirqTarget,
 };
 pub use batch::{Batch, Tally};
 pub use census::{Census, CpuCount, EventCount, Inventory};
 pub use clock::{Clock, ClockReading, Ticks};
+pub use code::{Code, CodeClass, CodeSet};
+pub use condition::{ConditionChange, ConditionKind, RequestStep, Subject};
 pub use device::{
     Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Level, Operation,
     Piece, Region, RegisterPlace, Transfer,
@@ -76,10 +82,12 @@ pub use filter::{
 };
 pub use meaning::{DECLARED, MeaningError};
 pub use read::{Entries, RunConsumer, Totals, TrackReader};
+pub use scheduler::{ControlGroup, CpuQuota, MemoryLimit, Remedy, SchedulerRules};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
 pub use sorting::{SortRows, map_of};
-pub use source::{CodeSet, Source};
+pub use source::Source;
 pub use stop::Stop;
+pub use system::{Hosting, System, SystemId};
 pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};
 pub use timeline::{ClockMap, Offset, TimelineError};
 pub use trace::{Cursor, Lane, Origin, Place, Trace, Track};

@@ -1,10 +1,13 @@
 //! Everything about one producer that is not in its events.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Clock, Code, DeviceActivity, GroupInfo, Labels, Schema, TaskInfo, TaskKind, Topic};
+use crate::{
+    Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota, DeviceActivity, GroupInfo, Remedy,
+    SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
+};
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +17,9 @@ pub struct Source {
     pub name: String,
     /// Names the interpreter of its events: [`crate::DECLARED`], `xen`, and so on.
     pub dialect: String,
+    /// The kernel or hypervisor that it speaks of.
+    #[serde(skip_serializing_if = "System::is_default")]
+    pub system: System,
     /// The clock of its events.
     pub clock: Clock,
     /// Its event types.
@@ -24,6 +30,12 @@ pub struct Source {
     pub properties: BTreeMap<String, String>,
     /// The topics that it can show, each with how to switch its events on.
     pub topics: BTreeMap<Topic, String>,
+    /// The topics whose events are known to have been on, so that their absence proves something.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub recorded: BTreeSet<Topic>,
+    /// Some of its CPUs are known not to have been recorded.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_cpus: bool,
     /// A full buffer drops new events, not old ones. Then a loss before a track's first event
     /// hides nothing of the time since recording began.
     pub keeps_oldest: bool,
@@ -33,31 +45,27 @@ pub struct Source {
     pub groups: Vec<GroupInfo>,
     /// Tasks known from the start.
     pub tasks: Vec<TaskInfo>,
+    /// The control groups of its VMs, and their ancestors.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub control_groups: Vec<ControlGroup>,
+    /// The limit on all real-time tasks of a CPU together.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_time_quota: Option<CpuQuota>,
     /// Devices and regions known from the start.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceActivity>,
     /// What only the writer of the source's own format needs, in a form of its choosing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub native: String,
-}
-
-/// One numbering, such as SVM's exit reasons or Xen's hypercalls.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct CodeSet {
-    /// What one of them is called: `exit`, `hypercall`, `irq`, `vector`.
-    pub name: String,
-    /// The names of the values that have one.
-    pub labels: Labels,
-    /// The numbers are ours, not the producer's, and mean nothing to users.
-    pub synthetic: bool,
-}
-
-impl CodeSet {
-    /// A set of the producer's own numbers.
-    pub fn new(name: &str, labels: Labels) -> Self {
-        Self { name: name.into(), labels, synthetic: false }
-    }
+    /// What its codes stand for. See [`crate::Interpreter::declare`], as for the next two.
+    #[serde(skip)]
+    pub classes: BTreeMap<Code, CodeClass>,
+    /// How its scheduler behaves.
+    #[serde(skip)]
+    pub scheduler: SchedulerRules,
+    /// What to do about a fault, each as a whole sentence; but a bare command line for recording.
+    #[serde(skip)]
+    pub remedies: BTreeMap<Remedy, String>,
 }
 
 impl Source {
@@ -73,6 +81,17 @@ impl Source {
             self.code_sets.len() - 1
         });
         index.try_into().unwrap_or(u16::MAX)
+    }
+
+    /// Classes each code that has no class yet by the documented words in its label.
+    pub fn class_codes_by_their_words(&mut self) {
+        for (index, set) in (0..=u16::MAX).zip(&self.code_sets) {
+            for (&value, label) in set.labels.iter() {
+                if let Some(class) = CodeClass::from_label(label) {
+                    self.classes.entry(Code::new(index, value as u32)).or_insert(class);
+                }
+            }
+        }
     }
 
     /// The name of `code`, if it has one.

@@ -2,33 +2,93 @@
 
 use serde::{Deserialize, Serialize};
 
-/// A task as its source numbers it. Keys get reused; analyses add a generation.
+/// A task as its source numbers it. Keys get reused; the engine adds a generation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct TaskKey {
-    /// The VM or process, or [`TaskKey::NO_GROUP`].
-    pub group: u32,
-    /// The vCPU or thread.
-    pub id: u32,
+#[serde(from = "StoredKey", into = "StoredKey")]
+pub enum TaskKey {
+    /// A vCPU or thread that is numbered within its VM or process.
+    Member {
+        /// The VM or process.
+        group: u32,
+        /// The vCPU or thread.
+        id: u32,
+    },
+    /// A thread whose id is unique by itself. A [`TaskInfo`] can give it a process later.
+    Thread(u32),
+    /// The idle task of whichever CPU logs the event.
+    Idle,
 }
 
 impl TaskKey {
-    /// The group of a task whose id is unique by itself, such as a Linux thread.
-    pub const NO_GROUP: u32 = u32::MAX;
-
-    /// As the group of an interrupt's target: the VM of whichever thread logs the event.
-    pub const OWN_VM: u32 = u32::MAX - 1;
-
-    /// The idle task of whichever CPU logs the event.
-    pub const IDLE: Self = Self::new(u32::MAX - 2, 0);
-
     /// vCPU or thread `id` of VM or process `group`.
     pub const fn new(group: u32, id: u32) -> Self {
-        Self { group, id }
+        Self::Member { group, id }
     }
 
-    /// A Linux thread. A [`TaskInfo`] can give it a process and a vCPU number later.
+    /// A thread whose id is unique by itself.
     pub const fn thread(tid: u32) -> Self {
-        Self::new(Self::NO_GROUP, tid)
+        Self::Thread(tid)
+    }
+
+    /// The VM or process, if the key names one.
+    pub const fn group(self) -> Option<u32> {
+        match self {
+            Self::Member { group, .. } => Some(group),
+            Self::Thread(_) | Self::Idle => None,
+        }
+    }
+
+    /// The number of the vCPU or thread. Kernels give their idle task 0.
+    pub const fn id(self) -> u32 {
+        match self {
+            Self::Member { id, .. } | Self::Thread(id) => id,
+            Self::Idle => 0,
+        }
+    }
+
+    /// The key as one number, as a file stores it.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        let stored = StoredKey::from(self);
+        u64::from(stored.group) << 32 | u64::from(stored.id)
+    }
+
+    /// The inverse of [`TaskKey::to_bits`].
+    pub fn from_bits(bits: u64) -> Self {
+        StoredKey { group: (bits >> 32) as u32, id: bits as u32 }.into()
+    }
+}
+
+/// A key as a `.hvt` file spells it.
+#[derive(Serialize, Deserialize)]
+struct StoredKey {
+    group: u32,
+    id: u32,
+}
+
+impl StoredKey {
+    const NO_GROUP: u32 = u32::MAX;
+    const IDLE_GROUP: u32 = u32::MAX - 2;
+}
+
+impl From<StoredKey> for TaskKey {
+    fn from(StoredKey { group, id }: StoredKey) -> Self {
+        match group {
+            StoredKey::NO_GROUP => Self::Thread(id),
+            StoredKey::IDLE_GROUP => Self::Idle,
+            _ => Self::Member { group, id },
+        }
+    }
+}
+
+impl From<TaskKey> for StoredKey {
+    #[inline]
+    fn from(key: TaskKey) -> Self {
+        match key {
+            TaskKey::Member { group, id } => Self { group, id },
+            TaskKey::Thread(id) => Self { group: Self::NO_GROUP, id },
+            TaskKey::Idle => Self { group: Self::IDLE_GROUP, id: 0 },
+        }
     }
 }
 
@@ -107,12 +167,39 @@ pub struct TaskInfo {
     pub vcpu: Option<u32>,
     /// Its state when recording began. Read only from [`crate::Source::tasks`].
     pub initial_state: Option<RunState>,
+    /// The CPU that it ran on when recording began, if it ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub initial_cpu: Option<u32>,
+    /// The number by which interrupts address this vCPU, where that is not its vCPU number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware_id: Option<u32>,
+    /// The VM whose I/O this thread does. Its waits are then that VM's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub works_for: Option<u32>,
+    /// Its scheduling policy by its kernel's name, such as `SCHED_FIFO`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// Whether that policy is real-time. If not, a real-time priority is a boost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub real_time: Option<bool>,
 }
 
 impl TaskInfo {
     /// No facts yet.
     pub fn new(key: TaskKey) -> Self {
-        Self { key, kind: None, name: None, group: None, vcpu: None, initial_state: None }
+        Self {
+            key,
+            kind: None,
+            name: None,
+            group: None,
+            vcpu: None,
+            initial_state: None,
+            initial_cpu: None,
+            hardware_id: None,
+            works_for: None,
+            policy: None,
+            real_time: None,
+        }
     }
 }
 

@@ -1,12 +1,13 @@
 //! An opened trace: its sources, and tracks that can be read any number of times.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, Topic, map_of,
+    Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, SystemId, Topic,
+    map_of,
 };
 
 /// Reads one track from its start.
@@ -98,8 +99,13 @@ impl Cursor for Replay {
 /// Somewhere that does one thing at a time: a physical CPU, or a process's ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lane {
-    /// The number shown as `cpu`. Rings are numbered after all physical CPUs.
+    /// The number shown as `cpu`, which no other lane has. Rings are numbered after their system's
+    /// physical CPUs, and a later system's lanes after those.
     pub cpu: u32,
+    /// The system that it belongs to.
+    pub system: SystemId,
+    /// The number that its own system gives it.
+    pub number: u32,
     /// Whether it is a physical CPU.
     pub physical: bool,
 }
@@ -158,7 +164,8 @@ impl Trace {
     }
 
     /// Replaces source `index` with all that is now known of it.
-    pub fn update_source(&mut self, index: usize, source: Source, interpreters: Interpreters) {
+    pub fn update_source(&mut self, index: usize, mut source: Source, interpreters: Interpreters) {
+        interpreters().declare(&mut source);
         if index == 0 {
             self.clock = source.clock.clone();
         }
@@ -166,7 +173,8 @@ impl Trace {
     }
 
     /// Adds a source, and returns its index for [`Track::source`].
-    pub fn add_source(&mut self, source: Source, interpreters: Interpreters) -> usize {
+    pub fn add_source(&mut self, mut source: Source, interpreters: Interpreters) -> usize {
+        interpreters().declare(&mut source);
         if self.sources.is_empty() {
             self.clock = source.clock.clone();
         }
@@ -232,36 +240,50 @@ impl Trace {
     /// The origin of each track's entries.
     pub fn origins(&self) -> Vec<Origin> {
         let lanes = self.lanes_by_key();
-        let origin = |(index, track): (usize, &Track)| {
-            let (lane, Lane { cpu, .. }) = lanes[&lane_key(track)];
-            Origin { track: index, source: track.source, lane, cpu }
-        };
-        self.tracks.iter().enumerate().map(origin).collect()
+        let mut origins = Vec::with_capacity(self.tracks.len());
+        for (index, track) in self.tracks.iter().enumerate() {
+            let (lane, Lane { cpu, .. }) = lanes[&self.lane_key(track)];
+            origins.push(Origin { track: index, source: track.source, lane, cpu });
+        }
+        origins
     }
 
-    fn lanes_by_key(&self) -> BTreeMap<(Option<usize>, u32), (usize, Lane)> {
-        let keys: std::collections::BTreeSet<_> = self.tracks.iter().map(lane_key).collect();
-        let mut next = 0u32;
-        let number = |(index, key @ (owner, number)): (usize, (Option<usize>, u32))| {
-            let cpu = number.max(next);
-            next = cpu.saturating_add(1);
-            (key, (index, Lane { cpu, physical: owner.is_none() }))
-        };
-        let mut lanes = map_of(keys.into_iter().enumerate().map(number));
+    /// Each lane with its index.
+    fn lanes_by_key(&self) -> BTreeMap<LaneKey, (usize, Lane)> {
+        let keys: BTreeSet<_> = self.tracks.iter().map(|track| self.lane_key(track)).collect();
+        let mut lanes = BTreeMap::new();
+        let mut next_free = 0u32;
+        for (index, key) in keys.into_iter().enumerate() {
+            let cpu = key.number.max(next_free);
+            next_free = cpu.saturating_add(1);
+            let physical = key.ring_of.is_none();
+            let lane = Lane { cpu, system: key.system, number: key.number, physical };
+            lanes.insert(key, (index, lane));
+        }
         if self.grows {
-            let mut seen = std::collections::BTreeSet::new();
-            let arrivals = self.tracks.iter().map(lane_key).filter(|&key| seen.insert(key));
-            for (index, key) in arrivals.enumerate() {
+            let mut seen = BTreeSet::new();
+            let keys = self.tracks.iter().map(|track| self.lane_key(track));
+            for (index, key) in keys.filter(|&key| seen.insert(key)).enumerate() {
                 lanes.entry(key).and_modify(|lane| lane.0 = index);
             }
         }
         lanes
     }
+
+    fn lane_key(&self, track: &Track) -> LaneKey {
+        let system = self.sources[track.source].system.id;
+        match track.place {
+            Place::Cpu(number) => LaneKey { system, ring_of: None, number },
+            Place::Ring(number) => LaneKey { system, ring_of: Some(track.source), number },
+        }
+    }
 }
 
-fn lane_key(track: &Track) -> (Option<usize>, u32) {
-    match track.place {
-        Place::Cpu(cpu) => (None, cpu),
-        Place::Ring(ring) => (Some(track.source), ring),
-    }
+/// What the tracks of one lane have in common. Lanes are numbered in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct LaneKey {
+    system: SystemId,
+    /// The source that owns a ring; `None` for a CPU.
+    ring_of: Option<usize>,
+    number: u32,
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hvtrace_analysis::Machine;
-use hvtrace_analysis::machine::TaskId;
+use hvtrace_engine::TaskId;
 use hvtrace_model::{
     Activities, Activity, Entries, Entry, EventSelector, EventType, Interpreter, Mark, Origin,
     Trace, TypeCache,

@@ -4,8 +4,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_analysis::machine::{Call, CodeId, Exit, Irq, StateSpan, TaskId, Virq};
 use hvtrace_analysis::{Delay, DelayKind, Delays, LogScale, Machine, Observer};
+use hvtrace_engine::{Call, CodeId, Exit, Irq, StateSpan, TaskId, Virq};
 use hvtrace_model::{Activity, Origin, Selector, TaskKind, Ticks, Trace, Window};
 use serde::Serialize;
 

@@ -8,8 +8,8 @@ use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
 
 use super::requirement::{Measure, Relation};
-use crate::machine::{CodeId, Exit, StateSpan, Stretch, TaskId, Usage, Virq};
 use crate::{Delay, DelayKind, Delays, Histogram, Machine, Observer};
+use hvtrace_engine::{CodeId, Exit, StateSpan, Stretch, TaskId, Usage, Virq};
 
 /// Offending moments that are kept for each rule.
 pub(super) const MOMENTS: usize = 5;

@@ -8,9 +8,9 @@ use super::evidence::{Evidence, MOMENTS, Seen, Watch};
 use super::requirement::{Measure, Relation};
 use super::scope::Portion;
 use super::{Moment, Outcome, Rule, Unit, Verdict};
-use crate::machine::TaskId;
 use crate::why::Who;
 use crate::{Delay, DelayKind, Machine};
+use hvtrace_engine::TaskId;
 
 pub(super) struct Judge<'a> {
     pub trace: &'a Trace,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use hvtrace_model::{RunState, Span};
 
 use crate::DelayKind;
-use crate::machine::Usage;
+use hvtrace_engine::Usage;
 
 const USAGES: [(&str, Usage); 4] = [
     ("guest", Usage::Guest),

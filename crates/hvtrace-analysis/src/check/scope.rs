@@ -8,7 +8,7 @@ use super::Rule;
 use super::evidence::Watch;
 use super::judge::Judge;
 use crate::DelayKind;
-use crate::machine::{TaskId, Usage};
+use hvtrace_engine::{TaskId, Usage};
 
 /// Of one task's or CPU's time in the window.
 #[derive(Clone, Copy, Default)]

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use hvtrace_model::{AddressSpace, Ticks, Topic, did_you_mean};
 use serde::{Deserialize, Serialize};
 
-use crate::machine::{CodeId, TaskId};
+use hvtrace_engine::{CodeId, TaskId};
 
 /// A way of being late.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use hvtrace_model::{MessageStep, RunState, TaskKey, Ticks};
 
 use super::{Delay, DelayKind};
 use crate::Machine;
-use crate::machine::{StateSpan, TaskId};
+use hvtrace_engine::{StateSpan, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Messages {

@@ -10,8 +10,8 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Code, Origin, RunState, Selector, Ticks, Totals, Trace};
 
-use crate::machine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
 use crate::{Machine, Observer};
+use hvtrace_engine::{CodeId, Exit, StateSpan, TaskId, Virq, VirqStep};
 use messages::Messages;
 
 /// A recorder that runs for days must not collect them without end.

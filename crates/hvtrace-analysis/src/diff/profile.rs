@@ -9,10 +9,10 @@ use hvtrace_model::{
 };
 
 use super::series::Series;
-use crate::machine::{
+use crate::{DelayKind, Delays, Histogram, Machine, Observer};
+use hvtrace_engine::{
     Call, CodeId, Exit, Irq, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
 };
-use crate::{DelayKind, Delays, Histogram, Machine, Observer};
 
 /// What is measured; `C` is a code, and later its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -8,10 +8,10 @@ use hvtrace_model::{
 use serde::Serialize;
 
 use super::Follower;
-use crate::machine::{Call, Exit, Irq, StateSpan, Stretch, SwitchStep, TaskId, Virq};
 use crate::summary::{Report, Sums};
 use crate::why::Who;
 use crate::{DelayKind, Delays, Distribution, Histogram, Machine, Observer};
+use hvtrace_engine::{Call, Exit, Irq, StateSpan, Stretch, SwitchStep, TaskId, Virq};
 
 /// One stretch of a recording.
 #[derive(Clone, Debug, Serialize)]

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use hvtrace_model::{Activity, Origin, Selector, Ticks, Trace, VmSelector, Window};
 
 use super::{Basis, Owner, Period, Sampled, Sampler};
-use crate::machine::{CodeId, Exit, TaskId};
 use crate::{Machine, Observer};
+use hvtrace_engine::{CodeId, Exit, TaskId};
 
 /// The samples of one owner. Most differ only in their program counter, so callers are kept once.
 #[derive(Clone, Debug, Default)]

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::merge::Merge;
-use crate::machine::CodeId;
+use hvtrace_engine::CodeId;
 
 /// A hash map behind a table of guesses, which costs a quarter as much when it guesses right.
 #[derive(Clone, Debug, Serialize, Deserialize)]

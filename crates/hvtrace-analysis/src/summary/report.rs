@@ -78,7 +78,7 @@ pub struct StateTime {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TaskRow {
     #[serde(skip)]
-    pub id: crate::machine::TaskId,
+    pub id: hvtrace_engine::TaskId,
     /// The VM or process; `None` if the trace does not say.
     pub vm: Option<u32>,
     pub vcpu: u32,

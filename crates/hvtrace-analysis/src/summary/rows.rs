@@ -13,7 +13,7 @@ use super::{
     VirqRow, VmRow, WaitRow, caveats,
 };
 use crate::Machine;
-use crate::machine::{CodeId, CodeName, Phase, TaskId};
+use hvtrace_engine::{CodeId, CodeName, Phase, TaskId};
 
 struct Rows<'a> {
     trace: &'a Trace,

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::code_map::CodeMap;
 use super::merge::{LaneSet, Merge};
-use crate::machine::{
+use crate::{Histogram, Observer};
+use hvtrace_engine::{
     Call, CodeId, Exit, Irq, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
     VirqStep,
 };
-use crate::{Histogram, Observer};
 
 /// Declares a struct whose every field is merged, so that none can be forgotten.
 macro_rules! sums {

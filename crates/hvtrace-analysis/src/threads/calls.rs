@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use hvtrace_model::{RunState, Ticks};
 
 use crate::Histogram;
-use crate::machine::{Call, CodeId, StateSpan, TaskId};
+use hvtrace_engine::{Call, CodeId, StateSpan, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cost {

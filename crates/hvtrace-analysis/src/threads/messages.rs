@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use hvtrace_model::{MessageStep, TaskKey, Ticks};
 
-use crate::machine::TaskId;
 use crate::{Histogram, Machine};
+use hvtrace_engine::TaskId;
 
 /// The most messages that are followed at once. Beyond it, they count without their times.
 const OPEN_LIMIT: usize = 1 << 16;
@@ -80,7 +80,7 @@ impl Messages {
         let peer = it.peer.and_then(|key| machine.find(key));
         if matches!(it.step, MessageStep::Send | MessageStep::Notify) {
             let process =
-                it.peer.map(|key| key.group).filter(|&id| machine.find_group(id).is_some());
+                it.peer.and_then(TaskKey::group).filter(|&id| machine.find_group(id).is_some());
             let receiver = peer.map(Receiver::Task).or(process.map(Receiver::Process));
             return self.send(it, receiver.unwrap_or(Receiver::Unknown), now);
         }

@@ -12,9 +12,9 @@ pub use report::{CallRow, MessageRow, MigrationRow, Party, ProcessRow, Report, T
 use foldhash::HashMap;
 use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
 
-use crate::machine::{Call, Irq, StateSpan, Stretch, SwitchStep, TaskId};
 use crate::summary::{self, Sums};
 use crate::{Machine, Observer};
+use hvtrace_engine::{Call, Irq, StateSpan, Stretch, SwitchStep, TaskId};
 
 /// Who counts as one sender or receiver of messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,9 +11,9 @@ use serde::Serialize;
 use super::calls::Cost;
 use super::messages::{Receiver, Traffic};
 use super::{By, Found};
-use crate::machine::TaskId;
 use crate::summary::{self, Caveat, CpuRow, IrqRow, StateTime, WaitRow};
 use crate::{Distribution, Machine};
+use hvtrace_engine::TaskId;
 
 /// Every list but `cpus` has its greatest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -15,8 +15,8 @@ use hvtrace_model::{RunState, Ticks};
 
 use super::handlers::Handlers;
 use super::history::{Cause, History, Layer};
-use crate::machine::{StateSpan, TaskId};
 use crate::{Delay, DelayKind, Machine};
+use hvtrace_engine::{StateSpan, TaskId};
 
 /// How many tasks a chain of waits may pass through.
 const LONGEST_CHAIN: usize = 8;

@@ -8,8 +8,8 @@ use hvtrace_model::{
 };
 
 use super::history::{Cause, Layer, Segment};
-use crate::machine::TaskId;
 use crate::{Delay, DelayKind, Machine};
+use hvtrace_engine::TaskId;
 
 /// Few delays span more than one.
 const HANDLERS_PER_TASK: usize = 128;
@@ -47,7 +47,7 @@ impl Handlers {
         };
         // A process's pool knows a thread by its process too, and the host's kernel by its id alone.
         let key = machine.task(writer).key.filter(|_| machine.task(writer).last_lane.is_none());
-        let task = key.and_then(|key| machine.find(TaskKey::thread(key.id))).unwrap_or(writer);
+        let task = key.and_then(|key| machine.find(TaskKey::thread(key.id()))).unwrap_or(writer);
         let task = machine.resolve(task);
         let layer = self.by_task.entry(task).or_default();
         let range = end.saturating_sub(ticks)..end;

@@ -7,7 +7,7 @@ use std::ops::Range;
 use hvtrace_model::Ticks;
 
 use crate::Delay;
-use crate::machine::{CodeId, Irq, Phase, StateSpan, Stretch, TaskId, Usage};
+use hvtrace_engine::{CodeId, Irq, Phase, StateSpan, Stretch, TaskId, Usage};
 
 /// Segments kept in each of the three layers, over all lanes; and spans, over all tasks.
 const KEPT: usize = 1 << 18;

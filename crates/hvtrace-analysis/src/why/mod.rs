@@ -19,11 +19,11 @@ use std::collections::BTreeSet;
 use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
-use crate::machine::{CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Virq};
 use crate::{Delay, DelayKind, Delays, Machine, Observer};
 use explain::Explainer;
 use handlers::Handlers;
 use history::{Cause, History};
+use hvtrace_engine::{CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Virq};
 use patterns::Patterns;
 use worst::Worst;
 

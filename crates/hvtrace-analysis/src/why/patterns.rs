@@ -13,8 +13,8 @@ use super::history::Cause;
 use super::report::Blame;
 use super::storms::{Storm, Storms};
 use super::{Who, Why};
-use crate::machine::{StateSpan, TaskId};
 use crate::{Delay, Machine};
+use hvtrace_engine::{StateSpan, TaskId};
 
 /// Patterns that cost less than one part in this many of the time are not mentioned.
 const WORTH_MENTION: u64 = 100;

@@ -15,9 +15,9 @@ use super::history::Cause;
 use super::patterns::place;
 use super::storms::Storms;
 use super::{Pattern, Why};
-use crate::machine::TaskId;
 use crate::summary::Caveat;
 use crate::{DelayKind, Distribution, Histogram, Machine};
+use hvtrace_engine::TaskId;
 
 /// Rows of the ranking that are reported.
 const RANKED: usize = 1000;

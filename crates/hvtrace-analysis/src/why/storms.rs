@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use hvtrace_model::{AddressSpace, RunState, Ticks};
 
-use crate::machine::{CodeId, Exit, Irq, StateSpan, TaskId};
+use hvtrace_engine::{CodeId, Exit, Irq, StateSpan, TaskId};
 
 const BLOCK: u64 = 128;
 /// A block is a storm if handling it takes one part in this many of its time,

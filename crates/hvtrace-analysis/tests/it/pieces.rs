@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace_analysis::machine::{Exit, StateSpan, Stretch, TaskId};
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::{Machine, Observer, replay};
+use hvtrace_engine::{Exit, StateSpan, Stretch, TaskId};
 use hvtrace_model::{Activity, AddressSpace, RunState, Selector, TaskKey, Ticks};
 use proptest::prelude::*;
 
@@ -31,7 +31,10 @@ fn any_step() -> impl Strategy<Value = Step> {
                     .clone(),
                 12 => Activity::UserSpace(n == 0),
                 13 => Activity::HaltPolled { ticks: n.into() },
-                14 => Activity::VirqInjected { irq: code(n), target: Some(task) },
+                14 => Activity::VirqInjected {
+                    irq: code(n),
+                    target: hvtrace_model::VirqTarget::Task(task),
+                },
                 15 => Activity::VirqTaken(code(n)),
                 16 if n == 0 => Activity::GroupEnded(vm),
                 16 => Activity::TaskEnded(task),

@@ -221,7 +221,10 @@ fn a_vcpu_that_is_offline_for_a_device_model_is_blocked_in_the_host() {
 
 #[test]
 fn an_interrupt_that_may_have_been_taken_in_a_gap_is_no_delay() {
-    let inject = || Activity::VirqInjected { irq: code(5), target: Some(vcpu(1)) };
+    let inject = || Activity::VirqInjected {
+        irq: code(5),
+        target: hvtrace_model::VirqTarget::Task(vcpu(1)),
+    };
     let mut script = Script::default();
     script.at(0, 0, Running(vcpu(1))).at(1, 0, Running(vcpu(2))).lose(0, 5, 500).at(
         1,

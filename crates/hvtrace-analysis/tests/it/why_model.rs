@@ -37,7 +37,7 @@ fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
             in_irq[cpu] ^= true;
             let edge = if in_irq[cpu] { Activity::IrqBegin } else { Activity::IrqEnd };
             script.at(cpu as u32, time, edge(code(7)));
-        } else if action == 6 && holders[cpu].group != IDLE_VM {
+        } else if action == 6 && holders[cpu].group().unwrap() != IDLE_VM {
             in_exit[cpu] ^= true;
             script.at(cpu as u32, time, if in_exit[cpu] { exit(2) } else { Activity::GuestEntry });
         } else if state == Blocked {
@@ -47,20 +47,24 @@ fn simulate(choices: &[(usize, u32, u8)]) -> Simulation {
             let (old, new) =
                 (holders[cpu], if state == Runnable { vcpu(vm) } else { idle(cpu as u32) });
             if old != new {
-                let left_for = if action == 1 || old.group == IDLE_VM { Runnable } else { Blocked };
-                if old.group != IDLE_VM && !std::mem::take(&mut in_exit[cpu]) {
+                let left_for =
+                    if action == 1 || old.group().unwrap() == IDLE_VM { Runnable } else { Blocked };
+                if old.group().unwrap() != IDLE_VM && !std::mem::take(&mut in_exit[cpu]) {
                     script.at(cpu as u32, time, exit(2));
                 }
                 script.switch(cpu as u32, time, old, left_for, new);
-                if new.group != IDLE_VM {
+                if new.group().unwrap() != IDLE_VM {
                     script.at(cpu as u32, time, Activity::GuestEntry);
                 }
-                states.extend([(old.group, (left_for, time)), (new.group, (Running, time))]);
+                states.extend([
+                    (old.group().unwrap(), (left_for, time)),
+                    (new.group().unwrap(), (Running, time)),
+                ]);
                 run.waits.extend((state == Runnable).then_some((vm, since, time, cpu)));
                 holders[cpu] = new;
             }
         }
-        run.ticks.push(std::array::from_fn(|cpu| match holders[cpu].group {
+        run.ticks.push(std::array::from_fn(|cpu| match holders[cpu].group().unwrap() {
             _ if in_irq[cpu] => ("irq", Some(7)),
             IDLE_VM => ("idle", None),
             vm if in_exit[cpu] => ("exit", Some(vm)),

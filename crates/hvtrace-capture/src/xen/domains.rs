@@ -100,8 +100,8 @@ impl Domains {
             let states = source.tasks.iter_mut().filter_map(|task| {
                 Some(format!(
                     "d{}v{} {}",
-                    task.key.group,
-                    task.key.id,
+                    task.key.group()?,
+                    task.key.id(),
                     task.initial_state.take()?.name()
                 ))
             });

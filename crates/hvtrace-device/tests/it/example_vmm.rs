@@ -64,7 +64,7 @@ fn check_timeline(trace: &Trace, fetches: usize) {
             Activity::Running(task)
             | Activity::Writer(task)
             | Activity::State { task, to: RunState::Running, .. } => {
-                threads.insert(origin.lane, task.id);
+                threads.insert(origin.lane, task.id());
             }
             Activity::GuestExit { .. } => {
                 exits.push(Exit { time, thread: threads[&origin.lane], ..Exit::default() });

@@ -1,8 +1,8 @@
 //! Names of tasks and codes. They may come late, so finding them takes a reading of its own.
 
 use foldhash::HashMap;
-use hvtrace_analysis::machine::{CodeId, CodeName, TaskId};
 use hvtrace_analysis::{Machine, replay};
+use hvtrace_engine::{CodeId, CodeName, TaskId};
 use hvtrace_model::{Lane, Selector, TaskKind, Trace};
 
 /// Text that is looked up only when a row is written.

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use hvtrace_analysis::machine::{
-    Call, CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep,
-};
 use hvtrace_analysis::{Observer, replay};
+use hvtrace_engine::{Call, CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep};
 use hvtrace_model::{Selector, TaskKind, Ticks};
 
 use super::IntervalKind;

@@ -4,10 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use hvtrace_analysis::machine::{
-    Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, TaskId, Virq, VirqStep,
-};
 use hvtrace_analysis::{Machine, Observer};
+use hvtrace_engine::{Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, TaskId, Virq, VirqStep};
 use hvtrace_model::{Activity, MessageStep, Origin, Ticks};
 
 use super::Canvas;

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_analysis::Machine;
-use hvtrace_analysis::machine::{CodeId, TaskId};
+use hvtrace_engine::{CodeId, TaskId};
 use hvtrace_model::{Lane, Selector, TaskKind, Ticks, Trace};
 
 use super::{Canvas, Point};
@@ -115,7 +115,7 @@ impl<'a, C: Canvas> Tracks<'a, C> {
         let (owner, category) = key.parts();
         let (group, who) = match owner {
             Owner::Lane(lane) => match self.lanes[lane] {
-                Lane { cpu, physical: true } => ("CPUs".into(), format!("CPU {cpu}")),
+                Lane { cpu, physical: true, .. } => ("CPUs".into(), format!("CPU {cpu}")),
                 Lane { cpu, .. } => ("Rings".into(), format!("Ring {cpu}")),
             },
             Owner::Task(task) => {

@@ -82,6 +82,7 @@ pub(crate) fn code_sets() -> Vec<CodeSet> {
         name: name.into(),
         labels: Arc::new(labels(table)),
         synthetic,
+        hex: false,
     };
     SETS.iter().map(set).collect()
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, AddressSpace, Code, Description, Event, Field, Interpreter, Interpreters,
-    Source, TaskKey, Ticks,
+    Source, Ticks, VirqTarget,
 };
 
 use crate::Dialect;
@@ -180,7 +180,7 @@ impl Linux {
             Meaning::Inject { level, .. } if record.get(level) == Some(0) => return None,
             Meaning::Inject { irq, vcpu, .. } => Activity::VirqInjected {
                 irq: record.code(Set::Virq, irq)?,
-                target: Some(TaskKey::new(TaskKey::OWN_VM, record.get(vcpu)? as u32)),
+                target: VirqTarget::InOwnVm(record.get(vcpu)? as u32),
             },
             Meaning::Take { unless, .. }
                 if unless.iter().any(|&flag| record.get(flag).unwrap_or(0) != 0) =>

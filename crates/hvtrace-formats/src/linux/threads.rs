@@ -24,7 +24,7 @@ pub(super) struct Threads {
 
 #[inline]
 fn key(tid: u32) -> TaskKey {
-    if tid == 0 { TaskKey::IDLE } else { TaskKey::thread(tid) }
+    if tid == 0 { TaskKey::Idle } else { TaskKey::thread(tid) }
 }
 
 impl Threads {

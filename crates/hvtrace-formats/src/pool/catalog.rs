@@ -172,16 +172,13 @@ pub(super) fn pid_of(source: &Source) -> u32 {
 /// Returns whether that changed anything.
 pub fn name_thread(source: &mut Source, owner: Owner) -> bool {
     let Owner::Thread { tid, name } = owner else { return false };
-    let key = TaskKey::new(pid_of(source), tid);
+    let pid = pid_of(source);
+    let key = TaskKey::new(pid, tid);
     if source.tasks.len() >= NAMED_THREADS || source.tasks.iter().any(|task| task.key == key) {
         return false;
     }
-    if key.group != 0 && source.groups.iter().all(|group| group.id != key.group) {
-        source.groups.push(GroupInfo {
-            id: key.group,
-            name: Some(source.name.clone()),
-            kind: None,
-        });
+    if pid != 0 && source.groups.iter().all(|group| group.id != pid) {
+        source.groups.push(GroupInfo { id: pid, name: Some(source.name.clone()), kind: None });
     }
     let name = Some(name.to_string()).filter(|name| !name.is_empty());
     source.tasks.push(TaskInfo { name, kind: Some(TaskKind::Thread), ..TaskInfo::new(key) });

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, AddressSpace, Batch, Code, Description, Event, GroupInfo, Interpreter,
-    Interpreters, RunState, Source, TaskKey, Ticks,
+    Interpreters, RunState, Source, TaskKey, Ticks, VirqTarget,
 };
 
 use super::decode::Ordinary;
@@ -167,9 +167,10 @@ impl Xen {
                 Some(Activity::ExitAccess { space: AddressSpace::Memory, address, write })
             }
             id::VMMCALL => Some(Activity::Call(Code::new(set::HYPERCALL, first))),
-            id::INJ_VIRQ => {
-                Some(Activity::VirqInjected { irq: Code::new(set::VECTOR, first), target: None })
-            }
+            id::INJ_VIRQ => Some(Activity::VirqInjected {
+                irq: Code::new(set::VECTOR, first),
+                target: VirqTarget::Running,
+            }),
             // SVM logs no vector, which a fixed record shows as 0.
             id::INTR if first != 0 => {
                 Some(Activity::Irq { irq: Code::new(set::VECTOR, first), ticks: None })

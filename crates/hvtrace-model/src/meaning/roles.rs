@@ -114,7 +114,7 @@ impl Roles<'_> {
     /// The code of a name that the producer has no number for.
     pub fn literal_code(&mut self, set: &str, word: String) -> Code {
         let labels = Arc::new(BTreeMap::from([(0, word)]));
-        Code::new(self.source.code_set(CodeSet { name: set.into(), labels, synthetic: true }), 0)
+        Code::new(self.source.code_set(CodeSet { synthetic: true, ..CodeSet::new(set, labels) }), 0)
     }
 
     /// A number named by its enum, in a code set called `set`; or a literal name.
@@ -172,11 +172,15 @@ impl Roles<'_> {
         if group.is_none() && id.is_none() {
             return Ok(None);
         }
-        let part = |getter: &Option<Getter<u64>>, event: &Event<'_>, absent: u32| {
-            getter.as_ref().map_or(Some(absent), |get| Some(get(event)? as u32))
-        };
         Ok(Some(Box::new(move |event| {
-            Some(TaskKey::new(part(&group, event, TaskKey::NO_GROUP)?, part(&id, event, 0)?))
+            let id = match &id {
+                Some(id) => id(event)? as u32,
+                None => 0,
+            };
+            Some(match &group {
+                Some(group) => TaskKey::new(group(event)? as u32, id),
+                None => TaskKey::Thread(id),
+            })
         })))
     }
 }

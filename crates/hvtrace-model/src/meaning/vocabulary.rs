@@ -5,7 +5,7 @@ use super::roles::{Getter, Roles, optional, required};
 use super::samples::samples;
 use crate::{
     Activities, Activity, AddressSpace, Description, Event, GroupInfo, MessageStep, RunState,
-    TaskInfo, TaskKind, Topic,
+    TaskInfo, TaskKind, Topic, VirqTarget,
 };
 
 /// Appends what an event means. It stops early if the payload lacks a field.
@@ -180,7 +180,8 @@ fn interrupts(roles: &mut Roles<'_>) -> Compiled {
         _ => {
             let target = roles.task("")?;
             rule(move |event| {
-                Some(Activity::VirqInjected { irq: irq(event)?, target: optional(&target, event) })
+                let target = optional(&target, event).map_or(VirqTarget::Running, VirqTarget::Task);
+                Some(Activity::VirqInjected { irq: irq(event)?, target })
             })
         }
     }]))

@@ -87,9 +87,9 @@ impl Rescaled {
         add(self.own.as_mut(), out);
         for (_, activity) in &mut out[start..] {
             match activity {
-                Activity::HaltPolled { ticks } | Activity::HaltWaited { ticks } => {
-                    *ticks = self.scale.apply(*ticks)
-                }
+                Activity::HaltPolled { ticks }
+                | Activity::HaltWaited { ticks }
+                | Activity::TimerLate { ticks } => *ticks = self.scale.apply(*ticks),
                 Activity::Device(it) => it.ticks = it.ticks.map(|ticks| self.scale.apply(ticks)),
                 Activity::Irq { ticks: Some(ticks), .. } => {
                     *ticks = self.scale.apply((*ticks).into()).try_into().unwrap_or(u32::MAX);
@@ -111,6 +111,10 @@ impl Interpreter for Rescaled {
 
     fn interpret_batch(&mut self, batch: &Batch, out: &mut Activities) {
         self.convert(out, |own, out| own.interpret_batch(batch, out));
+    }
+
+    fn declare(&self, source: &mut crate::Source) {
+        self.own.declare(source);
     }
 
     fn reset(&mut self) {

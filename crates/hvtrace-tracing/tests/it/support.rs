@@ -73,7 +73,7 @@ pub fn timelines(trace: &Trace) -> BTreeMap<u32, String> {
     trace.activities(|origin, _, activity| {
         let word = match activity {
             Activity::Writer(task) => {
-                writers.insert(origin.lane, task.id);
+                writers.insert(origin.lane, task.id());
                 return;
             }
             Activity::SpanBegin(name) => format!("{name}("),

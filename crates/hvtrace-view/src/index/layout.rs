@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use hvtrace_analysis::Machine;
-use hvtrace_analysis::machine::TaskId;
+use hvtrace_engine::TaskId;
 use hvtrace_model::{RunState, TaskKind, Ticks, Totals, Trace};
 use serde::{Deserialize, Serialize};
 

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use hvtrace_analysis::Machine;
-use hvtrace_analysis::machine::{StateSpan, TaskId, Virq, VirqStep};
+use hvtrace_engine::{StateSpan, TaskId, Virq, VirqStep};
 use hvtrace_model::{MessageStep, RunState, TaskKey, Ticks};
 
 /// Unmatched beginnings are forgotten when there are this many.

@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use hvtrace_analysis::Machine;
-use hvtrace_analysis::machine::CodeId;
+use hvtrace_engine::CodeId;
 use hvtrace_model::Source;
 
 /// Names beyond this many all read [`OTHER`]: a marker may hold any text.

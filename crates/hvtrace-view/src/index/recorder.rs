@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use hvtrace_analysis::machine::{
+use hvtrace_analysis::{Machine, Observer};
+use hvtrace_engine::{
     Call, CodeId, Irq, Phase, RoundTrip, StateSpan, Stretch, TaskId, Usage, Virq,
 };
-use hvtrace_analysis::{Machine, Observer};
 use hvtrace_model::{Activity, Origin, Ticks, Trace};
 
 use super::devices::DeviceRows;

@@ -161,7 +161,7 @@ impl<'a> Printer<'a> {
             text.put(if is_json { ",\"source\":" } else { " " });
             self.syntax.name(&mut text, &sources[origin.source].name);
         }
-        if let Some(TaskKey { id, .. }) = writer {
+        if let Some(id) = writer.map(TaskKey::id) {
             text.put(if is_json { format!(",\"tid\":{id}") } else { format!(" tid {id}") });
         }
         text.put(if is_json { ",\"seq\":" } else { " " });

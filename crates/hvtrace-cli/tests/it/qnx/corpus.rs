@@ -100,8 +100,9 @@ fn turns_on_the_cpu_and_user_strings_are_as_expected() {
             turns.iter().skip(1).map(|turn| turn.1).chain([number(&expected["last_cycles"])]);
         for row in rows(&expected["on_cpu_top10"]) {
             let own = turns.iter().zip(ends.clone());
-            let own =
-                own.filter(|((task, _), _)| row["pid"] == task.group && row["tid"] == task.id);
+            let own = own.filter(|((task, _), _)| {
+                row["pid"] == task.group().unwrap() && row["tid"] == task.id()
+            });
             let lengths: Vec<_> = own.map(|((_, start), end)| end - start).collect();
             let ours = json!([lengths.iter().sum::<u64>(), lengths.len()]);
             assert_eq!(ours, json!([row["cycles"], row["times_running"]]), "{row}");

@@ -165,9 +165,10 @@ impl Interpreter for PerCpu {
         self.0.interpret(event, out);
         for (_, activity) in &mut out[start..] {
             if let (Activity::Running(task), Some(&cpu)) = (activity, event.payload.first_chunk())
-                && is_per_cpu(task.group)
+                && let hvtrace_model::TaskKey::Member { group, id } = task
+                && is_per_cpu(*group)
             {
-                task.id = u32::from_le_bytes(cpu);
+                *id = u32::from_le_bytes(cpu);
             }
         }
     }

@@ -93,7 +93,7 @@ fn a_switch_gives_the_state_in_every_spelling() {
 fn a_thread_that_logs_while_it_leaves_does_not_return() {
     let text = lines(&["sched_switch: a:70 [120] S ==> b:71 [120]", "kvm_get_timer_map: VCPU: 0"]);
     let last = activities(&open(text)).pop();
-    assert!(matches!(last, Some(Activity::State { task: TaskKey { id: 71, .. }, .. })), "{last:?}");
+    assert!(matches!(last, Some(Activity::State { task: TaskKey::Thread(71), .. })), "{last:?}");
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn only_a_loss_after_the_first_event_is_a_gap() {
         (tally.events, tally.lost, tally.lost_before, tally.gaps, tally.first),
         (2, 73, 70, 1, T0)
     );
-    let running = "Running(TaskKey { group: 1, id: 0 })";
+    let running = "Running(Member { group: 1, id: 0 })";
     assert_eq!(
         seen,
         [&format!("0 {running}"), "40 GapBegin", "90 GapEnd", &format!("90 {running}")]

@@ -105,9 +105,9 @@ fn switches_stand_in_for_run_states_only_when_those_are_masked() {
             if with_run_states { all.timed(T0, 0x21101, &[next << 16]) } else { all }
         };
         let arrival = |activity| match activity {
-            Activity::State { task: TaskKey { group, .. }, to: RunState::Running, .. } => {
-                Some(group)
-            }
+            Activity::State {
+                task: TaskKey::Member { group, .. }, to: RunState::Running, ..
+            } => Some(group),
             _ => None,
         };
         activities(&(1..4).fold(records(), switch).alone())

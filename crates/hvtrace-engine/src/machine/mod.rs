@@ -21,12 +21,13 @@ pub use facts::{
     Call, Exit, Irq, Observer, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, Usage, Virq,
     VirqStep,
 };
-pub(crate) use runs::Unordered;
+pub use runs::Unordered;
 pub use tasks::{Group, Task, TaskId};
 
 use foldhash::HashMap;
 use hvtrace_model::{
-    Activity, AddressSpace, Description, Origin, RunState, TaskKey, TaskKind, Ticks, Topic, Trace,
+    Activity, AddressSpace, Description, Origin, RunState, TaskKind, Ticks, Topic, Trace,
+    VirqTarget,
 };
 use serde::{Deserialize, Serialize};
 
@@ -54,7 +55,7 @@ pub struct Machine {
     trusted: Vec<TaskId>,
     contradictions: u64,
     /// Whether any event has said that a task left a CPU or got one.
-    pub(crate) saw_states: bool,
+    pub saw_states: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -116,7 +117,7 @@ impl Machine {
     }
 
     /// Takes in the sources and lanes that a growing trace has gained.
-    pub(crate) fn grow(&mut self, trace: &Trace) {
+    pub fn grow(&mut self, trace: &Trace) {
         let known = self.sources.len();
         self.widen(trace);
         self.describe_sources(trace, known);
@@ -149,7 +150,7 @@ impl Machine {
             for info in source.tasks.iter().filter(|info| !linux::Threads::can_wait(info)) {
                 let task = self.describe_task(info, index);
                 // A host thread is known to be a vCPU by its entries, so it is outside until the first.
-                if info.key.group == TaskKey::NO_GROUP && info.kind == Some(TaskKind::Vcpu) {
+                if info.key.group().is_none() && info.kind == Some(TaskKind::Vcpu) {
                     self.note_entries(task);
                 }
                 if let Some(state) = info.initial_state {
@@ -160,7 +161,8 @@ impl Machine {
         }
     }
 
-    pub(crate) fn task_count(&self) -> usize {
+    /// How many tasks there have been.
+    pub fn task_count(&self) -> usize {
         self.tasks.len()
     }
 
@@ -250,6 +252,11 @@ impl Machine {
                 let task = self.intern_on(task, origin);
                 self.change_state(lane, task, from, to, why.map(code), out);
             }
+            Activity::Leave { to, why } => {
+                if let Some(task) = self.cpus[lane].task {
+                    self.change_state(lane, task, None, to, why.map(code), out);
+                }
+            }
             Activity::Wake(key) => {
                 let task = self.intern_on(key, origin);
                 if !matches!(self.task(task).state, RunState::Running | RunState::Runnable) {
@@ -282,12 +289,13 @@ impl Machine {
             Activity::Irq { irq, ticks } => self.whole_irq(lane, code(irq), ticks, out),
             Activity::VirqInjected { irq, target } => {
                 let task = match target {
-                    Some(TaskKey { group: TaskKey::OWN_VM, id }) => {
+                    VirqTarget::InOwnVm(id) => {
                         let Some(task) = self.own_vcpu(lane, id) else { return };
                         task
                     }
-                    Some(key) => self.intern(key, source),
-                    None => self.actor(origin, out),
+                    VirqTarget::Task(key) => self.intern(key, source),
+                    VirqTarget::Running => self.actor(origin, out),
+                    VirqTarget::AnyInOwnVm => return,
                 };
                 self.virq_injected(lane, task, code(irq), out);
             }

@@ -70,7 +70,8 @@ pub struct Task {
     pub(super) group: Option<usize>,
     pub(super) kind_declared: bool,
     pub(super) identified_as: Option<TaskId>,
-    pub(crate) ended: bool,
+    /// Whether it is gone.
+    pub ended: bool,
     /// A span of it has been told, so `since` can no longer move back.
     pub(super) told: bool,
     pub(super) why: Option<CodeId>,
@@ -95,16 +96,16 @@ pub struct Task {
 impl Task {
     /// The number shown as `vcpu`: the vCPU's, or else the thread's.
     pub fn number(&self) -> Option<u32> {
-        self.vcpu.or(self.key.map(|key| key.id))
+        self.vcpu.or(self.key.map(TaskKey::id))
     }
 
     /// Its Linux thread id, if it is known by one.
     pub fn tid(&self) -> Option<u32> {
-        self.key.filter(|key| key.group == TaskKey::NO_GROUP).map(|key| key.id)
+        self.key.filter(|key| matches!(key, TaskKey::Thread(_))).map(TaskKey::id)
     }
 
     /// Whether `--vcpu` means it by this number.
-    pub(crate) fn is_numbered(&self, number: u32) -> bool {
+    pub fn is_numbered(&self, number: u32) -> bool {
         self.number() == Some(number) || self.tid() == Some(number)
     }
 
@@ -116,7 +117,7 @@ impl Task {
 
 #[inline]
 fn packed(key: TaskKey) -> u64 {
-    u64::from(key.group) << 32 | u64::from(key.id)
+    u64::from(key.group().unwrap_or(u32::MAX)) << 32 | u64::from(key.id())
 }
 
 impl Machine {
@@ -198,8 +199,8 @@ impl Machine {
         let id = self.add_task(Some(key), kind);
         self.tasks[id.index()].generation = earlier.map_or(0, |old| self.task(old).generation + 1);
         self.by_key.insert(packed(key), id);
-        if key.group != TaskKey::NO_GROUP {
-            self.join(id, key.group);
+        if let Some(group) = key.group() {
+            self.join(id, group);
         } else if let Some(info) = self.threads.listed(key).filter(|_| earlier.is_none()) {
             self.learn(id, &info);
         }
@@ -323,5 +324,19 @@ impl Machine {
         let mut members = std::mem::take(&mut self.groups[index].members);
         members.retain(|&member| self.task(member).group == Some(index));
         members
+    }
+}
+
+impl Machine {
+    /// Whether `--vm` takes a task. A thread whose process is unknown goes by its own id and name.
+    pub fn is_in(&self, task: TaskId, vms: &hvtrace_model::VmSelector) -> bool {
+        let id = self.resolve(task);
+        vms.is_all()
+            || match (self.group(id), self.task(id)) {
+                (Some(group), _) => vms.matches(group.id, group.name.as_deref()),
+                (None, task) => {
+                    task.tid().is_some_and(|tid| vms.matches(tid, task.name.as_deref()))
+                }
+            }
     }
 }

@@ -21,29 +21,29 @@ impl Threads {
     pub fn list(&mut self, trace: &Trace) {
         let known = trace.sources().iter().flat_map(|source| &source.tasks);
         let directory =
-            known.filter(|info| Self::can_wait(info)).map(|info| (info.key.id, info.clone()));
+            known.filter(|info| Self::can_wait(info)).map(|info| (info.key.id(), info.clone()));
         self.directory = Arc::new(directory.collect());
     }
 
     /// Whether a task that a source lists is left out until an event mentions it.
     pub fn can_wait(info: &TaskInfo) -> bool {
-        info.key.group == TaskKey::NO_GROUP && info.kind.is_none() && info.initial_state.is_none()
+        info.key.group().is_none() && info.kind.is_none() && info.initial_state.is_none()
     }
 
     pub fn listed(&self, key: TaskKey) -> Option<TaskInfo> {
-        self.directory.get(&key.id).filter(|info| info.key == key).cloned()
+        self.directory.get(&key.id()).filter(|info| info.key == key).cloned()
     }
 }
 
 impl Machine {
-    /// As [`Machine::intern`], for a key that may be [`TaskKey::IDLE`].
+    /// As [`Machine::intern`], for a key that may be [`TaskKey::Idle`].
     #[inline]
     pub(super) fn intern_on(&mut self, key: TaskKey, origin: &Origin) -> TaskId {
-        if key != TaskKey::IDLE {
+        if key != TaskKey::Idle {
             return self.intern(key, origin.source);
         }
         self.cpus[origin.lane].idle.unwrap_or_else(|| {
-            let id = self.add_task(Some(TaskKey::new(key.group, origin.cpu)), TaskKind::Idle);
+            let id = self.add_task(Some(TaskKey::Idle), TaskKind::Idle);
             self.tasks[id.index()].kind_declared = true;
             *self.cpus[origin.lane].idle.insert(id)
         })
@@ -53,7 +53,7 @@ impl Machine {
     /// more is known.
     pub(super) fn make_sibling(&mut self, task: TaskKey, of: TaskKey, source: usize) {
         let parent = self.intern(of, source);
-        let group = Some(self.group(parent).map_or(of.id, |group| group.id));
+        let group = Some(self.group(parent).map_or(of.id(), |group| group.id));
         for key in [of, task] {
             self.describe_task(&TaskInfo { group, ..TaskInfo::new(key) }, source);
         }

@@ -19,7 +19,7 @@ impl CodeId {
 
     /// A number whose low seven bits differ between most codes that occur together.
     #[inline]
-    pub(crate) fn digest(self) -> usize {
+    pub fn digest(self) -> usize {
         (self.0 ^ self.0 >> 27 ^ self.0 >> 7) as usize
     }
 

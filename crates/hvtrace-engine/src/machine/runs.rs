@@ -5,12 +5,14 @@
 
 use std::slice;
 
-use hvtrace_model::{Activity, Origin, RunConsumer, RunState, TaskKey, TaskKind, Ticks};
+use hvtrace_model::{
+    Activity, Origin, RunConsumer, RunState, TaskKey, TaskKind, Ticks, VirqTarget,
+};
 
 use super::{CodeId, Exit, Machine, Observer, RoundTrip, Task};
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
-pub(crate) struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
+pub struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
 
 impl Machine {
     /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
@@ -129,17 +131,15 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
         };
         cpu.writer.is_some()
             || match *activity {
-                Activity::VirqInjected {
-                    target: Some(TaskKey { group: TaskKey::OWN_VM, .. }),
-                    ..
-                } => true,
                 Activity::Running(task)
                 | Activity::State { task, .. }
-                | Activity::VirqInjected { target: Some(task), .. } => elsewhere(task).is_some(),
+                | Activity::VirqInjected { target: VirqTarget::Task(task), .. } => {
+                    elsewhere(task).is_some()
+                }
                 Activity::Wake(task) => {
                     elsewhere(task).is_some_and(|state| state != RunState::Running)
                 }
-                Activity::VirqInjected { target: None, .. }
+                Activity::VirqInjected { target: VirqTarget::Running, .. }
                 | Activity::VirqTaken(_)
                 | Activity::UserSpace(_)
                 | Activity::Priority { .. }

@@ -16,7 +16,7 @@ impl Machine {
     /// The tasks that seem also to run on CPUs that are not traced: those whose records are often
     /// missing, and those of the same VM that are seen too rarely to tell. What looks like one long
     /// wait of theirs may be two short ones, with work between them.
-    pub(crate) fn unseen_tasks(&self) -> BTreeSet<TaskId> {
+    pub fn unseen_tasks(&self) -> BTreeSet<TaskId> {
         let is_unseen = |task: &Task| task.contradictions * TRUSTED_ARRIVALS > task.arrivals;
         let group = |id| self.group(id).map(|group| group.id);
         let groups: BTreeSet<_> = self
