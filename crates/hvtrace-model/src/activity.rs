@@ -198,7 +198,10 @@ pub enum VirqTarget {
     Task(TaskKey),
     /// The one with this [`TaskInfo::hardware_id`], in the VM of whoever logs the event.
     InOwnVm(u32),
-    /// Some vCPU of that VM. The interrupt gets no latency, but ends the I/O that led to it.
+    /// The one with this hardware id in a VM that is not known, as when a handler logs the event.
+    InAnyVm(u32),
+    /// Some vCPU of the VM of whoever logs the event. The interrupt gets no latency, but it ends
+    /// the I/O that led to it.
     AnyInOwnVm,
 }
 

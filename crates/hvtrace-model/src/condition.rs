@@ -33,6 +33,13 @@ pub enum Subject {
     Group(u32),
     /// Every task in the control group with this path, or below it.
     ControlGroup(String),
+    /// The share of one CPU that belongs to the control group with this [`crate::ControlGroup::id`].
+    ControlGroupOnCpu {
+        /// The control group.
+        id: u64,
+        /// The CPU, by its own system's number.
+        cpu: u32,
+    },
     /// One control group's share of one CPU, known only by this number. The engine learns whose it
     /// is from the task that then leaves the CPU.
     RunQueue(u64),

@@ -19,12 +19,17 @@ pub struct SchedulerRules {
     pub halts_are_classed: bool,
     /// A halt may spin for a wake-up before it sleeps.
     pub halts_poll: bool,
+    /// An entry does not deliver a pending virtual interrupt, unless that is logged as taken or as
+    /// posted.
+    pub logs_virq_delivery: bool,
 }
 
 /// A control group that holds a VM, or an ancestor of one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ControlGroup {
+    /// The kernel's number for it, by which events may name it.
+    pub id: Option<u64>,
     /// Its path in its hierarchy, such as `/machine.slice/web`. An ancestor's is a prefix.
     pub path: String,
     /// The threads that are in it, and not in a group below it.

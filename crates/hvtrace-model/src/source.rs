@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota, DeviceActivity, GroupInfo, Remedy,
-    SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
+    AddressSpace, Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota, DeviceActivity,
+    GroupInfo, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
 };
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
@@ -33,6 +33,9 @@ pub struct Source {
     /// The topics whose events are known to have been on, so that their absence proves something.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub recorded: BTreeSet<Topic>,
+    /// The topics that the recorder tried to switch on and could not, each with the reason.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub unavailable: BTreeMap<Topic, String>,
     /// Some of its CPUs are known not to have been recorded.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lacks_cpus: bool,
@@ -57,9 +60,12 @@ pub struct Source {
     /// What only the writer of the source's own format needs, in a form of its choosing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub native: String,
-    /// What its codes stand for. See [`crate::Interpreter::declare`], as for the next two.
+    /// What its codes stand for. See [`crate::Interpreter::declare`], as for the rest.
     #[serde(skip)]
     pub classes: BTreeMap<Code, CodeClass>,
+    /// The names of well-known ports and registers.
+    #[serde(skip)]
+    pub address_names: BTreeMap<(AddressSpace, u64), String>,
     /// How its scheduler behaves.
     #[serde(skip)]
     pub scheduler: SchedulerRules,

@@ -173,7 +173,7 @@ pub struct TaskInfo {
     /// The number by which interrupts address this vCPU, where that is not its vCPU number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware_id: Option<u32>,
-    /// The VM whose I/O this thread does. Its waits are then that VM's.
+    /// The VM whose I/O this thread does, or any thread of that VM. Its waits are then the VM's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub works_for: Option<u32>,
     /// Its scheduling policy by its kernel's name, such as `SCHED_FIFO`.

@@ -295,7 +295,7 @@ impl Machine {
                     }
                     VirqTarget::Task(key) => self.intern(key, source),
                     VirqTarget::Running => self.actor(origin, out),
-                    VirqTarget::AnyInOwnVm => return,
+                    VirqTarget::AnyInOwnVm | VirqTarget::InAnyVm(_) => return,
                 };
                 self.virq_injected(lane, task, code(irq), out);
             }
