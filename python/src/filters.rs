@@ -59,6 +59,7 @@ impl Why {
                 .transpose()
                 .map_err(bad("threshold"))?,
             pattern_share: self.pattern_threshold / 100.0,
+            ..Question::default()
         })
     }
 }

@@ -157,7 +157,7 @@ impl Delays {
     }
 
     /// Adds the messages that still wait for a reply, once `machine` has finished.
-    pub(crate) fn finish(&mut self, machine: &Machine) {
+    pub fn finish(&mut self, machine: &Machine) {
         self.found.extend(self.messages.unanswered(machine));
     }
 }

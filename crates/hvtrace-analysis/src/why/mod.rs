@@ -3,6 +3,7 @@
 //! It takes one pass and bounded memory. A short history of every CPU and task is kept, and a
 //! delay is explained from it at the moment that it ends, if it is among the worst so far.
 
+mod cases;
 mod explain;
 mod handlers;
 mod history;
@@ -20,6 +21,7 @@ use foldhash::{HashMap, HashSet};
 use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
 use crate::{Delay, DelayKind, Delays, Machine, Observer};
+use cases::WorstCases;
 use explain::Explainer;
 use handlers::Handlers;
 use history::{Cause, History};
@@ -52,6 +54,8 @@ pub struct Question {
     pub threshold: Option<Ticks>,
     /// The least share of the time, from 0 to 1, that a pattern must cost to be an alarm.
     pub pattern_share: f64,
+    /// Whether to find the worst case of each row of the ranking, which takes time and memory.
+    pub worst_cases: bool,
 }
 
 impl Default for Question {
@@ -65,6 +69,7 @@ impl Default for Question {
             worst: 10,
             threshold: None,
             pattern_share: 0.05,
+            worst_cases: false,
         }
     }
 }
@@ -135,6 +140,7 @@ pub struct Why {
     own_exits: Vec<Vec<(Option<CodeId>, Ticks)>>,
     /// As `blame`, within the delays that are alarms.
     alarm_blame: HashMap<(TaskId, Cause), Ticks>,
+    cases: WorstCases,
     /// The messages that had no reply at the end, after the threshold or more.
     unanswered: Vec<Delay>,
 }
@@ -160,6 +166,7 @@ impl Why {
             blame: HashMap::default(),
             own_exits: Vec::new(),
             alarm_blame: HashMap::default(),
+            cases: WorstCases::default(),
             unanswered: Vec::new(),
             question,
         }
@@ -239,6 +246,9 @@ impl Why {
             explainer.clip(delay, self.question.selector.window.clip(delay.start..delay.end));
         let reasons = &mut self.own_exits[delay.task.index()];
         let mut lost = |cause: Cause, ticks| {
+            if self.question.worst_cases && self.blame.len() < MOST_PAIRS {
+                self.cases.add((delay.task, cause), delay.start..delay.end, ticks);
+            }
             if !is_alarm && cause == Cause::Exit(delay.task, delay.code) {
                 match reasons.iter().position(|sum| sum.0 == delay.code) {
                     Some(place) => return reasons[place].1 += ticks,
@@ -343,6 +353,9 @@ impl Observer for Why {
             if let Some(task) = irq.task.filter(|_| own > 0) {
                 let lost = self.blame.entry((task, Cause::Irq(irq.code))).or_default();
                 *lost = lost.saturating_add(own);
+                if self.question.worst_cases {
+                    self.cases.add((task, Cause::Irq(irq.code)), irq.start..end, own);
+                }
             }
         }
     }

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use hvtrace_model::{AddressSpace, Lane, RunState, TaskKind, Ticks, Trace};
 use serde::Serialize;
 
+use super::cases::WorstCases;
 use super::explain::Explanation;
 use super::history::Cause;
 use super::report::Blame;
@@ -62,6 +63,9 @@ pub struct Pattern {
     pub span: Option<Ticks>,
     /// Where to look: the start of the worst case, or of the storm.
     pub start: Option<Ticks>,
+    /// The worst delay. A storm has none, and some need [`super::Question::worst_cases`].
+    #[serde(skip)]
+    pub worst: Option<Range<Ticks>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -70,13 +74,16 @@ struct Cases {
     total: Ticks,
     worst: Ticks,
     worst_start: Ticks,
+    worst_end: Ticks,
 }
 
 impl Cases {
-    fn add(&mut self, start: Ticks, ticks: Ticks) {
+    fn add(&mut self, delay: &Delay, ticks: Ticks) {
         (self.count, self.total) = (self.count + 1, self.total.saturating_add(ticks));
         if ticks > self.worst {
-            (self.worst, self.worst_start) = (ticks, start);
+            self.worst = ticks;
+            self.worst_start = delay.start;
+            self.worst_end = delay.end;
         }
     }
 }
@@ -171,7 +178,7 @@ impl Patterns {
     pub fn waited(&mut self, delay: &Delay, own_idle: Ticks) {
         let idle = self.waits.get(&delay.task).map_or(0, |wait| wait.1.min(delay.duration));
         if idle > own_idle {
-            self.beside_idle.entry(delay.task).or_default().add(delay.start, idle - own_idle);
+            self.beside_idle.entry(delay.task).or_default().add(delay, idle - own_idle);
         }
     }
 
@@ -189,7 +196,7 @@ impl Patterns {
             }
         }
         for (key, ticks) in found {
-            self.inversions.entry(key).or_default().add(explanation.delay.start, ticks);
+            self.inversions.entry(key).or_default().add(&explanation.delay, ticks);
         }
     }
 }
@@ -202,6 +209,7 @@ impl Why {
         machine: &Machine,
         duration: Ticks,
         blame: &Blame,
+        worst_cases: &WorstCases,
         shown: impl Fn(TaskId) -> bool,
     ) -> Vec<Pattern> {
         let is_large = |ticks: Ticks| ticks as f64 >= self.question.pattern_share * duration as f64;
@@ -220,10 +228,12 @@ impl Why {
             count: None,
             span: None,
             start: None,
+            worst: None,
         };
         let of_cases = |kind, task, cases: &Cases| Pattern {
             count: Some(cases.count),
             start: Some(cases.worst_start),
+            worst: Some(cases.worst_start..cases.worst_end),
             ..pattern(kind, Some(task), cases.total)
         };
         let of_storm = |kind, task, culprit, storm: &Storm| Pattern {
@@ -255,7 +265,8 @@ impl Why {
                 continue;
             };
             let culprit = Some(machine.label(other));
-            all.push(Pattern { culprit, ..pattern(kind, Some(victim), ticks) });
+            let worst = worst_cases.get((victim, cause));
+            all.push(Pattern { culprit, worst, ..pattern(kind, Some(victim), ticks) });
         }
         for (&(lane, irq), storm) in &found.storms.irqs {
             let cpu = Some(lanes[lane].cpu);

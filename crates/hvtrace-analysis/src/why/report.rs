@@ -4,6 +4,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_model::{TaskKind, Ticks, Topic, Totals, Trace};
@@ -109,6 +110,9 @@ pub struct BlameRow {
     #[serde(flatten)]
     pub who: Who,
     pub cause: CauseRow,
+    /// The delay, or the interrupt, in which it lost most. See [`super::Question::worst_cases`].
+    #[serde(skip)]
+    pub worst: Option<Range<Ticks>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -254,7 +258,9 @@ impl Report {
 
         let mut blame = by_task(&names, &why.blame);
         blame.retain(|&(task, _), _| shown(task));
-        let patterns = why.patterns(trace, machine, span.end - span.start, &blame, shown);
+        let cases =
+            why.cases.settled(|(task, cause)| (machine.resolve(task), names.settled(cause, task)));
+        let patterns = why.patterns(trace, machine, span.end - span.start, &blame, &cases, shown);
         let is_noisy = |task| {
             blame.keys().any(|&(victim, cause)| {
                 cause == Cause::Task(task) && why.patterns.is_noisy(machine, task, victim)
@@ -271,6 +277,7 @@ impl Report {
         let blamed = |&((task, cause), ticks): &((TaskId, Cause), Ticks)| BlameRow {
             who: Who::of(machine, Some(task)),
             cause: names.cause(cause, ticks, &[]),
+            worst: cases.get((task, cause)),
         };
         let is_alarm =
             |avoidable| question.threshold.is_some_and(|threshold| avoidable >= threshold);

@@ -51,6 +51,25 @@ fn a_wait_is_split_among_the_holder_its_exits_and_interrupts() {
     assert_eq!((report.alarms, alarms(&report)), (2, vec![PatternKind::NoisyNeighbour]));
 }
 
+// CPU 0  | VM 2 | VM 1 |      VM 3      | VM 2 | VM 1 | VM 2 | irq 9 | VM 2 | VM 1
+//        0      20     30               90     100    110    125     130    145
+#[test]
+fn a_causes_worst_case_is_the_delay_in_which_it_took_most() {
+    let mut script = Script::default();
+    script.switch(0, 0, vcpu(1), Runnable, vcpu(2)).switch(0, 20, vcpu(2), Runnable, vcpu(1));
+    script.switch(0, 30, vcpu(1), Runnable, vcpu(3)).switch(0, 90, vcpu(3), Blocked, vcpu(2));
+    script.switch(0, 100, vcpu(2), Runnable, vcpu(1)).switch(0, 110, vcpu(1), Runnable, vcpu(2));
+    script.at(0, 125, IrqBegin(code(9))).at(0, 130, IrqEnd(code(9)));
+    script.switch(0, 145, vcpu(2), Blocked, vcpu(1));
+    let report = ask(&script.trace(), &Question { worst_cases: true, ..Question::default() });
+    let worst = |culprit| {
+        let mut rows = report.ranking.iter();
+        rows.find(|row| (row.who.vm, row.cause.who.vm) == (Some(1), Some(culprit)))?.worst.clone()
+    };
+    assert_eq!(worst(2), Some(110..145));
+    assert_eq!(worst(3), Some(30..100));
+}
+
 #[test]
 fn a_moment_or_a_kind_narrows_the_question() {
     let trace = noisy_neighbour().trace();

@@ -68,5 +68,6 @@ fn question(args: &Args, trace: &Trace, selector: Selector) -> Result<Question> 
         worst: report.rows(if report.json { 20 } else { 5 }).min(MOST_DELAYS),
         threshold: threshold.transpose().context("--threshold")?,
         pattern_share: args.pattern_threshold / 100.0,
+        ..Question::default()
     })
 }
