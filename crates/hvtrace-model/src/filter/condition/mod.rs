@@ -130,13 +130,26 @@ impl Comparison {
         let message = match operator {
             Operator::AnyBit => format!("`&` needs two integers, not `{name}` and `{text}`"),
             _ if !labels.is_empty() => {
-                format!("`{name}` has no value `{text}`{}", suggest(text, labels, "values"))
+                let hint = match field_with_label(types, text) {
+                    Some(other) => format!("; did you mean the field `{other}`?"),
+                    None => suggest(text, labels, "values"),
+                };
+                format!("`{name}` has no value `{text}`{hint}")
             }
             Operator::Matches => format!("`~` is for text and named values; `{name}` is neither"),
             _ => format!("`{name}` holds numbers, and `{text}` is neither a number nor a field"),
         };
         Err(Mistake { at: value.at, message })
     }
+}
+
+/// The name of a field that has `label` among its values.
+fn field_with_label<'a>(types: &[&'a EventType], label: &str) -> Option<&'a str> {
+    let field = types.iter().flat_map(|event| &event.fields).find(|field| match &field.kind {
+        Kind::Enum(labels) => labels.values().any(|known| known.eq_ignore_ascii_case(label)),
+        _ => false,
+    });
+    field.map(|field| field.name.as_str())
 }
 
 /// The names most like `wrong`, or else all of them if they are few.
