@@ -1,11 +1,11 @@
-//! Layouts and numbers of the control calls that tracing needs. They are the same from Xen 4.14
+//! Layouts and numbers of the control calls that tracing needs. They are the same from Xen 4.13
 //! to 4.22 on x86-64 and arm64; only the interface version that goes with them differs.
 
 use std::mem::offset_of;
 use std::ops::RangeInclusive;
 
 pub const PAGE: usize = 4096;
-pub const SYSCTL_VERSIONS: RangeInclusive<u32> = 0x13..=0x16;
+pub const SYSCTL_VERSIONS: RangeInclusive<u32> = 0x12..=0x16;
 pub const DOMCTL_VERSIONS: RangeInclusive<u32> = 0x12..=0x18;
 /// Domain ids from here up name no guest.
 pub const FIRST_RESERVED_DOMAIN: u16 = 0x7ff0;

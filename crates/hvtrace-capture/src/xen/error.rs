@@ -14,7 +14,7 @@ pub enum XenError {
     #[error("Xen does not let this domain trace: record in dom0")]
     NotPrivileged,
     #[error(
-        "Xen {0} has a control interface that this hvtrace does not know; it knows those of 4.14 to 4.22"
+        "Xen {0} has a control interface that this hvtrace does not know; it knows those of 4.13 to 4.22"
     )]
     UnknownInterface(String),
     #[error("this Xen was built without trace buffers (CONFIG_TRACEBUFFER)")]
