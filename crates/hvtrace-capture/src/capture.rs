@@ -104,6 +104,12 @@ impl Capture {
         state.publish(id)
     }
 
+    /// As [`Capture::update_source`], for a change that can wait. It is stored with the next
+    /// reading of the source's clock, and the last of those is at the end of the recording.
+    pub fn amend_source(&self, id: SourceId, change: impl FnOnce(&mut Source)) {
+        change(&mut self.lock().sources[id.0].source);
+    }
+
     /// Adds a track, whose chunks are in the [`hvtrace_formats::Encoding`] called `encoding`.
     pub fn add_track(
         &self,

@@ -70,7 +70,7 @@ pub enum Flow {
 pub struct Provider {
     /// Its name.
     pub name: String,
-    /// `pool`, `xen` or `kvm`.
+    /// `pool`, `xen`, `kvm` or `linux`.
     pub kind: String,
     /// `running`, `stale`, or what else a user should know of it.
     pub state: String,

@@ -62,11 +62,12 @@ impl Recorder {
             recorder.sources.push(source);
             for drain in drains? {
                 let (shared, period) = (Arc::clone(&recorder.shared), plan.flush_period());
-                let thread = std::thread::Builder::new().name("drain".into()).spawn(move || {
-                    let result = run(drain, &shared, period);
-                    shared.failed.fetch_or(result.is_err(), Ordering::Relaxed);
-                    result
-                });
+                let thread =
+                    std::thread::Builder::new().name("hvtrace-drain".into()).spawn(move || {
+                        let result = run(drain, &shared, period);
+                        shared.failed.fetch_or(result.is_err(), Ordering::Relaxed);
+                        result
+                    });
                 recorder.threads.push(thread.cannot("start a thread")?);
             }
         }

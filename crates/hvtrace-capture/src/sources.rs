@@ -20,6 +20,9 @@ pub struct Sources {
     /// The host's KVM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kvm: Option<kvm::Options>,
+    /// This kernel's scheduler, interrupts and timers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub linux: Option<kvm::LinuxOptions>,
     /// Xen's trace buffers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xen: Option<xen::Options>,
@@ -35,8 +38,8 @@ impl Sources {
                 None => Box::new(pool::Pools::in_file(place)?),
             });
         }
-        if let Some(options) = &self.kvm {
-            sources.push(Box::new(kvm::Kvm::open(options)?));
+        if self.kvm.is_some() || self.linux.is_some() {
+            sources.push(Box::new(kvm::Kernel::open(self.kvm.as_ref(), self.linux.as_ref())?));
         }
         if let Some(options) = &self.xen {
             sources.push(Box::new(xen::Xen::new(options)?));

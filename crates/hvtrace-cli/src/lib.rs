@@ -79,6 +79,7 @@ pub fn command() -> clap::Command {
 
 /// Runs the command that `arguments` name; the first is the program's own name.
 pub fn run(arguments: Vec<OsString>) -> Status {
+    hvtrace_capture::kvm::on_long_wait(|complaint| output::warning(complaint));
     match parse(&as_hvtrace(arguments)).and_then(Command::run) {
         Ok(status) => status,
         Err(_) if output::pipe_closed() => Status::Done,

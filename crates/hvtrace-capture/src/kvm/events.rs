@@ -1,91 +1,216 @@
-//! The kernel's events as switches, and those that are on by default.
+//! The kernel's events as switches, and which of them a recording takes.
+
+use std::path::{Path, PathBuf};
 
 use hvtrace_model::glob_matches;
 
-use crate::{Filter, Provider, Switch};
+use super::{probes, proc, stacks, tracefs};
+use crate::{Filter, Provider, Result, Switch};
 
-/// The systems that are groups, each with the events that the analyses understand.
-const DEFAULTS: [(&str, &str); 5] = [
-    (
-        "kvm",
-        "kvm_entry kvm_exit kvm_userspace_exit kvm_fpu kvm_get_timer_map kvm_vcpu_wakeup \
-         kvm_halt_poll_ns kvm_pio kvm_mmio kvm_fast_mmio kvm_msr kvm_sys_access kvm_page_fault \
-         kvm_guest_fault kvm_apic_accept_irq kvm_inj_virq vgic_update_irq_pending kvm_hypercall \
-         kvm_hvc_arm64",
-    ),
-    ("sched", "sched_switch sched_waking sched_wakeup sched_wakeup_new"),
-    ("irq", "irq_handler_entry irq_handler_exit softirq_entry softirq_exit"),
-    ("irq_vectors", "*_entry *_exit"),
-    ("task", "task_newtask task_rename"),
+/// The systems that are groups. Users may give a group by its number, so add only at the end.
+const GROUPS: [&str; 12] = [
+    "kvm",
+    "sched",
+    "irq",
+    "irq_vectors",
+    "task",
+    "block",
+    "vmscan",
+    "compaction",
+    "signal",
+    "cgroup",
+    "power",
+    "timer",
 ];
 
-/// The groups and events of a kernel whose `available_events` has this text.
-pub(super) fn switches(available: &str) -> Provider {
-    let group = |(number, (name, _)): (u32, (&str, &str))| Switch {
-        name: name.into(),
-        number,
-        group: None,
-        enabled: true,
-    };
-    let event = |(number, (system, name)): (u32, (&str, &str))| {
-        let defaults = DEFAULTS.iter().find(|group| group.0 == system).map_or("", |group| group.1);
-        let enabled = defaults.split_whitespace().any(|pattern| glob_matches(pattern, name));
-        Switch { name: name.into(), number, group: Some(system.into()), enabled }
-    };
-    Provider {
-        mask: (1 << DEFAULTS.len()) - 1,
-        groups: (0..).zip(DEFAULTS).map(group).collect(),
-        events: (0..)
-            .zip(available.lines().filter_map(|line| line.split_once(':')))
-            .map(event)
-            .collect(),
-        ..Provider::default()
+/// Switches of ours in the group `sched`, for what the kernel has no ready-made event.
+const EXTRAS: [&str; 2] = [probes::THROTTLE, stacks::EVENT];
+
+/// Which defaults apply.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Scope {
+    pub kvm: bool,
+    pub linux: bool,
+}
+
+impl Scope {
+    fn takes(self, system: &str, name: &str) -> bool {
+        let defaults = match system {
+            "kvm" if self.kvm => {
+                "kvm_entry kvm_exit kvm_userspace_exit kvm_fpu kvm_get_timer_map kvm_vcpu_wakeup \
+                 kvm_pio kvm_mmio kvm_fast_mmio kvm_msr kvm_sys_access kvm_page_fault \
+                 kvm_guest_fault kvm_apic_accept_irq kvm_inj_virq vgic_update_irq_pending \
+                 kvm_hypercall kvm_hvc_arm64 kvm_apicv_accept_irq kvm_write_tsc_offset \
+                 kvm_try_async_get_page kvm_async_pf_not_present kvm_async_pf_ready \
+                 kvm_async_pf_completed"
+            }
+            "sched" => "sched_switch sched_waking sched_wakeup sched_wakeup_new sched_pi_setprio",
+            "irq" => "irq_handler_entry irq_handler_exit softirq_entry softirq_exit",
+            "irq_vectors" => "*_entry *_exit",
+            "task" => "task_newtask task_rename",
+            "block" => "block_rq_insert block_rq_issue block_rq_complete",
+            "vmscan" => "mm_vmscan_direct_reclaim_* mm_vmscan_memcg_reclaim_*",
+            "compaction" => "mm_compaction_begin mm_compaction_end",
+            "signal" => "signal_generate",
+            "cgroup" => "cgroup_freeze cgroup_unfreeze cgroup_attach_task",
+            "power" => "cpu_idle",
+            "timer" if self.linux => "hrtimer_start hrtimer_expire_entry",
+            _ => "",
+        };
+        defaults.split_whitespace().any(|pattern| glob_matches(pattern, name))
     }
 }
 
-/// The system and name of each event to record. Those of other systems have no group to obey.
-pub(super) fn chosen<'a>(provider: &'a Provider, filter: &Filter) -> Vec<(&'a str, &'a str)> {
+/// The kernel's filter for an event of which only some occurrences tell anything.
+pub(super) fn kernel_filter(_system: &str, name: &str) -> Option<&'static str> {
+    match name {
+        "kvm_fpu" => Some("load == 1"),
+        "signal_generate" => Some("sig == 9 || sig >= 18 && sig <= 22"),
+        _ => None,
+    }
+}
+
+/// What a recording takes.
+pub(super) struct Choice<'a> {
+    /// The system and name of each of the kernel's own events.
+    pub events: Vec<(&'a str, &'a str)>,
+    pub throttling: bool,
+    pub stacks: bool,
+}
+
+impl Choice<'_> {
+    pub fn has(&self, event: &str) -> bool {
+        self.events.iter().any(|&(_, name)| name == event)
+    }
+}
+
+/// The groups and events of a kernel whose `available_events` has this text.
+pub(super) fn switches(available: &str, scope: Scope) -> Provider {
+    let mut provider = Provider { mask: (1 << GROUPS.len()) - 1, ..Provider::default() };
+    for (number, name) in (0..).zip(GROUPS) {
+        provider.groups.push(Switch { name: name.into(), number, group: None, enabled: true });
+    }
+    let events = available.lines().filter_map(|line| line.split_once(':'));
+    // Another recording could not remove its probes while we had them on.
+    let events = events.filter(|(system, _)| !system.starts_with(probes::SYSTEM_PREFIX));
+    for (number, (system, name)) in (0..).zip(events.chain(EXTRAS.map(|name| ("sched", name)))) {
+        let enabled = EXTRAS.contains(&name) || scope.takes(system, name);
+        let group = Some(system.into());
+        provider.events.push(Switch { name: name.into(), number, group, enabled });
+    }
+    provider
+}
+
+/// Applies `filter` to the defaults. An event of a system that is no group has no group to obey.
+pub(super) fn choose<'a>(provider: &'a Provider, filter: &Filter) -> Choice<'a> {
     let mask = filter.mask(provider);
-    let masked = |system: &str| {
-        provider.groups.iter().any(|group| group.name == system && mask >> group.number & 1 == 0)
-    };
-    let enabled = provider.events.iter().filter(|event| filter.enables(event));
-    let named = enabled.filter_map(|event| Some((event.group.as_deref()?, event.name.as_str())));
-    named.filter(|(system, _)| !masked(system)).collect()
+    let mut choice = Choice { events: Vec::new(), throttling: false, stacks: false };
+    for event in provider.events.iter().filter(|event| filter.enables(event)) {
+        let system = event.group.as_deref().unwrap_or_default();
+        let group = provider.groups.iter().find(|group| group.name == system);
+        if group.is_some_and(|group| mask >> group.number & 1 == 0) {
+            continue;
+        }
+        match (system, event.name.as_str()) {
+            ("sched", probes::THROTTLE) => choice.throttling = true,
+            ("sched", stacks::EVENT) => choice.stacks = true,
+            other => choice.events.push(other),
+        }
+    }
+    // A stack is taken at a switch, and means nothing without it.
+    choice.stacks &= choice.has("sched_switch");
+    choice
+}
+
+/// Lets KVM's events through for one VM alone. The scheduler's tell who kept that VM waiting.
+pub(super) struct VmFilter {
+    file: PathBuf,
+    pid: u32,
+    /// The threads that pass.
+    tids: Vec<u32>,
+}
+
+impl VmFilter {
+    pub fn new(instance: &Path, pid: u32) -> Result<Self> {
+        let mut filter = Self { file: instance.join("events/kvm/filter"), pid, tids: Vec::new() };
+        filter.update()?;
+        Ok(filter)
+    }
+
+    /// Lets the VM's new threads pass too.
+    pub fn update(&mut self) -> Result<()> {
+        let tids = proc::tids(self.pid);
+        if tids.iter().any(|tid| self.tids.binary_search(tid).is_err()) {
+            tracefs::write(&self.file, &thread_filter(&tids))?;
+            self.tids = tids;
+        }
+        Ok(())
+    }
 }
 
 /// A kernel filter that takes the events of these threads, which are in order.
-pub(super) fn thread_filter(tids: &[u32]) -> String {
-    // A filter has to fit in a page, so the closest neighbours are joined until it does.
+fn thread_filter(tids: &[u32]) -> String {
+    // A filter has to fit in a page, so ever wider gaps are bridged until it does.
     const MOST_RANGES: usize = 64;
-    let ranges = (0..32).map(|power| tids.chunk_by(|a, b| b - a <= 1 << power).collect::<Vec<_>>());
-    let ranges = ranges.into_iter().find(|ranges| ranges.len() <= MOST_RANGES).unwrap_or_default();
-    let test =
-        |run: &[u32]| format!("(common_pid>={}&&common_pid<={})", run[0], run[run.len() - 1]);
-    ranges.into_iter().map(test).collect::<Vec<_>>().join("||")
+    let mut widest_gap = 1;
+    while tids.windows(2).filter(|pair| pair[1] - pair[0] > widest_gap).count() >= MOST_RANGES {
+        widest_gap *= 2;
+    }
+    let tests: Vec<_> = tids
+        .chunk_by(|tid, next| next - tid <= widest_gap)
+        .map(|run| format!("(common_pid>={}&&common_pid<={})", run[0], run[run.len() - 1]))
+        .collect();
+    tests.join("||")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const AVAILABLE: &str = "kvm:kvm_exit\nkvm:kvm_cpuid\nirq_vectors:local_timer_entry\n\
+        xfs:plug\ntimer:hrtimer_start\nsched:sched_switch\nhvtrace_7:cfs_unthrottle\n";
+    const KVM: Scope = Scope { kvm: true, linux: false };
+
+    /// The names of what is recorded, with `!` for the probes and `^` for stacks.
+    fn recorded(scope: Scope, groups: &str, events: &str) -> String {
+        let provider = switches(AVAILABLE, scope);
+        let filter = Filter {
+            groups: groups.split_terminator(',').map(String::from).collect(),
+            events: events.split_terminator(',').map(String::from).collect(),
+            ..Filter::default()
+        };
+        filter.check(std::slice::from_ref(&provider)).unwrap();
+        let choice = choose(&provider, &filter);
+        let mut names: Vec<_> = choice.events.iter().map(|&(_, name)| name).collect();
+        names.extend(choice.throttling.then_some("!"));
+        names.extend(choice.stacks.then_some("^"));
+        names.join(" ")
+    }
+
     #[test]
     fn groups_and_events_change_the_defaults() {
-        let provider = switches("kvm:kvm_exit\nkvm:kvm_cpuid\nirq_vectors:a_entry\nblock:plug\n");
         let cases = [
-            ("", "", "kvm_exit a_entry"),
+            ("", "", "kvm_exit local_timer_entry sched_switch ! ^"),
             ("kvm", "", "kvm_exit"),
-            ("-irq*", "+kvm_*,+plug", "kvm_exit kvm_cpuid plug"),
-            ("", "kvm:*,block:plug", "kvm_exit kvm_cpuid plug"),
+            ("-irq*,-sched", "+kvm_*,+plug", "kvm_exit kvm_cpuid plug"),
+            ("", "kvm:*,xfs:plug", "kvm_exit kvm_cpuid plug"),
+            ("sched", "-cfs_throttle", "sched_switch ^"),
+            ("sched", "-sched_switch", "!"),
+            ("none", "all", "plug"),
         ];
         for (groups, events, expected) in cases {
-            let terms = |list: &str| list.split_terminator(',').map(String::from).collect();
-            let filter =
-                Filter { groups: terms(groups), events: terms(events), ..Filter::default() };
-            filter.check(std::slice::from_ref(&provider)).unwrap();
-            let names: Vec<_> = chosen(&provider, &filter).iter().map(|event| event.1).collect();
-            assert_eq!(names.join(" "), expected);
+            assert_eq!(recorded(KVM, groups, events), expected);
         }
+    }
+
+    #[test]
+    fn linux_has_timers_in_place_of_kvm() {
+        let linux = Scope { kvm: false, linux: true };
+        assert_eq!(recorded(linux, "", ""), "local_timer_entry hrtimer_start sched_switch ! ^");
+        assert_eq!(
+            recorded(Scope { kvm: true, ..linux }, "kvm,timer", ""),
+            "kvm_exit hrtimer_start"
+        );
     }
 
     #[test]

@@ -1,96 +1,152 @@
 //! Keeps up with a host that changes while it is recorded.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use hvtrace_model::map_of;
+use hvtrace_formats::linux::Names;
 
 use super::buffer::Buffers;
-use super::events::thread_filter;
-use super::host::{self, Vm};
-use super::tracefs::write;
-use crate::{Capture, Result};
+use super::cpus::{self, Cpus};
+use super::drain::Share;
+use super::events::VmFilter;
+use super::inventory::Inventory;
+use super::{hardware, proc};
+use crate::{Capture, Drain, Flow, Pass, Result};
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// A new process is asked this often whether it has a VM yet.
 const LOOKS: u8 = 5;
+/// This many of the processes that were started last may be VMMs that are starting up.
+const YOUNG_PROCESSES: usize = 16;
+/// Reading every VM's vCPUs and cgroups is dear, so its period doubles up to this many looks.
+const MOST_LOOKS_BETWEEN_SURVEYS: u64 = 64;
 
+/// It has a thread of its own, because a buffer can fill while it looks through `/proc`.
 pub(super) struct Watch {
-    all: Buffers,
-    last: Instant,
-    cpus: BTreeSet<u32>,
-    /// Each process, and how many looks it has left. `None` if `/proc` is of no use.
-    processes: Option<BTreeMap<u32, u8>>,
-    /// The one VM that is recorded, and its threads in the kernel's filter.
-    only: Option<(u32, Vec<u32>)>,
+    inventory: Inventory,
+    buffers: Buffers,
+    vm_filter: Option<VmFilter>,
+    /// The CPUs that some thread drains.
+    drained: Cpus,
+    /// Those of them that came online during the recording, which this thread drains.
+    latecomers: Share,
+    /// Each process, and how many looks it has left.
+    processes: BTreeMap<u32, u8>,
+    last_look: Instant,
+    looks: u64,
+    /// Closed when tracing stops, so that the last counters are read at once.
+    tracing: Receiver<()>,
+    has_stopped: bool,
 }
 
 impl Watch {
     pub fn new(
-        all: &Buffers,
-        cpus: BTreeSet<u32>,
-        processes: &[u32],
-        vms: &[Vm],
-        only: Option<u32>,
-    ) -> Result<Self> {
-        // A VMM may be starting up just now.
-        let looks = |&pid: &u32| {
-            (pid, u8::from(vms.iter().all(|vm| vm.pid != pid) && is_young(pid, processes)))
-        };
-        let processes = (!processes.is_empty()).then(|| map_of(processes.iter().map(looks)));
-        let only = only.map(|pid| (pid, Vec::new()));
-        let mut watch = Self { all: all.clone(), last: Instant::now(), cpus, processes, only };
-        watch.filter_threads().map(|()| watch)
-    }
-
-    /// Looks around if it is time to, or the `last` chance. Returns the CPUs that came online.
-    pub fn look(&mut self, capture: &Capture, last: bool) -> Result<Vec<u32>> {
-        if !last && self.last.elapsed() < PERIOD {
-            return Ok(Vec::new());
+        inventory: Inventory,
+        buffers: &Buffers,
+        drained: Cpus,
+        vm_filter: Option<VmFilter>,
+        tracing: Receiver<()>,
+    ) -> Self {
+        let mut processes: BTreeMap<_, _> = inventory.pids().map(|pid| (pid, 0)).collect();
+        let youngest = processes.iter_mut().rev().filter(|it| !inventory.is_kernel_thread(*it.0));
+        for (_, looks_left) in youngest.take(YOUNG_PROCESSES) {
+            *looks_left = 1;
         }
-        self.last = Instant::now();
-        self.filter_threads()?;
-        self.name_new_vms(capture)?;
-        Ok(host::cpus("online").into_iter().filter(|&cpu| self.cpus.insert(cpu)).collect())
+        Self {
+            inventory,
+            buffers: buffers.clone(),
+            vm_filter,
+            drained,
+            latecomers: Share::new(buffers),
+            processes,
+            last_look: Instant::now(),
+            looks: 0,
+            tracing,
+            has_stopped: false,
+        }
     }
 
-    /// Only KVM's own events are filtered: the scheduler's tell who kept this VM waiting.
-    fn filter_threads(&mut self) -> Result<()> {
-        let Some((pid, filtered)) = &mut self.only else { return Ok(()) };
-        let tids = host::tids(*pid);
-        if tids.iter().any(|tid| filtered.binary_search(tid).is_err()) {
-            write(&self.all.instance.join("events/kvm/filter"), &thread_filter(&tids))?;
-            *filtered = tids;
+    fn look(&mut self, capture: &Capture, is_last: bool) -> Result<()> {
+        self.last_look = Instant::now();
+        self.looks += 1;
+        self.inventory.read_tsc();
+        let is_survey = is_last
+            || self.looks.is_power_of_two()
+            || self.looks.is_multiple_of(MOST_LOOKS_BETWEEN_SURVEYS);
+        let mut has_news = is_survey && self.survey();
+        has_news |= self.look_at_new_processes();
+        has_news |= !is_last && self.inventory.forget_stale_states();
+
+        if let Some(filter) = &mut self.vm_filter {
+            filter.update()?;
+        }
+        for cpu in &cpus::online() - &self.drained {
+            self.latecomers.add(cpu, capture)?;
+            self.drained.insert(cpu);
+        }
+
+        let source = self.buffers.source;
+        if is_survey {
+            let disks = hardware::block_devices();
+            capture.amend_source(source, |source| Names::BlockDevices.add(source, disks));
+        }
+        if has_news && !is_last {
+            return capture.update_source(source, |source| self.inventory.describe(source));
+        }
+        if is_survey {
+            capture.amend_source(source, |source| self.inventory.describe(source));
         }
         Ok(())
     }
 
-    fn name_new_vms(&mut self, capture: &Capture) -> Result<()> {
-        let Some(known) = &mut self.processes else { return Ok(()) };
-        let mut vms = Vec::new();
-        let look = |pid| match known.get(&pid).copied().unwrap_or(LOOKS) {
-            0 => (pid, 0),
-            left => (
-                pid,
-                Vm::of(pid).map_or(left - 1, |vm| {
-                    vms.push(vm);
-                    0
-                }),
-            ),
-        };
-        *known = map_of(host::processes().into_iter().map(look));
-        if vms.is_empty() {
-            return Ok(());
+    /// Reads the cgroups again, and says whether a VM has gained a vCPU.
+    fn survey(&mut self) -> bool {
+        self.inventory.read_cgroups();
+        let pids: Vec<u32> = self.inventory.vms().iter().map(|vm| vm.pid).collect();
+        let mut has_news = false;
+        for pid in pids.into_iter().filter(|pid| self.processes.contains_key(pid)) {
+            has_news |= self.inventory.add_if_vm(pid);
         }
-        let threads: Vec<_> = vms.iter().flat_map(|vm| host::threads(vm.pid, false)).collect();
-        capture.update_source(self.all.source, |source| {
-            source.groups.extend(vms.iter().map(Vm::info));
-            source.tasks.extend(threads);
-        })
+        has_news
+    }
+
+    /// Says whether any of them is a VM, or has a real-time thread.
+    fn look_at_new_processes(&mut self) -> bool {
+        if !self.inventory.sees_processes() {
+            return false;
+        }
+        let known = std::mem::take(&mut self.processes);
+        let mut has_news = false;
+        for pid in proc::pids() {
+            let looks_left = known.get(&pid).copied().unwrap_or(LOOKS);
+            if looks_left > 0 {
+                has_news |= self.inventory.add_if_vm(pid);
+                has_news |= self.inventory.add_real_time_threads(pid);
+            }
+            self.processes.insert(pid, looks_left.saturating_sub(1));
+        }
+        has_news
     }
 }
 
-/// Whether `pid` is among the last that were started, as far as numbers tell.
-fn is_young(pid: u32, processes: &[u32]) -> bool {
-    processes.iter().rev().take(16).any(|&other| other == pid)
+impl Drain for Watch {
+    fn wait(&mut self, limit: Duration) -> Result<()> {
+        if !self.latecomers.is_empty() {
+            return self.latecomers.wait(limit);
+        }
+        self.has_stopped = self.tracing.recv_timeout(limit) == Err(RecvTimeoutError::Disconnected);
+        Ok(())
+    }
+
+    fn drain(&mut self, capture: &Capture, pass: Pass) -> Result<Flow> {
+        let is_last = pass == Pass::Last;
+        if self.has_stopped && !is_last {
+            return Ok(Flow::Ended);
+        }
+        if is_last || self.last_look.elapsed() >= PERIOD {
+            self.look(capture, is_last)?;
+        }
+        self.latecomers.drain(capture, pass)
+    }
 }

@@ -9,6 +9,7 @@ use hvtrace_capture::{Filter, Period, Provider, Size, Sources, kvm, xen};
 /// The flags of every kind of live source.
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Sources", about = None, long_about = None)]
+#[command(group = clap::ArgGroup::new("tracefs").multiple(true))]
 pub struct SourceArgs {
     /// Processes, by provider name, pattern or pid [default: all]
     #[arg(value_name = "PROVIDER")]
@@ -23,15 +24,19 @@ pub struct SourceArgs {
     mempools: Vec<String>,
 
     /// This host's KVM and scheduler, through tracefs (needs root)
-    #[arg(long)]
+    #[arg(long, group = "tracefs")]
     kvm: bool,
+
+    /// This kernel's scheduler, interrupts and timers, as in a guest; needs no KVM (needs root)
+    #[arg(long, group = "tracefs")]
+    linux: bool,
 
     /// With --kvm: take KVM's events from this running VM alone
     #[arg(long, value_name = "NAME|PID", requires = "kvm")]
     vm: Option<String>,
 
-    /// With --kvm: the kernel's buffer for each CPU [default: 4M]
-    #[arg(long, value_name = "SIZE", requires = "kvm")]
+    /// With --kvm or --linux: the kernel's buffer for each CPU [default: 4M]
+    #[arg(long, value_name = "SIZE", requires = "tracefs")]
     buffer_size: Option<Size>,
 
     /// Xen's trace buffers, in dom0
@@ -46,13 +51,14 @@ pub struct SourceArgs {
 impl SourceArgs {
     /// The sources that the flags name.
     pub fn sources(&self) -> Sources {
-        let kvm = || kvm::Options { vm: self.vm.clone(), buffer_size: self.buffer_size };
+        let buffer_size = self.buffer_size;
         Sources {
             providers: self.providers.clone(),
             pools: self.pools.clone(),
             mempools: self.mempools.clone(),
             xen: self.xen.then(|| xen::Options { cpus: self.xen_cpus.clone() }),
-            kvm: self.kvm.then(kvm),
+            kvm: self.kvm.then(|| kvm::Options { vm: self.vm.clone(), buffer_size }),
+            linux: self.linux.then_some(kvm::LinuxOptions { buffer_size }),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What Linux's events mean: KVM's, the scheduler's and those of interrupts.
 
 pub(crate) mod codes;
+mod host;
 mod plan;
 mod threads;
 mod told;
@@ -16,6 +17,7 @@ use crate::Dialect;
 use crate::ftrace::BufferStats;
 pub use codes::Isa;
 use codes::{NAMED_ISA, Set};
+pub use host::{Cgroup, CgroupReading, Host, Names, TscReading, Vcpu};
 use plan::{Meaning, Plan, Slot};
 use threads::Threads;
 use told::Told;

@@ -1,0 +1,179 @@
+//! Which processes are VMs, and which of their threads are vCPUs.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hvtrace_formats::ftrace::vcpu_in_name;
+use hvtrace_formats::linux::Vcpu;
+use hvtrace_model::GroupInfo;
+
+use super::proc::{self, Thread};
+use crate::{Error, Result, monotonic};
+
+/// The descriptors looked at to tell whether a process is a VM. A VMM opens its VM early.
+const DESCRIPTOR_LIMIT: usize = 1024;
+
+pub(super) struct Vm {
+    pub pid: u32,
+    pub name: String,
+    pub vcpus: Vec<Vcpu>,
+}
+
+impl Vm {
+    /// The process, if it has a VM. Its vCPUs are yet to be found.
+    pub fn of(pid: u32) -> Option<Self> {
+        descriptors(pid).take(DESCRIPTOR_LIMIT).find(|file| file == "anon_inode:kvm-vm")?;
+        let command_line = proc::text(format!("/proc/{pid}/cmdline"))?;
+        let name = name_in(&command_line).or_else(|| proc::text(format!("/proc/{pid}/comm")))?;
+        Some(Self { pid, name, vcpus: Vec::new() })
+    }
+
+    pub fn info(&self) -> GroupInfo {
+        GroupInfo { id: self.pid, name: Some(self.name.clone()), kind: None }
+    }
+
+    /// Looks for new vCPUs, and for the threads of those that had none. Says whether it found any.
+    ///
+    /// A vCPU keeps the TSC offset that was read first: its changes are in the events.
+    pub fn find_vcpus(&mut self, threads: &[Thread], debugfs: Option<&Path>) -> bool {
+        let mut ids: Vec<u32> = descriptors(self.pid)
+            .filter_map(|file| file.strip_prefix("anon_inode:kvm-vcpu:")?.parse().ok())
+            .collect();
+        ids.sort_unstable();
+        ids.dedup();
+        let directory = debugfs.and_then(|debugfs| directory_in(debugfs, threads));
+
+        let before = self.vcpus.clone();
+        for (rank, &id) in (0..).zip(&ids) {
+            let directory = directory.as_ref().map(|vm| vm.join(format!("vcpu{id}")));
+            let position =
+                self.vcpus.iter().position(|known| known.id == id).unwrap_or_else(|| {
+                    self.vcpus.push(self.new_vcpu(id, rank, directory.as_deref()));
+                    self.vcpus.len() - 1
+                });
+            let vcpu = &mut self.vcpus[position];
+            if vcpu.tid.is_some() {
+                continue;
+            }
+            // The kernel names the thread from Linux 6.0, once that has run the vCPU.
+            let stated: Option<u32> = directory.and_then(|vcpu| proc::number(vcpu.join("pid")));
+            let thread = match stated.filter(|&tid| tid != 0) {
+                Some(tid) => threads.iter().find(|thread| thread.tid == tid),
+                None => thread_by_name(threads, rank, ids.len()),
+            };
+            if let Some(thread) = thread {
+                vcpu.tid = Some(thread.tid);
+                vcpu.index = vcpu_in_name(&thread.name).unwrap_or(rank);
+            }
+        }
+        self.vcpus != before
+    }
+
+    fn new_vcpu(&self, id: u32, index: u32, directory: Option<&Path>) -> Vcpu {
+        let mut vcpu = Vcpu { vm: self.pid, id, index, read_at: monotonic(), ..Vcpu::default() };
+        if let Some(directory) = directory {
+            vcpu.tsc_offset = proc::number(directory.join("tsc-offset"));
+            vcpu.tsc_ratio = proc::number(directory.join("tsc-scaling-ratio"));
+            vcpu.tsc_fraction_bits = proc::number(directory.join("tsc-scaling-ratio-frac-bits"));
+        }
+        vcpu
+    }
+}
+
+/// What a process has open.
+fn descriptors(pid: u32) -> impl Iterator<Item = String> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    entries.map(|entry| fs::read_link(entry.path()).unwrap_or_default().display().to_string())
+}
+
+/// KVM's directory for a VM is named after the thread that made the VM, and the descriptor.
+fn directory_in(debugfs: &Path, threads: &[Thread]) -> Option<PathBuf> {
+    let all = debugfs.join("kvm");
+    let own = proc::names(&all).into_iter().find(|name| {
+        let maker = name.split_once('-').and_then(|(tid, _)| tid.parse().ok());
+        threads.iter().any(|thread| Some(thread.tid) == maker)
+    });
+    Some(all.join(own?))
+}
+
+/// The thread of the vCPU that is at `rank` among `count` in the order of their ids.
+///
+/// VMMs number the threads in that order too, but the ids may have gaps. The two lists can be
+/// matched only if they are equally long.
+fn thread_by_name(threads: &[Thread], rank: u32, count: usize) -> Option<&Thread> {
+    let mut named: Vec<_> =
+        threads.iter().filter_map(|thread| Some((vcpu_in_name(&thread.name)?, thread))).collect();
+    named.sort_by_key(|(index, _)| *index);
+    (named.len() == count).then(|| named[rank as usize].1)
+}
+
+/// The one of `vms` that has this name or pid.
+pub(super) fn choose<'a>(vms: &'a [Vm], wanted: &str) -> Result<&'a Vm> {
+    let matching: Vec<_> =
+        vms.iter().filter(|vm| vm.name == wanted || wanted.parse() == Ok(vm.pid)).collect();
+    let complaint = match matching[..] {
+        [vm] => return Ok(vm),
+        [] if vms.is_empty() => format!("there is no VM {wanted:?}: none is running"),
+        [] => format!("there is no VM {wanted:?}; these are running: {}", listing(vms)),
+        _ => {
+            format!("several VMs are called {wanted:?}; name one by its pid: {}", listing(matching))
+        }
+    };
+    Err(Error::new(complaint))
+}
+
+fn listing<'a>(vms: impl IntoIterator<Item = &'a Vm>) -> String {
+    let entries: Vec<_> = vms.into_iter().map(|vm| format!("{} ({:?})", vm.pid, vm.name)).collect();
+    entries.join(", ")
+}
+
+/// The VM's name among the arguments of QEMU, kvmtool, crosvm or Firecracker.
+fn name_in(command_line: &str) -> Option<String> {
+    let is_flag = |word: &str| matches!(word, "-name" | "--name" | "--id");
+    let mut arguments = command_line.split('\0');
+    let value = loop {
+        let argument = arguments.next()?;
+        match argument.split_once('=') {
+            Some((flag, value)) if is_flag(flag) => break value,
+            None if is_flag(argument) => break arguments.next()?,
+            _ => {}
+        }
+    };
+    // QEMU's is a list, in which a comma of the name's own is doubled.
+    let value = value.replace(",,", "\0");
+    let guest = value.split(',').find_map(|part| part.strip_prefix("guest="));
+    let name = guest.or(value.split(',').next().filter(|first| !first.contains('=')))?;
+    Some(name.replace('\0', ",")).filter(|name| !name.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_are_matched_by_name_only_if_every_vcpu_has_one() {
+        let threads = [(7, "qemu"), (9, "CPU 1/KVM"), (8, "CPU 0/KVM")].map(|(tid, name)| Thread {
+            tid,
+            name: name.into(),
+            ..Thread::default()
+        });
+        assert_eq!(thread_by_name(&threads, 1, 2).unwrap().tid, 9);
+        assert!(thread_by_name(&threads, 1, 3).is_none());
+    }
+
+    #[test]
+    fn each_vmm_names_its_vm() {
+        let cases = [
+            ("qemu -m 1G -name guest=web,debug-threads=on", Some("web")),
+            ("qemu -name debug-threads=on,guest=a,,b", Some("a,b")),
+            ("qemu --name web,process=p", Some("web")),
+            ("qemu -name debug-threads=on", None),
+            ("firecracker --id web", Some("web")),
+            ("lkvm run --name=web", Some("web")),
+            ("qemu -name", None),
+        ];
+        for (line, name) in cases {
+            assert_eq!(name_in(&line.replace(' ', "\0")).as_deref(), name, "{line}");
+        }
+    }
+}
