@@ -2,51 +2,17 @@
 # Runs in the KVM lab. It checks what the recorder says and leaves behind; the test step that
 # starts it checks the traces.
 set -eu
-tracefs=/sys/kernel/tracing
-
-fail() {
-    echo "FAILED: $*"
-    cat /tmp/said
-    exit 1
-}
-state() (cd $tracefs && ls instances && cat tracing_on set_event trace_clock buffer_size_kb trace_options)
-left_nothing() { state | diff /tmp/before - || fail "$1 changed tracefs"; }
-said() { grep -q "$1" /tmp/said || fail "it did not say: $1"; }
-await() {
-    for _ in $(seq 300); do
-        if eval "$1"; then return; fi
-        sleep 0.1
-    done
-    fail "this never came true: $1"
-}
-# refuses WORDS COMMAND...
-refuses() {
-    words=$1 status=0
-    shift
-    "$@" 2>/tmp/said || status=$?
-    [ $status = 2 ] || fail "$* gave status $status"
-    said "$words"
-    echo "refused: $(tail -n 1 /tmp/said)"
-}
-# Starts a recorder, as $recorder.
-start() {
-    : >/tmp/said
-    hvtrace record --kvm "$@" 2>/tmp/said &
-    recorder=$!
-    await "grep -q 'recording ' /tmp/said"
-}
-stop() {
-    kill -"$1" "$recorder"
-    wait "$recorder" || fail "the recorder failed"
-}
+# shellcheck source=labs/kvm/checks.sh
+. /lab/checks.sh
 
 # An instance starts with the top level's options, and these would spoil a recording.
 echo 0 >$tracefs/options/overwrite
 echo 1 >$tracefs/options/stacktrace
 # Until any instance is first used, the kernel keeps the top level buffer at a token size.
 echo 64 >$tracefs/buffer_size_kb
+# Somebody else's probe, which has to outlive ours.
+echo 'p:stranger/probe kernel_restart' >>$tracefs/kprobe_events
 state >/tmp/before
-: >/tmp/said
 
 hvtrace record --kvm -o known.hvt -- known-exits -c 2 -r 40 >known.truth.json
 left_nothing "a recording"
@@ -96,10 +62,17 @@ known-exits -r 5 >/dev/null
 await "hvtrace info killed.hvt 2>&1 | grep -q kvm_exit"
 kill -KILL "$recorder"
 wait "$recorder" || true
-[ "$(cat "$tracefs/instances/hvtrace-$recorder/tracing_on")" = 0 ] || fail "a killed run still traces"
+await "state | cmp -s /tmp/before -"
 
-# The next run removes that instance, but cannot remove its own while a stranger is in it.
-start -o /tmp/held.hvt
+# Killed together with the process that would clean up after it.
+start -o /tmp/abandoned.hvt --events sched_switch,cfs_throttle
+read -r janitor <"/proc/$recorder/task/$recorder/children" || true
+kill -KILL "$janitor" "$recorder"
+wait "$recorder" || true
+grep -q "hvtrace_$recorder/cfs_throttle" $tracefs/kprobe_events || fail "it left no probe to remove"
+
+# The next run removes what that left, but cannot remove its own instance while a stranger is in it.
+start -o /tmp/held.hvt --events sched_switch,cfs_throttle
 exec 4<"$tracefs/instances/hvtrace-$recorder/trace_pipe"
 kill "$recorder"
 wait "$recorder" || true
@@ -115,6 +88,38 @@ said "CPU 1 is offline"
 said "removed the tracefs instance"
 left_nothing "a killed run and an offline CPU"
 
+# A VM that spins in a cgroup whose parent has a quota. It shares CPU 1 with a real-time thread.
+cgroups=/sys/fs/cgroup
+mount -t cgroup2 cgroups $cgroups
+echo +cpu >$cgroups/cgroup.subtree_control
+mkdir -p $cgroups/slice/web
+echo '20000 100000' >$cgroups/slice/cpu.max
+taskset 2 known-exits -r 1000000 -s 1000000 -l 0 >/dev/null &
+web=$!
+echo $web >$cgroups/slice/web/cgroup.procs
+taskset 2 sleep 1000 &
+sleeper=$!
+workload fifo $sleeper 50
+echo "{\"web\": $web, \"vcpu\": $(vcpu_of $web), \"sleeper\": $sleeper}" >quota.truth.json
+start -o quota.hvt
+keeps_to_cpu_0
+# A parent sleeps in state D until the child of its vfork ends.
+workload vfork
+throttles() { sed -n 's/^nr_throttled //p' $cgroups/slice/cpu.stat; }
+await "[ \$(throttles) -gt $(($(throttles) + 5)) ]"
+stop INT
+kill $web $sleeper
+wait
+left_nothing "probes and stacks"
+
+# Without kprobes and without symbols, it records the rest.
+echo 2 >/proc/sys/kernel/kptr_restrict
+unshare -m sh -c "mount -o bind /dev/full $tracefs/kprobe_events
+    hvtrace record --kvm -o bare.hvt -- known-exits -r 5" >bare.truth.json 2>/tmp/said
+echo 0 >/proc/sys/kernel/kptr_restrict
+said "without kprobes"
+said "without stacks"
+
 chmod 1777 /tmp
 refuses "needs root" su nobody -c "$(which hvtrace) record --kvm -o /tmp/none.hvt"
 refuses "free memory" hvtrace record --kvm --buffer-size 64G -o /tmp/none.hvt
@@ -123,5 +128,6 @@ refuses "tracefs is not mounted" unshare -m sh -c \
     "umount $tracefs; umount -l /sys/kernel/debug; hvtrace record --kvm -o /tmp/none.hvt"
 rmmod kvm_amd kvm
 refuses "no KVM events" hvtrace record --kvm -o /tmp/none.hvt
-left_nothing "a refusal"
+hvtrace record --linux -o linux.hvt -- sleep 0.1
+left_nothing "a refusal, or a recording without KVM"
 [ ! -e /tmp/none.hvt ] || fail "a refusal left a file"

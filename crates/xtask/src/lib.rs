@@ -11,7 +11,7 @@ pub use build::{
     Arch, debug_builds, flood_release, flood_static, hvtrace_release, hvtrace_static,
     ignored_tests, test_program,
 };
-pub use kvm::kvm_lab;
+pub use kvm::{kvm_lab, lab_program};
 pub use measure::{Target, Usage, best_of, in_turn, measure, report};
 pub use python::python_with_package;
 pub use runner::{Bench, Kind, Step, Tally};

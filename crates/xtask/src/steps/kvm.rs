@@ -52,14 +52,16 @@ pub fn record(kernel: &str) -> Result<()> {
     let folder = kvm_lab("labs/kvm/record-test.sh", kernel, &[], &[&hvtrace, &vmm, &tests])?;
     let mut devices = ignored_tests("crates/hvtrace-device", "example_vmm::")?;
     devices.env("HVTRACE_LAB_OUTPUT", &folder).run()?;
+    let mut stored = ignored_tests("crates/hvtrace-capture", "in_kvm_lab::ordinary_host")?;
+    stored.env("HVTRACE_LAB_OUTPUT", &folder).run()?;
     let results = Results { folder, hvtrace };
     for name in ["known", "hotplug"] {
         check_exits(&results, name).with_context(|| format!("in {name}.hvt"))?;
     }
 
     let vms = results.document("vms.json")?;
-    let (web, other) =
-        ((vms["web"].clone(), "web".into()), (vms["other"].clone(), "known-exits".into()));
+    let web = (vms["web"].clone(), "web".into());
+    let other = (vms["other"].clone(), "known-exits".into());
     for (name, expected) in [("both", vec![web.clone(), other]), ("web", vec![web])] {
         let summary = results.report("summary", name)?;
         let found = rows(&summary["vms"]).filter(|vm| count(&vm["exits"], "reason", "hlt") > 0);
@@ -92,8 +94,8 @@ pub fn record(kernel: &str) -> Result<()> {
 
 /// The exits are exactly those that `known-exits` says it made.
 fn check_exits(results: &Results, name: &str) -> Result<()> {
-    let (summary, truth) =
-        (results.report("summary", name)?, results.document(format!("{name}.truth.json"))?);
+    let summary = results.report("summary", name)?;
+    let truth = results.document(format!("{name}.truth.json"))?;
     ensure!(summary["lost"] == 0 && summary["gaps"] == 0, "events were lost");
     let mut mmio = 0;
     for vcpu in rows(&truth["vcpus"]) {

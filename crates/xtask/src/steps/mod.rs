@@ -19,6 +19,7 @@ register! {
     integrating,
     kvm,
     kvm_6_12,
+    kvm_real_time,
     loom,
     memcheck,
     packages,

@@ -1,0 +1,179 @@
+/* workload: loads and faults for the KVM lab. Each prints its own truth, as a line of JSON.
+ *
+ * Build: gcc -O2 -Wall -o workload workload.c
+ */
+#define _GNU_SOURCE
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char USAGE[] =
+    "usage: workload COMMAND, with times in milliseconds\n"
+    "  tick NAME PERIOD DURATION             wake each period, and say how late at worst\n"
+    "  hog NAME PRIORITY DELAY ON OFF COUNT  spin in bursts; under SCHED_FIFO unless PRIORITY is 0\n"
+    "  read DEVICE DURATION                  read one block after another, past the cache\n"
+    "  touch MIB                             fill memory; touch it for each duration on the input\n"
+    "  fifo TID PRIORITY                     put a thread under SCHED_FIFO, or with 0 take it out\n"
+    "  now                                   print the monotonic clock, in nanoseconds\n"
+    "  vfork                                 sleep in state D for a moment";
+
+enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS, PAGE = 4096 };
+
+static int64_t now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * SECOND + time.tv_nsec;
+}
+
+static void sleep_until(int64_t moment)
+{
+    struct timespec time = {moment / SECOND, moment % SECOND};
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &time, NULL)) {}
+}
+
+/* Reading the clock can be an exit, so most of the time goes elsewhere. */
+static void spin(int64_t duration)
+{
+    for (int64_t end = now() + duration; now() < end;)
+        for (volatile int i = 0; i < 2000; i++) {}
+}
+
+static int64_t milliseconds(const char *text)
+{
+    return atoll(text) * MS;
+}
+
+static void set_priority(pid_t tid, int priority)
+{
+    struct sched_param parameters = {.sched_priority = priority};
+    if (sched_setscheduler(tid, priority ? SCHED_FIFO : SCHED_OTHER, &parameters))
+        err(1, "sched_setscheduler");
+}
+
+struct delays {
+    int64_t count, total, worst;
+};
+
+static void add_delay(struct delays *delays, int64_t delay)
+{
+    delays->count++;
+    delays->total += delay;
+    if (delay > delays->worst)
+        delays->worst = delay;
+}
+
+static void print_delays(const char *what, struct delays delays)
+{
+    printf("{\"what\": \"%s\", \"count\": %" PRId64 ", \"total_us\": %" PRId64 ", \"worst_us\": %" PRId64 "}\n",
+           what, delays.count, delays.total / US, delays.worst / US);
+    fflush(stdout);
+}
+
+static void tick(int64_t period, int64_t duration)
+{
+    struct delays lateness = {0};
+    for (int64_t due = now() + period, end = due + duration; due < end; due += period) {
+        sleep_until(due);
+        add_delay(&lateness, now() - due);
+        spin(300 * US);
+        /* Periods that were missed are not made up for. */
+        if (now() > due + period)
+            due = now();
+    }
+    print_delays("late wake-ups", lateness);
+}
+
+static void hog(int64_t delay, int64_t on, int64_t off, int count)
+{
+    struct delays bursts = {0};
+    for (int burst = 0; burst < count; burst++) {
+        sleep_until(now() + (burst ? off : delay));
+        int64_t start = now();
+        spin(on);
+        add_delay(&bursts, now() - start);
+    }
+    print_delays("bursts", bursts);
+}
+
+static void read_blocks(const char *device, int64_t duration)
+{
+    static _Alignas(PAGE) char block[PAGE];
+    int file = open(device, O_RDONLY | O_DIRECT);
+    if (file < 0)
+        err(1, "%s", device);
+    struct delays reads = {0};
+    for (int64_t end = now() + duration; now() < end;) {
+        int64_t start = now();
+        if (pread(file, block, PAGE, rand() % 4096 * PAGE) < 0)
+            err(1, "%s", device);
+        add_delay(&reads, now() - start);
+    }
+    print_delays("reads", reads);
+}
+
+static void touch(size_t pages)
+{
+    volatile char *memory = mmap(NULL, pages * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        err(1, "mmap");
+    for (size_t page = 0; page < pages; page++)
+        memory[page * PAGE] = 1;
+    puts("FILLED");
+    fflush(stdout);
+
+    for (char line[32]; fgets(line, sizeof line, stdin);) {
+        struct delays stalls = {0};
+        for (int64_t end = now() + milliseconds(line); now() < end;) {
+            int64_t start = now();
+            memory[rand() % pages * PAGE]++;
+            int64_t taken = now() - start;
+            if (taken > 2 * MS)
+                add_delay(&stalls, taken);
+            spin(500 * US);
+        }
+        print_delays("stalled touches", stalls);
+    }
+}
+
+static void sleep_uninterruptibly(void)
+{
+    if (vfork() == 0) {
+        usleep(20000);
+        _exit(0);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *command = argc > 1 ? argv[1] : "";
+    if (!strcmp(command, "tick") && argc == 5) {
+        prctl(PR_SET_NAME, argv[2]);
+        tick(milliseconds(argv[3]), milliseconds(argv[4]));
+    } else if (!strcmp(command, "hog") && argc == 8) {
+        prctl(PR_SET_NAME, argv[2]);
+        set_priority(0, atoi(argv[3]));
+        hog(milliseconds(argv[4]), milliseconds(argv[5]), milliseconds(argv[6]), atoi(argv[7]));
+    } else if (!strcmp(command, "read") && argc == 4) {
+        read_blocks(argv[2], milliseconds(argv[3]));
+    } else if (!strcmp(command, "touch") && argc == 3) {
+        touch(((size_t)atoi(argv[2]) << 20) / PAGE);
+    } else if (!strcmp(command, "fifo") && argc == 4) {
+        set_priority(atoi(argv[2]), atoi(argv[3]));
+    } else if (!strcmp(command, "now") && argc == 2) {
+        printf("%" PRId64 "\n", now());
+    } else if (!strcmp(command, "vfork") && argc == 2) {
+        sleep_uninterruptibly();
+    } else {
+        errx(2, "%s", USAGE);
+    }
+    return 0;
+}
