@@ -30,6 +30,7 @@ mod lines;
 pub mod linux;
 mod numbers;
 mod open;
+pub mod output;
 mod plugin;
 pub mod pool;
 pub mod qemu;
