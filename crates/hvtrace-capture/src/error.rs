@@ -19,6 +19,15 @@ pub enum Error {
     /// Another recording has what this one needs.
     #[error("{0}")]
     InUse(String),
+    /// An output was refused, or could not be made.
+    #[error(transparent)]
+    Output(#[from] hvtrace_formats::output::Error),
+    /// An agent or its client has failed.
+    #[error(transparent)]
+    Remote(#[from] crate::remote::RemoteError),
+    /// The thread with this job met a bug.
+    #[error("{0} panicked")]
+    Panicked(&'static str),
     /// Anything else.
     #[error("{0}")]
     Other(String),

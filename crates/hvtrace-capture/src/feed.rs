@@ -4,53 +4,71 @@
 
 use std::io::{self, Cursor, IoSlice, Read, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::Instant;
 
-/// Counts shared by both ends. They are relaxed: the channel orders the bytes themselves.
+/// How far the reader may fall behind before it skips.
+const QUEUE_BYTES: u64 = 64 << 20;
+
+/// Shows any thread how far a feed's reader has got. Clones show the same feed.
+#[derive(Clone, Debug)]
+pub struct FeedGauge(Arc<Counts>);
+
+/// They are relaxed: the channel orders the bytes themselves.
 #[derive(Debug)]
-pub struct FeedGauge {
+struct Counts {
     queued: AtomicU64,
     dropped: AtomicU64,
-    written_at: Mutex<Instant>,
+    position: Mutex<Instant>,
 }
 
 impl FeedGauge {
     /// Bytes that the reader never saw, because it was behind.
     pub fn dropped(&self) -> u64 {
-        self.dropped.load(Relaxed)
+        self.0.dropped.load(Relaxed)
     }
 
     /// When the bytes that were read last had been written.
     pub fn position(&self) -> Instant {
-        *self.written_at.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.lock_position()
     }
+
+    fn lock_position(&self) -> MutexGuard<'_, Instant> {
+        self.0.position.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The bytes of one write.
+struct Parcel {
+    written_at: Instant,
+    bytes: Vec<u8>,
 }
 
 /// The recorder's end. Dropping it ends the reader's input.
 pub struct FeedWriter {
-    sender: mpsc::Sender<(Instant, Vec<u8>)>,
-    gauge: Arc<FeedGauge>,
+    sender: mpsc::Sender<Parcel>,
+    gauge: FeedGauge,
     limit: u64,
 }
 
 /// The watcher's end.
 pub struct FeedReader {
-    receiver: mpsc::Receiver<(Instant, Vec<u8>)>,
-    gauge: Arc<FeedGauge>,
+    receiver: mpsc::Receiver<Parcel>,
+    gauge: FeedGauge,
     current: Cursor<Vec<u8>>,
 }
 
-/// A feed in which about `limit` bytes may wait.
-pub fn feed(limit: u64) -> (FeedWriter, FeedReader, Arc<FeedGauge>) {
+/// A feed in which about 64 MiB may wait.
+pub fn feed() -> (FeedWriter, FeedReader) {
+    feed_with_limit(QUEUE_BYTES)
+}
+
+fn feed_with_limit(limit: u64) -> (FeedWriter, FeedReader) {
     let (sender, receiver) = mpsc::channel();
-    let gauge = Arc::new(FeedGauge {
-        queued: 0.into(),
-        dropped: 0.into(),
-        written_at: Instant::now().into(),
-    });
-    let reader = FeedReader { receiver, gauge: Arc::clone(&gauge), current: Cursor::default() };
-    (FeedWriter { sender, gauge: Arc::clone(&gauge), limit }, reader, gauge)
+    let counts = Counts { queued: 0.into(), dropped: 0.into(), position: Instant::now().into() };
+    let gauge = FeedGauge(Arc::new(counts));
+    let reader = FeedReader { receiver, gauge: gauge.clone(), current: Cursor::default() };
+    (FeedWriter { sender, gauge, limit }, reader)
 }
 
 impl Write for FeedWriter {
@@ -60,17 +78,20 @@ impl Write for FeedWriter {
 
     /// Takes all or drops all, so that no frame is torn.
     fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        let size: u64 = pieces.iter().map(|piece| piece.len() as u64).sum();
-        if self.gauge.queued.load(Relaxed) >= self.limit {
-            self.gauge.dropped.fetch_add(size, Relaxed);
+        let size: usize = pieces.iter().map(|piece| piece.len()).sum();
+        let counts = &self.gauge.0;
+        if counts.queued.load(Relaxed) >= self.limit {
+            counts.dropped.fetch_add(size as u64, Relaxed);
         } else if size > 0 {
-            self.gauge.queued.fetch_add(size, Relaxed);
-            let mut bytes = Vec::with_capacity(size as usize);
-            pieces.iter().for_each(|piece| bytes.extend_from_slice(piece));
-            let sent = self.sender.send((Instant::now(), bytes));
+            counts.queued.fetch_add(size as u64, Relaxed);
+            let mut bytes = Vec::with_capacity(size);
+            for piece in pieces {
+                bytes.extend_from_slice(piece);
+            }
+            let sent = self.sender.send(Parcel { written_at: Instant::now(), bytes });
             sent.map_err(|_| io::Error::other("the thread that watches it has stopped"))?;
         }
-        Ok(size as usize)
+        Ok(size)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -78,14 +99,21 @@ impl Write for FeedWriter {
     }
 }
 
+impl FeedReader {
+    /// Shows how far this has got.
+    pub fn gauge(&self) -> FeedGauge {
+        self.gauge.clone()
+    }
+}
+
 impl Read for FeedReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.current.position() == self.current.get_ref().len() as u64
-            && let Ok((written_at, bytes)) = self.receiver.recv()
+            && let Ok(parcel) = self.receiver.recv()
         {
-            self.gauge.queued.fetch_sub(bytes.len() as u64, Relaxed);
-            *self.gauge.written_at.lock().unwrap_or_else(PoisonError::into_inner) = written_at;
-            self.current = Cursor::new(bytes);
+            self.gauge.0.queued.fetch_sub(parcel.bytes.len() as u64, Relaxed);
+            *self.gauge.lock_position() = parcel.written_at;
+            self.current = Cursor::new(parcel.bytes);
         }
         self.current.read(buffer)
     }
@@ -97,15 +125,17 @@ mod tests {
 
     #[test]
     fn a_reader_that_is_behind_loses_counted_bytes_and_stalls_nobody() {
-        let (mut writer, mut reader, gauge) = feed(4);
-        [&b"abc"[..], b"de", b"lost"].iter().for_each(|bytes| writer.write_all(bytes).unwrap());
+        let (mut writer, mut reader) = feed_with_limit(4);
+        for text in ["abc", "de", "lost"] {
+            writer.write_all(text.as_bytes()).unwrap();
+        }
         let mut first = [0; 5];
         reader.read_exact(&mut first).unwrap();
+        assert_eq!(&first, b"abcde");
+
         writer.write_all(b"f").unwrap();
         drop(writer);
-        assert_eq!(
-            (&first, &*io::read_to_string(reader).unwrap(), gauge.dropped()),
-            (b"abcde", "f", 4)
-        );
+        assert_eq!(reader.gauge().dropped(), 4);
+        assert_eq!(io::read_to_string(reader).unwrap(), "f");
     }
 }

@@ -24,9 +24,13 @@
 pub mod arm;
 mod capture;
 mod clock;
+mod command;
+mod configuration;
+mod control;
 mod error;
 mod feed;
 mod filter;
+pub mod flight;
 pub mod kvm;
 mod live;
 mod plan;
@@ -35,22 +39,28 @@ mod recorder;
 pub mod remote;
 mod sink;
 mod sources;
+mod target;
 mod undo;
 mod units;
 pub mod xen;
 
 pub use capture::{Capture, Report};
 pub use clock::{Counter, clock_reading, host_counter, monotonic};
+pub use command::RecordedCommand;
+pub use configuration::Configuration;
+pub use control::Control;
 pub use error::{Cannot, Error, Result};
 pub use feed::{FeedGauge, FeedReader, FeedWriter, feed};
 pub use filter::Filter;
+pub use hvtrace_formats::output;
 pub use live::{Drain, Flow, LiveSource, Pass, Provider, Switch};
-pub use plan::{Configuration, Flight, Plan};
+pub use plan::Plan;
 pub use recorder::Recorder;
 pub use sink::{
-    Compression, FileSink, Item, OutputFile, Recent, RingSink, Room, Sink, SourceId, TrackId,
-    Window, relay,
+    Compression, FileSink, Item, RingSink, Room, Sink, SourceId, TrackId, Window, WindowContents,
+    relay,
 };
 pub use sources::Sources;
+pub use target::{Outcome, Target};
 pub use undo::Undo;
 pub use units::{Period, Size};

@@ -1,12 +1,11 @@
 //! All that decides a capture, as data: it is saved in files and sent to agents.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cannot, Compression, Error, Filter, Period, Result, Size, Sources};
+use crate::{Compression, Error, Filter, Period, Result, Size, Sources};
 
 /// The size of one of the recorder's buffers.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -75,50 +74,5 @@ impl Plan {
             Some(0) => Err(Error::new("max-chunks must be 1 or more")),
             _ => Ok(()),
         }
-    }
-}
-
-/// A saved capture: a [`Plan`], where it runs and where its trace goes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Configuration {
-    /// The trace file.
-    pub output: Option<std::path::PathBuf>,
-    /// The agent, as [`crate::remote::Address`] writes it.
-    pub remote: Option<String>,
-    /// The file that holds the agent's key.
-    pub key: Option<std::path::PathBuf>,
-    /// Record into this file in the agent's directory, and fetch it afterwards.
-    pub on_target: Option<String>,
-    /// The rest.
-    pub record: Plan,
-    /// What a flight recorder keeps, and when it saves that.
-    pub flight: Option<Flight>,
-}
-
-/// The flags of `record --flight`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Flight {
-    /// How much is kept. It has no default.
-    pub window: Option<Period>,
-    /// When to save.
-    pub triggers: Vec<String>,
-    /// How long to go on after a trigger.
-    pub after: Option<Period>,
-    /// Go on after saving.
-    pub repeat: bool,
-    /// The most that the window may hold.
-    pub max_memory: Option<Size>,
-    /// The most that the saved files may take.
-    pub max_disk: Option<Size>,
-}
-
-impl Configuration {
-    /// Writes a TOML file.
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let text = toml::to_string(self).map_err(std::io::Error::other);
-        let written = text.and_then(|text| std::fs::write(path, text));
-        written.cannot(format_args!("write {}", path.display()))
     }
 }

@@ -1,5 +1,7 @@
 //! Every kind of live source: a field and a line each.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Filter, LiveSource, Provider, Result, arm, kvm, pool, xen};
@@ -59,6 +61,13 @@ impl Sources {
             sources.iter_mut().try_for_each(|source| source.set_filter(filter))?;
         }
         list(&mut sources)
+    }
+
+    /// The files that hold its pools, and the pools of processes that it may come to read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut files = hvtrace::process::list(hvtrace::process::directory()).unwrap_or_default();
+        files.extend(self.pools.iter().map(PathBuf::from));
+        files
     }
 
     /// Whether it names none.

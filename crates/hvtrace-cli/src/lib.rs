@@ -8,9 +8,12 @@
 // The small build has no use for some of what its commands share with the others.
 #![cfg_attr(not(feature = "analyses"), allow(dead_code, unused_imports))]
 
+mod advice;
 mod args;
 mod commands;
 mod config;
+mod destination;
+mod leftover;
 mod output;
 mod progress;
 mod render;
@@ -84,7 +87,7 @@ pub fn run(arguments: Vec<OsString>) -> Status {
         Ok(status) => status,
         Err(_) if output::pipe_closed() => Status::Done,
         Err(error) => {
-            output::error(format_args!("{error:#}"));
+            output::error(advice::explain(&error));
             Status::Failed
         }
     }

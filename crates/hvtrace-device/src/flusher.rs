@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use hvtrace::process::PoolFile;
+use hvtrace_capture::output::Claim;
 use hvtrace_capture::pool::{Launch, Pools};
 use hvtrace_capture::{FileSink, LiveSource, Plan, Recorder, Report};
 
@@ -31,18 +32,19 @@ impl Flusher {
     pub fn start(
         pool: &Path,
         out: impl Write + Send + 'static,
+        claim: Claim,
         options: &Options,
     ) -> io::Result<Self> {
         let own = Pools::given(vec![Arc::new(PoolFile::open(pool)?)]);
         let peer = |_| Launch::untrusted(&options.directory, PEER_RINGS / options.peers);
         let peers: Result<Vec<_>, _> = (0..options.peers).map(peer).collect();
         let peers = peers.map_err(io::Error::other)?;
-        let pools = std::iter::once(own).chain(peers.iter().map(Launch::pools));
+        let pools = std::iter::once(own).chain(peers.iter().map(Pools::launched));
         let sources = pools.map(|pools| Box::new(pools) as Box<dyn LiveSource>).collect();
 
         let (plan, writes) = (Plan::default(), Arc::<AtomicU64>::default());
         let recorder = FileSink::new(Watched { out, writes: Arc::clone(&writes) }, plan.compress)
-            .and_then(|sink| Recorder::start_sources(&plan, sources, sink))
+            .and_then(|sink| Recorder::start_sources(&plan, sources, sink.with_claim(claim)))
             .map_err(io::Error::other)?;
         let patience = options.patience.saturating_add(GRACE);
         Ok(Self { recorder, peers, writes, patience, pid: std::process::id() })

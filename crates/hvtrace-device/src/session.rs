@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use hvtrace::process;
-use hvtrace_capture::OutputFile;
+use hvtrace_capture::output::{Claim, Content, Destination, Guard};
 
 use crate::flusher::Flusher;
 use crate::tracer::Shared;
@@ -38,17 +38,28 @@ pub struct Session {
 }
 
 impl Session {
-    /// Traces into a `.hvt` file, which a flush thread writes.
+    /// Traces into a `.hvt` file, which a flush thread writes. An older file of that name becomes
+    /// `NAME.old` with the first event.
     pub fn to_file(path: impl AsRef<Path>, options: &Options) -> io::Result<Self> {
-        Self::to_writer(OutputFile::open(path.as_ref()).map_err(io::Error::other)?, options)
+        let admitted = Guard::default().admit(path.as_ref(), Content::Trace);
+        let (file, claim) = admitted.and_then(Destination::recording).map_err(io::Error::other)?;
+        Self::flushing(file, claim, options)
     }
 
     /// The same into anything, such as a descriptor that a sandboxed VMM was handed.
     pub fn to_writer(out: impl Write + Send + 'static, options: &Options) -> io::Result<Self> {
+        Self::flushing(out, Claim::default(), options)
+    }
+
+    fn flushing(
+        out: impl Write + Send + 'static,
+        claim: Claim,
+        options: &Options,
+    ) -> io::Result<Self> {
         let mut session = Self::start(options, |_| {})?;
         // There is no pool if logging is compiled out.
         let pool = session.pool.as_ref().and_then(process::Session::path);
-        session.flusher = pool.map(|pool| Flusher::start(pool, out, options)).transpose()?;
+        session.flusher = pool.map(|pool| Flusher::start(pool, out, claim, options)).transpose()?;
         Ok(session)
     }
 

@@ -8,8 +8,7 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::processes::Processes;
-use super::{Origin, PoolAccess, Pools, access};
+use super::{PoolAccess, access};
 use crate::{Cannot, Error, Plan, Result};
 
 const PREFIX: &str = "hvtrace-record.";
@@ -74,11 +73,6 @@ impl Launch {
             }
         };
         Err(Error::new(format!("{} is not recorded: it has {excess}", access::title(pool))))
-    }
-
-    /// The live source. Start recording it before the command starts.
-    pub fn pools(&self) -> Pools {
-        Pools(Origin::Processes(Processes::launched(self)))
     }
 
     /// Makes each provider in `command` put its pool here and wait until it is being recorded.

@@ -34,6 +34,11 @@ impl Pools {
         Self(Origin::Processes(Processes::named(terms)))
     }
 
+    /// The pools that appear in `launch`. Start recording them before their producers start.
+    pub fn launched(launch: &Launch) -> Self {
+        Self(Origin::Processes(Processes::launched(launch)))
+    }
+
     /// The pool at `FILE@OFFSET`, or every pool in `FILE`.
     pub fn in_file(place: &str) -> Result<Self> {
         in_file::open(place).map(Self::given)

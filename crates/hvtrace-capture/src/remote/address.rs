@@ -1,20 +1,15 @@
-//! Where an agent is, and how to get a wire to it.
+//! Where an agent is, as users write it.
 
 use std::fmt;
 use std::io;
-use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::str::FromStr;
-use std::time::Duration;
 
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
-
-use super::wire::Wire;
 
 /// The agent's TCP port, unless another is given.
 pub const DEFAULT_PORT: u16 = 7447;
@@ -129,68 +124,6 @@ impl fmt::Display for Address {
             Self::Serial(port) => write!(f, "serial:{port}"),
         }
     }
-}
-
-/// The ssh process behind a wire.
-pub(super) struct Tunnel(Child);
-
-impl Drop for Tunnel {
-    fn drop(&mut self) {
-        // Its input is closed by now, which ends the agent; but the link may be dead.
-        for _ in 0..100 {
-            if !matches!(self.0.try_wait(), Ok(None)) {
-                return;
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-impl Address {
-    /// `pools` are the pools in files that an agent started through ssh is to serve.
-    pub(super) fn open(
-        &self,
-        is_encrypted: bool,
-        pools: &[String],
-        patience: Duration,
-    ) -> io::Result<(Wire, Option<Tunnel>)> {
-        match self {
-            Self::Tcp(host, port) => {
-                let mut addresses: Vec<_> = (host.as_str(), *port).to_socket_addrs()?.collect();
-                addresses.retain(|address| is_encrypted || is_loopback(address));
-                let needs_key = "anything but loopback needs --key FILE, or ssh://HOST";
-                let mut stream = Err(io::Error::other(needs_key));
-                for address in addresses {
-                    stream = stream.or_else(|_| TcpStream::connect_timeout(&address, patience));
-                }
-                let stream = stream?;
-                stream.set_nodelay(true)?;
-                Ok((Wire::duplex(stream, patience)?, None))
-            }
-            Self::Serial(port) => Ok((Wire::duplex(port.open()?, patience)?, None)),
-            Self::Ssh { destination, port, program } => {
-                let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
-                let mut agent = format!("{} agent --stdio --dir .", quote(program));
-                agent.extend(pools.iter().map(|pool| format!(" --pool={}", quote(pool))));
-                // Ctrl-C reaches ssh too, which has to outlive it to bring the trace's end.
-                let mut ssh = Command::new("sh");
-                ssh.args(["-c", r#"trap '' INT; exec "$@""#, "sh"]);
-                ssh.arg(std::env::var_os("HVTRACE_SSH").unwrap_or("ssh".into())).arg("-T");
-                ssh.args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-                ssh.args(["--", destination, &agent]).stdin(Stdio::piped()).stdout(Stdio::piped());
-                let mut tunnel = Tunnel(ssh.spawn()?);
-                let pipes = tunnel.0.stdout.take().zip(tunnel.0.stdin.take());
-                let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-                Ok((Wire::new(input.into(), output.into(), patience)?, Some(tunnel)))
-            }
-        }
-    }
-}
-
-pub(super) fn is_loopback(address: &SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
 }
 
 #[cfg(test)]

@@ -1,14 +1,17 @@
 //! The host's side: asks an agent, and receives its streams.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use super::address::Tunnel;
+use hvtrace_formats::output::{Older, WholeFile};
+
+use super::address::Address;
+use super::dial::{Tunnel, dial};
+use super::error::{Fault, RemoteError, ResumeError};
+use super::key::Key;
 use super::link::{Link, Received};
 use super::protocol::{HEARTBEAT, Reply, Request, Token};
-use super::wire::Fault;
-use super::{Address, Key};
-use crate::{Cannot, Error, Filter, Plan, Provider, Report, Result, Sources};
+use crate::{Cannot, Control, Error, Filter, Plan, Provider, Report, Result, Sources};
 
 /// Time enough to type a password for ssh.
 const LOGIN: Duration = Duration::from_secs(120);
@@ -25,17 +28,6 @@ pub struct Client {
     timeout: Duration,
 }
 
-/// What the user wants of a [`Transfer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wish {
-    /// Carry on.
-    Continue,
-    /// Stop recording, and take all that was recorded.
-    Stop,
-    /// Take no more.
-    Abort,
-}
-
 impl Client {
     /// Connects. `timeout` is how long the agent may be silent, and how long a cut link is tried
     /// again. `sources` tells an agent that is started through ssh which files to serve.
@@ -47,58 +39,17 @@ impl Client {
     ) -> Result<Self> {
         let is_ssh = matches!(address, Address::Ssh { .. });
         let key = key.filter(|_| !is_ssh);
-        let opened = address.open(key.is_some(), &sources.pools, timeout);
-        let (wire, _tunnel) = opened.cannot(format_args!("reach {address}"))?;
+        let (wire, _tunnel) = dial(address, key.is_some(), &sources.pools, timeout)?;
         let link = Link::new(wire);
         let mut client = Self { link, _tunnel, address: address.clone(), key, timeout };
-        client.greet(if is_ssh { LOGIN.max(timeout) } else { timeout }).map_err(
-            |fault| match fault {
-                Fault::Closed if is_ssh => Error::new(format!(
-                    "no agent started at {address}; if hvtrace is not on the PATH there, write \
-                 {address}/PATH/TO/hvtrace"
-                )),
-                Fault::Silent => Error::new(format!("no agent answers at {address}")),
-                fault => client.failure(&fault),
-            },
-        )?;
-        Ok(client)
-    }
-
-    fn greet(&mut self, limit: Duration) -> Result<(), Fault> {
-        let (start, is_line) = (Instant::now(), matches!(self.address, Address::Serial(_)));
-        let mut wait = if is_line { REPEAT.min(limit) } else { limit };
-        loop {
-            match self.link.connect(self.key.as_ref(), wait) {
-                Err(Fault::Silent) if is_line && start.elapsed() < limit => wait += REPEAT,
-                result => return result,
-            }
+        let limit = if is_ssh { LOGIN.max(timeout) } else { timeout };
+        let address = address.to_string();
+        match client.greet(limit) {
+            Ok(()) => Ok(client),
+            Err(Fault::Closed) if is_ssh => Err(RemoteError::NotStartedBySsh { address }.into()),
+            Err(Fault::Silent) => Err(RemoteError::NoAnswer { address }.into()),
+            Err(fault) => Err(RemoteError::Link { address, fault }.into()),
         }
-    }
-
-    fn failure(&self, fault: &Fault) -> Error {
-        Error::new(format!("{}: {fault}", self.address))
-    }
-
-    fn ask(&mut self, request: &Request) -> Result<Reply, Fault> {
-        self.link.send(request)?;
-        // Starting a source can take a while, and the agent says nothing meanwhile.
-        let asked = Instant::now();
-        while asked.max(self.link.wire.heard).elapsed() < 3 * self.timeout {
-            match self.link.receive(HEARTBEAT)? {
-                Received::Message(reply) => return Ok(reply),
-                Received::Data(_) => return Err(Fault::Garbage),
-                Received::Nothing => {}
-            }
-        }
-        Err(Fault::Silent)
-    }
-
-    fn unwanted(&self, reply: Result<Reply, Fault>) -> Error {
-        self.failure(&match reply {
-            Ok(Reply::Refused(reason)) => Fault::Refused(reason),
-            Ok(_) => Fault::Garbage,
-            Err(fault) => fault,
-        })
     }
 
     /// As [`Sources::list`], on the target.
@@ -109,14 +60,80 @@ impl Client {
         }
     }
 
-    /// Starts a recording. With a `file` in the agent's directory, the transfer brings no bytes.
-    pub fn record(&mut self, plan: &Plan, file: Option<&str>) -> Result<Transfer<'_>> {
-        self.start(&Request::Record { plan: Box::new(plan.clone()), file: file.map(String::from) })
+    /// Starts a recording that is streamed.
+    pub fn record(&mut self, plan: &Plan) -> Result<Transfer<'_>> {
+        self.start(&Request::Record { plan: Box::new(plan.clone()), file: None })
     }
 
-    /// Starts copying a file from the agent's directory.
-    pub fn fetch(&mut self, file: &str) -> Result<Transfer<'_>> {
-        self.start(&Request::Fetch { file: file.into() })
+    /// Records into the file `name` in the agent's directory. `tick` is asked a few times a second.
+    pub fn record_to_file(
+        &mut self,
+        plan: &Plan,
+        name: &str,
+        mut tick: impl FnMut(&Report) -> Control,
+    ) -> Result<Report> {
+        let request = Request::Record { plan: Box::new(plan.clone()), file: Some(name.into()) };
+        self.start(&request)?.run(&mut io::sink(), |report, _| tick(report))
+    }
+
+    /// Copies the file `name` from the agent's directory. `tick` is given the bytes received.
+    /// A copy that is cut never takes the place of an older file.
+    pub fn fetch(
+        &mut self,
+        name: &str,
+        mut copy: WholeFile,
+        mut tick: impl FnMut(u64) -> Control,
+    ) -> Result<Older> {
+        let transfer = self.start(&Request::Fetch { file: name.into() })?;
+        let Err(error) = transfer.run(&mut copy, |_, received| tick(received)) else {
+            return Ok(copy.commit()?);
+        };
+        // The target may be gone for good.
+        match copy.keep_unfinished() {
+            Some(kept) => Err(RemoteError::PartlyFetched { cause: error.into(), kept }.into()),
+            None => Err(error),
+        }
+    }
+
+    fn is_on_line(&self) -> bool {
+        matches!(self.address, Address::Serial(_))
+    }
+
+    fn greet(&mut self, limit: Duration) -> Result<(), Fault> {
+        let start = Instant::now();
+        let mut wait = if self.is_on_line() { REPEAT.min(limit) } else { limit };
+        loop {
+            match self.link.connect(self.key.as_ref(), wait) {
+                Err(Fault::Silent) if self.is_on_line() && start.elapsed() < limit => {
+                    wait += REPEAT
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn ask(&mut self, request: &Request) -> Result<Reply, Fault> {
+        self.link.send(request)?;
+        // Starting a source can take a while, and the agent says nothing meanwhile.
+        let asked = Instant::now();
+        while asked.max(self.link.wire.last_heard).elapsed() < 3 * self.timeout {
+            match self.link.receive(HEARTBEAT)? {
+                Received::Message(reply) => return Ok(reply),
+                Received::Data(_) => return Err(Fault::Garbage),
+                Received::Nothing => {}
+            }
+        }
+        Err(Fault::Silent)
+    }
+
+    /// The error for an answer that is not the one that was asked for.
+    fn unwanted(&self, reply: Result<Reply, Fault>) -> Error {
+        let fault = match reply {
+            Ok(Reply::Refused(reason)) => Fault::Refused(reason),
+            Ok(_) => Fault::Garbage,
+            Err(fault) => fault,
+        };
+        RemoteError::Link { address: self.address.to_string(), fault }.into()
     }
 
     fn start(&mut self, request: &Request) -> Result<Transfer<'_>> {
@@ -129,15 +146,16 @@ impl Client {
     }
 
     fn reconnect(&mut self) -> Result<(), Fault> {
-        let is_line = matches!(self.address, Address::Serial(_));
         let limit = self.timeout.min(5 * REPEAT);
         // A device stays open; the socket of an emulator that has closed it does not.
-        if is_line
+        if self.is_on_line()
             && let result @ (Ok(()) | Err(Fault::Silent | Fault::Refused(_))) = self.greet(limit)
         {
             return result;
         }
-        self.link = Link::new(self.address.open(self.key.is_some(), &[], self.timeout)?.0);
+        let dialled = dial(&self.address, self.key.is_some(), &[], self.timeout);
+        let (wire, _) = dialled.map_err(io::Error::other)?;
+        self.link = Link::new(wire);
         self.greet(limit)
     }
 }
@@ -146,99 +164,118 @@ impl Client {
 pub struct Transfer<'a> {
     client: &'a mut Client,
     token: Token,
+    /// What the agent last said of it.
     report: Report,
     received: u64,
 }
 
-impl Transfer<'_> {
-    /// What the agent last said of it.
-    pub fn report(&self) -> &Report {
-        &self.report
-    }
+/// Why a transfer has stopped before its end.
+enum Break {
+    /// The link has failed, and may come back.
+    Link(Fault),
+    /// The job or the output has failed, or the caller has had enough.
+    Final(Error),
+}
 
-    /// Writes its stream to `out`, across cuts of the link. `wish` is asked a few times a second,
-    /// with the agent's latest report and the bytes received.
+impl From<Fault> for Break {
+    fn from(fault: Fault) -> Self {
+        Self::Link(fault)
+    }
+}
+
+impl Transfer<'_> {
+    /// Writes its stream to `out`, across cuts of the link. `tick` is asked at the start and then a
+    /// few times a second, with the agent's latest report and the bytes received.
     pub fn run(
         mut self,
         out: &mut dyn Write,
-        mut wish: impl FnMut(&Report, u64) -> Wish,
+        mut tick: impl FnMut(&Report, u64) -> Control,
     ) -> Result<Report> {
-        loop {
-            let fault = match self.receive(out, &mut wish) {
-                Ok(result) => {
-                    let _ = self.client.link.send(&Request::Done);
-                    return result;
+        let result = loop {
+            match self.receive(out, &mut tick) {
+                Ok(report) => break Ok(report),
+                Err(Break::Final(error)) => break Err(error),
+                Err(Break::Link(fault)) => {
+                    if let Err(resume) = self.resume(&mut tick) {
+                        let address = self.client.address.to_string();
+                        let received = self.received;
+                        return Err(RemoteError::Cut { address, fault, resume, received }.into());
+                    }
                 }
-                Err(fault) => fault,
-            };
-            if let Err(cause) = self.resume(&mut wish) {
-                let (address, received) = (&self.client.address, self.received);
-                return Err(Error::new(format!(
-                    "{address}: the link was cut ({fault}) and {cause}; the {received} bytes that \
-                     had arrived can be read"
-                )));
             }
-        }
+        };
+        // If this is lost, the agent gives the job up by itself.
+        let _ = self.client.link.send(&Request::Done);
+        result
     }
 
-    /// The outer error is the link's, the inner one the job's.
     fn receive(
         &mut self,
         out: &mut dyn Write,
-        wish: &mut dyn FnMut(&Report, u64) -> Wish,
-    ) -> Result<Result<Report>, Fault> {
-        let (mut asked, mut wanted) = (Instant::now(), wish(&self.report, self.received));
+        tick: &mut dyn FnMut(&Report, u64) -> Control,
+    ) -> Result<Report, Break> {
+        let mut control = tick(&self.report, self.received);
+        let mut last_tick = Instant::now();
         loop {
-            let mut has_news = false;
-            match self.client.link.receive(HEARTBEAT / 4)? {
-                Received::Data(bytes) => {
-                    if let Err(error) = out.write_all(bytes).cannot("write the trace") {
-                        return Ok(Err(error));
-                    }
-                    (self.received, has_news) = (self.received + bytes.len() as u64, true);
-                }
-                Received::Message(Reply::Progress(report)) => self.report = report,
-                Received::Message(Reply::Ended(report)) => return Ok(Ok(report)),
-                Received::Message(Reply::Refused(reason)) => {
-                    return Ok(Err(Error::new(format!("{}: {reason}", self.client.address))));
-                }
-                Received::Message(_) => return Err(Fault::Garbage),
-                Received::Nothing => {
-                    if self.client.link.wire.heard.elapsed() > self.client.timeout {
-                        return Err(Fault::Silent);
-                    }
-                }
+            let received_before = self.received;
+            if let Some(report) = self.take_frame(out)? {
+                return Ok(report);
             }
-            if asked.elapsed() >= HEARTBEAT / 2 {
-                (asked, wanted, has_news) =
-                    (Instant::now(), wish(&self.report, self.received), true);
+            let is_tick_due = last_tick.elapsed() >= HEARTBEAT / 2;
+            if is_tick_due {
+                control = tick(&self.report, self.received);
+                last_tick = Instant::now();
             }
-            if wanted == Wish::Abort {
-                return Ok(Err(Error::new("interrupted; what had arrived can be read")));
-            } else if has_news {
-                let (offset, stop) = (self.received, wanted == Wish::Stop);
-                self.client.link.send(&Request::Received { offset, stop })?;
+            if control == Control::Abort {
+                return Err(Break::Final(RemoteError::Aborted.into()));
+            }
+            if is_tick_due || self.received > received_before {
+                let stop = control != Control::Continue;
+                self.client.link.send(&Request::Received { offset: self.received, stop })?;
             }
         }
     }
 
-    fn resume(&mut self, wish: &mut dyn FnMut(&Report, u64) -> Wish) -> Result<(), String> {
-        if matches!(self.client.address, Address::Ssh { .. }) {
-            return Err("ssh cannot resume it".into());
+    /// Waits briefly for a frame. Returns the last report if the stream has ended.
+    fn take_frame(&mut self, out: &mut dyn Write) -> Result<Option<Report>, Break> {
+        match self.client.link.receive(HEARTBEAT / 4)? {
+            Received::Data(bytes) => {
+                out.write_all(bytes).cannot("write the trace").map_err(Break::Final)?;
+                self.received += bytes.len() as u64;
+            }
+            Received::Message(Reply::Progress(report)) => self.report = report,
+            Received::Message(Reply::Ended(report)) => return Ok(Some(report)),
+            Received::Message(Reply::Refused(reason)) => {
+                let address = self.client.address.to_string();
+                return Err(Break::Final(RemoteError::JobFailed { address, reason }.into()));
+            }
+            Received::Message(_) => return Err(Fault::Garbage.into()),
+            Received::Nothing => {
+                if self.client.link.wire.last_heard.elapsed() > self.client.timeout {
+                    return Err(Fault::Silent.into());
+                }
+            }
         }
-        let (start, request) =
-            (Instant::now(), Request::Resume { token: self.token, offset: self.received });
+        Ok(None)
+    }
+
+    fn resume(&mut self, tick: &mut dyn FnMut(&Report, u64) -> Control) -> Result<(), ResumeError> {
+        if matches!(self.client.address, Address::Ssh { .. }) {
+            return Err(ResumeError::ThroughSsh);
+        }
+        let start = Instant::now();
+        let request = Request::Resume { token: self.token, offset: self.received };
         loop {
             let fault = match self.client.reconnect().and_then(|()| self.client.ask(&request)) {
                 Ok(Reply::Started { .. }) => return Ok(()),
-                Ok(Reply::Refused(reason)) => return Err(format!("the agent says {reason}")),
+                Ok(Reply::Refused(reason)) => return Err(ResumeError::Refused(reason)),
                 Ok(_) => Fault::Garbage,
                 Err(fault) => fault,
             };
             if start.elapsed() > self.client.timeout
-                || wish(&self.report, self.received) == Wish::Abort
+                || tick(&self.report, self.received) == Control::Abort
             {
-                return Err(format!("did not come back ({fault})"));
+                return Err(ResumeError::StillDown(fault));
             }
             std::thread::sleep(HEARTBEAT);
         }

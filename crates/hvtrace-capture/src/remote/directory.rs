@@ -4,8 +4,10 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path};
 
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, renameat, statat, unlinkat};
+use hvtrace_formats::output::{Destination, Guard};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat, statat};
 
+use super::error::RemoteError;
 use crate::{Cannot, Error, Result};
 
 /// An open directory. Names are resolved from it one part at a time, and no link is followed.
@@ -20,18 +22,10 @@ impl Directory {
         opened.map(Self).cannot(format_args!("open the directory {}", path.display()))
     }
 
-    /// Gives `start` a new file, which takes the place of any older one only if `start` succeeds.
-    /// The older one is never written: it may have a name outside too.
-    pub(super) fn create<T>(&self, name: &str, start: impl FnOnce(File) -> Result<T>) -> Result<T> {
-        let (parent, leaf) = self.resolve(name)?;
-        let draft = format!(".hvtrace-{:x}", u64::from_ne_bytes(super::key::random()?));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let action = format!("create `{name}` on the target");
-        let file = openat(&parent, &draft, flags, Mode::RUSR | Mode::WUSR).cannot(&action)?;
-        let publish = |it| renameat(&parent, &draft, &parent, leaf).cannot(&action).map(|()| it);
-        start(file.into()).and_then(publish).inspect_err(|_| {
-            let _ = unlinkat(&parent, &draft, AtFlags::empty());
-        })
+    /// The place for a recording called `name`.
+    pub(super) fn admit(&self, name: &str, guard: &Guard) -> Result<Destination> {
+        let (parent, _) = self.resolve(name)?;
+        Ok(guard.admit_inside(parent, name.as_ref())?)
     }
 
     pub(super) fn read(&self, name: &str) -> Result<File> {
@@ -43,8 +37,7 @@ impl Directory {
 
     /// The directory that holds `name`, and its last part, which is a plain file or absent.
     fn resolve<'a>(&self, name: &'a str) -> Result<(OwnedFd, &'a Path)> {
-        let refuse =
-            |why| Error::new(format!("`{name}` is no file in the agent's directory: {why}"));
+        let refuse = |why| Error::from(RemoteError::OutsideDirectory { name: name.into(), why });
         let mut parts = Vec::new();
         for part in Path::new(name).components() {
             match part {

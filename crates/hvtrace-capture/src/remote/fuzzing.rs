@@ -33,7 +33,7 @@ pub fn converse(script: &[u8]) {
 
     let patience = Duration::from_secs(60);
     let mut link = Link::new(Wire::duplex(far, patience).unwrap());
-    link.wire.hunting = choice & 2 != 0;
+    link.wire.skips_noise = choice & 2 != 0;
     if link.accept((choice & 4 != 0).then_some(&Key([7; 32])), patience).is_err() {
         return;
     }

@@ -1,11 +1,12 @@
 //! The secret that an agent shares with its clients.
 
 use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
-use crate::{Cannot, Error, Result};
+use super::error::RemoteError;
+use crate::{Cannot, Result};
 
 /// 32 random bytes, kept in a file as 64 hexadecimal digits.
 #[derive(Clone)]
@@ -14,7 +15,7 @@ pub struct Key(pub(super) [u8; 32]);
 impl Key {
     /// Writes a new key to `path`, which must not exist, for its owner's eyes only.
     pub fn create(path: &Path) -> Result<Self> {
-        let key = Self(random()?);
+        let key = Self(random().cannot("get random bytes")?);
         let digits: String = key.0.iter().map(|byte| format!("{byte:02x}")).collect();
         let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
         file.and_then(|mut file| writeln!(file, "{digits}"))
@@ -24,18 +25,14 @@ impl Key {
 
     /// Reads a key, and refuses one that other users can read or change.
     pub fn load(path: &Path) -> Result<Self> {
-        let (name, mut text) = (path.display(), Vec::new());
-        let read = File::open(path).and_then(|file| {
-            (&file).take(1024).read_to_end(&mut text)?;
-            file.metadata()
-        });
-        if read.cannot(format_args!("read the key {name}"))?.mode() & 0o077 != 0 {
-            return Err(Error::new(format!("other users can use {name}: run `chmod 600 {name}`")));
+        let action = format!("read the key {}", path.display());
+        let file = File::open(path).cannot(&action)?;
+        let mut text = Vec::new();
+        (&file).take(1024).read_to_end(&mut text).cannot(&action)?;
+        if file.metadata().cannot(&action)?.mode() & 0o077 != 0 {
+            return Err(RemoteError::KeyIsNotPrivate(path.into()).into());
         }
-        Self::parse(text.trim_ascii()).ok_or_else(|| {
-            let advice = "make one with `hvtrace agent --new-key FILE`";
-            Error::new(format!("{name} is no key, which is 64 hexadecimal digits: {advice}"))
-        })
+        Self::parse(text.trim_ascii()).ok_or_else(|| RemoteError::NotAKey(path.into()).into())
     }
 
     fn parse(text: &[u8]) -> Option<Self> {
@@ -47,8 +44,8 @@ impl Key {
 }
 
 /// Bytes from the kernel's generator.
-pub(super) fn random<const N: usize>() -> Result<[u8; N]> {
+pub(super) fn random<const N: usize>() -> io::Result<[u8; N]> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|cause| Error::new(format!("no random bytes: {cause}")))?;
+    getrandom::fill(&mut bytes).map_err(|cause| io::Error::other(cause.to_string()))?;
     Ok(bytes)
 }

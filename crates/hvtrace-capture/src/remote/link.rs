@@ -1,4 +1,7 @@
 //! A session on a wire: the greeting, encryption if there is a key, and typed messages.
+//!
+//! Anyone on the way can forge a frame. So once a key has been agreed, only what the cipher vouches
+//! for has any effect: other frames are passed over, and a refusal is encrypted too.
 
 use std::time::{Duration, Instant};
 
@@ -6,20 +9,28 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use snow::{HandshakeState, TransportState};
 
+use super::error::Fault;
 use super::key::{Key, random};
-use super::wire::{Fault, Kind, MAX_PAYLOAD, Wire};
+use super::wire::{Kind, MAX_PAYLOAD, Wire};
 
 const VERSION: u8 = 1;
 const NOISE: &str = "Noise_NNpsk0_25519_ChaChaPoly_BLAKE2s";
-/// Version, whether there is a key, and a number that the answer repeats.
-const GREETING: usize = 10;
+/// A greeting is the version, whether there is a key, and a number that the answer repeats.
+const GREETING_BYTES: usize = 10;
 /// The most bytes in one message: a frame, less its tag and the cipher's.
 pub(super) const MAX_DATA: usize = MAX_PAYLOAD - 1 - 16;
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+const MAX_REPLY_BYTES: usize = 64 << 20;
+const MAX_REASON_BYTES: usize = 1024;
 
 /// The first byte of a message.
-const DATA: u8 = 0;
-const JSON: u8 = 1;
-const JSON_PART: u8 = 2;
+mod tag {
+    pub const DATA: u8 = 0;
+    pub const JSON: u8 = 1;
+    /// JSON that the next message continues.
+    pub const JSON_PART: u8 = 2;
+    pub const REFUSAL: u8 = 3;
+}
 
 /// What arrived.
 pub(super) enum Received<'a, T> {
@@ -32,63 +43,54 @@ pub(super) enum Received<'a, T> {
 pub(super) struct Link {
     pub wire: Wire,
     cipher: Option<TransportState>,
+    /// On a serial line a greeting begins a new session at any time, if it is made with this key.
+    line_key: Option<Key>,
+    /// When the last frame came that was not passed over.
+    last_genuine: Instant,
     plain: Vec<u8>,
     sealed: Vec<u8>,
+    /// The parts of a message so far, and the most that is accepted.
     json: Vec<u8>,
-    /// The longest message accepted.
     json_limit: usize,
-}
-
-fn handshake(key: &Key, greeting: &[u8], initiator: bool) -> Result<HandshakeState, snow::Error> {
-    let builder = snow::Builder::new(NOISE.parse()?).prologue(greeting)?.psk(0, &key.0)?;
-    if initiator { builder.build_initiator() } else { builder.build_responder() }
-}
-
-fn append_handshake(state: &mut HandshakeState, out: &mut Vec<u8>) -> Result<(), snow::Error> {
-    let mut message = [0; 128];
-    let length = state.write_message(&[], &mut message)?;
-    out.extend(&message[..length]);
-    Ok(())
-}
-
-impl From<snow::Error> for Fault {
-    fn from(error: snow::Error) -> Self {
-        Self::Invalid(match error {
-            snow::Error::Decrypt => "the key is wrong, or a message was altered".into(),
-            other => format!("the encrypted channel failed: {other}"),
-        })
-    }
-}
-
-fn refusal(reason: &[u8]) -> Fault {
-    Fault::Refused(String::from_utf8_lossy(reason).into_owned())
 }
 
 impl Link {
     pub fn new(wire: Wire) -> Self {
-        let (plain, sealed) = (vec![0; MAX_PAYLOAD], vec![0; MAX_PAYLOAD]);
-        Self { wire, cipher: None, plain, sealed, json: Vec::new(), json_limit: 0 }
+        Self {
+            wire,
+            cipher: None,
+            line_key: None,
+            last_genuine: Instant::now(),
+            plain: vec![0; MAX_PAYLOAD],
+            sealed: vec![0; MAX_PAYLOAD],
+            json: Vec::new(),
+            json_limit: 0,
+        }
     }
 
     /// Greets an agent, and waits up to `limit` for its answer.
     pub fn connect(&mut self, key: Option<&Key>, limit: Duration) -> Result<(), Fault> {
-        let wire = &mut self.wire;
         let mut hello = vec![VERSION, key.is_some().into()];
-        hello.extend(random::<8>().map_err(|error| Fault::Invalid(error.to_string()))?);
-        let mut noise = key.map(|key| handshake(key, &hello, true)).transpose()?;
-        noise.iter_mut().try_for_each(|noise| append_handshake(noise, &mut hello))?;
-        wire.send(Kind::Hello, &hello)?;
-        wire.hunting = true;
+        hello.extend(random::<8>()?);
+        let mut noise = None;
+        if let Some(key) = key {
+            let mut handshake = noise_builder(key, &hello)?.build_initiator()?;
+            append_handshake(&mut handshake, &mut hello)?;
+            noise = Some(handshake);
+        }
+        self.wire.send(Kind::Hello, &hello)?;
+        self.wire.skips_noise = true;
+        let greeting = &hello[..GREETING_BYTES];
         let deadline = Instant::now() + limit;
         loop {
             let left = deadline.checked_duration_since(Instant::now()).ok_or(Fault::Silent)?;
-            match wire.receive(left)? {
+            match self.wire.receive(left)? {
                 Some((Kind::Refusal, reason)) => return Err(refusal(reason)),
-                Some((Kind::Welcome, answer)) if answer.starts_with(&hello[..GREETING]) => {
-                    if let Some(noise) = &mut noise {
-                        noise.read_message(&answer[GREETING..], &mut [])?;
+                Some((Kind::Welcome, answer)) if answer.starts_with(greeting) => {
+                    if let Some(handshake) = &mut noise {
+                        handshake.read_message(&answer[GREETING_BYTES..], &mut [])?;
                     }
-                    return self.begin(noise, 64 << 20);
+                    return self.begin(noise, MAX_REPLY_BYTES);
                 }
                 // On a serial line, an earlier session may still be talking.
                 _ => {}
@@ -96,58 +98,59 @@ impl Link {
         }
     }
 
-    /// Waits up to `limit` for a client's greeting, and answers it.
+    /// Waits up to `limit` for a client's greeting, and answers it. A greeting can be replayed, so
+    /// the client has shown that it has the key only with its first message.
     pub fn accept(&mut self, key: Option<&Key>, limit: Duration) -> Result<(), Fault> {
-        let wire = &mut self.wire;
-        let invalid = |reason: &str| Err(Fault::Invalid(reason.into()));
+        let is_line = self.wire.skips_noise;
+        self.cipher = None;
+        self.line_key = key.filter(|_| is_line).cloned();
         let hello = loop {
-            let hunting = wire.hunting;
-            match wire.receive(limit)?.ok_or(Fault::Silent)? {
-                (Kind::Hello, hello) if hello.len() >= GREETING => break hello,
-                _ if hunting => {}
+            match self.wire.receive(limit)?.ok_or(Fault::Silent)? {
+                (Kind::Hello, hello) if hello.len() >= GREETING_BYTES => break hello,
+                _ if is_line => {}
                 _ => return Err(Fault::Garbage),
             }
         };
-        let (greeting, offer) = hello.split_at(GREETING);
-        if greeting[0] != VERSION {
-            return invalid(&format!("it speaks version {VERSION} of the protocol: use one build"));
+        let mut noise = check_hello(hello, key)?;
+        let mut welcome = hello[..GREETING_BYTES].to_vec();
+        if let Some(handshake) = &mut noise {
+            append_handshake(handshake, &mut welcome)?;
         }
-        let mut welcome = greeting.to_vec();
-        let noise = match (key, greeting[1] != 0) {
-            (None, false) => None,
-            (None, true) => return invalid("it has no key: give it one, or leave out --key"),
-            (Some(_), false) => return invalid("it needs a key: give --key FILE"),
-            (Some(key), true) => {
-                let mut noise = handshake(key, greeting, false)?;
-                noise.read_message(offer, &mut [])?;
-                append_handshake(&mut noise, &mut welcome)?;
-                Some(noise)
-            }
-        };
-        wire.send(Kind::Welcome, &welcome)?;
-        self.begin(noise, 1 << 20)
+        self.wire.send(Kind::Welcome, &welcome)?;
+        self.begin(noise, MAX_REQUEST_BYTES)
     }
 
     fn begin(&mut self, noise: Option<HandshakeState>, json_limit: usize) -> Result<(), Fault> {
         self.cipher = noise.map(HandshakeState::into_transport_mode).transpose()?;
-        (self.wire.hunting, self.json_limit) = (false, json_limit);
+        self.wire.skips_noise = false;
+        self.last_genuine = self.wire.last_heard;
+        self.json_limit = json_limit;
         self.json.clear();
         Ok(())
     }
 
     /// Sends up to [`MAX_DATA`] bytes of a stream.
     pub fn send_data(&mut self, data: &[u8]) -> Result<(), Fault> {
-        self.send_tagged(DATA, data)
+        self.send_tagged(tag::DATA, data)
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> Result<(), Fault> {
-        let json =
-            serde_json::to_vec(message).map_err(|cause| Fault::Invalid(cause.to_string()))?;
+        let json = serde_json::to_vec(message).map_err(Fault::BadMessage)?;
         let mut parts = json.chunks(MAX_DATA).peekable();
         while let Some(part) = parts.next() {
-            self.send_tagged(if parts.peek().is_some() { JSON_PART } else { JSON }, part)?;
+            let tag = if parts.peek().is_some() { tag::JSON_PART } else { tag::JSON };
+            self.send_tagged(tag, part)?;
         }
         Ok(())
+    }
+
+    /// Tells the other side why it is refused, if it still listens.
+    pub fn refuse(&mut self, reason: &str) {
+        let reason = &reason.as_bytes()[..reason.len().min(MAX_REASON_BYTES)];
+        let _ = match self.cipher {
+            Some(_) => self.send_tagged(tag::REFUSAL, reason),
+            None => self.wire.send(Kind::Refusal, reason),
+        };
     }
 
     fn send_tagged(&mut self, tag: u8, bytes: &[u8]) -> Result<(), Fault> {
@@ -164,33 +167,139 @@ impl Link {
         &mut self,
         limit: Duration,
     ) -> Result<Received<'_, T>, Fault> {
-        let frame = match self.wire.receive(limit)? {
-            None => return Ok(Received::Nothing),
-            Some((Kind::Message, frame)) => frame,
-            Some((Kind::Refusal, reason)) => return Err(refusal(reason)),
-            Some((Kind::Hello | Kind::Welcome, _)) => return Err(Fault::Restarted),
-        };
-        let plain = match &mut self.cipher {
-            Some(cipher) => {
-                cipher.read_message(frame, &mut self.plain).map(|n| &self.plain[..n])?
-            }
-            None => frame,
-        };
-        match plain.split_first() {
-            Some((&DATA, data)) => Ok(Received::Data(data)),
-            Some((&tag @ (JSON | JSON_PART), part)) => {
+        let Some(length) = self.receive_plain(limit)? else { return Ok(Received::Nothing) };
+        match self.plain[..length].split_first() {
+            Some((&tag::DATA, data)) => Ok(Received::Data(data)),
+            Some((&tag::REFUSAL, reason)) => Err(refusal(reason)),
+            Some((&tag @ (tag::JSON | tag::JSON_PART), part)) => {
                 self.json.extend_from_slice(part);
                 if self.json.len() > self.json_limit {
-                    let limit = self.json_limit;
-                    return Err(Fault::Invalid(format!("a message is over {limit} bytes")));
-                } else if tag == JSON_PART {
+                    return Err(Fault::MessageTooLong(self.json_limit));
+                }
+                if tag == tag::JSON_PART {
                     return Ok(Received::Nothing);
                 }
                 let message = serde_json::from_slice(&std::mem::take(&mut self.json));
-                let unknown = |cause| Fault::Invalid(format!("a message makes no sense: {cause}"));
-                message.map(Received::Message).map_err(unknown)
+                message.map(Received::Message).map_err(Fault::BadMessage)
             }
             _ => Err(Fault::Garbage),
         }
+    }
+
+    /// Puts the next message into `self.plain`, and returns its length.
+    fn receive_plain(&mut self, limit: Duration) -> Result<Option<usize>, Fault> {
+        let Some((kind, frame)) = self.wire.receive(limit)? else { return Ok(None) };
+        let length = match (kind, &mut self.cipher) {
+            (Kind::Message, Some(cipher)) => cipher.read_message(frame, &mut self.plain)?,
+            (Kind::Message, None) => {
+                self.plain[..frame.len()].copy_from_slice(frame);
+                frame.len()
+            }
+            (Kind::Refusal, None) => return Err(refusal(frame)),
+            (Kind::Hello | Kind::Welcome, None) => return Err(Fault::Restarted),
+            (Kind::Hello, Some(_)) if is_made_with(self.line_key.as_ref(), frame) => {
+                return Err(Fault::Restarted);
+            }
+            (Kind::Hello | Kind::Welcome | Kind::Refusal, Some(_)) => {
+                // Nor is it a sign that the other side lives.
+                self.wire.last_heard = self.last_genuine;
+                return Ok(None);
+            }
+        };
+        self.last_genuine = self.wire.last_heard;
+        Ok(Some(length))
+    }
+}
+
+/// Checks a client's hello against the agent's key. With a key, returns the handshake so far.
+fn check_hello(hello: &[u8], key: Option<&Key>) -> Result<Option<HandshakeState>, Fault> {
+    let (greeting, offer) = hello.split_at_checked(GREETING_BYTES).ok_or(Fault::Garbage)?;
+    if greeting[0] != VERSION {
+        return Err(Fault::OtherVersion(VERSION));
+    }
+    let client_has_key = greeting[1] != 0;
+    match (key, client_has_key) {
+        (None, false) => Ok(None),
+        (None, true) => Err(Fault::KeyUnexpected),
+        (Some(_), false) => Err(Fault::KeyMissing),
+        (Some(key), true) => {
+            let mut handshake = noise_builder(key, greeting)?.build_responder()?;
+            handshake.read_message(offer, &mut [])?;
+            Ok(Some(handshake))
+        }
+    }
+}
+
+fn is_made_with(key: Option<&Key>, hello: &[u8]) -> bool {
+    key.is_some() && check_hello(hello, key).is_ok()
+}
+
+fn noise_builder<'a>(key: &'a Key, greeting: &'a [u8]) -> Result<snow::Builder<'a>, snow::Error> {
+    snow::Builder::new(NOISE.parse()?).prologue(greeting)?.psk(0, &key.0)
+}
+
+fn append_handshake(state: &mut HandshakeState, out: &mut Vec<u8>) -> Result<(), snow::Error> {
+    let mut message = [0; 128];
+    let length = state.write_message(&[], &mut message)?;
+    out.extend(&message[..length]);
+    Ok(())
+}
+
+fn refusal(reason: &[u8]) -> Fault {
+    Fault::Refused(String::from_utf8_lossy(reason).into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    const LONG: Duration = Duration::from_secs(60);
+    const KEY: Key = Key([7; 32]);
+
+    /// A client and an agent that have agreed on [`KEY`].
+    fn session(is_line: bool) -> (Link, Link) {
+        let (near, far) = UnixStream::pair().unwrap();
+        let mut client = Link::new(Wire::duplex(near, LONG).unwrap());
+        let mut agent = Link::new(Wire::duplex(far, LONG).unwrap());
+        agent.wire.skips_noise = is_line;
+        std::thread::scope(|scope| {
+            scope.spawn(|| agent.accept(Some(&KEY), LONG).unwrap());
+            client.connect(Some(&KEY), LONG).unwrap();
+        });
+        (client, agent)
+    }
+
+    fn assert_passes_over_plain_frames(from: &mut Link, to: &mut Link) {
+        let last_heard = to.wire.last_heard;
+        for kind in [Kind::Refusal, Kind::Hello, Kind::Welcome] {
+            from.wire.send(kind, b"\x01\x00anything").unwrap();
+            assert!(matches!(to.receive::<u8>(LONG), Ok(Received::Nothing)), "{kind:?}");
+        }
+        assert_eq!(to.wire.last_heard, last_heard);
+        from.send(&5).unwrap();
+        assert!(matches!(to.receive(LONG), Ok(Received::Message(5))));
+    }
+
+    #[test]
+    fn with_a_key_plain_frames_have_no_effect_after_the_handshake() {
+        for is_line in [false, true] {
+            let (mut client, mut agent) = session(is_line);
+            assert_passes_over_plain_frames(&mut agent, &mut client);
+            assert_passes_over_plain_frames(&mut client, &mut agent);
+            agent.refuse("enough");
+            let refusal = client.receive::<u8>(LONG);
+            assert!(matches!(refusal, Err(Fault::Refused(reason)) if reason == "enough"));
+        }
+    }
+
+    #[test]
+    fn on_a_line_only_a_greeting_with_the_key_begins_a_new_session() {
+        let (mut client, mut agent) = session(true);
+        assert!(client.connect(Some(&Key([8; 32])), Duration::ZERO).is_err());
+        assert!(matches!(agent.receive::<u8>(LONG), Ok(Received::Nothing)));
+        assert!(client.connect(Some(&KEY), Duration::ZERO).is_err());
+        assert!(matches!(agent.receive::<u8>(LONG), Err(Fault::Restarted)));
     }
 }

@@ -3,29 +3,41 @@
 //! The agent's recorder writes the bytes of a `.hvt` file into its buffers, where they stay until
 //! the client has acknowledged them. So a slow link loses events only where they are counted, and
 //! a link that is cut and comes back loses none that were on their way.
+//!
+//! ```text
+//! client ── dial ──┐                              ┌── channel, tcp ── agent
+//!                  └─ link (messages, encryption) ┴── session ── service ── job ── outbox
+//!                     wire (frames)
+//! ```
 
 mod address;
 mod agent;
+mod channel;
 mod client;
+mod dial;
 mod directory;
+mod error;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
 mod job;
 mod key;
 mod link;
-mod listen;
+mod outbox;
+mod owner;
+mod places;
 mod protocol;
+mod service;
 mod session;
-mod spool;
+mod tcp;
 mod wire;
 
 pub use address::{Address, DEFAULT_PORT, SerialPort};
-pub use agent::{Agent, AgentOptions};
-pub use client::{Client, Transfer, Wish};
+pub use agent::Agent;
+pub use channel::Channel;
+pub use client::{Client, Transfer};
 pub use directory::Directory;
+pub use error::{Fault, RemoteError, ResumeError};
 pub use key::Key;
-pub use listen::Channel;
-
-/// How long either side bears a silent link, unless it is told otherwise.
-pub const DEFAULT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+pub use protocol::DEFAULT_TIMEOUT;
+pub use service::AgentOptions;

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Filter, Plan, Provider, Report, Sources};
 
+/// How long either side bears a silent link, unless it is told otherwise.
+pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+
 /// During a job, each side says something this often.
 pub(super) const HEARTBEAT: Duration = Duration::from_millis(200);
 

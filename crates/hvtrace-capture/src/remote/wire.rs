@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
+use super::error::Fault;
+
 /// The longest payload: the limit of a Noise message.
 pub(super) const MAX_PAYLOAD: usize = 65_535;
 const MAGIC: &[u8; 3] = b"HVA";
@@ -26,42 +28,6 @@ pub(super) enum Kind {
     Message = 4,
 }
 
-/// Why a link is of no more use.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error("the other side closed the link")]
-    Closed,
-    #[error("the other side was silent for too long")]
-    Silent,
-    #[error("the other side took no data for too long")]
-    Stalled,
-    #[error("what arrived is not hvtrace's protocol")]
-    Garbage,
-    #[error("a frame of {0} bytes is over the limit of {MAX_PAYLOAD}")]
-    Oversized(usize),
-    #[error("a frame was damaged on the way")]
-    Damaged,
-    #[error("the other side started again")]
-    Restarted,
-    /// This side refuses.
-    #[error("{0}")]
-    Invalid(String),
-    /// The other side refuses.
-    #[error("the agent refused: {0}")]
-    Refused(String),
-    #[error("{0}")]
-    Io(#[from] io::Error),
-}
-
-impl From<Errno> for Fault {
-    fn from(errno: Errno) -> Self {
-        match errno {
-            Errno::PIPE | Errno::CONNRESET => Self::Closed,
-            other => Self::Io(other.into()),
-        }
-    }
-}
-
 /// Both directions of a link.
 pub(super) struct Wire {
     input: OwnedFd,
@@ -74,38 +40,35 @@ pub(super) struct Wire {
     previous: usize,
     sending: Vec<u8>,
     /// When a byte last arrived.
-    pub heard: Instant,
+    pub last_heard: Instant,
     /// How long a write may make no progress.
-    pub patience: Duration,
+    pub write_limit: Duration,
     /// Skip what is no frame: a shell's greeting, or the rest of an earlier session.
-    pub hunting: bool,
+    pub skips_noise: bool,
 }
 
 impl Wire {
-    pub fn new(input: OwnedFd, output: OwnedFd, patience: Duration) -> io::Result<Self> {
+    pub fn new(input: OwnedFd, output: OwnedFd, write_limit: Duration) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&input, true)?;
         rustix::io::ioctl_fionbio(&output, true)?;
-        let received = vec![0; 4 * (HEADER + MAX_PAYLOAD)].into();
-        let (sending, heard) = (Vec::new(), Instant::now());
-        let (start, end, previous, hunting) = (0, 0, 0, false);
         Ok(Self {
             input,
             output,
-            received,
-            start,
-            end,
-            previous,
-            sending,
-            heard,
-            patience,
-            hunting,
+            received: vec![0; 4 * (HEADER + MAX_PAYLOAD)].into(),
+            start: 0,
+            end: 0,
+            previous: 0,
+            sending: Vec::new(),
+            last_heard: Instant::now(),
+            write_limit,
+            skips_noise: false,
         })
     }
 
     /// A wire over one descriptor that goes both ways.
-    pub fn duplex(both: impl Into<OwnedFd>, patience: Duration) -> io::Result<Self> {
+    pub fn duplex(both: impl Into<OwnedFd>, write_limit: Duration) -> io::Result<Self> {
         let both = both.into();
-        Self::new(both.try_clone()?, both, patience)
+        Self::new(both.try_clone()?, both, write_limit)
     }
 
     /// Sends one frame of up to [`MAX_PAYLOAD`] bytes.
@@ -117,7 +80,7 @@ impl Wire {
             match rustix::io::write(&self.output, rest) {
                 Ok(written) => rest = &rest[written..],
                 Err(Errno::INTR) => {}
-                Err(Errno::AGAIN) => match ready(&self.output, PollFlags::OUT, self.patience)? {
+                Err(Errno::AGAIN) => match ready(&self.output, PollFlags::OUT, self.write_limit)? {
                     None => return Err(Fault::Stalled),
                     Some(flags) if flags.contains(PollFlags::HUP) => return Err(Fault::Closed),
                     Some(_) => {}
@@ -139,15 +102,15 @@ impl Wire {
                     self.start += HEADER + length;
                     return Ok(Some((kind, &self.received[self.previous + HEADER..self.start])));
                 }
-                Err(_) if self.hunting => self.start += 1,
+                Err(_) if self.skips_noise => self.start += 1,
                 Err(fault) => return Err(fault),
                 Ok(None) if late => return Ok(None),
                 Ok(None) => {
                     let left = deadline.saturating_duration_since(Instant::now());
                     late = left.is_zero();
-                    let partial = self.hunting && self.start < self.end;
+                    let partial = self.skips_noise && self.start < self.end;
                     if !self.fill(if partial { left.min(STALE) } else { left })? {
-                        while partial && self.heard.elapsed() >= STALE && self.is_partial() {
+                        while partial && self.last_heard.elapsed() >= STALE && self.is_partial() {
                             self.start += 1;
                         }
                     }
@@ -161,11 +124,6 @@ impl Wire {
         self.start = self.previous;
     }
 
-    /// Tells the other side why it is refused, if it still listens.
-    pub fn refuse(&mut self, reason: &str) {
-        let _ = self.send(Kind::Refusal, &reason.as_bytes()[..reason.len().min(1024)]);
-    }
-
     fn is_partial(&self) -> bool {
         self.start < self.end && !matches!(parse(&self.received[self.start..self.end]), Ok(Some(_)))
     }
@@ -174,7 +132,8 @@ impl Wire {
     fn fill(&mut self, limit: Duration) -> Result<bool, Fault> {
         if self.received.len() - self.end < HEADER + MAX_PAYLOAD || self.start == self.end {
             self.received.copy_within(self.start..self.end, 0);
-            (self.start, self.end) = (0, self.end - self.start);
+            self.end -= self.start;
+            self.start = 0;
         }
         if !limit.is_zero() && ready(&self.input, PollFlags::IN, limit)?.is_none() {
             return Ok(false);
@@ -182,7 +141,8 @@ impl Wire {
         match rustix::io::read(&self.input, &mut self.received[self.end..]) {
             Ok(0) => Err(Fault::Closed),
             Ok(count) => {
-                (self.end, self.heard) = (self.end + count, Instant::now());
+                self.end += count;
+                self.last_heard = Instant::now();
                 Ok(true)
             }
             Err(Errno::AGAIN | Errno::INTR) => Ok(false),
@@ -219,7 +179,7 @@ fn parse(bytes: &[u8]) -> Result<Option<(Kind, usize)>, Fault> {
     let kind = kinds.into_iter().find(|&kind| kind as u8 == header[3]).ok_or(Fault::Garbage)?;
     let length = word(1) as usize;
     match rest.get(..length) {
-        _ if length > MAX_PAYLOAD => Err(Fault::Oversized(length)),
+        _ if length > MAX_PAYLOAD => Err(Fault::FrameTooLong { bytes: length, limit: MAX_PAYLOAD }),
         None => Ok(None),
         Some(payload) if checksum(header, payload) == word(2) => Ok(Some((kind, length))),
         Some(_) => Err(Fault::Damaged),
@@ -250,13 +210,13 @@ mod tests {
     const LONG: Duration = Duration::from_secs(60);
 
     #[test]
-    fn a_hunter_finds_the_frame_behind_noise_and_half_a_frame() {
+    fn a_frame_is_found_behind_noise_and_half_a_frame() {
         let (mut near, far) = UnixStream::pair().unwrap();
         near.write_all(b"login: HVA\x04\xff\xff\0\0half of a long frame").unwrap();
         Wire::duplex(near.try_clone().unwrap(), LONG).unwrap().send(Kind::Hello, b"hi").unwrap();
         let mut far = Wire::duplex(far, LONG).unwrap();
         assert!(matches!(far.receive(LONG), Err(Fault::Garbage)));
-        far.hunting = true;
+        far.skips_noise = true;
         assert_eq!(far.receive(LONG).unwrap(), Some((Kind::Hello, &b"hi"[..])));
     }
 

@@ -1,15 +1,14 @@
 //! A recording as `.hvt` bytes, in a file or a stream.
 
-use std::fs::File;
-use std::io::{self, IoSlice, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use hvtrace_formats::hvt::{self, Call, Codec};
+use hvtrace_formats::output::Claim;
+use hvtrace_model::Ticks;
 use serde::{Deserialize, Serialize};
 
-use super::{Item, Room, Sink, SourceId, TrackId};
+use super::item::{Item, Room, Sink, SourceId, TrackId};
 use crate::{Cannot, Result};
 
 /// How a recording is compressed.
@@ -43,6 +42,8 @@ pub struct FileSink<W: Write> {
     sources: Vec<hvt::SourceId>,
     tracks: Vec<hvt::TrackId>,
     room: Option<Arc<dyn Room>>,
+    /// The claim to the file's name, until the first chunk confirms it.
+    claim: Option<Claim>,
 }
 
 impl<W: Write> FileSink<W> {
@@ -54,12 +55,27 @@ impl<W: Write> FileSink<W> {
             Compression::Zstd => Codec::Zstd,
         };
         let writer = hvt::Writer::new(out, codec).cannot("write the trace")?;
-        Ok(Self { writer, sources: Vec::new(), tracks: Vec::new(), room: None })
+        Ok(Self { writer, sources: Vec::new(), tracks: Vec::new(), room: None, claim: None })
     }
 
     /// For an output that never waits, but says when it has had enough.
     pub fn with_room(self, room: Arc<dyn Room>) -> Self {
         Self { room: Some(room), ..self }
+    }
+
+    /// For a file that takes its name with its first event.
+    pub fn with_claim(self, claim: Claim) -> Self {
+        Self { claim: Some(claim), ..self }
+    }
+
+    fn chunk(&mut self, track: TrackId, time: Ticks, bytes: &[u8]) -> io::Result<()> {
+        self.writer.chunk(self.tracks[track.0], time, bytes)?;
+        if let Some(claim) = self.claim.take() {
+            // Written first, so that an older file does not give way on a disk that is full.
+            self.writer.flush()?;
+            claim.confirm().map_err(io::Error::other)?;
+        }
+        Ok(())
     }
 }
 
@@ -74,7 +90,7 @@ impl<W: Write + Send> Sink for FileSink<W> {
             Item::Track { source, place, encoding, .. } => {
                 writer.add_track(sources[source.0], place, encoding).map(|id| tracks.push(id))
             }
-            Item::Chunk { track, time, bytes } => writer.chunk(tracks[track.0], time, bytes),
+            Item::Chunk { track, time, bytes } => self.chunk(track, time, bytes),
             Item::Loss { track, since, until, count } => {
                 writer.loss(tracks[track.0], since, until, count)
             }
@@ -88,7 +104,11 @@ impl<W: Write + Send> Sink for FileSink<W> {
     }
 
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.writer.finish()?.flush()
+        self.writer.finish()?.flush()?;
+        if let Some(claim) = self.claim {
+            claim.finish();
+        }
+        Ok(())
     }
 
     fn room(&self) -> Option<Arc<dyn Room>> {
@@ -117,58 +137,4 @@ pub fn relay(reader: impl io::Read, mut sink: Box<dyn Sink>) -> io::Result<()> {
         sink.flush()
     })?;
     sink.finish()
-}
-
-/// A file that is emptied only by the first write, so that a recording which fails to start
-/// neither destroys an older one nor leaves an empty file.
-pub struct OutputFile {
-    file: File,
-    path: PathBuf,
-    is_new: bool,
-    is_written: bool,
-}
-
-impl OutputFile {
-    /// Opens `path`. A new file is private, as the pools that it comes from are.
-    pub fn open(path: &Path) -> Result<Self> {
-        let is_new = path.symlink_metadata().is_err();
-        let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
-        let file = file.cannot(format_args!("create {}", path.display()))?;
-        Ok(Self { file, path: path.into(), is_new, is_written: false })
-    }
-
-    fn write_through(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        if !std::mem::replace(&mut self.is_written, true)
-            && !self.is_new
-            && self.file.metadata()?.is_file()
-        {
-            self.file.set_len(0)?;
-        }
-        self.file.write_vectored(pieces)
-    }
-}
-
-impl Write for OutputFile {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[IoSlice::new(bytes)])
-    }
-
-    fn write_vectored(&mut self, pieces: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.write_through(pieces).map_err(|error| {
-            let path = self.path.display();
-            io::Error::new(error.kind(), format!("{path}: {error}; what it holds can be read"))
-        })
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl Drop for OutputFile {
-    fn drop(&mut self) {
-        if self.is_new && !self.is_written {
-            let _ = std::fs::remove_file(&self.path);
-        }
-    }
 }

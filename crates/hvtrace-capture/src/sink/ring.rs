@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::{Item, Sink, Window};
+use super::item::{Item, Sink};
+use super::window::Window;
 
 /// Holds the newest chunks in memory, and passes them on when the recording ends.
 pub struct RingSink {
@@ -30,6 +31,6 @@ impl Sink for RingSink {
     }
 
     fn finish(self: Box<Self>) -> io::Result<()> {
-        self.window.recent().write_entries(self.out)
+        self.window.contents().write_entries(self.out)
     }
 }

@@ -41,6 +41,8 @@ pub enum XenError {
     DiskReserve { free_mib: u64, reserve_mib: u64 },
     #[error("cannot {action}: {cause}")]
     System { action: String, cause: io::Error },
+    #[error(transparent)]
+    Output(#[from] hvtrace_formats::output::Error),
 }
 
 pub(super) type Result<T, E = XenError> = std::result::Result<T, E>;

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{Seek, Write};
 use std::time::{Duration, Instant};
 
+use hvtrace_formats::output::Claim;
+
 use super::error::{Result, XenError, during};
 use super::pass::{self, Newest, Space};
 use super::ring::Ring;
@@ -57,7 +59,8 @@ impl Xentrace {
     }
 
     /// Records until `stop` says so or the time is up. After an error, `file` still ends with a whole window.
-    pub fn record(self, file: File, stop: impl Fn() -> bool) -> Result<()> {
+    /// The first window confirms `claim`.
+    pub fn record(self, file: File, claim: Claim, stop: impl Fn() -> bool) -> Result<()> {
         let Self { mut session, mut rings, options } = self;
         if options.discard || options.start_disabled {
             session.xen.set_tracing(false)?;
@@ -74,7 +77,8 @@ impl Xentrace {
             *session.leave() = Leave::default();
         }
 
-        let (mut output, mut space) = (Output::new(file, &options), Space::default());
+        let mut output = Output::new(file, claim, &options);
+        let mut space = Space::default();
         let mut drain = || output.add(space.drain(&mut rings)?);
         if !options.start_disabled {
             session.xen.set_tracing(true)?;
@@ -128,9 +132,9 @@ struct Output {
 }
 
 impl Output {
-    fn new(file: File, options: &XentraceOptions) -> Self {
-        let (disk, memory) =
-            (Disk::new(file, options.reserve_mib), options.memory_bytes.map(Newest::new));
+    fn new(file: File, claim: Claim, options: &XentraceOptions) -> Self {
+        let disk = Disk::new(file, claim, options.reserve_mib);
+        let memory = options.memory_bytes.map(Newest::new);
         Self { disk, memory, threshold: options.threshold, held: Vec::new(), held_records: 0 }
     }
 
@@ -164,17 +168,18 @@ impl Output {
 
 struct Disk {
     file: File,
+    claim: Claim,
     reserve_mib: u64,
     /// Where the last whole window ends, in a regular file.
     whole: Option<u64>,
 }
 
 impl Disk {
-    fn new(mut file: File, reserve_mib: u64) -> Self {
+    fn new(mut file: File, claim: Claim, reserve_mib: u64) -> Self {
         // A file opened for appending is at position 0 until the first write.
         let length = file.metadata().ok().filter(|about| about.is_file()).map(|about| about.len());
         let whole = length.map(|length| length.max(file.stream_position().unwrap_or(0)));
-        Self { file, reserve_mib, whole }
+        Self { file, claim, reserve_mib, whole }
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -196,7 +201,8 @@ impl Disk {
             (Err(_), Some(whole)) => drop(self.file.set_len(*whole)),
             (_, None) => {}
         }
-        written
+        written?;
+        Ok(self.claim.confirm()?)
     }
 }
 
@@ -212,7 +218,8 @@ mod tests {
 
     fn output(options: XentraceOptions) -> (Output, impl Fn() -> u64) {
         let file = tempfile::tempfile().unwrap();
-        (Output::new(file.try_clone().unwrap(), &options), move || file.metadata().unwrap().len())
+        let output = Output::new(file.try_clone().unwrap(), Claim::default(), &options);
+        (output, move || file.metadata().unwrap().len())
     }
 
     #[test]

@@ -10,7 +10,7 @@ use hvtrace_capture::remote::{
 };
 
 use crate::signals::Signals;
-use crate::{Status, output};
+use crate::{Status, advice, output};
 
 /// Serve this machine's live sources to `list`, `mask` and `record --remote`
 #[derive(clap::Args)]
@@ -76,6 +76,7 @@ pub fn run(args: Args) -> Result<Status> {
         directory: args.dir.as_deref().map(Directory::open).transpose()?,
         pools: args.pools,
         timeout: args.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+        explain: advice::explain_capture,
         ..AgentOptions::default()
     };
     let signals = Signals::catch()?;

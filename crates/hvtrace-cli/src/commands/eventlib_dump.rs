@@ -1,14 +1,15 @@
 //! `hvtrace eventlib_dump`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hvtrace::{Owner, Piece};
 use hvtrace_capture::arm::Hypervisor;
-use hvtrace_capture::{FileSink, Filter, Item, LiveSource, OutputFile, Plan, Recorder, Sink};
+use hvtrace_capture::{FileSink, Filter, Item, LiveSource, Plan, Recorder, Sink};
 
+use crate::destination::{self, Force};
 use crate::render::count;
 use crate::signals::Signals;
 use crate::{Status, output};
@@ -43,6 +44,9 @@ pub struct Args {
     /// The file to write; - is standard output [default: events.bin]
     #[arg(short, value_name = "FILE", requires = "mempool")]
     output: Option<PathBuf>,
+
+    #[command(flatten)]
+    force: Force,
 
     /// Print the counter's value at the first and last event of each chunk that is taken
     #[arg(short, value_name = "CLOCK", value_parser = ["cntvct"], requires = "mempool")]
@@ -88,18 +92,10 @@ pub fn run(args: Args) -> Result<Status> {
         return Ok(Status::Done);
     }
 
-    let out: Box<dyn Write + Send> = if to_stdout {
-        ensure!(
-            !io::stdout().is_terminal(),
-            "events are binary; name a file with -o, or pipe them"
-        );
-        Box::new(output::Stdout::new().context(output::CANNOT_WRITE)?)
-    } else {
-        Box::new(OutputFile::open(&path)?)
-    };
+    let (out, claim) = destination::open_recording(&path, &args.force.guard(&args.pool))?;
     let plan = Plan::default();
     let sink = Stamps {
-        inner: Box::new(FileSink::new(out, plan.compress)?),
+        inner: Box::new(FileSink::new(out, plan.compress)?.with_claim(claim.clone())),
         prints: args.print.is_some(),
         to_stdout,
     };
@@ -107,6 +103,7 @@ pub fn run(args: Args) -> Result<Status> {
     let source = hypervisor.with_delay(Duration::from_millis(args.delay));
     let recorder = Recorder::start_sources(&plan, vec![Box::new(source)], sink)?;
     let report = recorder.run(|_| !args.continuous || signals.count() > 0)?;
+    destination::finish_recording(&path, &claim);
     report.warnings.iter().for_each(output::warning);
     output::note(format_args!("{} events, {} lost", count(report.events), count(report.lost)));
     Ok(Status::Done)

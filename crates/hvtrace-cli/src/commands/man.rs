@@ -8,7 +8,9 @@ use anyhow::{Context, Result};
 use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
+use hvtrace_formats::output::Guard;
 
+use crate::destination::{Destination, Kind};
 use crate::{Status, output};
 
 /// Write the man pages: one for hvtrace, and one for each command
@@ -30,8 +32,9 @@ pub fn run(Args { folder }: Args) -> Result<Status> {
     for &command in &commands {
         let name = command.get_display_name().unwrap_or(command.get_name());
         let path = folder.join(format!("{name}.1"));
-        let written = page(command, name).and_then(|page| fs::write(&path, page));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
+        let mut destination = Destination::open(&path, &Guard::default(), Kind::Text)?;
+        destination.write_all(&page(command, name)?)?;
+        destination.commit()?;
     }
     output::note(format_args!("wrote {} pages into {}", commands.len(), folder.display()));
     Ok(Status::Done)

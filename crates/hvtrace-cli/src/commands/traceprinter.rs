@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use hvtrace_formats::qnx::{Listing, Prefix};
 use hvtrace_formats::{OpenOptions, open};
 
-use super::convert::Destination;
+use crate::destination::{Destination, Force, Kind};
 use crate::{Status, output};
 
 /// List a trace with the flags and in the form of QNX's traceprinter
@@ -23,6 +23,9 @@ pub struct Args {
     /// The file to write; - is standard output
     #[arg(short, value_name = "FILE", default_value = "-")]
     output: PathBuf,
+
+    #[command(flatten)]
+    force: Force,
 
     /// Keep each event on one line
     #[arg(short = 'n')]
@@ -42,12 +45,10 @@ pub fn run(args: Args) -> Result<Status> {
     let trace = open(&args.file, &OpenOptions::default())?;
     let listing =
         Listing { one_line: args.one_line, raw_words: args.verbose > 0, prefix: args.prefix };
-    let mut destination = Destination::open(&args.output, &[args.file], false)?;
-    let failure = destination.failure();
-    listing
-        .write(&trace, destination.writer())
-        .and_then(|()| destination.commit())
-        .context(failure)?;
+    let guard = args.force.guard([&args.file]);
+    let mut destination = Destination::open(&args.output, &guard, Kind::Text)?;
+    listing.write(&trace, destination.writer()).with_context(|| destination.failure())?;
+    destination.commit()?;
     output::report(&trace.diagnostics);
     Ok(Status::Done)
 }

@@ -5,14 +5,14 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hvtrace_analysis::why::{CauseRow, DelayRow, Pattern, Report, Who};
 use hvtrace_model::{Filter, Moment, Ticks};
 use hvtrace_view::{Cache, Options, Server, Viewer, Words};
 
-use super::convert::Destination;
 use super::profile::symbol_files;
 use super::why::words;
+use crate::destination::{Destination, Force, Kind};
 use crate::progress::Progress;
 use crate::render::Time;
 use crate::{Status, args, output};
@@ -46,6 +46,9 @@ pub struct Args {
     /// Write one file that needs no server, and end
     #[arg(long, value_name = "OUT")]
     export: Option<PathBuf>,
+
+    #[command(flatten)]
+    force: Force,
 
     /// Export from here: an offset (1.5s, or -20ms from the end), a tick, or a time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, requires = "export")]
@@ -84,17 +87,16 @@ fn cache(args: &Args) -> Option<Cache> {
 
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {
     inputs.extend_from_slice(&args.input.paths);
-    let mut destination = Destination::open(path, &inputs, false)?;
+    let mut destination = Destination::open(path, &args.force.guard(inputs), Kind::Text)?;
     let trace = args.input.open()?;
     let filter = Filter { from: args.from, until: args.until, ..Filter::default() };
     let window = filter.resolve(&trace)?.window;
     let progress = Progress::start("Reading");
     let page = viewer.export(trace.clone(), window)?;
     drop(progress);
-    let failure = destination.failure();
-    destination.writer().write_all(page.as_bytes()).context(failure.clone())?;
+    destination.write_all(page.as_bytes())?;
     let status = args.input.finish(&trace)?;
-    destination.commit().context(failure)?;
+    destination.commit()?;
     Ok(status)
 }
 

@@ -1,17 +1,16 @@
-use std::fs::File;
 use std::io::{IsTerminal, stdout};
-use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ArgAction;
 use hvtrace_capture::xen::{
     CpuChoice, EventMask, XenOptions, Xentrace, XentraceOptions, c_integer,
 };
+use hvtrace_formats::output::{Content, Guard};
 
 use crate::signals::Signals;
-use crate::{Status, output};
+use crate::{Status, destination, output};
 
 /// Record from Xen with xentrace's flags, in its format
 ///
@@ -109,23 +108,20 @@ impl Args {
 pub fn run(args: Args) -> Result<Status> {
     const TERMINAL: &str =
         "the trace is binary and cannot go to a terminal: name a file, or redirect the output";
-    let path = args.file.as_ref().filter(|path| path.as_os_str() != "-");
-    ensure!(path.is_some() || !stdout().is_terminal(), TERMINAL);
+    let path = args.file.as_deref().unwrap_or("-".as_ref());
+    ensure!(!destination::is_stdout(path) || !stdout().is_terminal(), TERMINAL);
     let signals = Signals::catch()?;
 
     let xentrace = Xentrace::open(args.options())?;
     xentrace.warnings().iter().for_each(output::warning);
-    let file = match path {
-        Some(path) => {
-            File::create(path).with_context(|| format!("cannot create {}", path.display()))?
-        }
-        None => stdout().as_fd().try_clone_to_owned()?.into(),
-    };
+    let (file, claim) = Guard::default().admit(path, Content::Trace)?.recording()?;
+    let file = file.into_file();
     ensure!(!file.is_terminal(), TERMINAL);
-    match xentrace.record(file, || signals.count() > 0) {
-        Err(error) if !error.is_closed_pipe() => Err(error.into()),
-        _ => Ok(Status::Done),
-    }
+    match xentrace.record(file, claim.clone(), || signals.count() > 0) {
+        Err(error) if !error.is_closed_pipe() => return Err(error.into()),
+        _ => destination::finish_recording(path, &claim),
+    };
+    Ok(Status::Done)
 }
 
 #[cfg(test)]

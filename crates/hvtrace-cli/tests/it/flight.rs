@@ -206,6 +206,8 @@ fn the_window_forgets_what_is_old_and_keeps_under_its_cap() {
     let (_, warnings) =
         fly(&site, &["--flight", "60s", "--max-memory", "200K"], "$STALL quiet:20000");
     assert!(warnings.contains("--max-memory") && (1000..20_000).contains(&events()), "{warnings}");
+    // So short a window may be empty, and would then leave the older file in place.
+    std::fs::remove_file(site.path("trace.hvt")).unwrap();
     fly(&site, &["--flight", "10ms", "--flush", "10ms"], "$STALL quiet:1000 slow quiet:1500");
     assert!(events() < 12_500);
 }

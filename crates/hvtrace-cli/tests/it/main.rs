@@ -14,6 +14,7 @@ mod kernel;
 mod kvm;
 mod limits;
 mod live;
+mod outputs;
 mod over_time;
 mod planted;
 mod profile;

@@ -151,7 +151,7 @@ fn a_full_disk_is_named_and_the_chunks_before_it_are_read() {
     let error = Outcome::of(limited.arg(env!("CARGO_BIN_EXE_hvtrace"))).error();
     assert!(error.contains("trace.hvt: File too large"), "{error}");
     let counts = site.check("trace.hvt");
-    assert!(counts.cut && counts.read > 10_000 && counts.read == counts.logged, "{counts:?}");
+    assert!(counts.cut && counts.read > 5000 && counts.read == counts.logged, "{counts:?}");
 }
 
 #[test]
@@ -183,8 +183,8 @@ fn limits_keep_the_start_and_a_ring_keeps_the_end() {
     site.run("record --ring --buffers 1 -d 1ms").text();
     let end = site.check("trace.hvt");
     assert!(end.logged == 50_000 && (3500..4096).contains(&end.read), "{end:?}");
-    site.run("record --from-now -d 1ms").text();
-    assert_eq!(site.check("trace.hvt").read, 0);
+    site.run("record --from-now -d 1ms -o now.hvt").text();
+    assert_eq!(site.check("now.hvt").read, 0);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
+use std::os::unix::process::CommandExt;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -29,6 +30,8 @@ struct Weather {
     is_stalled: AtomicBool,
     is_slow: AtomicBool,
     is_down: AtomicBool,
+    /// It goes down for good once this many have passed.
+    down_after: AtomicUsize,
     /// The link is cut, or a byte is changed, each time that this many more have passed.
     cut_every: AtomicUsize,
     spoil_every: AtomicUsize,
@@ -49,6 +52,7 @@ impl Weather {
             }
             passed += count;
             let is_due = |every: &AtomicUsize| (1..passed).contains(&every.load(SeqCst));
+            self.is_down.fetch_or(is_due(&self.down_after), SeqCst);
             if self.is_down.load(SeqCst) || is_due(&self.cut_every) {
                 self.mishaps.fetch_add(1, SeqCst);
                 return None;
@@ -186,6 +190,46 @@ fn strangers_are_refused_with_a_reason_and_the_agent_keeps_serving() {
     let (_open, address) = start_agent(&site, "");
     assert!(site.run(&format!("list --remote {address} --key other")).error().contains("no key"));
     assert!(site.run("agent --listen 0.0.0.0:0").error().contains("needs a key"));
+}
+
+#[test]
+fn idle_connections_do_not_keep_a_client_out() {
+    let site = Site::new();
+    site.run("agent --new-key key").text();
+    for key in [" --key key", ""] {
+        let (_agent, address) = start_agent(&site, &format!("--timeout 2m{key}"));
+        let _idle: Vec<_> = (0..100).map(|_| TcpStream::connect(&address).unwrap()).collect();
+        site.run(&format!("list --remote {address} --timeout 2m{key}")).text();
+    }
+}
+
+#[test]
+#[ignore = "needs root, to start an agent as another user"]
+fn without_a_key_a_client_does_not_trust_another_users_agent() {
+    let site = Site::new();
+    fs::set_permissions(site.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::copy(env!("CARGO_BIN_EXE_hvtrace"), site.path("hvtrace")).unwrap();
+    let mut command = site.prepare(std::process::Command::new(site.path("hvtrace")));
+    let mut agent = Running::start(command.args(["agent", "--listen", "0"]).uid(65534));
+    let address = agent.message("listening on ");
+    let error = site.run(&format!("list --remote {address}")).error();
+    assert!(error.contains("belongs to user 65534") && error.contains("--key"), "{error}");
+}
+
+#[test]
+fn a_cut_fetch_leaves_the_older_file_and_keeps_what_arrived_beside_it() {
+    let site = Site::new();
+    site.run("record --policy wait -o long.hvt -- FLOOD events=50000").text();
+    site.run("record -- FLOOD events=11").text();
+    let (_agent, address) = start_agent(&site, "--dir .");
+    let (weather, address) = relay(address);
+    weather.down_after.store(300_000, SeqCst);
+    let error =
+        site.run(&format!("record --remote {address} --fetch long.hvt --timeout 2s")).error();
+    assert!(error.contains("can be read in trace.hvt.partial"), "{error}");
+    assert_eq!(site.check("trace.hvt").read, 11);
+    let partial = site.check("trace.hvt.partial");
+    assert!(partial.cut && partial.read > 0, "{partial:?}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::check::{Outcome, Report, Rules, Unit, Verdict, check};
 use hvtrace_model::Trace;
 
-use super::convert::Destination;
+use crate::destination::{Destination, Force, Kind};
 use crate::progress::Progress;
 use crate::render::{Page, Style, Time, count, counted};
 use crate::{Status, args, config, output};
@@ -40,6 +40,9 @@ pub struct Args {
     junit: Option<PathBuf>,
 
     #[command(flatten)]
+    force: Force,
+
+    #[command(flatten)]
     input: args::Input,
 
     #[arg(skip)]
@@ -61,8 +64,8 @@ pub fn run(mut args: Args) -> Result<Status> {
         args.junit != Some("-".into()),
         "--junit takes a file: the results go to standard output"
     );
-    let inputs = [&args.input.paths[..], std::slice::from_ref(&args.rules)].concat();
-    let junit = args.junit.as_ref().map(|path| Destination::open(path, &inputs, false));
+    let guard = args.force.guard(args.input.paths.iter().chain([&args.rules]));
+    let junit = args.junit.as_ref().map(|path| Destination::open(path, &guard, Kind::Text));
     let junit = junit.transpose().context("--junit")?;
     let judged = judge(&args);
     // An error is written too, or CI would show the results of an earlier run.
@@ -72,9 +75,8 @@ pub fn run(mut args: Args) -> Result<Status> {
             Ok((_, report)) => junit::document(&suite, report),
             Err(error) => junit::error(&suite, &format!("{error:#}")),
         };
-        let failure = destination.failure();
-        let written = destination.writer().write_all(xml.as_bytes());
-        written.and_then(|()| destination.commit()).context(failure)
+        destination.write_all(xml.as_bytes())?;
+        destination.commit()
     });
     let (trace, report) = judged?;
     written?;

@@ -1,9 +1,5 @@
 //! `hvtrace convert`.
 
-mod destination;
-#[cfg(feature = "export")]
-mod folder;
-mod leftover;
 mod targets;
 
 use std::io::Write;
@@ -16,9 +12,9 @@ use hvtrace_model::Trace;
 use serde_json::json;
 
 use crate::args::{Filters, Input};
+use crate::destination::{self, Destination, Force, Kind};
 use crate::progress::Progress;
 use crate::{Status, output};
-pub(super) use destination::Destination;
 use targets::{Job, TARGETS, Target, Writer};
 
 /// Write a trace in another format, or part of one, or several as one
@@ -33,6 +29,9 @@ pub struct Args {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
+
+    #[command(flatten)]
+    force: Force,
 
     /// The format to write
     #[arg(long, value_name = "FORMAT", default_value = "hvt", value_parser = target_parser())]
@@ -68,15 +67,17 @@ pub fn run(args: Args) -> Result<Status> {
         ));
     }
     let (trace, status) = match args.to.write {
-        Writer::Binary(write) => to_file(&args, true, write)?,
+        Writer::Trace(write) => to_file(&args, Kind::Trace, write)?,
+        Writer::Binary(write) => to_file(&args, Kind::Binary, write)?,
         #[cfg(feature = "export")]
-        Writer::Text(write) => to_file(&args, false, write)?,
+        Writer::Text(write) => to_file(&args, Kind::Text, write)?,
         #[cfg(feature = "export")]
         Writer::Folder(write) => {
-            let folder = folder::Folder::create(&args.output)?;
+            let guard = args.force.guard(&args.input.paths);
+            let (folder, _leftover) = destination::open_folder(&args.output, &guard)?;
             let failure = destination::cannot_write(&args.output);
-            let outcome = convert(&args, |job| write(job, folder.path()).context(failure.clone()))?;
-            folder.commit().context(failure)?;
+            let outcome = convert(&args, |job| write(job, folder.draft_path()).context(failure))?;
+            folder.commit()?;
             outcome
         }
     };
@@ -89,13 +90,14 @@ pub fn run(args: Args) -> Result<Status> {
 
 fn to_file(
     args: &Args,
-    binary: bool,
+    kind: Kind,
     write: fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<(Trace, Status)> {
-    let mut destination = Destination::open(&args.output, &args.input.paths, binary)?;
+    let guard = args.force.guard(&args.input.paths);
+    let mut destination = Destination::open(&args.output, &guard, kind)?;
     let failure = destination.failure();
-    let outcome = convert(args, |job| write(job, destination.writer()).context(failure.clone()))?;
-    destination.commit().context(failure)?;
+    let outcome = convert(args, |job| write(job, destination.writer()).context(failure))?;
+    destination.commit()?;
     Ok(outcome)
 }
 

@@ -23,6 +23,8 @@ pub struct Target {
 
 /// A stream has no buffer, and may be a pipe.
 pub enum Writer {
+    /// What hvtrace can read again.
+    Trace(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
     /// It is not to be written to a terminal.
     Binary(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
     #[cfg(feature = "export")]
@@ -33,10 +35,10 @@ pub enum Writer {
 
 #[rustfmt::skip]
 pub static TARGETS: &[Target] = &[
-    Target { name: "virtualbox", description: "device events, as a trace log of VirtualBox", write: Writer::Binary(write_virtualbox) },
-    Target { name: "hvt", description: "hvtrace's own file", write: Writer::Binary(write_hvt) },
-    Target { name: "xentrace", description: "Xen's events, for xenalyze", write: Writer::Binary(write_xentrace) },
-    Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", write: Writer::Binary(write_xentrace_fixed) },
+    Target { name: "virtualbox", description: "device events, as a trace log of VirtualBox", write: Writer::Trace(write_virtualbox) },
+    Target { name: "hvt", description: "hvtrace's own file", write: Writer::Trace(write_hvt) },
+    Target { name: "xentrace", description: "Xen's events, for xenalyze", write: Writer::Trace(write_xentrace) },
+    Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", write: Writer::Trace(write_xentrace_fixed) },
     #[cfg(feature = "export")]
     Target { name: "perfetto", description: "Perfetto's protobuf: tracks, slices, arrows and counters", write: Writer::Binary(|job, out| Ok(hvtrace_export::perfetto(job.trace, &job.selector, out)?)) },
     #[cfg(feature = "export")]

@@ -12,7 +12,7 @@ use hvtrace_analysis::symbols::Symbols;
 use hvtrace_model::{Selector, Span, Topic, Trace};
 use serde_json::json;
 
-use super::convert::Destination;
+use crate::destination::{Destination, Force, Kind};
 use crate::progress::Progress;
 use crate::render::{Time, share};
 use crate::{Status, args, output};
@@ -36,6 +36,9 @@ pub struct Args {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT", default_value = "-")]
     output: PathBuf,
+
+    #[command(flatten)]
+    force: Force,
 
     /// The time between samples, such as 500us, or a number of ticks [default: the trace's]
     #[arg(long, value_name = "DURATION")]
@@ -77,7 +80,8 @@ pub fn run(args: Args) -> Result<Status> {
     let format = args.format.unwrap_or(by_name);
     let (symbols, mut inputs) = symbol_files::load(&args.symbols)?;
     inputs.extend_from_slice(&args.input.paths);
-    let mut destination = Destination::open(&args.output, &inputs, format == Format::Pprof)?;
+    let kind = if format == Format::Pprof { Kind::Binary } else { Kind::Text };
+    let mut destination = Destination::open(&args.output, &args.force.guard(inputs), kind)?;
     let trace = args.input.open()?;
     let selector = args.filters.resolve(&trace)?;
     let period =
@@ -110,10 +114,10 @@ pub fn run(args: Args) -> Result<Status> {
         }
         Format::Pprof => profile.write_pprof(&mut out),
     };
-    written.and_then(|()| out.flush()).context(failure.clone())?;
+    written.and_then(|()| out.flush()).context(failure)?;
     drop(out);
     let status = args.input.finish(&trace)?;
-    destination.commit().context(failure)?;
+    destination.commit()?;
     Ok(status)
 }
 

@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hvtrace_capture::{Compression, Configuration, Flight, Period, Size};
+use hvtrace_capture::flight::Flight;
+use hvtrace_capture::{Compression, Configuration, Period, Size};
 
 use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
+use crate::destination::Force;
 
 /// Record running providers, or a command from its first event, into a trace
 #[derive(clap::Args)]
@@ -21,9 +23,12 @@ Examples:
 
 With a command, the exit status is the command's, unless hvtrace had to end it.")]
 pub struct Args {
-    /// The trace, or - for standard output [default: trace.hvt]
+    /// The trace, or - for standard output. An older file is kept as FILE.old [default: trace.hvt]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub force: Force,
 
     /// Stop after this long, such as 2s or 250ms [default: at Ctrl-C, or when the producers end]
     #[arg(short, long, value_name = "DURATION")]
@@ -63,7 +68,7 @@ pub struct Args {
 
     /// Take the settings from a TOML file; flags override it
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 
     /// Write the settings to a TOML file, then record
     #[arg(long, value_name = "FILE")]
@@ -138,12 +143,12 @@ struct FlightArgs {
 impl FlightArgs {
     fn over(&self, saved: Option<Flight>) -> Option<Flight> {
         let mut flight = saved.unwrap_or_default();
-        give(&mut flight.window, &self.flight);
-        give_list(&mut flight.triggers, self.trigger.clone());
-        give(&mut flight.after, &self.after);
+        override_with(&mut flight.window, &self.flight);
+        override_list(&mut flight.triggers, self.trigger.clone());
+        override_with(&mut flight.after, &self.after);
         flight.repeat |= self.repeat;
-        give(&mut flight.max_memory, &self.max_memory);
-        give(&mut flight.max_disk, &self.max_disk);
+        override_with(&mut flight.max_memory, &self.max_memory);
+        override_with(&mut flight.max_disk, &self.max_disk);
         (flight != Flight::default()).then_some(flight)
     }
 }
@@ -154,13 +159,13 @@ fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
-fn give<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
+fn override_with<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
     if flag.is_some() {
         setting.clone_from(flag);
     }
 }
 
-fn give_list(setting: &mut Vec<String>, flags: Vec<String>) {
+fn override_list(setting: &mut Vec<String>, flags: Vec<String>) {
     if !flags.is_empty() {
         *setting = flags;
     }
@@ -169,39 +174,40 @@ fn give_list(setting: &mut Vec<String>, flags: Vec<String>) {
 impl Args {
     /// The saved configuration, if any, with the flags on top.
     pub fn configuration(&mut self) -> Result<Configuration> {
-        let mut all = self
-            .config
-            .as_deref()
-            .map(crate::config::read::<Configuration>)
-            .transpose()?
-            .unwrap_or_default();
-        give(&mut all.output, &self.output);
-        give(&mut all.on_target, &self.on_target);
-        give(&mut all.remote, &self.remote.remote);
-        give(&mut all.key, &self.remote.key);
-        (self.remote.remote, self.remote.key) = (all.remote.clone(), all.key.clone());
+        let mut all = match &self.config {
+            Some(path) => crate::config::read(path)?,
+            None => Configuration::default(),
+        };
+        override_with(&mut all.output, &self.output);
+        override_with(&mut all.on_target, &self.on_target);
+        override_with(&mut all.remote, &self.remote.remote);
+        override_with(&mut all.key, &self.remote.key);
+        self.remote.remote.clone_from(&all.remote);
+        self.remote.key.clone_from(&all.key);
+        ensure!(all.remote.is_none() || self.command.is_empty(), "an agent runs no commands");
 
         let plan = &mut all.record;
-        give(&mut plan.duration, &self.duration);
-        give(&mut plan.max_size, &self.max_size);
-        give(&mut plan.max_chunks, &self.max_chunks);
-        give(&mut plan.flush, &self.flush);
-        give(&mut plan.producer_buffers, &self.producer_buffers);
-        give(&mut plan.policy, &self.policy);
-        give(&mut plan.buffers, &self.buffers);
+        override_with(&mut plan.duration, &self.duration);
+        override_with(&mut plan.max_size, &self.max_size);
+        override_with(&mut plan.max_chunks, &self.max_chunks);
+        override_with(&mut plan.flush, &self.flush);
+        override_with(&mut plan.producer_buffers, &self.producer_buffers);
+        override_with(&mut plan.policy, &self.policy);
+        override_with(&mut plan.buffers, &self.buffers);
         plan.ring |= self.ring;
         plan.wait |= self.wait;
         plan.from_now |= self.from_now;
         plan.compress = self.compress.unwrap_or(plan.compress);
         plan.attributes.extend(self.attributes.iter().cloned());
-        let (sources, filter) = (self.sources.sources(), self.switches.filter());
+        let sources = self.sources.sources();
         if !sources.is_empty() {
             plan.sources = sources;
         }
-        give_list(&mut plan.filter.groups, filter.groups);
-        give_list(&mut plan.filter.events, filter.events);
-        give_list(&mut plan.filter.tasks, filter.tasks);
-        give(&mut plan.filter.logging, &filter.logging);
+        let filter = self.switches.filter();
+        override_list(&mut plan.filter.groups, filter.groups);
+        override_list(&mut plan.filter.events, filter.events);
+        override_list(&mut plan.filter.tasks, filter.tasks);
+        override_with(&mut plan.filter.logging, &filter.logging);
         plan.check()?;
 
         all.flight = self.flight.over(all.flight.take());

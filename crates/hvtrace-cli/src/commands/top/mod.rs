@@ -9,11 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hvtrace_analysis::live::{Frame, Monitor};
-use hvtrace_capture::{FeedGauge, FeedReader, FileSink, Period, Plan, feed};
+use hvtrace_capture::{Control, FeedGauge, FeedReader, Period, Plan, feed};
 use hvtrace_formats::hvt::{Live, LiveConsumer};
+use hvtrace_formats::output::Claim;
 use hvtrace_model::{Entry, Origin, Trace};
 
-use super::record::{Recording, WATCHED_BYTES};
+use super::record::steering::{self, Steering};
 use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
 use crate::signals::Signals;
 use crate::{Status, output};
@@ -136,10 +137,11 @@ pub fn run(args: Args) -> Result<Status> {
         filter: args.switches.filter(),
         ..Plan::default()
     };
-    let client = args.remote.connect(&plan.sources)?;
-    ensure!(client.is_none() || args.command.is_empty(), "an agent runs no commands");
-    let (signals, (mut writer, reader, gauge), (sender, frames)) =
-        (Signals::catch()?, feed(WATCHED_BYTES), mpsc::channel());
+    let mut target = steering::target(&args.remote, &plan, &args.command, true)?;
+    let signals = Signals::catch()?;
+    let (writer, reader) = feed();
+    let gauge = reader.gauge();
+    let (sender, frames) = mpsc::channel();
     let screen = (!args.json && output::is_smart_terminal(&std::io::stdout()))
         .then(Screen::open)
         .transpose()?;
@@ -154,42 +156,34 @@ pub fn run(args: Args) -> Result<Status> {
         gauge: &gauge,
     };
 
-    let (report, status) = std::thread::scope(|scope| {
-        let (gauge, every) = (&gauge, args.every.0);
-        let watcher = scope.spawn(move || watch(reader, gauge, every, &sender));
+    let outcome = std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| watch(reader, &gauge, args.every.0, &sender));
+        let mut steering = Steering::silent(&signals);
         let mut failure = None;
-        let tick =
-            &mut |_: &_| display.tick().unwrap_or_else(|error| failure.replace(error).is_none());
-        let recording = Recording {
-            plan: &plan,
-            command: &args.command,
-            signals: &signals,
-            owns_stdout: true,
-            announces: false,
-        };
-        let outcome = match client {
-            Some(mut client) => {
-                let report = recording.run_there(&mut client, None, &mut writer, tick);
-                drop(writer);
-                report.map(|report| (report, Status::Done))
+        let outcome = target.record_bytes(&plan, writer, &Claim::default(), &mut |report| {
+            let has_enough = display.tick().unwrap_or_else(|error| {
+                failure.get_or_insert(error);
+                true
+            });
+            match steering.tick(report) {
+                Control::Continue if has_enough => Control::Stop,
+                control => control,
             }
-            None => FileSink::new(writer, plan.compress)
-                .map_err(Into::into)
-                .and_then(|sink| recording.run(sink, tick)),
-        };
+        });
         watcher
             .join()
             .map_err(|_| anyhow!("the watcher panicked"))?
             .context("cannot watch the recording")?;
-        failure.map_or(outcome, Err)
+        failure.map_or(Ok(()), Err)?;
+        anyhow::Ok(outcome?)
     })?;
     display.tick()?;
     drop(display.screen.take());
-    report.warnings.iter().for_each(output::warning);
+    outcome.report.warnings.iter().for_each(output::warning);
     if gauge.dropped() > 0 {
         output::warning(
             "top fell behind, and shows the time that it missed as unknown: choose fewer --groups",
         );
     }
-    Ok(status)
+    Ok(steering::status_of(&outcome))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 /// A queue between a job and whichever connection serves it now.
 ///
 /// A write never waits, so that it can be made under a lock; writers wait for room beforehand.
-pub(super) struct Spool {
+pub(super) struct Outbox {
     capacity: usize,
     state: Mutex<State>,
     filled: Condvar,
@@ -23,10 +23,17 @@ struct State {
     abandoned: bool,
 }
 
-impl Spool {
+impl State {
+    /// The offset in the stream of the next byte to come.
+    fn end(&self) -> u64 {
+        self.base + self.bytes.len() as u64
+    }
+}
+
+impl Outbox {
     pub fn new(capacity: usize) -> Arc<Self> {
-        let (state, filled, emptied) = Default::default();
-        Arc::new(Self { capacity, state, filled, emptied })
+        let state = Mutex::default();
+        Arc::new(Self { capacity, state, filled: Condvar::new(), emptied: Condvar::new() })
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -46,15 +53,16 @@ impl Spool {
     /// Copies up to `most` bytes from `offset` on, after waiting up to `limit` for one.
     /// Returns `false` if the stream does not hold that offset.
     pub fn copy(&self, offset: u64, most: usize, limit: Duration, out: &mut Vec<u8>) -> bool {
-        let nothing_new = |state: &mut State| state.base + state.bytes.len() as u64 == offset;
-        let waited = self.filled.wait_timeout_while(self.lock(), limit, nothing_new);
-        let state = waited.unwrap_or_else(PoisonError::into_inner).0;
-        let held = |&skip: &u64| skip <= state.bytes.len() as u64;
-        let Some(skip) = offset.checked_sub(state.base).filter(held) else { return false };
+        let waited = self.filled.wait_timeout_while(self.lock(), limit, |it| it.end() == offset);
+        let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if !(state.base..=state.end()).contains(&offset) {
+            return false;
+        }
+        let skip = (offset - state.base) as usize;
         let (front, back) = state.bytes.as_slices();
-        let rest = match front.get(skip as usize..) {
+        let rest = match front.get(skip..) {
             Some(rest) if !rest.is_empty() => rest,
-            _ => &back[skip as usize - front.len()..],
+            _ => &back[skip - front.len()..],
         };
         out.clear();
         out.extend_from_slice(&rest[..rest.len().min(most)]);
@@ -82,7 +90,7 @@ impl Spool {
     }
 }
 
-impl crate::Room for Spool {
+impl crate::Room for Outbox {
     fn has_room(&self) -> bool {
         self.lock().bytes.len() < self.capacity
     }
@@ -93,9 +101,9 @@ impl crate::Room for Spool {
 }
 
 /// The writing end.
-pub(super) struct Feed(pub Arc<Spool>);
+pub(super) struct OutboxWriter(pub Arc<Outbox>);
 
-impl io::Write for Feed {
+impl io::Write for OutboxWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.push(bytes).map(|()| bytes.len())
     }

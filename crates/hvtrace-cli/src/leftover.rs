@@ -1,9 +1,11 @@
 //! Removes an unfinished output when a signal ends the process, which runs no destructor.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{fs, io, thread};
 
+use anyhow::{Context, Result};
+use hvtrace_formats::output;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -13,21 +15,23 @@ use crate::signals::is_ignored;
 static UNFINISHED: Mutex<Option<Vec<PathBuf>>> = Mutex::new(None);
 
 /// While it lives, a signal removes a file or a folder before it takes its usual course.
-pub struct Leftover(PathBuf);
+#[derive(Default)]
+pub struct Leftover(Option<PathBuf>);
 
 impl Leftover {
-    /// Watches what `create` makes, from the moment that it exists.
-    pub fn watch<T: AsRef<Path>>(create: impl FnOnce() -> io::Result<T>) -> io::Result<(T, Self)> {
+    /// Watches what `create` makes, from the moment that it exists. Signals wait meanwhile.
+    pub fn watch<T>(
+        create: impl FnOnce() -> Result<T, output::Error>,
+        path_of: impl FnOnce(&T) -> Option<PathBuf>,
+    ) -> Result<(T, Self)> {
         let mut unfinished = lock();
         if unfinished.is_none() {
-            let heeded = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| !is_ignored(it));
-            let mut signals = Signals::new(heeded)?;
-            thread::Builder::new().spawn(move || signals.forever().for_each(tidy_and_end))?;
+            start_watcher().context("cannot catch signals")?;
         }
         let paths = unfinished.get_or_insert_default();
         let made = create()?;
-        let path = made.as_ref().to_owned();
-        paths.push(path.clone());
+        let path = path_of(&made);
+        paths.extend(path.clone());
         Ok((made, Self(path)))
     }
 }
@@ -35,8 +39,17 @@ impl Leftover {
 impl Drop for Leftover {
     /// After a signal this never returns, so no error about the vanished path is told.
     fn drop(&mut self) {
-        lock().iter_mut().for_each(|paths| paths.retain(|path| *path != self.0));
+        if let Some(paths) = &mut *lock() {
+            paths.retain(|path| Some(path) != self.0.as_ref());
+        }
     }
+}
+
+fn start_watcher() -> io::Result<()> {
+    let heeded = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&signal| !is_ignored(signal));
+    let mut signals = Signals::new(heeded)?;
+    thread::Builder::new().spawn(move || signals.forever().for_each(tidy_and_end))?;
+    Ok(())
 }
 
 fn lock() -> MutexGuard<'static, Option<Vec<PathBuf>>> {

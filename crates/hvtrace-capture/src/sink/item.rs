@@ -1,0 +1,91 @@
+//! What a recording is made of, and what takes it.
+
+use std::io;
+use std::sync::Arc;
+
+use hvtrace_model::{Mark, Place, Source, Ticks};
+
+/// A source of a recording. They are numbered from 0 in the order in which they are added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SourceId(pub usize);
+
+/// A track of a recording. They are numbered from 0 in the order in which they are added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TrackId(pub usize);
+
+/// One piece of a recording.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs)]
+pub enum Item<'a> {
+    /// A new source, or all that is now known of an earlier one.
+    Source(SourceId, &'a Source),
+    /// A new track, and the name of its chunks' encoding.
+    Track {
+        track: TrackId,
+        source: SourceId,
+        place: Place,
+        encoding: &'static str,
+    },
+    /// Events in the producer's encoding, from about `time`.
+    Chunk {
+        track: TrackId,
+        time: Ticks,
+        bytes: &'a [u8],
+    },
+    /// A loss that the chunks do not show. See [`hvtrace_model::Batch::push_loss`].
+    Loss {
+        track: TrackId,
+        since: Option<Ticks>,
+        until: Ticks,
+        count: Option<u64>,
+    },
+    Mark {
+        track: TrackId,
+        time: Ticks,
+        mark: Mark,
+    },
+    /// Nothing more comes on this track, so a live reader need not wait for it.
+    End(TrackId),
+}
+
+/// Takes a recording. A sink may pass it on to others: to keep a window of it, or to watch it.
+pub trait Sink: Send {
+    /// Takes the next piece. An error ends the recording.
+    fn put(&mut self, item: Item<'_>) -> io::Result<()>;
+
+    /// Passes on whatever is buffered. It is called on a timer.
+    fn flush(&mut self) -> io::Result<()>;
+
+    /// Ends the recording.
+    fn finish(self: Box<Self>) -> io::Result<()>;
+
+    /// For a sink that may fall behind for long. Chunks are then held back outside `put`, which
+    /// must not wait.
+    fn room(&self) -> Option<Arc<dyn Room>> {
+        None
+    }
+}
+
+/// Says whether a slow [`Sink`] can take more.
+pub trait Room: Send + Sync {
+    /// Whether it can now.
+    fn has_room(&self) -> bool;
+
+    /// Returns when it can, or when it never will.
+    fn wait_for_room(&self);
+}
+
+/// Gives everything to two sinks.
+impl<A: Sink, B: Sink> Sink for (A, B) {
+    fn put(&mut self, item: Item<'_>) -> io::Result<()> {
+        self.0.put(item).and(self.1.put(item))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().and(self.1.flush())
+    }
+
+    fn finish(self: Box<Self>) -> io::Result<()> {
+        Box::new(self.0).finish().and(Box::new(self.1).finish())
+    }
+}

@@ -1,0 +1,63 @@
+//! What to type after a library's error. The libraries know no flag and no command.
+
+use hvtrace_capture::Error as CaptureError;
+use hvtrace_capture::remote::RemoteError;
+use hvtrace_formats::output::Error as OutputError;
+
+/// An error with its causes, and what to do about it.
+pub fn explain(error: &anyhow::Error) -> String {
+    let advice = error.chain().find_map(|cause| {
+        let of_capture = cause.downcast_ref().and_then(for_capture);
+        of_capture.or_else(|| cause.downcast_ref().and_then(for_output))
+    });
+    join(format!("{error:#}"), advice)
+}
+
+/// The same for an agent, whose client gets only the words.
+pub fn explain_capture(error: &CaptureError) -> String {
+    join(error.to_string(), for_capture(error))
+}
+
+fn join(message: String, advice: Option<String>) -> String {
+    match advice {
+        Some(advice) => format!("{message}; {advice}"),
+        None => message,
+    }
+}
+
+fn for_output(error: &OutputError) -> Option<String> {
+    let advice = match error {
+        OutputError::FolderToStdout => "name one with -o",
+        _ if error.yields_to_force() => "name another output, or give --force to replace it",
+        _ => return None,
+    };
+    Some(advice.into())
+}
+
+fn for_capture(error: &CaptureError) -> Option<String> {
+    match error {
+        CaptureError::Output(error) => for_output(error),
+        CaptureError::Remote(error) => for_remote(error),
+        _ => None,
+    }
+}
+
+fn for_remote(error: &RemoteError) -> Option<String> {
+    let advice = match error {
+        RemoteError::ListeningNeedsKey { .. }
+        | RemoteError::ConnectingNeedsKey { .. }
+        | RemoteError::UntrustedListener { .. }
+        | RemoteError::UnknownListener { .. } => {
+            "make a key with `hvtrace agent --new-key FILE` and give both sides `--key FILE`, or \
+             use `--remote ssh://HOST`"
+        }
+        RemoteError::NotAKey(_) => "make one with `hvtrace agent --new-key FILE`",
+        RemoteError::StdioIsTerminal => "for a terminal line, use --serial PATH",
+        RemoteError::NoDirectory => "start it with --dir",
+        RemoteError::PoolNotServed(pool) => {
+            return Some(format!("it was not started with `--pool {pool}`"));
+        }
+        _ => return None,
+    };
+    Some(advice.into())
+}
