@@ -8,6 +8,12 @@ LIBDIR ?= $(PREFIX)/lib
 HVTRACE_BUILD ?= ../../target/c
 include hvtrace.mk
 
+# An installed library does not know its kernel's flags, so by default it is safe in any kernel.
+kernel_flags_aarch64 := -mgeneral-regs-only -mstrict-align
+kernel_flags_x86_64 := -mgeneral-regs-only -mno-red-zone
+kernel_flags_riscv64 := -mcmodel=medany
+CFLAGS ?= -fno-stack-protector -ffunction-sections $(kernel_flags_$(hvtrace_cpu))
+
 name := hvtrace$(if $(filter freestanding,$(HVTRACE_KIND)),-freestanding)
 version := $(shell sed -n 's/^version = "\(.*\)"/\1/p' ../../Cargo.toml)
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 /*
- * Event tracing for hypervisors, kernels and processes, in C99 or C++11 with GCC or Clang.
+ * Event tracing for hypervisors, kernels and processes, in C99 or C++11.
  *
  *     HVTRACE_EVENTS(hv, 1,
  *         HVTRACE_GROUP(trap, 0)
@@ -32,5 +32,6 @@
 #include "hvtrace/events.h"
 #include "hvtrace/pool.h"
 #include "hvtrace/process.h"
+#include "hvtrace/stream.h"
 
 #endif

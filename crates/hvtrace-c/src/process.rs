@@ -1,12 +1,10 @@
 //! Named pools of processes.
 
-use core::ffi::{c_char, c_int};
-use core::ptr;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU64};
-use std::boxed::Box;
-use std::ffi::{CString, OsStr};
+use std::ffi::{CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use hvtrace::process::{DefaultClock, Options, Session};
@@ -75,7 +73,7 @@ pub unsafe extern "C" fn hvtrace_start(
     config: Option<&Config>,
     error: Option<&mut ErrorText>,
 ) -> c_int {
-    const RUNNING: Failure<'_> = Failure::Misuse("the provider is running already");
+    const RUNNING: Failure = Failure::Misuse("the provider is running already");
     status(error, || {
         let provider = provider.ok_or(Failure::Misuse("the provider is NULL"))?;
         // Partner: the exchange below, in an earlier start.
@@ -99,10 +97,17 @@ pub unsafe extern "C" fn hvtrace_start(
     })
 }
 
-fn start<'a>(checked: &Checked<'a>) -> Result<Running, Failure<'a>> {
-    let Checked { raw, schema, .. } = checked;
-    hvtrace::schema::check(schema).map_err(|error| Failure::of(error.into(), schema))?;
-    let mut options = Options::new(checked.name, schema);
+fn check_schema(parts: &[&str]) -> Result<(), Failure> {
+    let Err(error) = hvtrace::schema::check(parts) else { return Ok(()) };
+    let line = parts[error.part - 1].lines().nth(error.line - 1).unwrap_or_default();
+    Err(Failure::Schema { line: line.into(), cause: error.cause })
+}
+
+fn start(checked: &Checked<'_>) -> Result<Running, Failure> {
+    let raw = checked.raw;
+    let schema: Vec<&str> = checked.schema.iter().map(String::as_str).collect();
+    check_schema(&schema)?;
+    let mut options = Options::new(checked.name, &schema);
     // SAFETY: `Checked::new` was told that the strings are valid.
     let directory = unsafe { c_bytes(raw.directory) };
     if !directory.is_empty() {
@@ -111,15 +116,23 @@ fn start<'a>(checked: &Checked<'a>) -> Result<Running, Failure<'a>> {
     options.geometry = checked.geometry(options.geometry);
     options.mode = or_default(raw.mode, options.mode);
     options.hz = Some(raw.clock.hz).filter(|&hz| hz > 0);
-    (options.policy, options.mask) = (checked.policy, !raw.groups_off);
-    (options.keep, options.environment) = (raw.keep, !raw.ignore_environment);
+    options.policy = checked.policy;
+    options.mask = !raw.groups_off;
+    options.keep = raw.keep;
+    options.environment = !raw.ignore_environment;
 
     let clock = ChosenClock { now: raw.clock.now, name: Box::leak(checked.clock_name.into()) };
     let provider = hvtrace::process::Provider::with_clock(clock);
-    let session = provider.start(options).map_err(Failure::System)?;
+    let session = provider.start(options)?;
     let path = session.path().and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
-    let (path, pid) = (path.unwrap_or_default(), std::process::id());
-    Ok(Running { provider, clock, path, session: Mutex::new(Some(session)), pid })
+    let session = Mutex::new(Some(session));
+    Ok(Running {
+        provider,
+        clock,
+        path: path.unwrap_or_default(),
+        session,
+        pid: std::process::id(),
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -157,22 +170,36 @@ pub extern "C" fn hvtrace_switch(
     })
 }
 
-fn change(
-    provider: Option<&Provider>,
-    edit: impl FnOnce(&mut Settings),
-) -> Result<(), Failure<'static>> {
+fn change(provider: Option<&Provider>, edit: impl FnOnce(&mut Settings)) -> Result<(), Failure> {
     let found = provider.and_then(Provider::session);
     let (running, session) = found.ok_or(Failure::Misuse("the provider is not running"))?;
     let change = |session: &Session| session.change_settings(running.clock.now(), edit);
     session.as_ref().map_or(Ok(()), change).map_err(Failure::System)
 }
 
-/// The writer of a thread that has no ring. The inline code only ever stores zero to it.
-static NO_WRITER: [AtomicU64; Writer::MAX_BYTES / 8] = [const { AtomicU64::new(0) }; _];
+/// The switches of a provider that has not started.
+#[unsafe(export_name = "hvtrace_all_off_")]
+pub static ALL_OFF: Switches = Switches::new();
+
+/// The writer of a thread that has no ring. C looks at no more than these first fields of a writer
+/// that is zero, and only ever stores zero to them.
+static NO_WRITER: [AtomicUsize; 5] = [const { AtomicUsize::new(0) }; _];
 
 /// Never null, and safe in a signal handler.
 #[unsafe(no_mangle)]
 pub extern "C" fn hvtrace_thread_writer_(provider: &Provider) -> *const Writer<'static> {
     let writer = provider.running().map_or(ptr::null(), |running| running.provider.writer_ptr());
     if writer.is_null() { NO_WRITER.as_ptr().cast() } else { writer }
+}
+
+/// The slow path of a thread's writer, to which `hvtrace.c` passes the call on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hvtrace_thread_make_room_(
+    writer: &Writer<'static>,
+    gate: usize,
+    time: u64,
+    words: usize,
+) -> bool {
+    // SAFETY: the inline code has just taken `gate` from this writer.
+    unsafe { writer.make_room(gate, time, words) }
 }

@@ -16,6 +16,8 @@
 //! # Ok::<(), hvtrace::SchemaError>(())
 //! ```
 
+pub mod template;
+
 use crate::{MAX_EVENT_ID, MAX_PAYLOAD_BYTES, SchemaError};
 
 /// The type of a field. Sizes are in bytes.

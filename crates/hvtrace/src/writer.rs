@@ -23,7 +23,7 @@ const BUSY: usize = 0;
 /// It can move to another CPU or thread but not be shared with one. An interrupt or signal
 /// handler may use the writer of the code it interrupted: if that was in the middle of an event,
 /// the inner event is dropped and counted.
-// The first four fields are an interface: the C header's inline code repeats `Writer::write`.
+// The first five fields are an interface: the C header's inline code repeats `Writer::write`.
 #[derive(Debug)]
 #[repr(C)]
 pub struct Writer<'a> {
@@ -36,6 +36,8 @@ pub struct Writer<'a> {
     /// The highest `commit` that fits a chunk, or `BUSY`. So one comparison finds both a full
     /// chunk and a ring entered twice. Whoever takes it owns the `Cell`s.
     gate: AtomicUsize,
+    /// Always 1. The C library has writers of its own too, and tells them apart by this.
+    is_rust: usize,
 
     ring: Ring<'a>,
     policy: Policy,
@@ -64,14 +66,10 @@ const _: () = {
     assert!(offset_of!(Writer, commit) == size_of::<usize>());
     assert!(offset_of!(Writer, epoch) == 2 * size_of::<usize>());
     assert!(offset_of!(Writer, gate) == 3 * size_of::<usize>());
-    assert!(size_of::<Writer>() <= Writer::MAX_BYTES);
+    assert!(offset_of!(Writer, is_rust) == 4 * size_of::<usize>());
 };
 
 impl<'a> Writer<'a> {
-    /// No version of a writer is larger. For C, which has to reserve the space.
-    #[doc(hidden)]
-    pub const MAX_BYTES: usize = 256;
-
     pub(crate) fn new(ring: Ring<'a>, policy: Policy, pause: Option<Pause>, owner: Owner) -> Self {
         let full = ring.geometry.chunk_words() << 16;
         ring.descriptor.store_all(descriptor::OWNER, &owner.encode());
@@ -81,6 +79,7 @@ impl<'a> Writer<'a> {
             commit: Cell::new(full),
             epoch: AtomicUsize::new(NO_EPOCH),
             gate: AtomicUsize::new(full | 0xffff),
+            is_rust: 1,
             ring,
             policy,
             pause,

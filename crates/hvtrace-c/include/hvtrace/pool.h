@@ -2,7 +2,8 @@
 /*
  * A pool in memory that you provide: for kernels, hypervisors and firmware.
  * No call blocks or allocates. Calls on one pool must not overlap, except hvtrace_pool_count_lost;
- * logging may go on during any of them. On a pool that is still zero they do nothing.
+ * logging and streaming may go on during any of them. None needs over 512 bytes of stack, besides
+ * what your clock and `describe` need. On a pool that is still zero they do nothing.
  */
 #ifndef HVTRACE_POOL_H
 #define HVTRACE_POOL_H
@@ -24,7 +25,7 @@ enum hvtrace_policy {
 struct hvtrace_config {
     /* The provider's name; required. */
     const char *name;
-    /* The schema of each block of events. */
+    /* BLOCK_schema() of each block of events, or text that declares no events: "declare vm(...)". */
     const char *schema[8];
     /* Required; a process has the processor's counter by default. */
     struct hvtrace_clock clock;
@@ -48,6 +49,14 @@ struct hvtrace_config {
     bool keep;
     /* Processes only: HVTRACE_DIR and the other variables do not override these fields. */
     bool ignore_environment;
+
+    /*
+     * hvtrace_pool_create only: the switches lie in the pool, and its `switches` may be NULL. A
+     * reader then changes the mask by itself, with no poll and no timer tick. Log through
+     * HVTRACE_SHARED_SINK. It excludes `mailbox` and `describe`.
+     */
+    bool shared_switches;
+
     /* Processes only: the file's permissions. Default 0600. */
     uint32_t mode;
     /* Processes only: the limit of HVTRACE_WAIT in microseconds. Default one second. */
@@ -71,14 +80,48 @@ struct hvtrace_config {
 
 /* One step of a filter by task. */
 struct hvtrace_task_rule {
-    uint32_t pid, tid;
+    uint32_t pid;
+    uint32_t tid;
     /* Leaves these out, instead of taking them. */
     bool exclude;
 };
 
-/* The producer's handle on its pool. */
+/* The shape of a pool, and where its parts lie, in words from its start. */
+struct hvtrace_layout_ {
+    uint32_t rings;
+    uint32_t chunks;
+    uint32_t chunk_words;
+    uint32_t page_words;
+    uint32_t schema_bytes;
+    /* One more than the highest event id. */
+    uint32_t id_limit;
+    /* The size of an entry in the history or the mailbox. */
+    uint32_t settings_words;
+    size_t descriptors;
+    size_t history;
+    size_t first_chunk;
+    size_t cursors;
+    size_t control;
+    size_t end;
+};
+
+/* The producer's handle on its pool. Nothing in it is read back from the pool's memory. */
 struct hvtrace_pool {
-    uint64_t private_[64];
+    /* NULL until the pool is made. */
+    struct hvtrace_switches *switches_;
+    uint32_t *memory_;
+    uint64_t (*now_)(void);
+    void (*describe_)(void);
+    uint64_t hz_;
+    struct hvtrace_layout_ layout_;
+    /* Chunk numbers wrap here: at a multiple of a ring's length, so that slots stay in step. */
+    uint32_t wrap_;
+    uint32_t policy_;
+    uint32_t control_;
+    uint32_t writers_;
+    uint32_t changes_;
+    uint32_t requests_;
+    uint32_t flushes_;
 };
 
 /* Offsets in the pool's memory, for mapping it to a reader. Each is a multiple of the page size. */
@@ -136,7 +179,10 @@ HVTRACE_API_ int hvtrace_pool_stop(struct hvtrace_pool *pool);
 /* Asks recorders to write out all that has been logged, without waiting for their timers. */
 HVTRACE_API_ void hvtrace_pool_flush(struct hvtrace_pool *pool);
 
-/* Carries out a reader's request for a new mask, if there is one. Call it from a timer tick. */
+/*
+ * Carries out a reader's request for a new mask, if there is one. Call it from a timer tick, or on
+ * one CPU's exits. Without a tick, `shared_switches` is simpler.
+ */
 HVTRACE_API_ bool hvtrace_pool_poll(struct hvtrace_pool *pool);
 
 /* Counts an event as lost because its CPU has no writer. */
@@ -163,7 +209,14 @@ HVTRACE_API_ void hvtrace_pool_close(struct hvtrace_pool *pool);
 #define hvtrace_pool_count_lost(...) HVTRACE_SKIP_(hvtrace_pool_count_lost(__VA_ARGS__), (void)0)
 #define hvtrace_pool_close(...) HVTRACE_SKIP_(hvtrace_pool_close(__VA_ARGS__), (void)0)
 #define hvtrace_pool_pages(pool, pages) \
-    HVTRACE_SKIP_(hvtrace_pool_pages(pool, pages), (void)__builtin_memset(pages, 0, sizeof *(pages)))
+    HVTRACE_SKIP_(hvtrace_pool_pages(pool, pages), hvtrace_no_pages_(pages))
+
+HVTRACE_FUNCTION_ void hvtrace_no_pages_(struct hvtrace_pages *pages)
+{
+    pages->cursors = 0;
+    pages->mailbox = 0;
+    pages->end = 0;
+}
 #endif
 
 #endif
