@@ -13,8 +13,10 @@ use hvtrace_analysis::symbols::SymbolFile;
 use hvtrace_capture::remote::{self, Address};
 use hvtrace_capture::xen::{CpuChoice, EventMask};
 use hvtrace_capture::{Compression, Configuration, Period, Size};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, Lines, eventlib, open_input, qnx};
 use hvtrace_model::{CpuSet, Filter, Source, Span, Trace, parse_hz};
+use hvtrace_session::{OpenedFile, Session};
 
 use crate::traces::{with_fields, with_vms};
 
@@ -60,10 +62,11 @@ pub fn argument(bytes: &[u8]) {
             Triggers::new(vec![trigger]).reshape(trace);
         }
     }
-    if let Ok(offset) = text.parse()
-        && let Ok(both) = with_fields().combine("a", vec![("b".into(), with_fields(), offset)])
-    {
-        summarise(&both, &Default::default());
+    if let Ok(offset) = text.parse() {
+        let file = OpenedFile { name: "a".into(), trace: with_fields(), offset };
+        if let Ok(both) = Session::combine(vec![file.clone(), file]) {
+            summarise(both.trace(), &Default::default());
+        }
     }
     if let (true, Ok(prefix)) = (text.contains('%'), text.parse()) {
         static KEV: LazyLock<Trace> = LazyLock::new(|| {

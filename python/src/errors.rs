@@ -3,9 +3,10 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use hvtrace_formats::Error;
+use hvtrace_session::{FileError, OpenError, Unplaced};
 use pyo3::exceptions::{PyException, PyOSError, PyValueError};
 use pyo3::{PyErr, PyResult};
+use serde::Serialize;
 
 pyo3::create_exception!(
     hvtrace,
@@ -14,15 +15,30 @@ pyo3::create_exception!(
     "A file holds no trace, or is damaged and was opened with `strict`."
 );
 
-pub fn unopened(error: Error) -> PyErr {
+pub fn unopened(error: OpenError) -> PyErr {
+    let advice = match error {
+        OpenError::File(error) => return unreadable(error),
+        OpenError::NoFile | OpenError::OffsetCount => {
+            return PyValueError::new_err(error.to_string());
+        }
+        OpenError::Timeline { why: Unplaced::UnrelatedClocks(_), .. } => {
+            r#". If both have one clock, pass offset="same"; or else an offset such as "1.5s""#
+        }
+        OpenError::Timeline { why: Unplaced::UnknownRate, .. } => "; pass it as hz",
+        _ => "",
+    };
+    TraceError::new_err(format!("{error}{advice}"))
+}
+
+pub fn unreadable(error: FileError) -> PyErr {
     match error {
-        Error::Io { file, cause } if cause.raw_os_error().is_some() => {
+        FileError::Io { file, cause } if cause.raw_os_error().is_some() => {
             // From the number, Python picks a subclass such as `FileNotFoundError`.
             let text = cause.to_string();
             let text = text.split(" (os error").next().unwrap_or_default().to_owned();
             PyOSError::new_err((cause.raw_os_error(), text, file))
         }
-        Error::Usage(message) => PyValueError::new_err(message),
+        FileError::Usage(message) => PyValueError::new_err(message),
         error => TraceError::new_err(error.to_string()),
     }
 }
@@ -40,4 +56,8 @@ pub fn parse<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> PyResu
 pub fn parse_list<T: FromStr<Err: Display>>(name: &str, text: Option<&str>) -> PyResult<Vec<T>> {
     let items = text.into_iter().flat_map(|text| text.split(','));
     items.map(|item| item.trim().parse().map_err(bad(name))).collect()
+}
+
+pub fn json(value: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(|cause| TraceError::new_err(cause.to_string()))
 }

@@ -63,3 +63,16 @@ impl Why {
         })
     }
 }
+
+/// The events that one of Spark's tasks reads: ranges of a file, each without its end.
+#[derive(FromPyObject)]
+pub struct Share {
+    bytes: (u64, u64),
+    ticks: (u64, u64),
+}
+
+impl From<Share> for hvtrace_session::Share {
+    fn from(Share { bytes, ticks }: Share) -> Self {
+        Self { bytes: bytes.0..bytes.1, ticks: ticks.0..ticks.1 }
+    }
+}

@@ -5,7 +5,6 @@
 
 mod errors;
 mod filters;
-mod share;
 mod table;
 mod trace;
 

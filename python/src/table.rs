@@ -4,22 +4,26 @@ use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread::{self, ThreadId};
+use std::time::Duration;
 
 use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, SchemaRef};
 use hvtrace_export::arrow;
-use hvtrace_model::{Diagnostics, Selector, Severity, Stop, Trace};
+use hvtrace_model::{Diagnostics, Selector, Severity};
+use hvtrace_session::{Session, Watch};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::errors::TraceError;
-use crate::trace::{PATIENCE, json};
+use crate::errors::{TraceError, json};
+
+/// How long a wait goes without a look for Ctrl-C.
+pub const PATIENCE: Duration = Duration::from_millis(50);
 
 pub struct Query {
     pub table: arrow::Table,
-    pub trace: Trace,
+    pub session: Session,
     pub selector: Selector,
     /// The part of the trace's diagnostics that is about the file, not about this query.
     pub lasting: Diagnostics,
@@ -29,7 +33,8 @@ pub struct Query {
 
 impl Query {
     fn end(&self) -> PyResult<()> {
-        let (mut found, lasting) = (self.trace.diagnostics.all(), self.lasting.all());
+        let lasting = self.lasting.all();
+        let mut found = self.session.trace().diagnostics.all();
         found.retain(|it| it.severity != Severity::Note || !lasting.contains(it));
         if !found.is_empty() {
             let found = json(&found)?;
@@ -57,8 +62,13 @@ impl Table {
     }
 
     fn stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let (query, asker) = (Arc::clone(&self.0), thread::current().id());
-        let stream = Stream { query, asker, stop: Stop::default(), batches: None, ended: false };
+        let stream = Stream {
+            query: Arc::clone(&self.0),
+            asker: thread::current().id(),
+            watch: Watch::default(),
+            batches: None,
+            ended: false,
+        };
         PyCapsule::new_with_value(
             py,
             FFI_ArrowArrayStream::new(Box::new(stream)),
@@ -74,7 +84,7 @@ struct Stream {
     query: Arc<Query>,
     /// Any other thread is the consumer's own, and must not wait for the interpreter's lock.
     asker: ThreadId,
-    stop: Stop,
+    watch: Watch,
     /// Reading starts at the first batch: some consumers open a stream only for its schema.
     batches: Option<Receiver<Message>>,
     ended: bool,
@@ -82,14 +92,15 @@ struct Stream {
 
 impl Stream {
     fn start(&self) -> io::Result<Receiver<Message>> {
-        let Query { table, trace, selector, .. } = &*self.query;
-        let (table, trace, selector) = (table.clone(), trace.clone(), selector.clone());
-        let stop = self.stop.clone();
+        let table = self.query.table.clone();
+        let session = self.query.session.clone();
+        let selector = self.query.selector.clone();
+        let watch = self.watch.clone();
         let (sender, receiver) = mpsc::sync_channel(1);
         thread::Builder::new().spawn(move || {
             let mut send =
                 |batch| sender.send(Ok(Some(batch))).map_err(|_| io::ErrorKind::BrokenPipe.into());
-            if let Some(outcome) = stop.read(&trace, |it| table.read(it, &selector, &mut send)) {
+            if let Ok(outcome) = session.ask(&watch, |it| table.read(it, &selector, &mut send)) {
                 // Nobody may be listening any more.
                 let _ = sender.send(outcome.map(|()| None));
             }
@@ -146,6 +157,6 @@ impl RecordBatchReader for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.stop.now();
+        self.watch.cancel();
     }
 }

@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, EventType, Source, Ticks, Trace};
 use serde::Serialize;
 

@@ -196,7 +196,7 @@ pub fn concurrency(trace: &Trace, selector: &Selector) -> Report {
     };
     let (machine, _) = crate::replay(trace, selector, &mut sweeper);
     sweeper.settle(&machine);
-    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     let span = selector.window.clip(machine.start()..machine.now());
     let duration = span.end - span.start;
 

@@ -226,7 +226,7 @@ pub fn intervals(
     if bins.work.len() > MOST_CELLS {
         return Err(TooManyIntervals);
     }
-    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     for (&(index, task), work) in &bins.work {
         let task = machine.resolve(task);
         if machine.task(task).kind != TaskKind::Idle && machine.is_in(task, &selector.vms) {

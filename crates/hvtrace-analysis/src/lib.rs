@@ -40,8 +40,6 @@ pub mod intervals;
 pub mod live;
 pub mod places;
 pub mod profile;
-mod replay;
-mod selection;
 pub mod summary;
 pub mod symbols;
 pub mod threads;
@@ -49,6 +47,4 @@ pub mod why;
 
 pub use delays::{Delay, DelayKind, Delays};
 pub use histogram::{Distribution, Histogram, LogScale};
-pub use hvtrace_engine::{Machine, Observer};
-pub use replay::replay;
-pub use selection::Selection;
+pub use hvtrace_engine::{Machine, Observer, Selection, replay};

@@ -118,7 +118,7 @@ pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
     let (costs, without_place, beyond_limit) = Default::default();
     let mut found = Places { by, selector, wanted_lanes, costs, without_place, beyond_limit };
     let (machine, _) = crate::replay(trace, selector, &mut found);
-    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     let wanted = |task: TaskId| machine.is_in(task, &selector.vms);
 
     let mut merged = BTreeMap::<_, Cost>::new();

@@ -10,6 +10,7 @@
 
 mod advice;
 mod args;
+mod asking;
 mod commands;
 mod config;
 mod destination;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use hvtrace_analysis::Selection;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, Origin, Selector, Trace};
 
 /// Gives `visit` each selected entry in time order, until it fails or returns false.

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 
-use hvtrace_model::{Selector, Stop, Trace};
+use hvtrace_engine::Watch;
+use hvtrace_model::{Selector, Trace};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::errors::ParquetError;
@@ -18,11 +19,11 @@ const GROUP_BYTES: usize = 32 << 20;
 
 /// Writes `events.parquet`, `intervals.parquet` and `samples.parquet` into `folder`.
 pub fn parquet(trace: &Trace, selector: &Selector, folder: &Path) -> io::Result<()> {
-    let stop = Stop::default();
+    let watch = Watch::default();
     let write = |name: &str, table: Table| {
-        let outcome = stop.read(trace, |trace| write(trace, selector, &table, &folder.join(name)));
-        // If it was stopped, the other thread has the error.
-        outcome.unwrap_or(Ok(())).inspect_err(|_| stop.now())
+        let outcome = watch.run(trace, |trace| write(trace, selector, &table, &folder.join(name)));
+        // If it was cancelled, the other thread has the error.
+        outcome.unwrap_or(Ok(())).inspect_err(|_| watch.cancel())
     };
     std::thread::scope(|threads| {
         let all = Table::Intervals(IntervalKind::ALL.into());

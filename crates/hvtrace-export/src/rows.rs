@@ -3,6 +3,7 @@
 use std::io;
 
 use hvtrace_analysis::Selection;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, EventType, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value};
 use serde::ser::{Serialize, Serializer};
 

@@ -4,6 +4,7 @@
 //! **Internal to hvtrace:** any release may change it. Programs use `hvtrace-parser` or `hvtrace`.
 //!
 //! ```no_run
+//! use hvtrace_engine::InTimeOrder;
 //! use hvtrace_formats::{OpenOptions, open};
 //!
 //! let trace = open("boot.xentrace.zst", &OpenOptions::default())?;

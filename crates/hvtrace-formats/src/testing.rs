@@ -2,6 +2,7 @@
 
 use std::panic;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Batch, Entry, Mark, Ticks, Topic, Trace, Track};
 
 use crate::{FORMATS, Input, OpenOptions, hvt, open_input, virtualbox};

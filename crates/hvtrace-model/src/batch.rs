@@ -60,6 +60,17 @@ impl Tally {
         seq
     }
 
+    /// Counts an entry that a filter has taken.
+    #[inline]
+    pub fn count_entry(&mut self, entry: &Entry<'_>) {
+        match *entry {
+            Entry::Event(ref event) => _ = self.count(event.time),
+            // These pass a filter's window, and must not stretch it.
+            Entry::Mark(_, Mark::Writer(_)) => {}
+            Entry::Mark(time, mark) => self.count_mark(time, mark),
+        }
+    }
+
     /// Counts one mark.
     pub fn count_mark(&mut self, time: Ticks, mark: Mark) {
         if let Mark::Lost(count) | Mark::LostBefore(count) = mark {
@@ -185,8 +196,9 @@ impl Batch {
         self.records.iter().map(|record| Self::entry(bytes, record))
     }
 
+    /// The time of the entry at `index`.
     #[inline]
-    pub(crate) fn time(&self, index: usize) -> Option<Ticks> {
+    pub fn time(&self, index: usize) -> Option<Ticks> {
         self.records.get(index).map(|record| record.time)
     }
 

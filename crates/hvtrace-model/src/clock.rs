@@ -36,6 +36,11 @@ impl Clock {
         Self { name: name.into(), hz: hz.filter(|&hz| hz > 0), ..Self::default() }
     }
 
+    /// Whether both could be one counter. Two calibrations of one differ a little.
+    pub fn rate_agrees_with(&self, other: &Self) -> bool {
+        self.hz.zip(other.hz).is_none_or(|(own, other)| own.abs_diff(other) <= own / 100)
+    }
+
     /// A duration in seconds, if the rate is known.
     pub fn seconds(&self, ticks: Ticks) -> Option<f64> {
         self.hz.filter(|&hz| hz > 0).map(|hz| ticks as f64 / hz as f64)

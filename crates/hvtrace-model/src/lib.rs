@@ -7,7 +7,7 @@
 //! [`Source`]'s [`Schema`]. An [`Interpreter`] says what events mean as [`Activity`]s.
 //!
 //! ```
-//! use hvtrace_model::{Activity, EventType, Field, Kind, Place, Source, Trace, Track};
+//! use hvtrace_model::{Activity, Batch, EventType, Field, Kind, Place, Source, Trace, Track};
 //!
 //! let mut source = Source::new("demo", hvtrace_model::DECLARED);
 //! source.schema.add(
@@ -22,13 +22,11 @@
 //!     batch.push_copy(100, 1, &27u32.to_le_bytes());
 //! }));
 //!
-//! let mut seen = Vec::new();
-//! let totals = trace.activities(|_, time, activity| {
-//!     if let Activity::Irq { irq, .. } = activity {
-//!         seen.push((time, irq.value));
-//!     }
-//! });
-//! assert_eq!((seen, totals.events()), (vec![(100, 27)], 1));
+//! let mut batch = Batch::default();
+//! let mut activities = Vec::new();
+//! trace.tracks()[0].reader().read(&mut batch);
+//! trace.track_interpreters()[0].interpret_batch(&batch, &mut activities);
+//! assert!(matches!(activities[..], [(100, Activity::Irq { irq, .. })] if irq.value == 27));
 //! # Ok::<(), hvtrace_model::MeaningError>(())
 //! ```
 
@@ -52,7 +50,6 @@ mod scheduler;
 mod schema;
 mod sorting;
 mod source;
-mod stop;
 mod system;
 mod task;
 mod timeline;
@@ -81,15 +78,14 @@ pub use filter::{
     Selector, VmSelector, Window, did_you_mean, glob_matches,
 };
 pub use meaning::{DECLARED, MeaningError};
-pub use read::{Entries, RunConsumer, Totals, TrackReader};
+pub use read::{Totals, TrackReader};
 pub use scheduler::{ControlGroup, CpuQuota, MemoryLimit, Remedy, SchedulerRules};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
 pub use sorting::{SortRows, map_of};
 pub use source::Source;
-pub use stop::Stop;
 pub use system::{Hosting, System, SystemId};
 pub use task::{GroupInfo, RunState, TaskInfo, TaskKey, TaskKind};
-pub use timeline::{ClockMap, Offset, TimelineError};
+pub use timeline::{ClockMap, first_systems};
 pub use trace::{Cursor, Lane, Origin, Place, Trace, Track};
 pub use type_cache::TypeCache;
 pub use units::{NoRate, Span, count, counted, listed, parse_duration, parse_hz};

@@ -206,9 +206,24 @@ impl Trace {
         Self { tracks: self.tracks.iter().enumerate().map(wrap).collect(), ..self.clone() }
     }
 
+    /// From now on, reads track `index` through the cursors that `open` makes.
+    pub fn replace_cursor<C: Cursor + 'static>(
+        &mut self,
+        index: usize,
+        open: impl Fn() -> C + Send + Sync + 'static,
+    ) {
+        let track = &mut self.tracks[index];
+        *track = Track::new(track.source, track.place, open);
+    }
+
     /// The producers.
     pub fn sources(&self) -> &[Source] {
         &self.sources
+    }
+
+    /// The producers, to change what their interpreters do not depend on, such as their system.
+    pub fn sources_mut(&mut self) -> &mut [Source] {
+        &mut self.sources
     }
 
     /// What makes the interpreters of source `source`.

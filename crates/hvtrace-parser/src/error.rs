@@ -2,13 +2,19 @@
 
 use std::{fmt, io};
 
-use hvtrace_formats::Error as Cause;
-use hvtrace_model::Diagnostic;
+use hvtrace_model::{Diagnostic, FilterError};
+use hvtrace_session::{FileError, OpenError};
 
 /// Why a trace could not be opened, or its events chosen. Its text gives the file, the cause and
 /// what to do.
 #[derive(Debug)]
-pub struct Error(pub(crate) Cause);
+pub struct Error(Cause);
+
+#[derive(Debug)]
+enum Cause {
+    Open(OpenError),
+    Filter(FilterError),
+}
 
 /// Whose fault an [`Error`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,19 +29,34 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    pub(crate) fn unopened(cause: OpenError) -> Self {
+        Self(Cause::Open(cause))
+    }
+
+    pub(crate) fn bad_filter(cause: FilterError) -> Self {
+        Self(Cause::Filter(cause))
+    }
+
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match &self.0 {
-            Cause::Io { cause, .. } => ErrorKind::Io(cause.kind()),
-            Cause::Usage(_) => ErrorKind::Usage,
-            _ => ErrorKind::Invalid,
+            Cause::Open(OpenError::File(FileError::Io { cause, .. })) => {
+                ErrorKind::Io(cause.kind())
+            }
+            Cause::Open(OpenError::File(FileError::Usage(_))) | Cause::Filter(_) => {
+                ErrorKind::Usage
+            }
+            Cause::Open(_) => ErrorKind::Invalid,
         }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        match &self.0 {
+            Cause::Open(cause) => cause.fmt(f),
+            Cause::Filter(cause) => cause.fmt(f),
+        }
     }
 }
 

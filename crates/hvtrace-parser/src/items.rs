@@ -3,12 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hvtrace_analysis::Machine;
-use hvtrace_engine::TaskId;
-use hvtrace_model::{
-    Activities, Activity, Entries, Entry, EventSelector, EventType, Interpreter, Mark, Origin,
-    Trace, TypeCache,
-};
+use hvtrace_engine::{Entries, Follower, InTimeOrder, TaskId};
+use hvtrace_model::{Activity, Entry, EventSelector, EventType, Mark, Origin, Trace, TypeCache};
 
 use crate::{Event, Item, Loss, Task};
 
@@ -18,26 +14,20 @@ pub struct Items<'a> {
     entries: Entries,
     selector: EventSelector,
     kinds: TypeCache<Arc<EventType>>,
-    follower: Follower,
+    tasks: Tasks,
 }
 
-struct Follower {
-    machine: Machine,
-    interpreters: Vec<Box<dyn Interpreter>>,
-    meant: Activities,
+/// Follows who runs, and keeps what each task is called.
+struct Tasks {
+    follower: Follower,
     /// Emptied whenever a name may have changed.
-    tasks: HashMap<TaskId, Arc<Task>>,
+    described: HashMap<TaskId, Arc<Task>>,
 }
 
 impl<'a> Items<'a> {
     pub(crate) fn new(trace: &'a Trace, selector: EventSelector) -> Self {
-        let follower = Follower {
-            machine: Machine::new(trace),
-            interpreters: trace.track_interpreters(),
-            meant: Activities::new(),
-            tasks: HashMap::new(),
-        };
-        Self { trace, entries: trace.entries(), selector, kinds: TypeCache::default(), follower }
+        let tasks = Tasks { follower: Follower::new(trace), described: HashMap::new() };
+        Self { trace, entries: trace.entries(), selector, kinds: TypeCache::default(), tasks }
     }
 }
 
@@ -48,7 +38,7 @@ impl Iterator for Items<'_> {
         let sources = self.trace.sources();
         loop {
             let (origin, entry) = self.entries.next()?;
-            let task = self.follower.follow(origin, &entry);
+            let task = self.tasks.follow(origin, &entry);
             let Origin { source, cpu, .. } = *origin;
             match entry {
                 Entry::Mark(time, Mark::Lost(count) | Mark::LostBefore(count)) => {
@@ -62,7 +52,7 @@ impl Iterator for Items<'_> {
                         cpu,
                         seq: event.seq,
                         id: event.id,
-                        task: task.and_then(|task| self.follower.describe(task)),
+                        task: task.and_then(|task| self.tasks.describe(task)),
                         payload: event.payload.into(),
                         kind: Arc::clone(kind),
                         source,
@@ -75,24 +65,25 @@ impl Iterator for Items<'_> {
     }
 }
 
-impl Follower {
+impl Tasks {
     /// Applies an entry, and says whose it is.
     fn follow(&mut self, origin: &Origin, entry: &Entry<'_>) -> Option<TaskId> {
-        let before = self.machine.current(origin.lane);
-        self.interpreters[origin.track].interpret_entry(entry, &mut self.meant);
-        for (time, activity) in self.meant.drain(..) {
-            self.machine.apply(origin, time, &activity, &mut ());
+        let before = self.follower.machine().current(origin.lane);
+        self.follower.follow_and(origin, entry, &mut (), |_, activity| {
             if matches!(activity, Activity::Describe(_)) {
-                self.tasks.clear();
+                self.described.clear();
             }
-        }
-        self.machine.current(origin.lane).or(before)
+        });
+        self.follower.machine().current(origin.lane).or(before)
     }
 
     fn describe(&mut self, id: TaskId) -> Option<Arc<Task>> {
-        let machine = &self.machine;
-        let (group, number) = (machine.group(id).map(|it| it.id), machine.task(id).number()?);
-        let new = || Arc::new(Task { group, id: number, label: machine.label(id) });
-        Some(Arc::clone(self.tasks.entry(id).or_insert_with(new)))
+        let machine = self.follower.machine();
+        let number = machine.task(id).number()?;
+        let task = self.described.entry(id).or_insert_with(|| {
+            let group = machine.group(id).map(|group| group.id);
+            Arc::new(Task { group, id: number, label: machine.label(id) })
+        });
+        Some(Arc::clone(task))
     }
 }

@@ -32,7 +32,8 @@ mod value;
 
 use std::path::Path;
 
-use hvtrace_model::{Condition, EventPattern, EventSelector, Trace};
+use hvtrace_model::{Condition, EventPattern, EventSelector, FilterError};
+use hvtrace_session::{Files, Session};
 
 pub use error::{Error, ErrorKind, Problem, Severity};
 pub use event::{Event, Item, Loss, Task};
@@ -41,7 +42,7 @@ pub use value::Value;
 
 /// What a file may not say itself.
 #[derive(Clone, Debug, Default)]
-pub struct OpenOptions(hvtrace_formats::OpenOptions);
+pub struct OpenOptions(hvtrace_session::OpenOptions);
 
 impl OpenOptions {
     /// Names its format, as `--input-format` does.
@@ -67,7 +68,7 @@ impl OpenOptions {
 
 /// An opened trace. It can be read any number of times.
 pub struct Parser {
-    trace: Trace,
+    session: Session,
 }
 
 impl Parser {
@@ -78,41 +79,52 @@ impl Parser {
 
     /// As [`Parser::open`], for a file that does not say its format or its clock rate.
     pub fn open_with(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Self, Error> {
-        Ok(Self { trace: hvtrace_formats::open(path, &options.0).map_err(Error)? })
+        let files = Files { options: options.0.clone(), ..Files::one(path.as_ref()) };
+        Ok(Self { session: Session::open(&files).map_err(Error::unopened)? })
     }
 
     /// Ticks a second, if known.
     pub fn hz(&self) -> Option<u64> {
-        self.trace.clock.hz
+        self.session.trace().clock.hz
     }
 
     /// A fact from the trace's header, as `hvtrace info` lists them.
     pub fn property(&self, name: &str) -> Option<&str> {
-        self.trace.sources().iter().find_map(|it| it.properties.get(name)).map(String::as_str)
+        self.session
+            .trace()
+            .sources()
+            .iter()
+            .find_map(|it| it.properties.get(name))
+            .map(String::as_str)
     }
 
     /// Every event and loss, in time order.
     pub fn items(&self) -> Items<'_> {
-        Items::new(&self.trace, EventSelector::default())
+        Items::new(self.session.trace(), EventSelector::default())
     }
 
     /// Every loss, and the events that `--event` and `--where` would select with these values.
     pub fn select(&self, events: &str, condition: Option<&str>) -> Result<Items<'_>, Error> {
-        Ok(Items::new(&self.trace, self.selector(events, condition)?))
+        Ok(Items::new(self.session.trace(), self.selector(events, condition)?))
     }
 
     /// What has been found wrong so far. Damage is skipped, so ask after reading.
     pub fn problems(&self) -> Vec<Problem> {
-        self.trace.diagnostics.all().into_iter().map(Problem).collect()
+        self.session.trace().diagnostics.all().into_iter().map(Problem).collect()
     }
 
     fn selector(&self, events: &str, condition: Option<&str>) -> Result<EventSelector, Error> {
-        let build = || {
-            let patterns: Vec<EventPattern> =
-                events.split(',').map(str::parse).collect::<Result<_, _>>()?;
-            let condition: Option<Condition> = condition.map(str::parse).transpose()?;
-            EventSelector::new(&self.trace, &patterns, condition.as_slice())
-        };
-        build().map_err(|error| Error(hvtrace_formats::Error::Usage(error.to_string())))
+        self.parse_selector(events, condition).map_err(Error::bad_filter)
+    }
+
+    fn parse_selector(
+        &self,
+        events: &str,
+        condition: Option<&str>,
+    ) -> Result<EventSelector, FilterError> {
+        let patterns: Vec<EventPattern> =
+            events.split(',').map(str::parse).collect::<Result<_, _>>()?;
+        let condition: Option<Condition> = condition.map(str::parse).transpose()?;
+        EventSelector::new(self.session.trace(), &patterns, condition.as_slice())
     }
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use hvtrace_analysis::Selection;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
     Entry, EventType, Filter, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value, Window,
 };

@@ -183,7 +183,10 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
     let counts_losses =
         rules.rules.iter().any(|rule| matches!(rule.require.measure, Measure::Lost(_)));
     let in_window = (counts_losses && !selector.window.is_all()).then(|| {
-        crate::selection::count(trace, &Selector { window: selector.window, ..Selector::default() })
+        hvtrace_engine::count_selected(
+            trace,
+            &Selector { window: selector.window, ..Selector::default() },
+        )
     });
 
     let judge = judge::Judge {

@@ -8,6 +8,7 @@ mod usage;
 
 use std::ops::RangeInclusive;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
     Access, Bus, DeviceAction, DeviceReader, Devices, Entry, Mark, Operation, Selector, Topic,
     Trace, glob_matches, listed,

@@ -90,7 +90,7 @@ impl Profile {
         let (mut collector, machine, totals) =
             Delays::replay(trace, selector, start, reports_waits);
         collector.settle();
-        crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+        hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
         let span = selector.window.clip(machine.start()..machine.now());
         let mut profile = Self {
             hz: trace.clock.hz,

@@ -7,7 +7,7 @@ use hvtrace_model::{
 };
 use serde::Serialize;
 
-use super::Follower;
+use super::{Follower, new_follower, restart_if_full};
 use crate::summary::{Report, Sums};
 use crate::why::Who;
 use crate::{DelayKind, Delays, Distribution, Histogram, Machine, Observer};
@@ -58,14 +58,14 @@ impl Default for Monitor {
         let nothing = Trace::growing("");
         let (sums, delays) = (Sums::new(&nothing, &from(None)), Delays::new(&nothing));
         let counters = Counters { sums, delays, latencies: BTreeMap::new() };
-        Self { follower: Follower::new(), counters, totals: Totals::default(), span: None }
+        Self { follower: new_follower(), counters, totals: Totals::default(), span: None }
     }
 }
 
 impl Monitor {
     /// Takes in new sources and tracks.
     pub fn reshape(&mut self, trace: &Trace) {
-        self.follower.reshape(trace);
+        self.follower.grow(trace);
         self.counters.delays.reshape(trace);
         let mut wider = Sums::new(trace, &from(self.span.map(|span| span.0)));
         wider.merge(&self.counters.sums);
@@ -84,7 +84,7 @@ impl Monitor {
                 self.counters.sums = Sums::new(trace, &from(Some(entry.time())));
             }
         }
-        self.follower.take(origin, entry, &mut self.counters);
+        self.follower.follow(origin, entry, &mut self.counters);
     }
 
     /// Ends the frame; `None` before the first entry.
@@ -95,7 +95,7 @@ impl Monitor {
         self.span = Some((end, latest));
         let mut sums =
             std::mem::replace(&mut self.counters.sums, Sums::new(trace, &from(Some(end))));
-        let mut machine = self.follower.machine.clone();
+        let mut machine = self.follower.machine().clone();
         machine.finish(end, &mut sums);
         let fresh = Totals::zero(trace);
         let summary = Report::new(
@@ -117,7 +117,7 @@ impl Monitor {
             })
             .collect();
         latencies.sort_rows(|latency| std::cmp::Reverse(latency.time.max));
-        if self.follower.shed(trace) {
+        if restart_if_full(&mut self.follower, trace) {
             self.counters.delays = Delays::new(trace);
         }
         Some(Frame { summary, latencies })

@@ -7,7 +7,7 @@ use hvtrace_model::{
     Trace, VmSelector,
 };
 
-use super::Follower;
+use super::{Follower, new_follower, restart_if_full};
 use crate::{DelayKind, Delays};
 
 /// `wake_latency > 1ms`, `long_exit > 200us in web`, `hvm_vmexit where reason == HLT`, or `lost`.
@@ -96,7 +96,7 @@ impl Triggers {
             has_judged: vec![false; triggers.len()],
             triggers,
             armed: Vec::new(),
-            follower: Follower::new(),
+            follower: new_follower(),
             delays,
             any_vcpu: false,
         }
@@ -104,7 +104,7 @@ impl Triggers {
 
     /// Takes in new sources and tracks.
     pub fn reshape(&mut self, trace: &Trace) {
-        self.follower.reshape(trace);
+        self.follower.grow(trace);
         self.delays.reshape(trace);
         let arm = |trigger: &Trigger| match &trigger.test {
             Test::Delay { kind, .. } if trace.how_to_enable(kind.topic()).is_none() => {
@@ -152,7 +152,7 @@ impl Triggers {
 
     /// Takes the next entry, and returns the first trigger that it makes true.
     pub fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) -> Option<Firing> {
-        self.follower.take(origin, entry, &mut self.delays);
+        self.follower.follow(origin, entry, &mut self.delays);
         let mut fired = None;
         let mut fire = |index: usize, time, delay| {
             fired.get_or_insert_with(|| Firing {
@@ -161,7 +161,7 @@ impl Triggers {
                 delay,
             });
         };
-        let machine = &self.follower.machine;
+        let machine = self.follower.machine();
         for delay in self.delays.drain() {
             let kind = machine.task(machine.resolve(delay.task)).kind;
             self.any_vcpu |= kind == TaskKind::Vcpu;
@@ -194,7 +194,7 @@ impl Triggers {
                 fire(index, entry.time(), None);
             }
         }
-        if self.follower.shed(trace) {
+        if restart_if_full(&mut self.follower, trace) {
             self.delays = Delays::new(trace);
         }
         fired

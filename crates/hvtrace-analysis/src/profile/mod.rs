@@ -140,7 +140,7 @@ pub fn profile(trace: &Trace, selector: &Selector, options: Options, symbols: &S
     stacks.finish();
     let profile = Profile::new(trace, &machine, &stacks, symbols);
     if profile.total == 0 {
-        crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+        hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     }
     profile
 }

@@ -22,8 +22,7 @@ use hvtrace_model::{Selector, Trace};
 /// Reads a whole trace and reports on the part in `selector`.
 pub fn summarise(trace: &Trace, selector: &Selector) -> Report {
     let mut sums = Sums::new(trace, selector);
-    let (machine, totals) = crate::replay(trace, selector, &mut sums);
-    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
-    let totals = if selector.is_all() { totals } else { crate::selection::count(trace, selector) };
-    Report::new(trace, selector, &machine, &totals, &sums)
+    let replayed = hvtrace_engine::replay_counting(trace, selector, &mut sums);
+    hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &replayed.machine);
+    Report::new(trace, selector, &replayed.machine, &replayed.selected, &sums)
 }

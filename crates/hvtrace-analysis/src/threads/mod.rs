@@ -37,7 +37,7 @@ pub fn profile_threads(trace: &Trace, selector: &Selector, by: By) -> Report {
         migrations: HashMap::default(),
     };
     let (machine, totals) = crate::replay(trace, selector, &mut found);
-    crate::selection::note_unmatched_vms(trace, &selector.vms, &machine);
+    hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     let summary = summary::Report::new(trace, selector, &machine, &totals, &found.sums);
     Report::new(trace, &machine, summary, found, by)
 }

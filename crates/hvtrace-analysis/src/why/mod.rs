@@ -182,7 +182,7 @@ impl Why {
                 *self.blame.entry((task, Cause::Exit(task, reason))).or_default() += ticks;
             }
         }
-        crate::selection::note_unmatched_vms(trace, &self.question.selector.vms, machine);
+        hvtrace_engine::note_unmatched_vms(trace, &self.question.selector.vms, machine);
         Report::new(&self, trace, machine, totals)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_engine::{Exit, StateSpan, Stretch, TaskId};
+use hvtrace_engine::{Exit, InTimeOrder, StateSpan, Stretch, TaskId};
 use hvtrace_model::{Activity, AddressSpace, RunState, Selector, TaskKey, Ticks};
 use proptest::prelude::*;
 

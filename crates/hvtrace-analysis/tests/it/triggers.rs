@@ -1,4 +1,5 @@
 use hvtrace_analysis::live::Triggers;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::Activity::{GuestEntry, Running};
 use hvtrace_model::RunState::{Offline, Runnable};
 

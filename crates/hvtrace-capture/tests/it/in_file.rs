@@ -6,6 +6,7 @@ use std::time::Duration;
 use hvtrace::kernel::{self, ev};
 use hvtrace::{Config, Geometry, Owner, Policy, Pool, Region, Switches, Tracer, trace};
 use hvtrace_capture::{FileSink, Filter, Plan, Recorder, Sources};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, Place};
 use memmap2::MmapRaw;
 use tempfile::NamedTempFile;

@@ -1,7 +1,8 @@
 //! The flags of [`Filter`].
 
 use anyhow::{Context, Result};
-use hvtrace_model::{Condition, EventPattern, Filter, Moment, Selector, Trace};
+use hvtrace_model::{Condition, EventPattern, Filter, Moment, Selector};
+use hvtrace_session::Session;
 
 /// `--from`, `--until`, `--cpu`, `--vm`, `--event` and `--where`.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -57,8 +58,8 @@ impl Filters {
         Ok(filter)
     }
 
-    /// The filters, checked against `trace`.
-    pub fn resolve(&self, trace: &Trace) -> Result<Selector> {
-        Ok(self.filter()?.resolve(trace)?)
+    /// The filters, checked against the session's trace.
+    pub fn resolve(&self, session: &Session) -> Result<Selector> {
+        Ok(session.select(&self.filter()?)?)
     }
 }

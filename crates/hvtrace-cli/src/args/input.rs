@@ -2,14 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-#[cfg(feature = "analyses")]
 use hvtrace_formats::FORMATS;
-use hvtrace_formats::OpenOptions;
-#[cfg(not(feature = "analyses"))]
-use hvtrace_formats::TARGET_FORMATS as FORMATS;
-use hvtrace_model::{Offset, Trace, parse_hz};
+use hvtrace_model::{Trace, parse_hz};
+use hvtrace_session::{Files, Offset, OpenError, OpenOptions, Session, Unplaced};
 
 use crate::progress::Progress;
 use crate::{Status, output};
@@ -33,21 +30,12 @@ pub struct Input {
 
 impl Input {
     /// Opens the files as one trace.
-    pub fn open(&self) -> Result<Trace> {
-        let [first, others @ ..] = &self.paths[..] else { bail!("name a trace") };
-        let offsets = match self.offset[..] {
-            [] => vec![Offset::Auto; others.len()],
-            [Offset::Same] => vec![Offset::Same; others.len()],
-            _ if self.offset.len() == others.len() => self.offset.clone(),
-            _ => bail!("--offset takes one value for each file after the first"),
-        };
-        let name = |path: &Path| path.display().to_string();
-        let trace = self.options.open(first)?;
-        let mut opened = Vec::new();
-        for (path, offset) in others.iter().zip(offsets) {
-            opened.push((name(path), self.options.open(path)?, offset));
-        }
-        Ok(trace.combine(&name(first), opened)?)
+    pub fn open(&self) -> Result<Session> {
+        open(&Files {
+            paths: self.paths.clone(),
+            offsets: self.offset.clone(),
+            options: self.options.for_formats(),
+        })
     }
 
     /// See [`InputOptions::finish`].
@@ -87,7 +75,11 @@ fn format_names() -> PossibleValuesParser {
 
 impl InputOptions {
     /// Opens one file.
-    pub fn open(&self, path: &Path) -> Result<Trace> {
+    pub fn open(&self, path: &Path) -> Result<Session> {
+        open(&Files { options: self.for_formats(), ..Files::one(path) })
+    }
+
+    fn for_formats(&self) -> OpenOptions {
         let mut options =
             OpenOptions { format: self.input_format.clone(), hz: self.hz, ..Default::default() };
         if let Some(vendor) = &self.vendor {
@@ -96,16 +88,7 @@ impl InputOptions {
         if self.prefers_boot_log {
             options = options.with(hvtrace_formats::boot_log::PREFERRED, "yes");
         }
-        let _progress = Progress::start("Opening");
-        match hvtrace_formats::open_among(FORMATS, path, &options) {
-            Err(error) if !cfg!(feature = "analyses") && path.is_file() => {
-                bail!(
-                    "{error}\nText, trace.dat, QNX and VirtualBox logs are left out: {}",
-                    crate::GET_THE_WHOLE
-                )
-            }
-            opened => Ok(opened?),
-        }
+        options
     }
 
     /// Ends a command that has read `trace`: tells what was wrong with it, and applies `--strict`.
@@ -115,5 +98,25 @@ impl InputOptions {
             bail!("part of the trace could not be read");
         }
         Ok(Status::Done)
+    }
+}
+
+fn open(files: &Files) -> Result<Session> {
+    let _progress = Progress::start("Opening");
+    Session::open(files).map_err(with_advice)
+}
+
+/// Adds the flags that mend an error.
+fn with_advice(error: OpenError) -> anyhow::Error {
+    match &error {
+        OpenError::OffsetCount => anyhow!("--offset takes one value for each file after the first"),
+        OpenError::Timeline { why: Unplaced::UnrelatedClocks(_), .. } => anyhow!(
+            "{error}. If both have one clock, add --offset same; or say how long after the first \
+             it starts, as in --offset 0 or --offset 1.5s"
+        ),
+        OpenError::Timeline { why: Unplaced::UnknownRate, .. } => {
+            anyhow!("{error}; give it with --hz")
+        }
+        _ => error.into(),
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Filters, Input, Report};
 use crate::Status;
-use crate::progress::Progress;
+use crate::asking::ask;
 use crate::render::Page;
 
 /// A trace, filters, and the form of the answer.
@@ -28,11 +28,11 @@ impl Reading {
         analyse: impl FnOnce(&Trace, Selector) -> Result<R>,
         page: impl FnOnce(&R, &Trace) -> Page,
     ) -> Result<Status> {
-        let trace = self.input.open()?;
-        let progress = Progress::start("Reading");
-        let result = analyse(&trace, self.filters.resolve(&trace)?)?;
-        drop(progress);
-        self.report.print(&result, [&trace], || page(&result, &trace))?;
-        self.input.finish(&trace)
+        let session = self.input.open()?;
+        let selector = self.filters.resolve(&session)?;
+        let result = ask(&session, "Reading", |trace| analyse(trace, selector))??;
+        let trace = session.trace();
+        self.report.print(&result, [trace], || page(&result, trace))?;
+        self.input.finish(trace)
     }
 }

@@ -23,14 +23,15 @@ pub struct Args {
 
 pub fn run(mut args: Args) -> Result<Status> {
     args.input.options.prefers_boot_log = true;
-    let trace = args.input.open()?;
-    let report = waterfall(&trace);
+    let session = args.input.open()?;
+    let trace = session.trace();
+    let report = waterfall(trace);
     ensure!(
         !report.steps.is_empty() || trace.format == boot_log::FORMAT.name,
         "the trace has no boot log, and no markers to show in its place"
     );
-    args.report.print(&report, [&trace], || page(&report, args.report))?;
-    args.input.finish(&trace)
+    args.report.print(&report, [trace], || page(&report, args.report))?;
+    args.input.finish(trace)
 }
 
 fn page(report: &Waterfall, limits: args::Report) -> Page {

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use hvtrace_analysis::diff::{self, Change, Measure, Profile, Report, compare};
 use hvtrace_model::{Topic, Trace};
+use hvtrace_session::Session;
 
-use crate::progress::Progress;
+use crate::asking::ask;
 use crate::render::{Page, Style, Table, Time, count, counted, shorten};
 use crate::{Status, args, output};
 
@@ -38,11 +39,10 @@ pub fn run(args: Args) -> Result<Status> {
         args.before != *"-" || args.after != *"-",
         "only one trace can come from standard input"
     );
-    let traces = [args.input.open(&args.before)?, args.input.open(&args.after)?];
-    let progress = Progress::start("Reading");
-    let before = Profile::of(&traces[0], &args.filters.resolve(&traces[0])?);
-    let after = Profile::of(&traces[1], &args.filters.resolve(&traces[1])?);
-    drop(progress);
+    let sessions = [args.input.open(&args.before)?, args.input.open(&args.after)?];
+    let before = profile(&sessions[0], &args.filters)?;
+    let after = profile(&sessions[1], &args.filters)?;
+    let traces = sessions.map(|session| session.trace().clone());
     let report = compare(&before, &after, args.min_change / 100.0)?;
     if let Some(cause) = why_nothing(&report, &traces) {
         traces.iter().for_each(|trace| output::report(&trace.diagnostics));
@@ -50,6 +50,11 @@ pub fn run(args: Args) -> Result<Status> {
     }
     args.report.print(&report, traces.each_ref(), || page(&report, args.report))?;
     args.input.finish(&traces[0]).and(args.input.finish(&traces[1]))
+}
+
+fn profile(session: &Session, filters: &args::Filters) -> Result<Profile> {
+    let selector = filters.resolve(session)?;
+    ask(session, "Reading", |trace| Profile::of(trace, &selector))
 }
 
 /// "No change" would be a false comfort.

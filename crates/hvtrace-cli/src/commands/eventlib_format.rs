@@ -31,10 +31,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
+    let session = args.input.open()?;
+    let trace = session.trace();
     if args.schema {
-        output::print(eventlib::export_schema(&trace))?;
-        return args.input.finish(&trace);
+        output::print(eventlib::export_schema(trace))?;
+        return args.input.finish(trace);
     }
     let mut sources = trace.sources().to_vec();
     if let Some(path) = &args.json {
@@ -51,11 +52,11 @@ pub fn run(args: Args) -> Result<Status> {
             ));
         }
     }
-    let mut selection = Selection::new(&trace, args.filters.resolve(&trace)?);
+    let mut selection = Selection::new(trace, args.filters.resolve(&session)?);
     let mut out = output::Stdout::new().context(output::CANNOT_WRITE)?;
-    eventlib::write_text(&trace, &sources, &mut out, |origin, entry| {
+    eventlib::write_text(trace, &sources, &mut out, |origin, entry| {
         selection.accepts(origin, entry)
     })
     .context(output::CANNOT_WRITE)?;
-    args.input.finish(&trace)
+    args.input.finish(trace)
 }

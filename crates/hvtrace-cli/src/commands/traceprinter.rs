@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hvtrace_formats::qnx::{Listing, Prefix};
-use hvtrace_formats::{OpenOptions, open};
+use hvtrace_session::{Files, Session};
 
 use crate::destination::{Destination, Force, Kind};
 use crate::{Status, output};
@@ -42,12 +42,13 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = open(&args.file, &OpenOptions::default())?;
+    let session = Session::open(&Files::one(&args.file))?;
+    let trace = session.trace();
     let listing =
         Listing { one_line: args.one_line, raw_words: args.verbose > 0, prefix: args.prefix };
     let guard = args.force.guard([&args.file]);
     let mut destination = Destination::open(&args.output, &guard, Kind::Text)?;
-    listing.write(&trace, destination.writer()).with_context(|| destination.failure())?;
+    listing.write(trace, destination.writer()).with_context(|| destination.failure())?;
     destination.commit()?;
     output::report(&trace.diagnostics);
     Ok(Status::Done)

@@ -88,7 +88,7 @@ fn cache(args: &Args) -> Option<Cache> {
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {
     inputs.extend_from_slice(&args.input.paths);
     let mut destination = Destination::open(path, &args.force.guard(inputs), Kind::Text)?;
-    let trace = args.input.open()?;
+    let trace = args.input.open()?.trace().clone();
     let filter = Filter { from: args.from, until: args.until, ..Filter::default() };
     let window = filter.resolve(&trace)?.window;
     let progress = Progress::start("Reading");
@@ -111,7 +111,7 @@ fn serve(args: &Args, viewer: Viewer) -> Result<Status> {
     let advice = if is_opened { "the page opens in a browser" } else { "open that in a browser" };
     output::note(format_args!("{advice}; Ctrl-C ends the viewer"));
 
-    let trace = opened.map_or_else(|| args.input.open(), Ok)?;
+    let trace = opened.map_or_else(|| args.input.open(), Ok)?.trace().clone();
     viewer.read(trace.clone())?;
     args.input.finish(&trace)?;
     let Err(cause) = serving.join();

@@ -1,6 +1,7 @@
 use std::time::{Duration, Instant};
 
 use hvtrace_device::{Level, Options, Session, Space, Tracer};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{DeviceAction, Entry};
 
 use crate::support::{Bench, inner_records, records};

@@ -3,17 +3,16 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use hvtrace_formats::{OpenOptions, open};
-use hvtrace_model::{Activity, AddressSpace, Bus, DeviceAction, Offset, RunState, Trace};
+use hvtrace_engine::InTimeOrder;
+use hvtrace_model::{Activity, AddressSpace, Bus, DeviceAction, RunState, Trace};
+use hvtrace_session::{Files, Session};
 
 const SERIAL_DATA: u64 = 0x3f8;
 const MAILBOX_FETCH: u64 = 0xd_0004;
 
 fn merged(folder: &Path, names: [&str; 2]) -> Trace {
-    let [kvm, devices] =
-        names.map(|name| open(folder.join(name), &OpenOptions::default()).unwrap());
-    let others = vec![(names[1].into(), devices, Offset::Auto)];
-    kvm.combine(names[0], others).unwrap()
+    let paths = names.map(|name| folder.join(name)).into();
+    Session::open(&Files { paths, ..Files::default() }).unwrap().trace().clone()
 }
 
 /// The guest's output comes back from the writes to the serial port, and from the DMA that fed them.
@@ -118,7 +117,7 @@ fn the_samples_hold_the_guests_lines_on_one_timeline_with_kvm() {
 fn the_labs_traces_hold_the_guests_lines_on_one_timeline_with_kvm() {
     let folder = PathBuf::from(std::env::var_os("HVTRACE_LAB_OUTPUT").expect("the lab's folder"));
     let printed = std::fs::read(folder.join("vmm.txt")).unwrap();
-    let together = open(folder.join("vmm.both.hvt"), &OpenOptions::default()).unwrap();
+    let together = Session::open(&Files::one(folder.join("vmm.both.hvt"))).unwrap().trace().clone();
     for trace in [merged(&folder, ["vmm.kvm.hvt", "vmm.devices.hvt"]), together] {
         check_devices(&trace, &printed);
         check_timeline(&trace, 2);

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hvtrace_device::{Level, Session};
+use hvtrace_engine::InTimeOrder;
 
 use crate::support::{Bench, each_transfer, noise};
 

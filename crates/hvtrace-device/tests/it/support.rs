@@ -2,6 +2,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use hvtrace_device::{Options, Report, Session, Tracer};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{OpenOptions, open};
 use hvtrace_model::{DeviceAction, Entry, Trace, Transfer, Value};
 use tempfile::TempDir;

@@ -1,6 +1,7 @@
 use std::sync::Barrier;
 
 use hvtrace_device::{Dma, RECORD_DATA_BYTES as RECORD};
+use hvtrace_engine::InTimeOrder;
 
 use crate::support::{Bench, each_transfer, noise};
 

@@ -5,11 +5,10 @@
 
 use std::slice;
 
-use hvtrace_model::{
-    Activity, Origin, RunConsumer, RunState, TaskKey, TaskKind, Ticks, VirqTarget,
-};
+use hvtrace_model::{Activity, Origin, RunState, TaskKey, TaskKind, Ticks, VirqTarget};
 
 use super::{CodeId, Exit, Machine, Observer, RoundTrip, Task};
+use crate::merge::RunConsumer;
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
 pub struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);

@@ -8,7 +8,8 @@ use arrow_array::builder::{
 };
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use hvtrace_model::{Stop, Trace};
+use hvtrace_engine::Watch;
+use hvtrace_model::Trace;
 
 const MOST_ROWS: usize = 1 << 15;
 const MOST_BYTES: usize = 8 << 20;
@@ -130,9 +131,9 @@ pub struct Batches<'a> {
     /// Of the cells that have no fixed size.
     bytes: usize,
     sink: &'a mut dyn FnMut(RecordBatch) -> io::Result<()>,
-    /// An observer cannot fail, so the first error waits here and stops the trace.
+    /// An observer cannot fail, so the first error waits here and cancels the reading.
     outcome: io::Result<()>,
-    stop: Stop,
+    watch: Watch,
 }
 
 impl<'a> Batches<'a> {
@@ -142,13 +143,13 @@ impl<'a> Batches<'a> {
         sink: &'a mut dyn FnMut(RecordBatch) -> io::Result<()>,
     ) -> Self {
         let (schema, builders) = (schema(columns), columns.iter().map(Builder::new).collect());
-        let stop = Stop::default();
-        Self { trace, schema, builders, rows: 0, bytes: 0, sink, outcome: Ok(()), stop }
+        let watch = Watch::default();
+        Self { trace, schema, builders, rows: 0, bytes: 0, sink, outcome: Ok(()), watch }
     }
 
-    /// It is switched on when the sink fails.
-    pub fn stop(&self) -> &Stop {
-        &self.stop
+    /// It is cancelled when the sink fails.
+    pub fn watch(&self) -> &Watch {
+        &self.watch
     }
 
     /// Takes a cell for each column.
@@ -194,7 +195,7 @@ impl<'a> Batches<'a> {
     pub fn check(&mut self, outcome: io::Result<()>) {
         if outcome.is_err() && self.outcome.is_ok() {
             self.outcome = outcome;
-            self.stop.now();
+            self.watch.cancel();
         }
     }
 

@@ -46,7 +46,8 @@ impl Table {
         sink: &mut dyn FnMut(RecordBatch) -> io::Result<()>,
     ) -> io::Result<()> {
         let mut out = Batches::new(trace, self.columns(), sink);
-        out.stop().clone().read(trace, |trace| match self {
+        // It is cancelled only by an error, which `finish` returns.
+        let _ = out.watch().clone().run(trace, |trace| match self {
             Self::Events => events::read(trace, selector, &mut out),
             Self::Intervals(kinds) => intervals::read(trace, selector, kinds, &mut out),
             Self::Histograms(kinds) => histograms::read(trace, selector, kinds, &mut out),

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, EventType, Field, Origin, Source, Trace, TypeCache, Value};
 
 use super::is_code_address;

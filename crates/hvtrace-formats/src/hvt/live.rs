@@ -1,10 +1,10 @@
 //! Puts a recording in time order while it is being made.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
+use hvtrace_engine::Tournament;
 use hvtrace_model::{Batch, ClockMap, Entry, Event, Origin, Ticks, Trace, Track};
 
 use super::{Item, Stream};
@@ -139,10 +139,11 @@ impl<R: Read> Live<R> {
         clock.apply(time(batch.len() - 1))
     }
 
-    fn head(&self, track: usize) -> Option<Reverse<(Ticks, usize)>> {
+    /// The time of the track's next entry, on the trace's clock.
+    fn head(&self, track: usize) -> Option<Ticks> {
         let queue = &self.queues[track];
         let time = queue.batches.front()?.1.get(queue.next)?.time();
-        Some(Reverse((self.clocks[self.origins[track].source].as_ref()?.apply(time), track)))
+        Some(self.clocks[self.origins[track].source].as_ref()?.apply(time))
     }
 
     fn pass_on(&mut self, horizon: Ticks, consumer: &mut impl LiveConsumer) {
@@ -150,9 +151,9 @@ impl<R: Read> Live<R> {
             self.origins = self.trace.origins();
             consumer.reshape(&self.trace);
         }
-        let mut heads: BinaryHeap<_> =
-            (0..self.queues.len()).filter_map(|track| self.head(track)).collect();
-        while let Some(Reverse((time, track))) = heads.pop().filter(|head| head.0.0 <= horizon) {
+        let mut heads = Tournament::new((0..self.queues.len()).map(|track| self.head(track)));
+        while let Some((track, time)) = heads.winner_and_time().filter(|&(_, time)| time <= horizon)
+        {
             let queue = &mut self.queues[track];
             let (arrived, batch) = &queue.batches[0];
             if let Some(entry) = batch.get(queue.next) {
@@ -167,7 +168,7 @@ impl<R: Read> Live<R> {
                 queue.batches.pop_front();
                 queue.next = 0;
             }
-            heads.extend(self.head(track));
+            heads.replace(track, self.head(track));
         }
     }
 }

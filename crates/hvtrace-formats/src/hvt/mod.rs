@@ -2,6 +2,7 @@
 //! the bytes.
 //!
 //! ```
+//! use hvtrace_engine::InTimeOrder;
 //! use hvtrace_formats::{Input, OpenOptions, hvt, open_input};
 //! use hvtrace_model::{DECLARED, Entry, Event, Place, Source};
 //!

@@ -1,9 +1,9 @@
 //! Stores a trace of any format as `.hvt`, whole or in part.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::io::{self, Write};
 
+use hvtrace_engine::InTimeOrder;
+use hvtrace_engine::Tournament;
 use hvtrace_model::{
     Activities, Activity, Batch, CpuSet, Entry, Interpreter, Mark, Origin, Ticks, Trace, Window,
 };
@@ -20,14 +20,16 @@ pub fn write_trace<W: Write>(trace: &Trace, out: W, codec: Codec) -> io::Result<
     let (mut copier, ids) = Copier::new(trace, out, codec, None)?;
     let mut readers: Vec<_> = trace.tracks().iter().map(|track| track.reader()).collect();
     // The track that is furthest behind goes next, so that a piece of the file is a piece of time.
-    let mut behind: BinaryHeap<_> = (0..ids.len()).map(|index| Reverse((0, index))).collect();
+    let mut behind = Tournament::new(readers.iter().map(|_| Some(0)));
     let mut batch = Batch::default();
-    while let Some(Reverse((_, index))) = behind.pop() {
-        if let Some(id) = ids[index].filter(|_| readers[index].read(&mut batch)) {
-            batch.iter().try_for_each(|entry| copier.writer.entry(id, &entry))?;
-            behind.push(Reverse((batch.tally().last, index)));
-            copier.flush_if_due()?;
-        }
+    while let Some(index) = behind.winner() {
+        let Some(id) = ids[index].filter(|_| readers[index].read(&mut batch)) else {
+            behind.replace(index, None);
+            continue;
+        };
+        batch.iter().try_for_each(|entry| copier.writer.entry(id, &entry))?;
+        behind.replace(index, Some(batch.tally().last));
+        copier.flush_if_due()?;
     }
     copier.finish(trace)
 }

@@ -1,11 +1,9 @@
 //! Reads one track's sorted runs as one.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::ops::Range;
 use std::sync::Arc;
 
+use hvtrace_engine::Tournament;
 use hvtrace_model::{Batch, Cursor, Diagnostics, Ticks};
 
 use super::Run;
@@ -52,8 +50,7 @@ impl RunReader {
 pub(super) struct Merge {
     storage: Storage,
     runs: Vec<RunReader>,
-    /// The next time of each run that has one. At equal times the earlier run goes first.
-    heads: BinaryHeap<Reverse<(Ticks, usize)>>,
+    heads: Tournament,
 }
 
 impl Merge {
@@ -65,9 +62,7 @@ impl Merge {
             start: 0,
         };
         let mut runs: Vec<_> = runs.iter().map(start).collect();
-        let head =
-            |(index, run): (usize, &mut RunReader)| Some(Reverse((run.time(&storage)?, index)));
-        let heads = runs.iter_mut().enumerate().filter_map(head).collect();
+        let heads = Tournament::new(runs.iter_mut().map(|run| run.time(&storage)));
         Self { storage, runs, heads }
     }
 }
@@ -76,15 +71,12 @@ impl Cursor for Merge {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
         batch.bytes.clear();
         while batch.len() < BATCH_ENTRIES && batch.bytes.len() < BATCH_BYTES {
-            let Some(mut head) = self.heads.peek_mut() else { return false };
-            let run = &mut self.runs[head.0.1];
+            let Some(earliest) = self.heads.winner() else { return false };
+            let run = &mut self.runs[earliest];
             let (row, length) = Row::read(&run.buffer[run.start..]).expect("a head's row is whole");
             row.push_on(batch);
             run.start += length;
-            match run.time(&self.storage) {
-                Some(time) => head.0.0 = time,
-                None => drop(PeekMut::pop(head)),
-            }
+            self.heads.replace(earliest, run.time(&self.storage));
         }
         true
     }

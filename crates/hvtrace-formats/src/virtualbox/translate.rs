@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use foldhash::{HashMap, HashSet};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
     Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Entry, Level, Mark,
     Operation, Origin, Region, Ticks, Trace,

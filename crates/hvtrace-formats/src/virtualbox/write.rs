@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use foldhash::HashMap;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, Field, Kind, Mark, Origin, Topic, Trace};
 
 use super::catalog::{Catalog, Descriptor};

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, Event, EventType, Location, Mark, Origin, Ticks, Trace};
 
 use super::fixed::PAYLOAD_BYTES;

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hvtrace_arm::boot::{BootLog, MAGIC, bytes_for};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, open_input, testing};
 use hvtrace_model::Trace;
 

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use hvtrace::{Config, Geometry, Owner, Policy, Pool, PoolReader, Region, Take, Writer};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, open, open_input, pool};
 use hvtrace_model::{Activity, Batch, Entry, Mark, Place, Source, TaskKey, Trace, Value};
 

@@ -1,5 +1,6 @@
 //! QEMU's `-trace` text, as its versions and options write it.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::testing::{assert_survives_hvt, assert_survives_mutation};
 use hvtrace_formats::{Input, OpenOptions, open_input};
 use hvtrace_model::{DeviceAction, Entry, Trace};

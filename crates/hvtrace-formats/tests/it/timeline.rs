@@ -1,15 +1,16 @@
-//! Sources and files on one timeline.
+//! The sources of one recording on one timeline.
 
 use std::sync::Arc;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::hvt::{Codec, PACKED, Writer};
-use hvtrace_formats::testing::{OwnedEntry, assert_survives_hvt};
+use hvtrace_formats::testing::assert_survives_hvt;
 use hvtrace_model::{
     Activities, Activity, Clock, ClockMap, ClockReading, DECLARED, Entry, Event, EventType,
-    Interpreter, Mark, Place, Source, Trace, Track,
+    Interpreter, Place, Source, Trace, Track,
 };
 
-use crate::hvt::{kinds, open, tracks};
+use crate::hvt::{kinds, open};
 
 const GHZ: u64 = 1_000_000_000;
 
@@ -50,11 +51,6 @@ fn irqs(trace: &Trace) -> Vec<(u32, u64)> {
     all
 }
 
-fn combine(first: (Clock, &[u64]), second: (Clock, &[u64]), offset: &str) -> Result<Trace, String> {
-    let others = vec![("b".into(), recording(&[second]), offset.parse().unwrap())];
-    recording(&[first]).combine("a", others).map_err(|error| error.to_string())
-}
-
 #[test]
 fn sources_recorded_together_meet_through_the_monotonic_clock() {
     let tsc = clock("tsc", Some(2 * GHZ), 0, &[(10_000, 1_000)]);
@@ -88,40 +84,6 @@ fn an_unrelated_source_is_read_and_said_to_be_a_guess() {
     let trace = recording(&[(Clock::new("tsc", None), &[500]), (Clock::new("own", None), &[7, 9])]);
     assert_eq!(irqs(&trace), [(0, 500), (0, 500), (0, 502)]);
     assert_eq!(kinds(&trace), ["unrelated_clock"]);
-}
-
-#[test]
-fn files_of_two_hosts_meet_through_the_wall_clock_and_keep_their_cpus_apart() {
-    let here = clock("tsc", Some(GHZ), 9_000, &[(100, 100)]);
-    let there = clock("tsc", Some(GHZ), 5_000, &[(4_000, 4_000)]);
-    let trace = combine((here, &[100, 900]), (there, &[4_500]), "auto").unwrap();
-    assert_eq!(irqs(&trace), [(0, 100), (1, 500), (0, 900)]);
-    assert_eq!(tracks(&trace)[1][1], OwnedEntry::Mark(500, Mark::Masked(true)));
-    assert_eq!(kinds(&trace), ["renumbered", "wall_clock"]);
-}
-
-#[test]
-fn unrelated_files_need_an_offset() {
-    let kilohertz = |rate: u64| Clock::new("tsc", Some(rate * 1_000));
-    let with = |offset| combine((kilohertz(1), &[1_000]), (kilohertz(2), &[70, 90]), offset);
-    let refusal = with("auto").err().unwrap();
-    assert!(
-        refusal.starts_with("cannot put b on the timeline of a") && refusal.contains("--offset")
-    );
-    assert_eq!(irqs(&with("1.5s").unwrap()), [(0, 1_000), (1, 2_500), (1, 2_510)]);
-    // The second would start before tick 0, so both move.
-    assert_eq!(irqs(&with("-3s").unwrap()), [(1, 0), (1, 10), (0, 3_000)]);
-    assert!(with("same").err().unwrap().contains("rates differ"));
-    let no_rate = combine((Clock::default(), &[1]), (Clock::default(), &[2]), "1s");
-    assert!(no_rate.err().unwrap().contains("--hz"));
-}
-
-#[test]
-fn the_time_between_two_files_of_one_machine_is_unknown() {
-    let trace = combine((Clock::default(), &[10, 20]), (Clock::default(), &[70]), "same").unwrap();
-    assert_eq!(irqs(&trace), [(0, 10), (0, 20), (0, 70)]);
-    let gap = [OwnedEntry::Mark(20, Mark::Masked(true)), OwnedEntry::Mark(70, Mark::Masked(false))];
-    assert_eq!(tracks(&trace)[0][2..], gap);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! VirtualBox logs that no sample shows: other hosts, each quirk, and damage.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::testing::{assert_survives_hvt, assert_survives_mutation, entries_of};
 use hvtrace_formats::{Input, OpenOptions, open_input, virtualbox};
 use hvtrace_model::{DeviceAction, Entry, Level, Operation, Trace};

@@ -272,21 +272,3 @@ fn may_concern(source: &Source, event: &EventType) -> bool {
     };
     source.dialect != crate::DECLARED || event.meanings.iter().any(is_ours)
 }
-
-impl Trace {
-    /// Calls `each` with every operation of every device, with its data.
-    pub fn device_operations(&self, mut each: impl FnMut(&Devices, Operation)) {
-        let (mut reader, mut entries) = (DeviceReader::new(self, true), self.entries());
-        let mut hand_over = |reader: &mut DeviceReader<'_>| {
-            while let Some(operation) = reader.pop() {
-                each(reader.devices(), operation);
-            }
-        };
-        while let Some((origin, entry)) = entries.next() {
-            reader.take(origin, &entry, true);
-            hand_over(&mut reader);
-        }
-        reader.finish();
-        hand_over(&mut reader);
-    }
-}

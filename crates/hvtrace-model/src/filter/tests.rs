@@ -30,11 +30,12 @@ fn trace() -> Trace {
 
 fn selected(filter: Filter) -> Result<Vec<u64>, FilterError> {
     let trace = trace();
-    let (mut selector, mut entries) = (filter.resolve(&trace)?, trace.entries());
-    let mut found = Vec::new();
-    while let Some((origin, entry)) = entries.next() {
-        found.extend(selector.accepts(&trace, origin, &entry).then(|| entry.time() - 1000));
-    }
+    let mut selector = filter.resolve(&trace)?;
+    let mut batch = crate::Batch::default();
+    trace.tracks()[0].reader().read(&mut batch);
+    let origin = trace.origins()[0];
+    let selected = batch.iter().filter(|entry| selector.accepts(&trace, &origin, entry));
+    let found = selected.map(|entry| entry.time() - 1000).collect();
     Ok(found)
 }
 

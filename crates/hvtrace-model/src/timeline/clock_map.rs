@@ -55,12 +55,32 @@ impl ClockMap {
         Self { curves: vec![curve], ..Self::default() }
     }
 
-    pub(super) fn shifted(self, by: i128) -> Self {
+    /// Moves all `maps` later if one of them would take its start to before tick 0. Returns the
+    /// clock that they then lead to, which was `clock`.
+    pub fn keep_after_zero(clock: &Clock, maps: &mut [Self], starts: &[Option<Ticks>]) -> Clock {
+        let mapped =
+            maps.iter().zip(starts).filter_map(|(map, &start)| Some(map.unclamped(start?)));
+        let shift = -mapped.min().unwrap_or(0).min(0);
+        let mut clock = clock.clone();
+        if shift > 0 {
+            for map in maps {
+                map.shift += shift;
+            }
+            let later = Self::default().shifted(shift);
+            for reading in &mut clock.readings {
+                reading.ticks = later.apply(reading.ticks);
+            }
+            clock.name += ", shifted";
+        }
+        clock
+    }
+
+    fn shifted(self, by: i128) -> Self {
         Self { shift: self.shift + by, ..self }
     }
 
     #[inline]
-    pub(super) fn unclamped(&self, time: Ticks) -> i128 {
+    fn unclamped(&self, time: Ticks) -> i128 {
         self.curves.iter().fold(time.into(), |time, curve| curve.at(time)) + self.shift
     }
 
@@ -70,7 +90,7 @@ impl ClockMap {
             let (_, back) = Curve::to_host(to, host)?;
             Ok(Self { curves: vec![there, back], shift: 0, by_wall_clock: !same_boot })
         });
-        let near = rates_agree(from, to);
+        let near = from.rate_agrees_with(to);
         let agrees = |map: &Self| {
             let limit = i128::from(to.hz.unwrap_or(NANOSECOND_HZ)) * AGREEMENT_NS
                 / i128::from(NANOSECOND_HZ);
@@ -82,11 +102,6 @@ impl ClockMap {
         }
         by_readings
     }
-}
-
-/// Two calibrations of one counter differ a little.
-pub(super) fn rates_agree(a: &Clock, b: &Clock) -> bool {
-    a.hz.zip(b.hz).is_none_or(|(a, b)| a.abs_diff(b) <= a / 100)
 }
 
 pub(super) fn differ<T: PartialEq>(a: &Option<T>, b: &Option<T>) -> bool {

@@ -1,131 +1,145 @@
-//! Several sources, or several files, on one timeline: the clock of the first.
+//! Puts sources that have clocks of their own on one timeline.
 
 mod clock_map;
-mod files;
 mod retime;
 
 pub use clock_map::ClockMap;
-pub use files::{Offset, TimelineError};
 
-use crate::{Clock, Place, Ticks, Totals, Trace, Track};
+use crate::{Clock, SystemId, Ticks, Totals, Trace, Track};
 
 impl Trace {
     /// Says that the tracks' times are on `clock` already, whatever their sources' own clocks.
     pub fn already_on(self, clock: Clock) -> Self {
-        let mut whole = self.emptied(clock);
-        whole.adopt_sources(&self);
-        self.tracks().iter().for_each(|track| whole.add_track(track.clone()));
+        let mut whole = self.with_sources_on(clock);
+        for track in self.tracks() {
+            whole.add_track(track.clone());
+        }
         whole
     }
 
     /// Moves sources that one recorder stored, each on its own clock, to the clock of the first.
     /// A source whose clock cannot be related starts with the first, and a note says so.
     pub fn recorded_together(self) -> Self {
-        if self.sources().len() < 2 {
+        let sources = self.sources();
+        if sources.len() < 2 {
             return self;
         }
-        let first_of = |source| {
-            let tracks = self.tracks().iter().filter(|it| it.source == source);
-            Totals::read(tracks, |tally| tally.events == 0).first()
-        };
-        let starts: Vec<_> = (0..self.sources().len()).map(first_of).collect();
+        let starts: Vec<_> = (0..sources.len()).map(|source| self.start_of(source)).collect();
         // A source with no events may have no usable clock either.
         let leader = starts.iter().position(Option::is_some).unwrap_or(0);
-        let clock = &self.sources()[leader].clock;
-        let map = |(source, start): (&crate::Source, &Option<Ticks>)| {
-            ClockMap::within_recording(&source.clock, clock).unwrap_or_else(|why| {
-                let Some((from, to)) = start.zip(starts[leader]) else {
-                    return ClockMap::default();
-                };
-                self.diagnostics.note("unrelated_clock", || {
-                    let (name, leader) = (&source.name, &self.sources()[leader].name);
-                    format!("{name:?} is shown as starting with {leader:?}, because {why}")
-                });
-                ClockMap::pinned(from, to.into(), source.clock.hz.zip(clock.hz).unwrap_or((1, 1)))
-            })
-        };
-        let mut maps: Vec<_> = self.sources().iter().zip(&starts).map(map).collect();
-        let mut whole = self.emptied(from_zero(clock, &mut maps, &starts));
-        whole.adopt_sources(&self);
-        let clocks: Vec<_> = self.sources().iter().map(|source| &source.clock).collect();
-        let same = |a: usize, b: usize| !clock_map::differ(&clocks[a].boot_id, &clocks[b].boot_id);
-        let cpus = |source| cpu_count(self.tracks().iter().filter(|it| it.source == source));
-        let bases = first_cpus(&(0..clocks.len()).map(cpus).collect::<Vec<_>>(), same);
+        let mut maps: Vec<_> =
+            (0..sources.len()).map(|source| self.relate(source, leader, &starts)).collect();
+        let clock = ClockMap::keep_after_zero(&sources[leader].clock, &mut maps, &starts);
+
+        let mut whole = self.with_sources_on(clock);
+        if self.system_count() == 1 {
+            let systems = first_systems(&vec![1; sources.len()], |one, other| {
+                !clock_map::differ(&sources[one].clock.boot_id, &sources[other].clock.boot_id)
+            });
+            for (source, system) in whole.sources_mut().iter_mut().zip(systems) {
+                source.system.id = system;
+            }
+        }
         for track in self.tracks() {
-            let place = renumbered(track.place, bases[track.source]);
-            whole.add_track(retime::track(track, track.source, place, &maps[track.source], None));
+            whole.add_track(retime::track(track, track.source, &maps[track.source]));
         }
         whole
     }
 
-    fn emptied(&self, clock: Clock) -> Self {
+    /// An empty trace on `clock`, with this one's format, diagnostics and number of workers.
+    pub fn without_sources(&self, clock: Clock) -> Self {
         let mut empty = Self::new(&self.format);
-        (empty.clock, empty.workers) = (clock, self.workers);
+        empty.clock = clock;
+        empty.workers = self.workers;
         empty.diagnostics = self.diagnostics.clone();
         empty
     }
 
-    /// Adds the sources of `part`, and returns the index of the first.
-    fn adopt_sources(&mut self, part: &Self) -> usize {
-        let (first, clock) = (self.sources().len(), self.clock.clone());
-        for (index, source) in part.sources().iter().enumerate() {
+    /// Adds the sources and tracks of `file`. `map_of` gives what carries each track's times to
+    /// this trace's clock.
+    pub fn add_file<'a>(&mut self, file: &Self, map_of: impl Fn(&Track) -> &'a ClockMap) {
+        let clock = self.clock.clone();
+        let first_source = self.sources().len();
+        for (index, source) in file.sources().iter().enumerate() {
             let mut source = source.clone();
-            if part.sources().len() == 1 {
+            if file.sources().len() == 1 {
                 // A rate that the user supplied.
-                source.clock.hz = source.clock.hz.or(part.clock.hz);
+                source.clock.hz = source.clock.hz.or(file.clock.hz);
             }
-            let interpreters =
-                retime::interpreters(part.interpreters(index), &source.clock, &clock);
+            let interpreters = retime::interpreters(file.interpreters(index), &file.clock, &clock);
             self.add_source(source, interpreters);
         }
+        // The first source has set it to its own.
         self.clock = clock;
-        first
+        for track in file.tracks() {
+            self.add_track(retime::track(track, first_source + track.source, map_of(track)));
+        }
+    }
+
+    /// One more than the highest id of a system.
+    pub fn system_count(&self) -> u16 {
+        let ids = self.sources().iter().map(|source| source.system.id.0);
+        ids.max().unwrap_or(0).saturating_add(1)
+    }
+
+    fn tracks_of(&self, source: usize) -> impl Iterator<Item = &Track> {
+        self.tracks().iter().filter(move |track| track.source == source)
+    }
+
+    fn start_of(&self, source: usize) -> Option<Ticks> {
+        Totals::read(self.tracks_of(source), |tally| tally.events == 0).first()
+    }
+
+    /// From the clock of `source` to that of `leader`. `starts` has each source's first time.
+    fn relate(&self, source: usize, leader: usize, starts: &[Option<Ticks>]) -> ClockMap {
+        let from = &self.sources()[source];
+        let to = &self.sources()[leader];
+        let why = match ClockMap::within_recording(&from.clock, &to.clock) {
+            Ok(map) => return map,
+            Err(why) => why,
+        };
+        let (Some(own_start), Some(leaders_start)) = (starts[source], starts[leader]) else {
+            return ClockMap::default();
+        };
+        self.diagnostics.note("unrelated_clock", || {
+            format!("{:?} is shown as starting with {:?}, because {why}", from.name, to.name)
+        });
+        let rates = from.clock.hz.zip(to.clock.hz).unwrap_or((1, 1));
+        ClockMap::pinned(own_start, leaders_start.into(), rates)
+    }
+
+    /// A trace with no tracks yet, whose sources give their durations in ticks of `clock`.
+    fn with_sources_on(&self, clock: Clock) -> Self {
+        let mut whole = self.without_sources(clock.clone());
+        for (index, source) in self.sources().iter().enumerate() {
+            let interpreters =
+                retime::interpreters(self.interpreters(index), &source.clock, &clock);
+            whole.add_source(source.clone(), interpreters);
+        }
+        whole.clock = clock;
+        whole
     }
 }
 
-/// Moves everything later if a part would start before tick 0, and returns the timeline's clock.
-fn from_zero(clock: &Clock, maps: &mut [ClockMap], starts: &[Option<Ticks>]) -> Clock {
-    let mapped = maps.iter().zip(starts).filter_map(|(map, &start)| Some(map.unclamped(start?)));
-    let shift = -mapped.min().unwrap_or(0).min(0);
-    let mut clock = clock.clone();
-    if shift > 0 {
-        maps.iter_mut().for_each(|map| *map = map.clone().shifted(shift));
-        let later = ClockMap::default().shifted(shift);
-        clock.readings.iter_mut().for_each(|reading| reading.ticks = later.apply(reading.ticks));
-        clock.name += ", shifted";
-    }
-    clock
-}
-
-fn cpu_count<'a>(tracks: impl Iterator<Item = &'a Track>) -> u32 {
-    let count = |track: &Track| match track.place {
-        Place::Cpu(cpu) => cpu.saturating_add(1),
-        Place::Ring(_) => 0,
-    };
-    tracks.map(count).max().unwrap_or(0)
-}
-
-/// The number that each part's CPU 0 gets. Parts of one machine share theirs; each further
-/// machine is numbered after those before.
-fn first_cpus(counts: &[u32], same_machine: impl Fn(usize, usize) -> bool) -> Vec<u32> {
-    let (mut bases, mut next) = (vec![None; counts.len()], 0u32);
-    for leader in 0..counts.len() {
-        if bases[leader].is_none() {
-            let base = next;
-            for part in leader..counts.len() {
-                if bases[part].is_none() && (part == leader || same_machine(leader, part)) {
-                    bases[part] = Some(base);
-                    next = next.max(base.saturating_add(counts[part]));
-                }
+/// For parts of a trace that hold `system_counts` systems, the id that each one's first system
+/// gets. Parts of one machine share theirs, and each further machine comes after those before.
+pub fn first_systems(
+    system_counts: &[u16],
+    is_one_machine: impl Fn(usize, usize) -> bool,
+) -> Vec<SystemId> {
+    let mut firsts = vec![None; system_counts.len()];
+    let mut next_free = 0u16;
+    for leader in 0..system_counts.len() {
+        if firsts[leader].is_some() {
+            continue;
+        }
+        let first = next_free;
+        for part in leader..system_counts.len() {
+            if firsts[part].is_none() && (part == leader || is_one_machine(leader, part)) {
+                firsts[part] = Some(SystemId(first));
+                next_free = next_free.max(first.saturating_add(system_counts[part]));
             }
         }
     }
-    bases.into_iter().flatten().collect()
-}
-
-fn renumbered(place: Place, base: u32) -> Place {
-    match place {
-        Place::Cpu(cpu) => Place::Cpu(cpu.saturating_add(base)),
-        ring => ring,
-    }
+    firsts.into_iter().flatten().collect()
 }

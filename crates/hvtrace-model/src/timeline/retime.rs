@@ -4,30 +4,22 @@ use std::sync::Arc;
 
 use super::ClockMap;
 use crate::{
-    Activities, Activity, Batch, Clock, Cursor, Entry, Event, Interpreter, Interpreters, Mark,
-    Place, Ticks, Track, TrackReader,
+    Activities, Activity, Batch, Clock, Cursor, Entry, Event, Interpreter, Interpreters, Track,
+    TrackReader,
 };
 
-/// The time after a file's end for which nothing else tells of a CPU: from, and until.
-pub(super) type Uncovered = (Ticks, Option<Ticks>);
-
-pub(super) fn track(
-    track: &Track,
-    source: usize,
-    place: Place,
-    map: &ClockMap,
-    uncovered: Option<Uncovered>,
-) -> Track {
-    let (mut own, map) = (track.clone(), map.clone());
-    (own.source, own.place) = (source, place);
-    if map.is_identity() && uncovered.is_none() {
-        return own;
+/// `track` as one of `source`, with its times carried through `map`.
+pub(super) fn track(track: &Track, source: usize, map: &ClockMap) -> Track {
+    let mut moved = track.clone();
+    moved.source = source;
+    if map.is_identity() {
+        return moved;
     }
-    Track::new(source, place, move || Retimed {
-        reader: own.reader(),
+    let map = map.clone();
+    Track::new(source, track.place, move || Retimed {
+        reader: moved.reader(),
         own: Batch::default(),
         map: map.clone(),
-        uncovered,
     })
 }
 
@@ -35,16 +27,11 @@ struct Retimed {
     reader: TrackReader,
     own: Batch,
     map: ClockMap,
-    uncovered: Option<Uncovered>,
 }
 
 impl Cursor for Retimed {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
         if !self.reader.read(&mut self.own) {
-            if let Some((from, until)) = self.uncovered {
-                batch.push_mark(from, Mark::Masked(true));
-                until.into_iter().for_each(|until| batch.push_mark(until, Mark::Masked(false)));
-            }
             return false;
         }
         batch.bytes.clear();
@@ -60,7 +47,7 @@ impl Cursor for Retimed {
 
     fn fork(&self) -> Option<Box<dyn Cursor>> {
         let (reader, map) = (self.reader.fork()?, self.map.clone());
-        Some(Box::new(Self { reader, own: Batch::default(), map, uncovered: self.uncovered }))
+        Some(Box::new(Self { reader, own: Batch::default(), map }))
     }
 }
 

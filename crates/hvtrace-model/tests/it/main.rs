@@ -1,5 +1,3 @@
 //! The model through its public interface.
 
-mod devices;
 mod meanings;
-mod merge;

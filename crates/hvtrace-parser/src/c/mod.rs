@@ -156,7 +156,7 @@ extern "C" fn hvtrace_parser_on_loss(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hvtrace_parser_run(handle: Option<&Handle>) -> c_int {
     let Some(handle) = handle else { return fail(NO_PARSER) };
-    let (sources, mut scratch) = (handle.parser.trace.sources(), Scratch::default());
+    let (sources, mut scratch) = (handle.parser.session.trace().sources(), Scratch::default());
     let mut dispatch = |item: Item, callbacks: &mut Callbacks| match item {
         Item::Loss(loss) => callbacks.losses.iter().find_map(|&(callback, user)| {
             // SAFETY: the caller gave this function together with its pointer.

@@ -7,6 +7,7 @@ mod who_logs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_parser::{ErrorKind, Item, OpenOptions, Parser, Severity};
 
 const KEV: &str = "../../samples/qnx/control-loop.kev";

@@ -5,6 +5,7 @@ use std::thread;
 
 use hvtrace::process::{Options, Provider};
 use hvtrace_device::Level;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_tracing::{Layer, SCHEMA};
 use tracing::instrument::{Instrument, WithSubscriber};
 use tracing::{debug_span, info, info_span};

@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use hvtrace::process::{self, PoolFile};
 use hvtrace_device::{Options, Session, Tracer};
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, Entry, Trace, Value};
 use hvtrace_tracing::{Layer, SCHEMA};
 use tempfile::TempDir;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use hvtrace_analysis::check::{Outcome, Report, Rules, Unit, Verdict, check};
 use hvtrace_model::Trace;
 
+use crate::asking::ask;
 use crate::destination::{Destination, Force, Kind};
-use crate::progress::Progress;
 use crate::render::{Page, Style, Time, count, counted};
 use crate::{Status, args, config, output};
 
@@ -91,12 +91,11 @@ pub fn run(mut args: Args) -> Result<Status> {
 fn judge(args: &Args) -> Result<(Trace, Report)> {
     let rules: Rules = config::read(&args.rules)?;
     ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
-    let trace = args.input.open()?;
-    let progress = Progress::start("Reading");
-    let report = check(&trace, &args.filters.resolve(&trace)?, &rules)?;
-    drop(progress);
-    args.input.finish(&trace)?;
-    Ok((trace, report))
+    let session = args.input.open()?;
+    let selector = args.filters.resolve(&session)?;
+    let report = ask(&session, "Reading", |trace| check(trace, &selector, &rules))??;
+    args.input.finish(session.trace())?;
+    Ok((session.trace().clone(), report))
 }
 
 fn page(report: &Report) -> Page {

@@ -12,8 +12,8 @@ use hvtrace_model::Trace;
 use serde_json::json;
 
 use crate::args::{Filters, Input};
+use crate::asking::ask;
 use crate::destination::{self, Destination, Force, Kind};
-use crate::progress::Progress;
 use crate::{Status, output};
 use targets::{Job, TARGETS, Target, Writer};
 
@@ -102,12 +102,10 @@ fn to_file(
 }
 
 fn convert(args: &Args, write: impl FnOnce(Job<'_>) -> Result<()>) -> Result<(Trace, Status)> {
-    let trace = args.input.open()?;
-    let job = Job { trace: &trace, selector: args.filters.resolve(&trace)?, codec: args.codec };
-    let progress = Progress::start("Converting");
-    write(job)?;
-    drop(progress);
+    let session = args.input.open()?;
+    let selector = args.filters.resolve(&session)?;
+    ask(&session, "Converting", |trace| write(Job { trace, selector, codec: args.codec }))??;
     // With --strict this fails, and then no file appears.
-    let status = args.input.finish(&trace)?;
-    Ok((trace, status))
+    let status = args.input.finish(session.trace())?;
+    Ok((session.trace().clone(), status))
 }

@@ -67,14 +67,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
-    let mut printer = Printer::new(&trace, &args, Stdout::new()?)?;
+    let session = args.input.open()?;
+    let trace = session.trace();
+    let selector = args.filters.resolve(&session)?;
+    let mut printer = Printer::new(trace, &args, Stdout::new()?)?;
     let limit = args.limit.unwrap_or(u64::MAX);
-    if resolved::is_needed(&trace, &args) {
-        resolved::print(&trace, &args, selector, &mut printer)?;
+    if resolved::is_needed(trace, &args) {
+        resolved::print(trace, &args, selector, &mut printer)?;
     } else if limit > 0 {
-        selection::for_each_while(&trace, selector, |origin, entry| {
+        selection::for_each_while(trace, selector, |origin, entry| {
             printer.entry(origin, entry).context(CANNOT_WRITE)?;
             Ok(printer.events() < limit)
         })?;
@@ -84,5 +85,5 @@ pub fn run(args: Args) -> Result<Status> {
         let places = counted(unshown_losses, "place");
         output::warning(format_args!("events were lost in {places}; --marks shows where"));
     }
-    args.input.finish(&trace)
+    args.input.finish(trace)
 }

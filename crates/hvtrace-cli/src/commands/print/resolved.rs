@@ -6,6 +6,7 @@ use std::io;
 
 use anyhow::{Context, Result};
 use hvtrace_analysis::Selection;
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{DeviceReader, Entry, Event, Operation, Origin, Selector, Topic, Trace};
 
 use super::Args;

@@ -12,8 +12,8 @@ use hvtrace_analysis::symbols::Symbols;
 use hvtrace_model::{Selector, Span, Topic, Trace};
 use serde_json::json;
 
+use crate::asking::ask;
 use crate::destination::{Destination, Force, Kind};
-use crate::progress::Progress;
 use crate::render::{Time, share};
 use crate::{Status, args, output};
 
@@ -82,18 +82,17 @@ pub fn run(args: Args) -> Result<Status> {
     inputs.extend_from_slice(&args.input.paths);
     let kind = if format == Format::Pprof { Kind::Binary } else { Kind::Text };
     let mut destination = Destination::open(&args.output, &args.force.guard(inputs), kind)?;
-    let trace = args.input.open()?;
-    let selector = args.filters.resolve(&trace)?;
+    let session = args.input.open()?;
+    let trace = session.trace();
+    let selector = args.filters.resolve(&session)?;
     let period =
         args.period.map(|span| span.ticks(&trace.clock)).transpose().context("--period")?;
     ensure!(period != Some(0), "--period must be at least one tick");
     let options = Options { basis: args.exits.then_some(Basis::Exits), period };
 
-    let progress = Progress::start("Reading");
-    let profile = profile(&trace, &selector, options, &symbols);
+    let profile = ask(&session, "Reading", |trace| profile(trace, &selector, options, &symbols))?;
     let tree = profile.tree();
-    drop(progress);
-    explain(&profile, &trace, &selector, &symbols)?;
+    explain(&profile, trace, &selector, &symbols)?;
 
     let colour = args.output.as_os_str() == "-" && output::takes_colour(&std::io::stdout());
     let failure = destination.failure();
@@ -116,7 +115,7 @@ pub fn run(args: Args) -> Result<Status> {
     };
     written.and_then(|()| out.flush()).context(failure)?;
     drop(out);
-    let status = args.input.finish(&trace)?;
+    let status = args.input.finish(trace)?;
     destination.commit()?;
     Ok(status)
 }

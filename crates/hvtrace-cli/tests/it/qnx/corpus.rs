@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, RunState};
 use serde_json::{Value, json};
 

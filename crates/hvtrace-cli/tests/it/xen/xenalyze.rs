@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::Entry;
 use serde_json::Value;
 

@@ -6,6 +6,7 @@ mod prefix;
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Entry, EventType, Mark, Source, Trace, TypeCache};
 
 pub use prefix::Prefix;

@@ -1,5 +1,6 @@
 use std::process::Command;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, TaskKind};
 
 use super::builder::{ENTRY, EXIT, PAGE, PRINT, Shape};

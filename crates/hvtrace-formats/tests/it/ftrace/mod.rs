@@ -5,6 +5,7 @@ mod builder;
 mod dat;
 mod text;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, Result, open_input};
 use hvtrace_model::{Activity, Entry, Trace};
 

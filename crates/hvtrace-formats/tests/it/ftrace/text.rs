@@ -1,3 +1,4 @@
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Activity, RunState, TaskKey, Value};
 
 use super::{activities, events, exits, open, survive, try_open};

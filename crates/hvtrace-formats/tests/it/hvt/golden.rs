@@ -2,6 +2,7 @@
 
 use std::io;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::hvt::{Codec, PACKED, Writer};
 use hvtrace_formats::testing::OwnedEntry;
 use hvtrace_model::{Activity, Entry, Event, Mark, Place, TaskKey};

@@ -1,5 +1,6 @@
 //! What goes in comes out.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::hvt::{Codec, PACKED, Writer, write_excerpt, write_trace};
 use hvtrace_formats::testing::{OwnedEntry, Random, assert_survives_hvt};
 use hvtrace_formats::{Input, OpenOptions, interpreters};

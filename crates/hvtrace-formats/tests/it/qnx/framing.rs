@@ -1,5 +1,6 @@
 //! From slots to events: the header, joining, time and order.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{Mark, Value};
 
 use super::builder::Arg::{Double, Text, Word};

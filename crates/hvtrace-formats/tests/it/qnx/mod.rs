@@ -7,6 +7,7 @@ mod listing;
 mod meaning;
 mod sample;
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::testing::{OwnedEntry, entries_of};
 use hvtrace_formats::{Input, OpenOptions, open_input};
 use hvtrace_model::{Activity, Mark, Ticks, Trace};

@@ -1,5 +1,6 @@
 //! Builds xentrace files record by record, and reads them back.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, open_input};
 use hvtrace_model::{Activity, Entry, Ticks, Trace, Value};
 

@@ -1,5 +1,6 @@
 //! Cut and damaged files.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, open_input};
 
 use super::builder::*;

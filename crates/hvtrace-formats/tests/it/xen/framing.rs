@@ -1,5 +1,6 @@
 //! Windows, times and losses.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::xen;
 use hvtrace_model::{Batch, Place};
 

@@ -1,5 +1,6 @@
 //! The capture in `samples/xen`.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Input, OpenOptions, open, testing};
 use hvtrace_model::{Entry, Trace};
 

@@ -1,5 +1,6 @@
 //! Device meanings, and the joining of transfers.
 
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
     Batch, DECLARED, EventType, Field, Kind, Location, Mark, Operation, Place, RegisterPlace,
     Source, TaskKey, Trace, Track,

@@ -1,15 +1,6 @@
-//! Reading a trace: one track, all entries in time order, or all activities in time order.
+//! Reading one track at a time, and the counts of all tracks.
 
-mod activities;
-mod deferring;
-mod entries;
-mod prefetch;
-mod tournament;
-
-pub use deferring::RunConsumer;
-pub use entries::Entries;
-
-use crate::{Batch, Cursor, Entry, Mark, Origin, Tally, Ticks, Trace, Track};
+use crate::{Activities, Batch, Cursor, Entry, Interpreter, Origin, Tally, Ticks, Trace, Track};
 
 /// Reads one track batch by batch, and keeps its counts.
 pub struct TrackReader {
@@ -28,6 +19,23 @@ impl TrackReader {
         }
         self.tally = *batch.tally();
         !batch.is_empty()
+    }
+
+    /// Appends what the next records mean to `out`, and returns whether more may follow.
+    /// `scratch` is overwritten.
+    pub fn read_activities(
+        &mut self,
+        scratch: &mut Batch,
+        interpreter: &mut dyn Interpreter,
+        out: &mut Activities,
+    ) -> bool {
+        let Some(cursor) = &mut self.cursor else { return false };
+        scratch.restart(self.tally);
+        if !cursor.next_activities(scratch, interpreter, out) {
+            self.cursor = None;
+        }
+        self.tally = *scratch.tally();
+        self.cursor.is_some()
     }
 
     /// A reader that goes on from here; see [`Cursor::fork`].
@@ -55,7 +63,7 @@ impl Trace {
     }
 
     /// The counts of each track, found by reading it to its end.
-    pub(crate) fn totals(&self) -> Totals {
+    pub fn totals(&self) -> Totals {
         Totals::read(self.tracks(), |_| true)
     }
 
@@ -95,13 +103,7 @@ impl Totals {
     /// Counts one entry.
     #[inline]
     pub fn count(&mut self, origin: &Origin, entry: &Entry<'_>) {
-        let tally = &mut self.tracks[origin.track];
-        match *entry {
-            Entry::Event(ref event) => _ = tally.count(event.time),
-            // These pass a filter's window, and must not stretch it.
-            Entry::Mark(_, Mark::Writer(_)) => {}
-            Entry::Mark(time, mark) => tally.count_mark(time, mark),
-        }
+        self.tracks[origin.track].count_entry(entry);
     }
 
     /// Adds up one count.

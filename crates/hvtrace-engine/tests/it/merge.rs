@@ -1,3 +1,4 @@
+use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{DECLARED, Entry, EventType, Mark, Place, Source, Trace, Track};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};

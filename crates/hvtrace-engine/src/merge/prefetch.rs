@@ -5,10 +5,18 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 
-use crate::Batch;
+use hvtrace_model::{Batch, Trace};
+
+/// Items held for all tracks together, in each of two sets of buffers.
+const BUFFERED_ITEMS: usize = 1 << 16;
+
+/// Enough items of one track to be worth a hand-over between threads.
+pub(crate) fn items_per_buffer(trace: &Trace) -> usize {
+    (BUFFERED_ITEMS / trace.tracks().len().max(1)).clamp(256, 16_384)
+}
 
 /// The reading of one track.
-pub(super) trait Job: Send + 'static {
+pub(crate) trait Job: Send + 'static {
     type Buffer: Default + Send + 'static;
 
     /// Replaces the buffer's contents. `scratch` belongs to the thread, so it stays in its cache.
@@ -24,7 +32,7 @@ enum Slot<J: Job> {
 
 struct State<J: Job> {
     slots: Vec<Slot<J>>,
-    /// The tracks whose slot is `Waiting`, longest first.
+    /// The tracks whose slot is `Waiting`. The one that has waited longest is first.
     queue: VecDeque<usize>,
     sleepers: usize,
     closed: bool,
@@ -91,17 +99,19 @@ impl<J: Job> Prefetch<J> {
         let state = State { queue: (0..slots.len()).collect(), slots, sleepers: 0, closed: false };
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
         // A thread that cannot start only costs speed: `swap` does what nobody else has taken.
-        let start = |_| {
-            let shared = Arc::clone(&shared);
-            thread::Builder::new().name("decode".into()).spawn(move || work(&shared)).ok()
-        };
-        let workers = (0..workers).filter_map(start).collect();
+        let workers = (0..workers)
+            .filter_map(|_| {
+                let shared = Arc::clone(&shared);
+                thread::Builder::new().name("decode".into()).spawn(move || work(&shared)).ok()
+            })
+            .collect();
         Self { shared, workers, scratch: Batch::default() }
     }
 
     /// Exchanges a spent buffer for the track's next one.
     pub fn swap(&mut self, track: usize, spent: &mut J::Buffer) {
-        let (mut state, mut was_ready) = (self.shared.lock(), true);
+        let mut state = self.shared.lock();
+        let mut was_ready = true;
         loop {
             match std::mem::replace(&mut state.slots[track], Slot::Busy) {
                 Slot::Filled(job, filled) => {

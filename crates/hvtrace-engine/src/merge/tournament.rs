@@ -2,13 +2,15 @@
 
 use std::hint::select_unpredictable;
 
-use crate::Ticks;
+use hvtrace_model::Ticks;
 
 /// The time in the high half and the track in the low, so that ties go to the earlier track.
 type Key = u128;
 const FINISHED: Key = Key::MAX;
 
-pub(super) struct Tournament {
+/// Says which of some numbered streams has the earliest next item, its head. At equal times the
+/// lower number wins. A head of `None` is a stream that has ended.
+pub struct Tournament {
     /// The loser of the match at each inner node; leaf `i` is node `losers.len() + i`.
     losers: Vec<Key>,
     winner: Key,
@@ -27,24 +29,34 @@ fn select(first: bool, a: Key, b: Key) -> Key {
 }
 
 impl Tournament {
-    pub fn new(heads: &[Option<Ticks>]) -> Self {
+    /// Starts with the head of each stream.
+    pub fn new(heads: impl ExactSizeIterator<Item = Option<Ticks>>) -> Self {
         // Padding gives every leaf one depth, so the loop in `replace` is always predicted.
         let leaves = heads.len().next_power_of_two();
         let mut winners = vec![FINISHED; 2 * leaves];
-        for (track, &head) in heads.iter().enumerate() {
+        for (track, head) in heads.enumerate() {
             winners[leaves + track] = key(track, head);
         }
         let mut losers = vec![FINISHED; leaves];
         for node in (1..leaves).rev() {
-            let (left, right) = (winners[2 * node], winners[2 * node + 1]);
-            (winners[node], losers[node]) = (left.min(right), left.max(right));
+            let left = winners[2 * node];
+            let right = winners[2 * node + 1];
+            winners[node] = left.min(right);
+            losers[node] = left.max(right);
         }
         Self { losers, winner: winners[1] }
     }
 
+    /// The stream whose head is the earliest; `None` once all have ended.
     #[inline]
     pub fn winner(&self) -> Option<usize> {
         (self.winner as u64 != u64::MAX).then_some(self.winner as usize)
+    }
+
+    /// The winner, and its head.
+    #[inline]
+    pub fn winner_and_time(&self) -> Option<(usize, Ticks)> {
+        Some((self.winner()?, (self.winner >> 64) as Ticks))
     }
 
     /// Gives the winner, `track`, its next head.

@@ -1,0 +1,83 @@
+//! Opened files, and the questions that are asked of them.
+
+use hvtrace_engine::{Cancelled, Watch};
+use hvtrace_formats::Input;
+use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
+
+use crate::error::OpenError;
+use crate::files::Files;
+use crate::timeline::{self, OpenedFile};
+
+/// One or more files as one trace. Clones share the files, and can be asked at the same time.
+#[derive(Clone)]
+pub struct Session {
+    pub(crate) trace: Trace,
+    /// The file, if there is only one and it can be read again in parts.
+    pub(crate) only_file: Option<Input>,
+}
+
+impl Session {
+    /// Opens the files, and puts them on the clock of the first.
+    pub fn open(files: &Files) -> Result<Self, OpenError> {
+        let offsets = files.offset_of_each()?;
+        if let [path] = &files.paths[..]
+            && path != "-"
+            && path.is_file()
+        {
+            let file = Input::open(path)?;
+            let trace = hvtrace_formats::open_input(&file, &files.options)?;
+            return Ok(Self { only_file: Some(file), ..Self::from(trace) });
+        }
+        let mut opened = Vec::new();
+        for (path, offset) in files.paths.iter().zip(offsets) {
+            let trace = hvtrace_formats::open(path, &files.options)?;
+            opened.push(OpenedFile { name: path.display().to_string(), trace, offset });
+        }
+        Self::combine(opened)
+    }
+
+    /// As [`Session::open`], for files that are open already.
+    pub fn combine(mut files: Vec<OpenedFile>) -> Result<Self, OpenError> {
+        match files.len() {
+            0 => Err(OpenError::NoFile),
+            1 => Ok(Self::from(files.remove(0).trace)),
+            _ => Ok(Self { trace: timeline::combine(files)?, only_file: None }),
+        }
+    }
+
+    /// The trace: for its clock, sources and diagnostics, or to read it unwatched.
+    pub fn trace(&self) -> &Trace {
+        &self.trace
+    }
+
+    /// Checks a filter against the trace, and turns its times into ticks.
+    pub fn select(&self, filter: &Filter) -> Result<Selector, FilterError> {
+        filter.resolve(&self.trace)
+    }
+
+    /// Runs `question` on the trace, until it has an answer or `watch` is cancelled.
+    pub fn ask<T>(
+        &self,
+        watch: &Watch,
+        question: impl FnOnce(&Trace) -> T,
+    ) -> Result<T, Cancelled> {
+        watch.run(&self.trace, question)
+    }
+
+    /// A session whose notes, such as that a filter selects nothing, do not reach this one. What is
+    /// found wrong with the files shows in both.
+    pub fn with_own_notes(&self) -> Self {
+        let file_name = self.only_file.as_ref().map_or("", Input::name);
+        let mut session = self.clone();
+        session.trace.diagnostics =
+            Diagnostics::join([self.trace.diagnostics.clone()]).for_file(file_name);
+        session
+    }
+}
+
+/// For a trace that is open already, or was made in memory.
+impl From<Trace> for Session {
+    fn from(trace: Trace) -> Self {
+        Self { trace: timeline::each_event_once(trace), only_file: None }
+    }
+}
