@@ -21,6 +21,7 @@
 #![cfg_attr(doc, doc(hidden))]
 #![warn(missing_docs)]
 
+mod addresses;
 pub mod boot_log;
 mod error;
 pub mod eventlib;

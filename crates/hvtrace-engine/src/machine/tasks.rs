@@ -298,7 +298,9 @@ impl Machine {
         {
             group.name.clone_from(&task.name);
         }
-        info.vcpu.into_iter().for_each(|number| self.number_vcpu(id, number));
+        if let Some(number) = info.vcpu.or(self.task(id).vcpu).or(info.hardware_id) {
+            self.number_vcpu(id, number);
+        }
     }
 
     pub(super) fn describe_group(&mut self, info: &GroupInfo) {

@@ -10,10 +10,10 @@ mod page;
 mod source;
 mod text;
 
-pub use crate::linux::{DIALECT, Isa};
+pub use crate::linux::{DIALECT, Isa, vcpu_in_name};
 pub use dat::TRACE_DAT;
 pub use page::{ENCODING, PageLayout};
-pub use source::{BufferStats, Formats, clock_named, vcpu_in_name};
+pub use source::{BufferStats, Formats, clock_named};
 pub use text::TEXT;
 
 /// More than Linux can have.

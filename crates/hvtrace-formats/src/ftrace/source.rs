@@ -3,31 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hvtrace_model::{Clock, Diagnostics, EventType, Kind, Labels, Source, TaskKind, Topic, map_of};
+use hvtrace_model::{Clock, EventType, Kind, Labels, Source, TaskKind, map_of};
 
 use super::format::{self, tables};
 use super::{DIALECT, PageLayout};
+use crate::linux::LOST_BY_KERNEL_COUNT;
 use crate::linux::codes::{Isa, Set, code_sets};
-
-const TOPICS: [(Topic, &str); 7] = [
-    (Topic::Scheduling, "record the event sched:sched_switch"),
-    (Topic::Wakeups, "record the event sched:sched_wakeup or sched:sched_waking"),
-    (Topic::Exits, "record the events kvm:kvm_entry and kvm:kvm_exit"),
-    (Topic::Interrupts, "record the events irq:* and, on x86, irq_vectors:*"),
-    (
-        Topic::VirtualInterrupts,
-        "record the events kvm:kvm_apic_accept_irq and kvm:kvm_inj_virq, or on arm64 \
-         kvm:vgic_update_irq_pending",
-    ),
-    (Topic::Calls, "record the event kvm:kvm_hypercall, or on arm64 kvm:kvm_hvc_arm64"),
-    (Topic::Markers, "write to trace_marker while recording"),
-];
+use crate::linux::declarations::topics;
 
 /// A source of this dialect with no event types yet.
 pub(super) fn empty_source() -> Source {
     Source {
         code_sets: code_sets(),
-        topics: TOPICS.iter().map(|&(topic, how)| (topic, how.into())).collect(),
+        topics: topics(),
         default_kind: TaskKind::Thread,
         ..Source::new("linux", DIALECT.name)
     }
@@ -153,13 +141,6 @@ pub fn clock_named(name: &str) -> Clock {
     }
 }
 
-/// The vCPU number in a thread name of QEMU, Firecracker, Cloud Hypervisor, crosvm or kvmtool.
-pub fn vcpu_in_name(name: &str) -> Option<u32> {
-    let qemu = name.strip_prefix("CPU ").and_then(|rest| rest.strip_suffix("/KVM"));
-    let prefixes = ["fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-"];
-    qemu.or_else(|| prefixes.iter().find_map(|prefix| name.strip_prefix(prefix)))?.parse().ok()
-}
-
 /// The counts in the text of `per_cpu/cpuN/stats`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BufferStats {
@@ -172,8 +153,6 @@ pub struct BufferStats {
 }
 
 impl BufferStats {
-    const PROPERTY: &str = "lost_by_kernel_count";
-
     /// Reads the text. What it lacks counts as 0.
     pub fn parse(text: &str) -> Self {
         let count = |key| {
@@ -193,22 +172,11 @@ impl BufferStats {
     pub fn add_to(self, source: &mut Source) {
         if self.lost() > 0 {
             let total = Self::total(source).unwrap_or(0).saturating_add(self.lost());
-            source.properties.insert(Self::PROPERTY.into(), total.to_string());
+            source.properties.insert(LOST_BY_KERNEL_COUNT.into(), total.to_string());
         }
     }
 
     fn total(source: &Source) -> Option<u64> {
-        source.properties.get(Self::PROPERTY)?.parse().ok()
-    }
-
-    /// Tells the user the stored total, which can exceed what the pages show.
-    pub(crate) fn tell(source: &Source, diagnostics: &Diagnostics) {
-        if let Some(total) = Self::total(source) {
-            diagnostics.note("kernel_overrun", || {
-                format!(
-                    "by its own count the kernel lost {total} events; record with a larger buffer"
-                )
-            });
-        }
+        source.properties.get(LOST_BY_KERNEL_COUNT)?.parse().ok()
     }
 }

@@ -1,9 +1,11 @@
-//! The dialect's numberings, and names for them where a trace stores none.
+//! The numberings of a Linux source, and what their codes stand for.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use hvtrace_model::CodeSet;
+use hvtrace_model::{Code, CodeClass, CodeSet, Labels};
+
+use super::names::{self, Names};
 
 /// Which x86 extension a host uses. The numbers are those of `kvm_exit`'s `isa` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,14 +24,29 @@ impl Isa {
         [Self::Vmx, Self::Svm].into_iter().find(|&isa| isa as u64 == value)
     }
 
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
+        [Self::Vmx, Self::Svm].into_iter().find(|isa| isa.name() == name)
+    }
+
     pub(crate) fn name(self) -> &'static str {
-        if self == Self::Vmx { "vmx" } else { "svm" }
+        match self {
+            Self::Vmx => "vmx",
+            Self::Svm => "svm",
+        }
     }
 
     pub(crate) fn exits(self) -> Set {
-        if self == Self::Vmx { Set::VmxExit } else { Set::SvmExit }
+        match self {
+            Self::Vmx => Set::VmxExit,
+            Self::Svm => Set::SvmExit,
+        }
     }
 }
+
+/// The `isa` of an exit in [`Set::NamedExit`].
+pub(crate) const NAMED_ISA: u64 = 0xff;
+/// Far from any real reason, so that one table of labels can hold both.
+pub(crate) const FIRST_NAMED_EXIT: u64 = 0x4000_0000;
 
 /// Indices into a source's code sets. Stored files rely on this order: add only at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,88 +69,247 @@ pub(crate) enum Set {
     ArmHypercall,
     /// Why a thread is not runnable: the kernel's letter for the state.
     Wait,
+    RiscvExit,
+    LoongArchExit,
+    S390Exit,
+    PowerExit,
+    UserSpaceExit,
+    /// The `errno` with which `KVM_RUN` failed.
+    RunError,
+    /// The x86 exception behind an exit.
+    Exception,
+    /// See [`Detail`].
+    Detail,
+    Signal,
+    /// Kernel functions, numbered by [`function_code`].
+    Function,
+    /// No code is of this set. A recorder stores in it the function of each address in its stacks.
+    KernelSymbol,
+    /// By the kernel's `dev_t`. A recorder stores their names.
+    BlockDevice,
+    /// By `cpu_idle`'s index. A recorder stores their names.
+    IdleState,
 }
 
-/// The `isa` of an exit in [`Set::NamedExit`].
-pub(crate) const NAMED_ISA: u64 = 0xff;
-/// Far from any real reason, so that one table of labels can hold both.
-pub(crate) const FIRST_NAMED_EXIT: u64 = 0x4000_0000;
+impl Set {
+    #[inline(always)]
+    pub fn code(self, value: u64) -> Code {
+        Code::new(self as u16, value as u32)
+    }
+}
 
-/// For each [`Set`]: what one of it is called, whether its numbers are ours, and its labels.
-const SETS: [(&str, bool, &str); 13] = [
-    ("exit", false, VMX_EXITS),
-    ("exit", false, SVM_EXITS),
-    ("exit", false, ARM_TRAPS),
-    ("exit", false, "0=IRQ,SERROR,TRAP,IL,badca11=HYP_GONE"),
-    ("exit", true, ""),
-    ("exit", false, ""),
-    ("irq", false, ""),
-    ("vector", false, ""),
-    ("softirq", false, "0=HI,TIMER,NET_TX,NET_RX,BLOCK,IRQ_POLL,TASKLET,SCHED,HRTIMER,RCU"),
-    ("virq", false, ""),
-    ("hypercall", false, X86_HYPERCALLS),
-    ("hypercall", false, ARM_HYPERCALLS),
-    ("state", true, "44=uninterruptible,49=idle,50=parked,53=sleeping,stopped,74=traced"),
+/// What the kernel shows but has no number for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Detail {
+    IdleInstruction,
+    PowerOff,
+    DirectReclaim,
+    CgroupReclaim,
+    NodeReclaim,
+    Compaction,
+    AsyncPageFault,
+    Freezer,
+}
+
+impl Detail {
+    const NAMES: Names = &[
+        (Self::IdleInstruction as u64, "idle instruction"),
+        (Self::PowerOff as u64, "power-off or reset"),
+        (Self::DirectReclaim as u64, "direct reclaim"),
+        (Self::CgroupReclaim as u64, "reclaim under a cgroup's limit"),
+        (Self::NodeReclaim as u64, "reclaim within a NUMA node"),
+        (Self::Compaction as u64, "compaction"),
+        (Self::AsyncPageFault as u64, "asynchronous page fault"),
+        (Self::Freezer as u64, "cgroup freezer"),
+    ];
+
+    pub fn code(self) -> Code {
+        Set::Detail.code(self as u64)
+    }
+}
+
+const WAIT_STATES: Names = &[
+    (b'D' as u64, "uninterruptible"),
+    (b'I' as u64, "idle"),
+    (b'P' as u64, "parked"),
+    (b'S' as u64, "sleeping"),
+    (b'T' as u64, "stopped"),
+    (b't' as u64, "traced"),
 ];
 
-/// Every [`Set`], with the built-in names. A trace's own tables replace them.
+/// Every [`Set`] in order, with the built-in names. A trace's own tables replace them.
 pub(crate) fn code_sets() -> Vec<CodeSet> {
-    let set = |&(name, synthetic, table): &(&str, bool, &str)| CodeSet {
-        name: name.into(),
-        labels: Arc::new(labels(table)),
-        synthetic,
-        hex: false,
-    };
-    SETS.iter().map(set).collect()
+    vec![
+        kernel_numbers("exit", names::VMX_EXITS),
+        kernel_numbers("exit", names::SVM_EXITS),
+        kernel_numbers("exit", names::ARM_TRAPS),
+        kernel_numbers("exit", names::ARM_EXITS),
+        our_numbers("exit", &[]),
+        kernel_numbers("exit", &[]),
+        kernel_numbers("irq", &[]),
+        kernel_numbers("vector", &[]),
+        kernel_numbers("softirq", names::SOFTIRQS),
+        kernel_numbers("virq", &[]),
+        kernel_numbers("hypercall", names::X86_HYPERCALLS),
+        kernel_numbers("hypercall", names::ARM_HYPERCALLS),
+        our_numbers("state", WAIT_STATES),
+        kernel_numbers("exit", names::RISCV_EXITS),
+        kernel_numbers("exit", names::LOONGARCH_EXITS),
+        kernel_numbers("exit", names::S390_EXITS),
+        kernel_numbers("exit", names::POWER_EXITS),
+        kernel_numbers("exit to user space", names::USER_SPACE_EXITS),
+        kernel_numbers("error", names::RUN_ERRORS),
+        CodeSet::new("exception", crate::x86::exceptions()),
+        our_numbers("detail", Detail::NAMES),
+        kernel_numbers("signal", names::STOP_SIGNALS),
+        our_numbers("function", &[]),
+        kernel_numbers("kernel_symbol", &[]),
+        kernel_numbers("block_device", &[]),
+        kernel_numbers("idle_state", &[]),
+    ]
+}
+
+fn kernel_numbers(noun: &str, names: Names) -> CodeSet {
+    CodeSet::new(noun, labels(names))
+}
+
+fn our_numbers(noun: &str, names: Names) -> CodeSet {
+    CodeSet { synthetic: true, ..kernel_numbers(noun, names) }
+}
+
+fn labels(names: Names) -> Labels {
+    Arc::new(names.iter().map(|&(number, name)| (number, name.to_string())).collect())
 }
 
 /// The names of arm64's exception classes.
-pub(crate) fn arm_traps() -> hvtrace_model::Labels {
-    Arc::new(labels(ARM_TRAPS))
+pub(crate) fn arm_traps() -> Labels {
+    labels(names::ARM_TRAPS)
 }
 
-/// Reads a list in which `hex=` sets the number, and any other name follows the one before.
-fn labels(table: &str) -> BTreeMap<u64, String> {
-    let mut next = 0;
-    let entry = |entry: &str| {
-        let (number, name) = entry.split_once('=').unwrap_or(("", entry));
-        let number = u64::from_str_radix(number, 16).unwrap_or(next);
-        next = number + 1;
-        (number, name.to_string())
-    };
-    table.split_terminator(',').map(entry).collect()
+/// The code of a kernel function. It is a checksum of the name, so that every CPU's interpreter
+/// gives one function the same code without asking the others.
+pub(super) fn function_code(name: &str) -> Code {
+    Set::Function.code(crc32fast::hash(name.as_bytes()).into())
 }
 
-// Exit reasons are spelt as the kernel prints them, since a text gives the name alone.
-const VMX_EXITS: &str = "0=EXCEPTION_NMI,EXTERNAL_INTERRUPT,TRIPLE_FAULT,INIT_SIGNAL,SIPI_SIGNAL,\
-    7=INTERRUPT_WINDOW,NMI_WINDOW,TASK_SWITCH,CPUID,c=HLT,INVD,INVLPG,RDPMC,RDTSC,12=VMCALL,VMCLEAR,\
-    VMLAUNCH,VMPTRLD,VMPTRST,VMREAD,VMRESUME,VMWRITE,VMOFF,VMON,CR_ACCESS,DR_ACCESS,IO_INSTRUCTION,\
-    MSR_READ,MSR_WRITE,INVALID_STATE,MSR_LOAD_FAIL,24=MWAIT_INSTRUCTION,MONITOR_TRAP_FLAG,\
-    27=MONITOR_INSTRUCTION,PAUSE_INSTRUCTION,MCE_DURING_VMENTRY,2b=TPR_BELOW_THRESHOLD,APIC_ACCESS,\
-    EOI_INDUCED,GDTR_IDTR,LDTR_TR,EPT_VIOLATION,EPT_MISCONFIG,INVEPT,RDTSCP,PREEMPTION_TIMER,INVVPID,\
-    WBINVD,XSETBV,APIC_WRITE,RDRAND,INVPCID,VMFUNC,ENCLS,RDSEED,PML_FULL,XSAVES,XRSTORS,43=UMWAIT,\
-    TPAUSE,4a=BUS_LOCK,NOTIFY";
+/// The codes of each class, by their built-in names.
+#[rustfmt::skip]
+const CLASSED_NAMES: &[(Set, CodeClass, &[&str])] = {
+    use CodeClass::*;
+    &[
+        (Set::VmxExit, Halt, &["HLT", "MWAIT_INSTRUCTION"]),
+        (Set::VmxExit, Hypercall, &["VMCALL", "TDCALL"]),
+        (Set::VmxExit, DeviceAccess, &["IO_INSTRUCTION", "EPT_MISCONFIG"]),
+        (Set::VmxExit, MemoryFault, &["EPT_VIOLATION"]),
+        (Set::VmxExit, Interrupt, &["EXTERNAL_INTERRUPT", "PREEMPTION_TIMER"]),
+        (Set::VmxExit, PowerOff, &["TRIPLE_FAULT"]),
 
-const SVM_EXITS: &str = "0=read_cr0,2=read_cr2,read_cr3,read_cr4,8=read_cr8,10=write_cr0,\
-    12=write_cr2,write_cr3,write_cr4,18=write_cr8,20=read_dr0,read_dr1,read_dr2,read_dr3,read_dr4,\
-    read_dr5,read_dr6,read_dr7,30=write_dr0,write_dr1,write_dr2,write_dr3,write_dr4,write_dr5,\
-    write_dr6,write_dr7,40=DE excp,DB excp,43=BP excp,OF excp,BR excp,UD excp,NM excp,DF excp,\
-    4a=TS excp,NP excp,SS excp,GP excp,PF excp,50=MF excp,AC excp,MC excp,XF excp,60=interrupt,nmi,\
-    smi,init,vintr,cr0_sel_write,read_idtr,read_gdtr,read_ldtr,read_rt,write_idtr,write_gdtr,\
-    write_ldtr,write_rt,rdtsc,rdpmc,pushf,popf,cpuid,rsm,iret,swint,invd,pause,hlt,invlpg,invlpga,io,\
-    msr,task_switch,ferr_freeze,shutdown,vmrun,hypercall,vmload,vmsave,stgi,clgi,skinit,rdtscp,icebp,\
-    wbinvd,monitor,mwait,8d=xsetbv,8f=write_efer_trap,write_cr0_trap,94=write_cr4_trap,\
-    98=write_cr8_trap,a2=invpcid,400=npf,avic_incomplete_ipi,avic_unaccelerated_access,vmgexit,\
-    ffffffff=invalid_guest_state";
+        (Set::SvmExit, Halt, &["hlt", "idle-halt", "mwait", "vmgexit_ap_hlt_loop"]),
+        // An encrypted guest asks for everything through `vmgexit`, a halt too.
+        (Set::SvmExit, Hypercall, &["hypercall", "vmgexit"]),
+        (Set::SvmExit, DeviceAccess, &["io", "vmgexit_mmio_read", "vmgexit_mmio_write"]),
+        (Set::SvmExit, MemoryFault, &["npf", "PF excp"]),
+        (Set::SvmExit, Interrupt, &["interrupt", "nmi"]),
+        (Set::SvmExit, PowerOff, &["shutdown"]),
 
-const ARM_TRAPS: &str = "0=UNKNOWN,WFx,3=CP15_32,CP15_64,CP14_MR,CP14_LS,FP_ASIMD,CP10_ID,PAC,\
-    c=CP14_64,15=SVC64,HVC64,SMC64,SYS64,SVE,1f=IMP_DEF,IABT_LOW,IABT_CUR,PC_ALIGN,24=DABT_LOW,\
-    DABT_CUR,SP_ALIGN,28=FP_EXC32,2c=FP_EXC64,2f=SERROR,BREAKPT_LOW,BREAKPT_CUR,SOFTSTP_LOW,\
-    SOFTSTP_CUR,WATCHPT_LOW,WATCHPT_CUR,38=BKPT32,3a=VECTOR32,3c=BRK64";
+        (Set::ArmTrap, Halt, &["WFx"]),
+        (Set::ArmTrap, Hypercall, &["HVC64", "SMC64"]),
+        (Set::ArmTrap, MemoryFault, &["IABT_LOW", "DABT_LOW"]),
+        (Set::ArmExit, Interrupt, &["IRQ"]),
 
-const X86_HYPERCALLS: &str =
-    "1=VAPIC_POLL_IRQ,5=KICK_CPU,9=CLOCK_PAIRING,SEND_IPI,SCHED_YIELD,MAP_GPA_RANGE";
+        // WFI is one of the virtual instructions, as LoongArch's `idle` is one of the GSPR exits.
+        (Set::RiscvExit, Hypercall, &["SUPERVISOR_SYSCALL", "VIRTUAL_INST_FAULT"]),
+        (Set::RiscvExit, MemoryFault,
+            &["INST_GUEST_PAGE_FAULT", "LOAD_GUEST_PAGE_FAULT", "STORE_GUEST_PAGE_FAULT"]),
+        (Set::RiscvExit, Interrupt,
+            &["IRQ_S_SOFT", "IRQ_S_TIMER", "IRQ_S_EXT", "IRQ_S_GEXT", "IRQ_PMU_OVF"]),
 
-const ARM_HYPERCALLS: &str = "80000000=SMCCC_VERSION,SMCCC_ARCH_FEATURES,84000000=PSCI_VERSION,\
-    84000002=CPU_OFF,84000008=SYSTEM_OFF,SYSTEM_RESET,PSCI_FEATURES,c4000001=CPU_SUSPEND,\
-    c4000003=CPU_ON,AFFINITY_INFO,c4000053=TRNG_RND64";
+        (Set::LoongArchExit, Hypercall, &["HVC", "GSPR"]),
+        (Set::LoongArchExit, MemoryFault, &["TLBL", "TLBS", "TLBI", "TLBM"]),
+        (Set::LoongArchExit, Interrupt, &["INT"]),
+
+        (Set::S390Exit, Halt, &["Wait state", "Stop request"]),
+        (Set::S390Exit, Hypercall, &["Instruction"]),
+        (Set::S390Exit, Interrupt, &["Host interruption"]),
+
+        // A POWER guest halts with the hypercall H_CEDE.
+        (Set::PowerExit, Hypercall, &["SYSCALL"]),
+        (Set::PowerExit, MemoryFault, &["H_DATA_STORAGE", "H_INST_STORAGE"]),
+        (Set::PowerExit, Interrupt,
+            &["EXTERNAL", "EXTERNAL_HV", "HV_DECREMENTER", "H_DOORBELL", "H_VIRT"]),
+
+        (Set::UserSpaceExit, Halt, &["KVM_EXIT_HLT", "KVM_EXIT_AP_RESET_HOLD"]),
+        (Set::UserSpaceExit, Signalled, &["KVM_EXIT_INTR"]),
+        (Set::UserSpaceExit, SplitLock, &["KVM_EXIT_X86_BUS_LOCK"]),
+        (Set::UserSpaceExit, PowerOff,
+            &["KVM_EXIT_SHUTDOWN", "KVM_EXIT_SYSTEM_EVENT", "KVM_EXIT_S390_RESET"]),
+        (Set::UserSpaceExit, Fatal, &["KVM_EXIT_FAIL_ENTRY", "KVM_EXIT_INTERNAL_ERROR"]),
+
+        // The host reports a guest's split lock to itself as an alignment check.
+        (Set::Exception, SplitLock, &["AC"]),
+        (Set::Exception, MemoryFault, &["PF"]),
+        (Set::Detail, Halt, &["idle instruction"]),
+        (Set::Detail, PowerOff, &["power-off or reset"]),
+        (Set::Wait, Uninterruptible, &["uninterruptible"]),
+        (Set::Wait, Paused, &["stopped", "traced"]),
+    ]
+};
+
+/// The sets whose codes are all of one class.
+const UNIFORM_CLASSES: [(Set, CodeClass); 2] =
+    [(Set::Signal, CodeClass::Paused), (Set::Softirq, CodeClass::SoftInterrupt)];
+
+/// Kernel functions in which a sleep has a known cause.
+#[rustfmt::skip]
+const FUNCTION_CLASSES: [(CodeClass, &[&str]); 2] = [
+    (CodeClass::MemoryFault, &[
+        "do_swap_page", "filemap_fault", "shmem_swapin_folio", "shmem_swapin_page",
+        "swap_readpage", "swap_read_folio", "handle_userfault", "migration_entry_wait",
+        "migration_entry_wait_on_locked", "reclaim_throttle", "throttle_direct_reclaim",
+        "mem_cgroup_handle_over_high", "__mem_cgroup_handle_over_high",
+    ]),
+    // The freezer of cgroup v1.
+    (CodeClass::Paused, &["__refrigerator"]),
+];
+
+const LAST_ERRNO: u64 = 133;
+
+/// The class of every built-in code that has one.
+pub(super) static CLASSES: LazyLock<BTreeMap<Code, CodeClass>> = LazyLock::new(classes);
+
+fn classes() -> BTreeMap<Code, CodeClass> {
+    let sets = code_sets();
+    let mut classes = BTreeMap::new();
+    for &(set, class, members) in CLASSED_NAMES {
+        for (&value, label) in sets[set as usize].labels.iter() {
+            if members.contains(&label.as_str()) {
+                classes.insert(set.code(value), class);
+            }
+        }
+    }
+    for (set, class) in UNIFORM_CLASSES {
+        classes.extend(sets[set as usize].labels.keys().map(|&value| (set.code(value), class)));
+    }
+    classes.extend((1..=LAST_ERRNO).map(|errno| (Set::RunError.code(errno), CodeClass::Fatal)));
+    for (class, functions) in FUNCTION_CLASSES {
+        classes.extend(functions.iter().map(|name| (function_code(name), class)));
+    }
+    classes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_name_that_is_classed_has_a_number() {
+        let sets = code_sets();
+        assert_eq!(sets.len(), Set::IdleState as usize + 1);
+        for &(set, _, members) in CLASSED_NAMES {
+            for member in members {
+                let is_named = sets[set as usize].labels.values().any(|label| label == member);
+                assert!(is_named, "{set:?} has no {member}");
+            }
+        }
+    }
+}

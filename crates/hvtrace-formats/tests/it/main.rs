@@ -5,6 +5,7 @@ mod ftrace;
 mod hvt;
 mod input;
 mod lines;
+mod linux;
 mod pool;
 mod qemu;
 mod qnx;

@@ -19,6 +19,7 @@ pub(super) type Data<'a> = Vec<(&'a [u8], Datum<'a>)>;
 
 enum Part {
     Literal(&'static [u8]),
+    Padding,
     Decimal(&'static str),
     Hex(&'static str),
     Text(&'static str),
@@ -28,6 +29,7 @@ enum Part {
 
 /// Literal text with fields in braces: `{name:d}` is decimal, `{name:x}` hexadecimal, `{name:s}`
 /// text, `{name:a|b}` the index of a word, and `{name:=1}` a constant. Unnamed ones are dropped.
+/// `{ }` takes any number of spaces.
 pub(super) struct Pattern(Vec<Part>);
 
 impl Pattern {
@@ -42,6 +44,7 @@ impl Pattern {
                     _ => Part::Choice(name, kind),
                 }
             }
+            None if index % 2 == 1 && piece == " " => Part::Padding,
             _ => Part::Literal(piece.as_bytes()),
         };
         Self(
@@ -75,13 +78,18 @@ fn take<'a>(parts: &[Part], mut text: &'a [u8], data: &mut Data<'a>) -> Option<&
                 text = text.strip_prefix(literal)?;
                 continue;
             }
+            Part::Padding => {
+                text = text.trim_ascii_start();
+                continue;
+            }
             Part::Constant(name, value) => (name, Datum::Number(value), text),
             Part::Decimal(name) => {
                 let (word, rest) = split_word(text);
                 (name, number(word)?, rest)
             }
             Part::Hex(name) => {
-                let (word, rest) = split_word(text);
+                let digits = text.iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+                let (word, rest) = text.split_at(digits);
                 (name, Datum::Hex(in_base(word.strip_prefix(b"0x").unwrap_or(word), 16)?), rest)
             }
             Part::Choice(name, words) => {
