@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hvtrace_model::{Labels, map_of};
+use hvtrace_model::Labels;
 
 /// VMX basic exit reasons, from 0. A dash is a number with no meaning.
 const VMX: &str = "EXCEPTION_NMI EXTERNAL_INTERRUPT TRIPLE_FAULT INIT SIPI IO_SMI OTHER_SMI
@@ -33,7 +33,7 @@ pub(crate) fn numbered(first: u64, names: &str) -> impl Iterator<Item = (u64, St
 /// Intel's exit reasons. A failed entry has bit 31 set, and is named with and without it.
 pub fn vmx_exits() -> Labels {
     let failed_entries = numbered(1 << 31, VMX).filter(|(n, _)| matches!(n & 0xff, 33 | 34 | 41));
-    Arc::new(map_of(numbered(0, VMX).chain(failed_entries)))
+    Arc::new(numbered(0, VMX).chain(failed_entries).collect())
 }
 
 /// AMD's exit codes, as their low 32 bits.
@@ -55,12 +55,12 @@ pub fn svm_exits() -> Labels {
         .chain(numbered(0xa0, "INVLPGB INVLPGB_ILLEGAL INVPCID MCOMMIT TLBSYNC BUS_LOCK IDLE_HLT"))
         .chain(numbered(0x400, "NPF AVIC_INCOMPLETE_IPI AVIC_UNACCELERATED_ACCESS VMGEXIT"))
         .chain(numbered(u32::MAX.into(), "INVALID"));
-    Arc::new(map_of(names))
+    Arc::new(names.collect())
 }
 
 /// The exception vectors.
 pub fn exceptions() -> Labels {
-    Arc::new(map_of(numbered(0, EXCEPTIONS)))
+    Arc::new(numbered(0, EXCEPTIONS).collect())
 }
 
 #[cfg(test)]

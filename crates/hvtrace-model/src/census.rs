@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::{CpuSet, Entry, EventType, Origin, SortRows, Ticks, Totals, Trace, TypeCache};
+use crate::{CpuSet, Entry, EventType, Origin, Ticks, Totals, Trace, TypeCache};
 
 /// Counts the entries that it is given.
 pub struct Census<'a> {
@@ -113,7 +113,7 @@ impl<'a> Census<'a> {
     /// The counts, with a row for each of the trace's CPUs that is in `listed`.
     pub fn finish(self, listed: &CpuSet) -> Inventory {
         let Self { trace, totals, rows: mut by_event, .. } = self;
-        by_event.sort_rows(|row| (std::cmp::Reverse(row.count), row.source, row.id));
+        by_event.sort_by_key(|row| (std::cmp::Reverse(row.count), row.source, row.id));
         let (lanes, mut cpus) = (trace.lanes(), BTreeMap::new());
         for (origin, tally) in trace.origins().iter().zip(&totals.tracks) {
             let (cpu, physical) = (origin.cpu, lanes[origin.lane].physical);

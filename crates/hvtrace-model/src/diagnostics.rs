@@ -6,8 +6,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
 
-use crate::SortRows;
-
 /// Places remembered for each kind of damage, so that a second pass does not count them again.
 const PLACES: usize = 4096;
 
@@ -96,7 +94,7 @@ impl Diagnostics {
             Diagnostic { severity, file, kind, message, count: places.len() }
         });
         let mut all: Vec<_> = entries.chain(self.joined.iter().flat_map(Self::all)).collect();
-        all.sort_rows(|diagnostic| diagnostic.severity);
+        all.sort_by_key(|diagnostic| diagnostic.severity);
         all
     }
 

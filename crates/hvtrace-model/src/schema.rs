@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::map_of;
-
 /// Names for numbers.
 pub type Labels = Arc<BTreeMap<u64, String>>;
 
@@ -174,6 +172,6 @@ impl Kind {
 
     /// An enum with these names.
     pub fn labelled<S: Into<String>>(names: impl IntoIterator<Item = (u64, S)>) -> Self {
-        Self::Enum(Arc::new(map_of(names.into_iter().map(|(value, name)| (value, name.into())))))
+        Self::Enum(Arc::new(names.into_iter().map(|(value, name)| (value, name.into())).collect()))
     }
 }

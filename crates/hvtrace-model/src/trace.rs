@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, SystemId, Topic,
-    map_of,
 };
 
 /// Reads one track from its start.
@@ -248,7 +247,7 @@ impl Trace {
 
     /// The CPUs in order, then the rings.
     pub fn lanes(&self) -> Vec<Lane> {
-        let by_index = map_of(self.lanes_by_key().into_values());
+        let by_index: BTreeMap<_, _> = self.lanes_by_key().into_values().collect();
         by_index.into_values().collect()
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hvtrace_model::{
-    Activity, Entry, Origin, Selector, SortRows, Tally, TaskKind, Ticks, Totals, Trace, Window,
+    Activity, Entry, Origin, Selector, Tally, TaskKind, Ticks, Totals, Trace, Window,
 };
 use serde::Serialize;
 
@@ -116,7 +116,7 @@ impl Monitor {
                 time: all.distribution(),
             })
             .collect();
-        latencies.sort_rows(|latency| std::cmp::Reverse(latency.time.max));
+        latencies.sort_by_key(|latency| std::cmp::Reverse(latency.time.max));
         if restart_if_full(&mut self.follower, trace) {
             self.counters.delays = Delays::new(trace);
         }

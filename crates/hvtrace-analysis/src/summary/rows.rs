@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use hvtrace_model::{Lane, RunState, Selector, SortRows, TaskKind, Ticks, Totals, Trace};
+use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
 
 use super::merge::Merge;
 use super::sums::{ExitSums, Handled, LaneSums, TaskSums};
@@ -52,7 +52,7 @@ impl Report {
             .filter(|(lane, _)| selector.cpus.contains(lane.cpu));
         let cpus: Vec<_> = lanes.map(|(lane, sums)| rows.cpu(lane, sums)).collect();
         let mut vcpus: Vec<_> = named.iter().map(|(id, sums)| rows.task(*id, sums)).collect();
-        vcpus.sort_rows(|row| {
+        vcpus.sort_by_key(|row| {
             (row.vm.is_none(), row.vm, row.kind, row.vcpu, row.tid, row.generation)
         });
         let unattributed = anonymous.iter().map(|(&cpu, sums)| UnattributedRow {
@@ -151,7 +151,7 @@ impl Rows<'_> {
             time: time.distribution(),
         };
         let mut waits: Vec<_> = self.by_name(&sums.waits).into_iter().map(wait).collect();
-        waits.sort_rows(|row| Reverse(row.time.total));
+        waits.sort_by_key(|row| Reverse(row.time.total));
         TaskRow {
             id,
             vm: group.map(|group| group.id),
@@ -242,7 +242,7 @@ impl Rows<'_> {
         if sums.unexplained_exits.handling.count() > 0 {
             rows.push(row("no reason logged".into(), None, &sums.unexplained_exits));
         }
-        rows.sort_rows(|row| {
+        rows.sort_by_key(|row| {
             Reverse((row.time.total.saturating_add(row.user_space), row.time.count))
         });
         rows
@@ -267,7 +267,7 @@ impl Rows<'_> {
             }
         };
         let mut rows: Vec<_> = self.by_name(sums).into_iter().map(row).collect();
-        rows.sort_rows(|row| Reverse((row.total, row.count)));
+        rows.sort_by_key(|row| Reverse((row.total, row.count)));
         rows
     }
 
@@ -282,7 +282,7 @@ impl Rows<'_> {
                 latency: sums.latency.distribution(),
             })
             .collect();
-        rows.sort_rows(|row| Reverse(row.injected.max(row.taken)));
+        rows.sort_by_key(|row| Reverse(row.injected.max(row.taken)));
         rows
     }
 }

@@ -1,7 +1,7 @@
 //! `hvtrace info`.
 
 use anyhow::Result;
-use hvtrace_model::{Census, CpuSet, Inventory, Selector, SortRows, Source, Trace};
+use hvtrace_model::{Census, CpuSet, Inventory, Selector, Source, Trace};
 use serde::Serialize;
 use serde_json::json;
 
@@ -112,7 +112,7 @@ fn add_cpus(page: &mut Page, inventory: &Inventory, report: Report) {
     let Some(most) = cpus.iter().map(|cpu| cpu.events).max() else { return };
     let rows = report.rows(16);
     if cpus.len() > rows {
-        cpus.sort_rows(|cpu| std::cmp::Reverse((cpu.lost, cpu.events)));
+        cpus.sort_by_key(|cpu| std::cmp::Reverse((cpu.lost, cpu.events)));
     }
     let place = if cpus.iter().any(|cpu| cpu.physical) { "CPU" } else { "Ring" };
     let mut table = Table::new([&format!(">{place}"), ">Events", ">Lost", ">Share", ""]).top(rows);

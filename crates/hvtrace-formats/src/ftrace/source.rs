@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hvtrace_model::{Clock, EventType, Kind, Labels, Source, TaskKind, map_of};
+use hvtrace_model::{Clock, EventType, Kind, Labels, Source, TaskKind};
 
 use super::format::{self, tables};
 use super::{DIALECT, PageLayout};
@@ -44,7 +44,7 @@ impl Formats {
             let string = string.strip_suffix('"')?.trim_end_matches("\\n");
             Some((u64::from_str_radix(address, 16).ok()?, string.to_string()))
         };
-        self.strings = Arc::new(map_of(text.lines().filter_map(entry)));
+        self.strings = Arc::new(text.lines().filter_map(entry).collect());
     }
 
     /// Adds the text of `events/SYSTEM/EVENT/format`, and says whether it made sense.

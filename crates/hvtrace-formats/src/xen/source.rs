@@ -1,6 +1,6 @@
 //! The [`Source`] of a Xen trace, from what is known of the machine.
 
-use hvtrace_model::{Clock, CodeSet, GroupInfo, Labels, Source, TaskKind, Topic, map_of};
+use hvtrace_model::{Clock, CodeSet, GroupInfo, Labels, Source, TaskKind, Topic};
 
 use super::events::{self, HYPERCALLS, PV_EVENTS};
 use crate::x86::{self, numbered};
@@ -160,13 +160,13 @@ pub(super) mod set {
 }
 
 fn code_sets(vendor: Option<Vendor>) -> Vec<CodeSet> {
-    let hypercalls = Labels::new(map_of(numbered(0, HYPERCALLS)));
+    let hypercalls = Labels::new(numbered(0, HYPERCALLS).collect());
     vec![
         CodeSet::new("exit", exit_names(vendor)),
         CodeSet::new("exit", x86::svm_exits()),
         CodeSet::new("hypercall", hypercalls.clone()),
         CodeSet::new("multicall part", hypercalls),
-        CodeSet::new("pv event", Labels::new(map_of(numbered(3, PV_EVENTS)))),
+        CodeSet::new("pv event", Labels::new(numbered(3, PV_EVENTS).collect())),
         CodeSet::new("irq", Labels::default()),
         CodeSet::new("vector", Labels::default()),
     ]

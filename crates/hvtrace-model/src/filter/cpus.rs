@@ -6,8 +6,6 @@ use std::str::FromStr;
 
 use super::FilterError;
 
-use crate::SortRows;
-
 /// CPUs, written as `0,2,8-15`. The default has all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CpuSet {
@@ -28,7 +26,7 @@ impl CpuSet {
     }
 
     fn from_ranges(mut ranges: Vec<RangeInclusive<u32>>) -> Self {
-        ranges.sort_rows(|range| *range.start());
+        ranges.sort_by_key(|range| *range.start());
         ranges.dedup_by(|next, kept| {
             let touches = *next.start() <= kept.end().saturating_add(1);
             if touches {

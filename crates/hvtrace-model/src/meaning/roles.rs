@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::syntax::{Argument, Call};
 use crate::{
-    Code, CodeSet, Event, EventType, Field, Kind, Location, RunState, Source, TaskKey, Topic,
-    Value, map_of,
+    Code, CodeSet, Event, EventType, Field, Kind, Location, RunState, Source, TaskKey, Topic, Value,
 };
 
 /// Reads one role's value from an event; `None` if the payload is too short.
@@ -106,7 +105,7 @@ impl Roles<'_> {
             return Err(format!("`{}` must be an enum, so that its values have names", field.name));
         };
         let known = labels.iter().filter_map(|(&value, label)| Some((value, parse(value, label)?)));
-        let known: BTreeMap<u64, T> = map_of(known);
+        let known: BTreeMap<u64, T> = known.into_iter().collect();
         let number = self.integer_of(field);
         Ok(Box::new(move |event| known.get(&number(event)?).copied()))
     }

@@ -3,7 +3,7 @@
 use super::roles::{Getter, Roles, optional, required};
 use super::syntax::Argument;
 use super::vocabulary::{Compiled, rule};
-use crate::{Activity, Event, Field, Kind, Sample, SortRows, Topic};
+use crate::{Activity, Event, Field, Kind, Sample, Topic};
 
 pub(super) fn samples(roles: &mut Roles<'_>) -> Compiled {
     Ok(Some(match roles.call.name {
@@ -62,7 +62,7 @@ impl Callers {
                 digits => digits.parse::<u32>().ok(),
             };
             fields.extend(roles.event.fields.iter().filter(|it| rank(it).is_some()).cloned());
-            fields.sort_rows(rank);
+            fields.sort_by_key(rank);
             if fields.is_empty() {
                 return Err(format!("the event has no field `{stem}` or `{stem}1`"));
             }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hvtrace_analysis::summary::{CallRow, ExitRow};
-use hvtrace_model::{SortRows, TaskKind};
+use hvtrace_model::TaskKind;
 
 use super::Sheet;
 use super::overview::vm_name;
@@ -54,7 +54,7 @@ impl<'a> Sheet<'a> {
         if rows.is_empty() {
             return;
         }
-        rows.sort_rows(|(_, row)| Reverse(row.time.total.saturating_add(row.user_space)));
+        rows.sort_by_key(|(_, row)| Reverse(row.time.total.saturating_add(row.user_space)));
         self.page.heading(
             "Exits from guest to hypervisor, dearest first (time off the CPU is not counted)",
         );
@@ -67,7 +67,7 @@ impl<'a> Sheet<'a> {
         self.page.table(&table);
 
         rows.retain(|(_, row)| row.user_space > 0 || row.polling > 0);
-        rows.sort_rows(|(_, row)| Reverse(row.user_space.saturating_add(row.polling)));
+        rows.sort_by_key(|(_, row)| Reverse(row.user_space.saturating_add(row.polling)));
         if !rows.is_empty() {
             self.page.heading("Further CPU time of those exits");
             let mut table =
@@ -90,7 +90,7 @@ impl<'a> Sheet<'a> {
                 .iter()
                 .flat_map(|owner| owner.calls.iter().map(move |row| (owner.name.as_str(), row)));
             let mut rows: Vec<_> = rows.filter(|(_, row)| row.kind == kind).collect();
-            rows.sort_rows(|(_, row)| Reverse((row.total, row.count)));
+            rows.sort_by_key(|(_, row)| Reverse((row.total, row.count)));
             self.handled(&format!("{}s", capitalised(kind)), &rows);
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use hvtrace_analysis::summary::{CpuRow, CpuTime, Report, TaskRow};
-use hvtrace_model::{SortRows, TaskKind, Ticks};
+use hvtrace_model::{TaskKind, Ticks};
 
 use super::{Sheet, URGENT};
 use crate::render::{Style, Table, bar, count, counted, share};
@@ -87,8 +87,8 @@ impl Sheet<'_> {
         let mut inside: Vec<_> =
             own_tasks.map(|vm| (vm_name(vm.vm, vm.name.as_deref()), vm.own)).collect();
         inside.push(("context switches".into(), switching));
-        guests.sort_rows(|part| Reverse(part.1));
-        inside.sort_rows(|part| Reverse(part.1));
+        guests.sort_by_key(|part| Reverse(part.1));
+        inside.sort_by_key(|part| Reverse(part.1));
 
         self.page.heading("Where the CPU time went");
         let mut table = Table::new(["", ">", ">", ""]);
@@ -127,7 +127,7 @@ impl Sheet<'_> {
             return;
         }
         if cpus.len() > rows {
-            cpus.sort_rows(|cpu| cpu.time.idle + cpu.time.unknown);
+            cpus.sort_by_key(|cpu| cpu.time.idle + cpu.time.unknown);
         }
         self.page.heading(if cpus.len() > rows { "CPUs, busiest first" } else { "CPUs" });
         let titles = [
@@ -165,7 +165,7 @@ impl Sheet<'_> {
         }
         let mut order = "";
         if tasks.len() > rows {
-            tasks.sort_rows(|row| Reverse(row.states.running + row.states.runnable));
+            tasks.sort_by_key(|row| Reverse(row.states.running + row.states.runnable));
             order = ", busiest first";
         }
         self.page.heading(format!("{noun}s{order} (runnable: ready, but waiting for a CPU)"));
@@ -182,7 +182,7 @@ impl Sheet<'_> {
         self.page.table(&table);
 
         tasks.retain(|row| row.wake_latency.count + row.preemptions.count > 0);
-        tasks.sort_rows(|row| Reverse(row.wake_latency.max.max(row.preemptions.max)));
+        tasks.sort_by_key(|row| Reverse(row.wake_latency.max.max(row.preemptions.max)));
         if tasks.is_empty() {
             return;
         }

@@ -6,8 +6,6 @@ use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::live::Frame;
 use hvtrace_analysis::summary::{CpuTime, Report, TaskRow};
 
-use hvtrace_model::SortRows;
-
 use crate::render::{Page, Style, Table, Time, bar, bytes, count, share, shorten};
 
 /// What the user has chosen, and what the frames do not know.
@@ -84,7 +82,7 @@ fn cpus(report: &Report, rows: usize) -> Table {
         .iter()
         .filter(|cpu| cpu.physical || cpu.time.unknown < report.duration)
         .collect();
-    cpus.sort_rows(|cpu| cpu.time.idle + cpu.time.unknown);
+    cpus.sort_by_key(|cpu| cpu.time.idle + cpu.time.unknown);
     let mut table = Table::new([
         ">CPU",
         ">guest",
@@ -132,7 +130,7 @@ fn tasks(frame: &Frame, view: &View, rows: usize) -> Table {
         .map(|row| (row, figures(row)))
         .filter(|(_, figures)| figures != &[0; 4])
         .collect();
-    tasks.sort_rows(|(_, figures)| Reverse((figures[view.order % ORDERS.len()], figures[1])));
+    tasks.sort_by_key(|(_, figures)| Reverse((figures[view.order % ORDERS.len()], figures[1])));
     let mut table = Table::new(["", ">CPU", ">steal", ">in exits", ">exits", ">slowest wake"])
         .top(rows)
         .without_hint();

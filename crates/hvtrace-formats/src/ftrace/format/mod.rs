@@ -6,7 +6,7 @@ mod print;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hvtrace_model::{EventType, Field, Kind, Location, map_of};
+use hvtrace_model::{EventType, Field, Kind, Location};
 
 pub(super) use print::tables;
 
@@ -68,7 +68,7 @@ pub(super) fn parse<'a>(system: &str, text: &'a str, long: u8) -> Option<(EventT
 /// An enum of `size` bytes. Tables write all ones as `-1`, whatever the size.
 pub(super) fn enumeration(names: BTreeMap<u64, String>, size: u32) -> Kind {
     let mask = u64::MAX >> (64 - 8 * size.clamp(1, 8));
-    Kind::Enum(Arc::new(map_of(names.into_iter().map(|(value, name)| (value & mask, name)))))
+    Kind::Enum(Arc::new(names.into_iter().map(|(value, name)| (value & mask, name)).collect()))
 }
 
 impl Declaration<'_> {

@@ -3,7 +3,7 @@
 //! `name:type` is a field that follows the one before, with no padding. The name `_` only skips.
 //! `name:type/shift/width` is some bits of a value, and does not move on.
 
-use hvtrace_model::{Field, Kind, Labels, Location, map_of};
+use hvtrace_model::{Field, Kind, Labels, Location};
 
 use super::tables::{HYPERCALLS, INTERRUPT_SOURCES, SHUTDOWN_REASONS};
 use crate::x86::{self, numbered};
@@ -30,7 +30,7 @@ pub struct Layouts {
 
 impl Layouts {
     pub fn new(variant: &Variant) -> Self {
-        let list = |names| Labels::new(map_of(numbered(0, names)));
+        let list = |names| Labels::new(numbered(0, names).collect());
         let enums = [
             ("exit", exit_names(variant.vendor)),
             ("svm_exit", exit_names(Some(Vendor::Amd))),
