@@ -28,6 +28,7 @@ register! {
     python,
     python_lint,
     python_package,
+    semver,
     shellcheck,
     spark,
     tracer,

@@ -1,6 +1,8 @@
-//! What `docs/stability.md` promises: flags, JSON keys, and files that an earlier release wrote.
+//! What `docs/stability.md` promises: flags, JSON keys, exported events, and files that an earlier
+//! release wrote.
 
 mod agent;
+mod events;
 mod files;
 mod flags;
 mod json;

@@ -1,5 +1,6 @@
 //! What a C library offers: its symbols, and its headers as the compiler sees them.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
@@ -8,7 +9,8 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use xtask::{Run, command, root, source_files, target_dir};
 
-use super::Listing;
+/// A line for each item.
+type Listing = BTreeSet<String>;
 
 /// Each library's listing, its crate, and its file in the debug build.
 const LIBRARIES: [(&str, &str, &str); 3] = [
