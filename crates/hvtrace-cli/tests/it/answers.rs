@@ -89,8 +89,9 @@ fn rules_that_cannot_be_applied_are_errors() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn a_cpu_mask_or_lost_events_invent_no_delay() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let worst = |file: &str, flags: &[&str]| {
         let trace = corpus.join(file).display().to_string();
         let why = hvtrace(["why", &trace, "--json"].iter().chain(flags)).json();

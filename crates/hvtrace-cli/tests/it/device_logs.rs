@@ -200,14 +200,15 @@ fn the_example_vmms_trace_keeps_names_vcpus_and_data_as_a_virtualbox_log() {
     assert!(seconds(&ours) > 0.0 && (seconds(&ours) - seconds(&theirs)).abs() < 1e-6);
 }
 
-fn in_corpus(name: &str) -> Option<String> {
-    Some(crate::support::corpus()?.join("devices").join(name).display().to_string())
+fn in_corpus(name: &str) -> String {
+    crate::support::corpus().join("devices").join(name).display().to_string()
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn corpus_logs_are_read_as_stored_and_written_back_byte_for_byte() {
     for name in ["ahci-dma", "all-types", "legacy-pio", "ring-overrun", "truncated"] {
-        let Some(path) = in_corpus(&format!("{name}.tracelog")) else { return };
+        let path = in_corpus(&format!("{name}.tracelog"));
         let expected = fs::read_to_string(path.replace(".tracelog", ".expected.jsonl")).unwrap();
         let expected: Vec<Value> =
             expected.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -243,8 +244,9 @@ fn corpus_logs_are_read_as_stored_and_written_back_byte_for_byte() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn corpus_transfers_are_whole_or_shown_as_cut_short() {
-    let Some(ahci) = in_corpus("ahci-dma.tracelog") else { return };
+    let ahci = in_corpus("ahci-dma.tracelog");
     let (raw, resolved) = (printed(&["--raw", &ahci]), printed(&["--dump", &ahci]));
     let data = |lines: &[Value], key| {
         lines.iter().filter_map(|it| it["fields"].get(key).cloned()).collect::<Vec<_>>()
@@ -267,12 +269,12 @@ fn corpus_transfers_are_whole_or_shown_as_cut_short() {
     assert_eq!(msis.map(|it| it["count"].as_u64().unwrap()).sum::<u64>(), 6);
 
     for (name, expected) in [("ring-overrun", json!([26, 28])), ("truncated", json!([185]))] {
-        let lines = printed(&[&in_corpus(&format!("{name}.tracelog")).unwrap()]);
+        let lines = printed(&[&in_corpus(&format!("{name}.tracelog"))]);
         assert!(lines.is_sorted_by_key(|it| it["seq"].as_u64()));
         let cut = lines.iter().filter(|it| it["fields"]["cut_short"] == true);
         assert_eq!(cut.map(|it| it["seq"].clone()).collect::<Value>(), expected);
     }
-    let qemu = in_corpus("qemu-seabios.trace.zst").unwrap();
+    let qemu = in_corpus("qemu-seabios.trace.zst");
     let report = hvtrace(["devices", "--json", "--strict", &qemu]).json();
     let frame_buffer = device(&report, "vga-lowmem");
     assert_eq!(

@@ -188,8 +188,9 @@ fn a_buffer_is_read_backwards_across_its_wrap() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn the_corpus_is_read_exactly() {
-    let Some(corpus) = crate::support::corpus() else { return };
+    let corpus = crate::support::corpus();
     let folder = corpus.join("eventlib");
     for name in ["plain", "wrapped"] {
         let path = |ending: &str| format!("{}/{name}.{ending}", folder.display());

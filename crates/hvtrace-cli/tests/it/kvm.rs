@@ -185,8 +185,9 @@ fn arm64_halts_tell_polling_from_handling() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn the_corpus_gives_its_expected_counts() {
-    let Some(corpus) = crate::support::corpus() else { return };
+    let corpus = crate::support::corpus();
     for entry in corpus.join("kvm").read_dir().unwrap() {
         let file = entry.unwrap().path();
         let name = file.file_name().unwrap().to_str().unwrap();

@@ -16,10 +16,12 @@ pub fn hvtrace<S: AsRef<OsStr>>(arguments: impl IntoIterator<Item = S>) -> Outco
     Outcome::of(command().args(arguments))
 }
 
-/// The folder of large traces, if `HVTRACE_CORPUS` names it or its parent.
-pub fn corpus() -> Option<PathBuf> {
-    let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS")?);
-    Some(if named.join("corpus").is_dir() { named.join("corpus") } else { named })
+/// The folder of large traces: `HVTRACE_CORPUS` names it or its parent. A test that calls this
+/// has `#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]`.
+pub fn corpus() -> PathBuf {
+    let named = PathBuf::from(std::env::var_os("HVTRACE_CORPUS").expect("HVTRACE_CORPUS is set"));
+    let inner = named.join("corpus");
+    if inner.is_dir() { inner } else { named }
 }
 
 #[derive(Debug)]

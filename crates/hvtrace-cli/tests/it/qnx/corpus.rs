@@ -12,7 +12,7 @@ use crate::support::hvtrace;
 
 /// Calls `check` with each file's path and expected values.
 fn for_each_file(check: impl Fn(&str, &Value)) {
-    let Some(corpus) = crate::support::corpus() else { return };
+    let corpus = crate::support::corpus();
     let paths = fs::read_dir(corpus.join("qnx")).unwrap();
     let paths = paths.map(|file| file.unwrap().path().display().to_string());
     let traces: Vec<_> = paths.filter(|path| path.ends_with(".kev.zst")).collect();
@@ -25,6 +25,7 @@ fn for_each_file(check: impl Fn(&str, &Value)) {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn counts_and_times_are_as_expected() {
     for_each_file(|trace, expected| {
         let info = hvtrace(["info", "--json", "--strict", trace]).json();
@@ -43,6 +44,7 @@ fn counts_and_times_are_as_expected() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn names_running_times_calls_and_interrupts_are_as_expected() {
     for_each_file(|trace, expected| {
         let summary = hvtrace(["summary", "--json", trace]).json();
@@ -85,6 +87,7 @@ fn names_running_times_calls_and_interrupts_are_as_expected() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn turns_on_the_cpu_and_user_strings_are_as_expected() {
     for_each_file(|path, expected| {
         let trace = hvtrace_formats::open(path, &Default::default()).unwrap();
@@ -112,6 +115,7 @@ fn turns_on_the_cpu_and_user_strings_are_as_expected() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn processes_and_messages_are_as_expected() {
     for_each_file(|trace, expected| {
         let report = hvtrace(["threads", "--json", trace]).json();
@@ -165,6 +169,7 @@ fn processes_and_messages_are_as_expected() {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn traceprinter_lists_every_event() {
     for_each_file(|trace, expected| {
         let text = hvtrace(["traceprinter", "-n", "-f", trace]).text();

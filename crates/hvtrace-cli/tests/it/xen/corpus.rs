@@ -16,7 +16,7 @@ fn beside(trace: &str, suffix: &str) -> String {
 }
 
 fn check_all(wanted: impl Fn(&str) -> bool) {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let files =
         ["xen", "public"].into_iter().flat_map(|folder| fs::read_dir(corpus.join(folder)).unwrap());
     let paths = files.map(|file| file.unwrap().path().display().to_string());
@@ -92,6 +92,7 @@ fn check_summary(summary: &Value, expected: &Value) {
 }
 
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn every_capture_has_its_counts_and_agrees_with_xenalyze() {
     check_all(|path| !path.ends_with("/large.xentrace.zst"));
 }
@@ -105,8 +106,9 @@ fn the_large_capture_does_too() {
 /// Only CPU 1 was traced, and dom0's vCPUs also ran on CPU 0. Just the time between two records
 /// that agree is known; xenalyze calls most of the rest blocked.
 #[test]
+#[cfg_attr(not(corpus), ignore = "needs HVTRACE_CORPUS")]
 fn time_that_a_cpu_mask_hides_is_unknown() {
-    let Some(corpus) = corpus() else { return };
+    let corpus = corpus();
     let trace = corpus.join("xen/sched-one-cpu.xentrace.zst").display().to_string();
     let expected: Value = serde_json::from_str(&beside(&trace, ".expected.json")).unwrap();
     let summary = hvtrace(["summary", "--json", &trace]).json();
