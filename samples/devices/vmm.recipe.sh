@@ -1,5 +1,5 @@
 #!/bin/sh
-# labs/kvm-lab --run vmm.recipe.sh --copy hvtrace vmm known-exits --out DIR, with the whole hvtrace and release builds
+# labs/kvm-lab --run vmm.recipe.sh --copy hvtrace vmm known-exits --out DIR, with release builds
 set -eu
 # So that the emulator translates the VMM's code once, and not in every run's first exits.
 echo 0 >/proc/sys/kernel/randomize_va_space

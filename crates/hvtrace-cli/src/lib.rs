@@ -5,9 +5,6 @@
 //! Each command is a file in `commands` with its `Args` and a `run`. Reading commands flatten the
 //! shared `args`, lay their results out with `render` and write them through `output`.
 
-// The small build has no use for some of what its commands share with the others.
-#![cfg_attr(not(feature = "analyses"), allow(dead_code, unused_imports))]
-
 mod advice;
 mod args;
 mod asking;
@@ -32,10 +29,9 @@ use commands::Command;
 /// Other tools whose flags and output the binary takes on when it is called by their name.
 const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format", "traceprinter"];
 
-/// What to do about something that the small build lacks.
-const GET_THE_WHOLE: &str = "this is the small hvtrace, for the machine under test. Copy the trace \
-    to a machine with the whole one (`cargo install --path crates/hvtrace-cli` in its source), or \
-    record from there with --remote";
+/// What to do about a command that the static binary lacks.
+const USE_THE_FULL_BUILD: &str = "this is the static hvtrace, for the machine under test. Copy the \
+    trace to a machine with the full one (`cargo install --path crates/hvtrace-cli` in its source)";
 
 /// Event tracing for hypervisors: record, read and explain traces
 #[derive(Parser)]
@@ -99,7 +95,7 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
     let mut words = arguments.iter().skip(1).map(|word| word.to_str().unwrap_or_default());
     if let Some(name) = words.clone().find(|&word| word != "help") {
         let is_left_out = commands::LEFT_OUT.contains(&name);
-        anyhow::ensure!(!is_left_out, "`{name}` is left out: {GET_THE_WHOLE}");
+        anyhow::ensure!(!is_left_out, "`{name}` is left out: {USE_THE_FULL_BUILD}");
     }
     // Help and errors come from the whole tree, so that they do not depend on this short cut.
     let quickly = words.next().and_then(Command::flags_of).and_then(|flags| {
@@ -150,8 +146,8 @@ mod tests {
             let is_own = |words: &Vec<_>| words[..2].contains(&command.get_name().into());
             assert!(examples.iter().any(is_own), "`{command}` has no example of itself");
             for words in examples {
-                // With the features of a small build, some name what it lacks.
-                let is_whole = cfg!(all(feature = "export", feature = "view"));
+                // Some examples use what the static binary lacks.
+                let is_whole = cfg!(feature = "default");
                 match Cli::try_parse_from(&words) {
                     Err(error) if is_whole && error.kind() != ErrorKind::DisplayHelp => {
                         panic!("{words:?}: {error}")

@@ -36,32 +36,24 @@ impl OpenOptions {
 /// Opens a file of any format, plain or compressed. `-` is standard input, and
 /// `FILE@OFFSET` is one pool in a memory dump.
 pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
-    open_among(FORMATS, path.as_ref(), options)
-}
-
-/// As [`open`], for a program that is to be linked with these formats alone.
-pub fn open_among(formats: &[Format], path: &Path, options: &OpenOptions) -> Result<Trace> {
+    let path = path.as_ref();
     if let Some(name) = &options.format {
         // A misspelt name should not wait for the end of a pipe.
-        format_named(formats, name)?;
+        format_named(name)?;
     }
     if let Some((path, offset)) = pool::split_offset(path) {
         let format = Some(pool::FORMAT.name.into());
         let options = OpenOptions { format, ..options.clone() }.with("offset", &offset.to_string());
-        return read(formats, &Input::open(path)?, &options);
+        return open_input(&Input::open(path)?, &options);
     }
-    read(formats, &Input::open(path)?, options)
+    open_input(&Input::open(path)?, options)
 }
 
 /// Opens an input of any format.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
-    read(FORMATS, input, options)
-}
-
-fn read(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {
     let mut trace = match &options.format {
-        Some(name) => open_as(format_named(formats, name)?, input, options)?,
-        None => open_by_content(formats, input, options)?,
+        Some(name) => open_as(format_named(name)?, input, options)?,
+        None => open_by_content(input, options)?,
     };
     if label_bytes(&trace) > input.allowance().at_once() {
         return Err(input.invalid(input.allowance().refusal()));
@@ -84,8 +76,8 @@ fn read(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trac
     Ok(rationed(&trace, input))
 }
 
-fn open_by_content(formats: &[Format], input: &Input, options: &OpenOptions) -> Result<Trace> {
-    let format = recognise(formats, input);
+fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
+    let format = recognise(input);
     let in_dumps = match options.get(crate::boot_log::PREFERRED) {
         None => [pool::FORMAT, crate::boot_log::FORMAT],
         Some(_) => [crate::boot_log::FORMAT, pool::FORMAT],
@@ -96,7 +88,7 @@ fn open_by_content(formats: &[Format], input: &Input, options: &OpenOptions) -> 
     {
         return Ok(trace);
     }
-    open_as(format.ok_or_else(|| unrecognised(formats, input))?, input, options)
+    open_as(format.ok_or_else(|| unrecognised(input))?, input, options)
 }
 
 fn open_as(format: &Format, input: &Input, options: &OpenOptions) -> Result<Trace> {
@@ -122,9 +114,9 @@ fn label_bytes(trace: &Trace) -> u64 {
 }
 
 /// The format that is surest that `input` is its own.
-fn recognise<'a>(formats: &'a [Format], input: &Input) -> Option<&'a Format> {
+fn recognise(input: &Input) -> Option<&'static Format> {
     let mut best = (Confidence::No, None);
-    for format in formats {
+    for format in FORMATS {
         let confidence = (format.probe)(input);
         if confidence > best.0 {
             best = (confidence, Some(format));
@@ -161,23 +153,22 @@ pub fn interpreters(source: &mut Source, diagnostics: &Diagnostics) -> Interpret
     interpreters
 }
 
-fn format_named<'a>(formats: &'a [Format], name: &str) -> Result<&'a Format> {
-    let unknown =
-        || Error::Usage(format!("no input format {name:?}; there are: {}", names(formats)));
-    formats.iter().find(|format| format.name == name).ok_or_else(unknown)
+fn format_named(name: &str) -> Result<&'static Format> {
+    let unknown = || Error::Usage(format!("no input format {name:?}; there are: {}", names()));
+    FORMATS.iter().find(|format| format.name == name).ok_or_else(unknown)
 }
 
-fn unrecognised(formats: &[Format], input: &Input) -> Error {
+fn unrecognised(input: &Input) -> Error {
     match input.diagnostics().all().first() {
         Some(cause) => input.invalid(format!("no trace could be read: {}", cause.message)),
         None if input.is_empty() => input.invalid("the file is empty"),
         None => input.invalid(format!(
             "not a trace in a known format; if it is one, name it with --input-format ({})",
-            names(formats)
+            names()
         )),
     }
 }
 
-fn names(formats: &[Format]) -> String {
-    formats.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+fn names() -> String {
+    FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
 }

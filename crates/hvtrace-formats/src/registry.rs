@@ -20,17 +20,6 @@ pub static FORMATS: &[Format] = &[
     crate::qemu::FORMAT,
 ];
 
-/// Those of them that a machine under test has: what hvtrace and eventlib record there, and its memory.
-#[rustfmt::skip]
-pub static TARGET_FORMATS: &[Format] = &[
-    crate::hvt::FORMAT,
-    crate::boot_log::FORMAT,
-    crate::eventlib::BUFFER,
-    crate::eventlib::RECORDS,
-    crate::pool::FORMAT,
-    crate::xen::FORMAT,
-];
-
 /// The dialects that have code of their own. [`hvtrace_model::DECLARED`] needs none.
 #[rustfmt::skip]
 pub static DIALECTS: &[Dialect] = &[

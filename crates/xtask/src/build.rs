@@ -73,19 +73,16 @@ pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
     setup(&["static"])?;
     let target = format!("{}-unknown-linux-musl", arch.name());
     let binary = target_dir().join(&target).join("dist/hvtrace");
-    // It has no symbols, so this is what tells where its size and its time go.
-    let map = format!("-Clink-arg=-Map={}.map", binary.display());
-    dist(&target, "--bin hvtrace").arg(map).run().map(|()| binary)
+    dist(&target, "--bin hvtrace").run()?;
+    Ok(binary)
 }
 
 /// Builds `what` for a machine under test. Flags for the compiler may follow.
 fn dist(target: &str, what: &str) -> Command {
     let mut build = cargo("rustc --profile dist -p hvtrace-cli --no-default-features --target");
     build.arg(target).args(what.split(' '));
-    // What a profile cannot say: no relocations or unwinding tables, and like functions folded.
-    build.env("RUSTFLAGS", r#"-Crelocation-model=static --cfg=curve25519_dalek_backend="serial""#);
-    build.args(["--", "-Clinker=rust-lld", "-Clink-args=--icf=all --no-eh-frame-hdr"]);
-    build.arg(format!("-Clink-arg=-T{}", root().join("crates/xtask/no-unwinding.ld").display()));
+    // A recorder starts sooner if it has no relocations to apply.
+    build.args(["--", "-Crelocation-model=static"]);
     build
 }
 

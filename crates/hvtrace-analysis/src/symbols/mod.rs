@@ -1,8 +1,5 @@
 //! Names for guests' addresses: from ELF with DWARF, `System.map` or `/proc/kallsyms`.
-//!
-//! ELF and demangling need the feature `dwarf`.
 
-#[cfg(feature = "dwarf")]
 mod elf;
 mod table;
 
@@ -37,7 +34,6 @@ pub struct Frame {
 pub struct SymbolFile {
     name: String,
     table: Table,
-    #[cfg(feature = "dwarf")]
     dwarf: Option<elf::Dwarf>,
     /// Added to the file's addresses, wrapping, it gives the guest's.
     offset: u64,
@@ -53,7 +49,6 @@ impl SymbolFile {
         let with = |table| Self {
             name: name.into(),
             table,
-            #[cfg(feature = "dwarf")]
             dwarf: None,
             offset: 0,
             is_claimed: Cell::new(false),
@@ -62,10 +57,8 @@ impl SymbolFile {
         if !bytes.starts_with(b"\x7fELF") {
             return Table::of_text(bytes).map(with).map_err(error);
         }
-        #[cfg(feature = "dwarf")]
-        return elf::read(bytes).map(|(table, dwarf)| Self { dwarf, ..with(table) }).map_err(error);
-        #[cfg(not(feature = "dwarf"))]
-        Err(error("this build lacks the feature `dwarf`; give it the output of `nm`".into()))
+        let (table, dwarf) = elf::read(bytes).map_err(error)?;
+        Ok(Self { dwarf, ..with(table) })
     }
 
     /// Says that the guest's addresses are `offset` more than the file's, wrapping.
@@ -87,7 +80,6 @@ impl SymbolFile {
     pub fn look_up(&self, address: u64) -> Vec<Frame> {
         let address = address.wrapping_sub(self.offset);
         let symbol = self.table.name_at(address);
-        #[cfg(feature = "dwarf")]
         if let frames @ [_, ..] =
             &self.dwarf.as_ref().map_or(vec![], |it| it.frames(address, symbol))[..]
         {
@@ -99,9 +91,7 @@ impl SymbolFile {
 }
 
 fn demangle(name: &str) -> String {
-    #[cfg(feature = "dwarf")]
-    let name = addr2line::demangle_auto(name.into(), None);
-    name.into()
+    addr2line::demangle_auto(name.into(), None).into()
 }
 
 /// The files of every VM.

@@ -180,7 +180,6 @@ fn every_command_takes_the_greatest_times_and_ids() {
     ];
     #[cfg(feature = "view")]
     commands.push("view --export out");
-    #[cfg(feature = "export")]
     commands.extend([
         "convert -o out --to perfetto",
         "convert -o out --to chrome",

@@ -141,7 +141,6 @@ fn offsets_move_symbols_and_bad_files_are_explained() {
 }
 
 #[test]
-#[cfg(feature = "dwarf")]
 fn dwarf_gives_inlined_frames_and_demangled_names() {
     let folder = tempfile::tempdir().unwrap();
     let source = r#"volatile int sink;

@@ -58,7 +58,6 @@ fn no_output_replaces_an_input_through_a_link() {
     assert!(error.contains("the output is the input"), "{error}");
 }
 
-#[cfg(feature = "manual")]
 #[test]
 fn each_command_has_a_man_page_with_its_flags_and_examples() {
     let folder = tempfile::tempdir().unwrap();
@@ -75,7 +74,6 @@ fn each_command_has_a_man_page_with_its_flags_and_examples() {
     }
 }
 
-#[cfg(feature = "manual")]
 #[test]
 fn bash_completes_commands_flags_and_values() {
     let script = hvtrace(["completions", "bash"]).text();

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::{Arch, Bench, Run, Target, command, debug_builds, hvtrace_static, kvm_lab, report};
+use xtask::{Arch, Bench, Run, Target, command, hvtrace_static, kvm_lab, report};
 
 pub const BENCH: Bench = Bench {
     name: "kvm-record",
@@ -16,11 +16,9 @@ fn run() -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
     let out =
         kvm_lab("labs/kvm/record-bench.sh", "6.1", &["--icount", "1", "--cpus", "1"], &[&hvtrace])?;
-    // The static binary does not read trace.dat.
-    let reader = debug_builds()?.join("hvtrace");
     let figures = |name: &str| -> Result<[f64; 4]> {
         let cpu: Value = serde_json::from_slice(&std::fs::read(out.join(format!("{name}.json")))?)?;
-        let info = command(&reader)
+        let info = command(&hvtrace)
             .args(["info", "--json"])
             .arg(out.join(format!("{name}.trace")))
             .json()?;

@@ -69,9 +69,7 @@ pub fn run(args: Args) -> Result<Status> {
     let (trace, status) = match args.to.write {
         Writer::Trace(write) => to_file(&args, Kind::Trace, write)?,
         Writer::Binary(write) => to_file(&args, Kind::Binary, write)?,
-        #[cfg(feature = "export")]
         Writer::Text(write) => to_file(&args, Kind::Text, write)?,
-        #[cfg(feature = "export")]
         Writer::Folder(write) => {
             let guard = args.force.guard(&args.input.paths);
             let (folder, _leftover) = destination::open_folder(&args.output, &guard)?;

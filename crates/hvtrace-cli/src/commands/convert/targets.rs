@@ -27,9 +27,7 @@ pub enum Writer {
     Trace(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
     /// It is not to be written to a terminal.
     Binary(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
-    #[cfg(feature = "export")]
     Text(fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>),
-    #[cfg(feature = "export")]
     Folder(fn(Job<'_>, &std::path::Path) -> Result<()>),
 }
 
@@ -39,17 +37,12 @@ pub static TARGETS: &[Target] = &[
     Target { name: "hvt", description: "hvtrace's own file", write: Writer::Trace(write_hvt) },
     Target { name: "xentrace", description: "Xen's events, for xenalyze", write: Writer::Trace(write_xentrace) },
     Target { name: "xentrace-fixed", description: "the same in the fixed records of xentrace's man page", write: Writer::Trace(write_xentrace_fixed) },
-    #[cfg(feature = "export")]
     Target { name: "perfetto", description: "Perfetto's protobuf: tracks, slices, arrows and counters", write: Writer::Binary(|job, out| Ok(hvtrace_export::perfetto(job.trace, &job.selector, out)?)) },
-    #[cfg(feature = "export")]
     Target { name: "chrome", description: "the same as Chrome's trace-event JSON", write: Writer::Text(|job, out| Ok(hvtrace_export::chrome(job.trace, &job.selector, out)?)) },
-    #[cfg(feature = "export")]
     Target { name: "ctf", description: "a folder in the Common Trace Format, for babeltrace2 and Trace Compass", write: Writer::Folder(|job, out| Ok(hvtrace_export::ctf(job.trace, &job.selector, out)?)) },
     #[cfg(feature = "parquet")]
     Target { name: "parquet", description: "a folder of tables for DuckDB, pandas or Spark: events, intervals and samples", write: Writer::Folder(|job, out| Ok(hvtrace_export::parquet(job.trace, &job.selector, out)?)) },
-    #[cfg(feature = "export")]
     Target { name: "csv", description: "a row for each event", write: Writer::Text(|job, out| Ok(hvtrace_export::csv(job.trace, &job.selector, out)?)) },
-    #[cfg(feature = "export")]
     Target { name: "jsonl", description: "a line of JSON for each event", write: Writer::Text(|job, out| Ok(hvtrace_export::jsonl(job.trace, &job.selector, out)?)) },
 ];
 
