@@ -4,6 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
+use bytesize::ByteSize;
+use hvtrace_model::parse_duration;
 use serde::{Deserialize, Serialize};
 
 /// A time such as `2s`, `250ms` or `1.5m`. A bare number is seconds.
@@ -23,33 +25,26 @@ enum Written {
     Text(String),
 }
 
+/// The units that values are written in, largest first.
 type Units = &'static [(&'static str, u64)];
 
 const SECOND: u64 = 1_000_000_000;
-const TIMES: Units = &[
+const TIME_UNITS: Units = &[
     ("d", 86_400 * SECOND),
     ("h", 3600 * SECOND),
     ("m", 60 * SECOND),
-    ("min", 60 * SECOND),
     ("s", SECOND),
-    ("", SECOND),
     ("ms", 1_000_000),
     ("us", 1000),
-    ("µs", 1000),
     ("ns", 1),
 ];
-const SIZES: Units = &[("T", 1 << 40), ("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10), ("", 1)];
+const SIZE_UNITS: Units =
+    &[("T", 1 << 40), ("G", 1 << 30), ("M", 1 << 20), ("K", 1 << 10), ("", 1)];
 
-fn parse(text: &str, units: Units) -> Option<u64> {
-    let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let (number, unit) = text.split_at(digits);
-    let scale = units.iter().find(|(name, _)| *name == unit.trim())?.1;
-    let value = (number.parse::<f64>().ok()? * scale as f64).round();
-    (1.0..u64::MAX as f64).contains(&value).then_some(value as u64)
-}
-
-fn show(value: u64, units: Units, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    let (unit, scale) = units.iter().find(|unit| value.is_multiple_of(unit.1)).ok_or(fmt::Error)?;
+/// Writes `value` in the largest unit that divides it, so that it reads back exactly.
+fn write_exactly(value: u64, units: Units, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let largest = units.iter().find(|(_, scale)| value.is_multiple_of(*scale));
+    let (unit, scale) = largest.ok_or(fmt::Error)?;
     write!(f, "{}{unit}", value / scale)
 }
 
@@ -57,8 +52,12 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let period = parse(text, TIMES).map(|nanos| Self(Duration::from_nanos(nanos)));
-        period.ok_or_else(|| format!("`{text}` is no time above zero, such as 2s, 250ms or 5m"))
+        let is_bare_number = text.trim().chars().all(|c| c.is_ascii_digit() || c == '.');
+        let unit = if is_bare_number { "s" } else { "" };
+        match parse_duration(&format!("{text}{unit}")) {
+            Ok(duration) if !duration.is_zero() => Ok(Self(duration)),
+            _ => Err(format!("`{text}` is no time above zero, such as 2s, 250ms or 5m")),
+        }
     }
 }
 
@@ -66,20 +65,28 @@ impl FromStr for Size {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let size = parse(text.to_uppercase().trim_end_matches('B').trim_end_matches('I'), SIZES);
-        size.map(Self).ok_or_else(|| format!("`{text}` is no size above zero, such as 64K or 2G"))
+        // To bytesize, `K` and `KB` are 1,000 bytes, so ask it for `KiB`.
+        let mut binary = text.trim().trim_end_matches(['b', 'B']).to_owned();
+        if binary.to_lowercase().ends_with(['k', 'm', 'g', 't', 'p', 'e']) {
+            binary.push('i');
+        }
+        // It gives the greatest number for one that is too great.
+        match binary.trim_end().parse() {
+            Ok(ByteSize(bytes)) if bytes > 0 && bytes < u64::MAX => Ok(Self(bytes)),
+            _ => Err(format!("`{text}` is no size above zero, such as 64K or 2G")),
+        }
     }
 }
 
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        show(self.0.as_nanos().try_into().unwrap_or(u64::MAX), TIMES, f)
+        write_exactly(self.0.as_nanos().try_into().unwrap_or(u64::MAX), TIME_UNITS, f)
     }
 }
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        show(self.0, SIZES, f)
+        write_exactly(self.0, SIZE_UNITS, f)
     }
 }
 
@@ -115,6 +122,10 @@ mod tests {
         let size = |text: &str| text.parse::<Size>().ok().map(String::from);
         assert_eq!(["1.5", "120s"].map(period), [Some("1500ms".into()), Some("2m".into())]);
         assert_eq!(["1.5MiB", "100"].map(size), [Some("1536K".into()), Some("100".into())]);
+        for text in ["64k", "64KB", "64 KiB", "65536B"] {
+            assert_eq!(text.parse(), Ok(Size(65_536)), "{text}");
+        }
+        assert_eq!(period("1h30m"), Some("90m".into()));
         for bad in ["", "0", "-1", "1e9", "2x", "99999999999999999999999"] {
             assert_eq!((period(bad), size(bad)), (None, None), "{bad}");
         }

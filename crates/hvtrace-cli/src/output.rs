@@ -104,12 +104,13 @@ pub fn note(message: impl Display) {
 }
 
 fn tell(label: &str, style: Style, message: &dyn Display) {
-    let mut stderr = io::stderr().lock();
     // Messages quote file names and text from traces.
     let lines: Vec<_> = message.to_string().lines().map(|line| escape(line).into_owned()).collect();
-    let label = style.paint(label, takes_colour(&stderr));
-    // There is nowhere left to report a failure to write here.
-    let _ = writeln!(stderr, "{}{label} {}", crate::progress::eraser(), lines.join("\n"));
+    let label = style.paint(label, takes_colour(&io::stderr()));
+    crate::progress::suspend(|| {
+        // There is nowhere left to report a failure to write here.
+        let _ = writeln!(io::stderr().lock(), "{label} {}", lines.join("\n"));
+    });
 }
 
 /// Whether `stream` is a terminal that understands escape sequences.

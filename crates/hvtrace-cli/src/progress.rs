@@ -1,75 +1,65 @@
 //! A line on standard error that shows a long command is alive. Terminals only.
 
-use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::fmt::Write;
+use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 
-use crate::output::is_smart_terminal;
+use indicatif::{MultiProgress, ProgressBar, ProgressState, ProgressStyle};
+
 use crate::render::escape;
 
 /// Quick commands never show the line.
 const QUIET_START: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(200);
-const ERASE_LINE: &str = "\r\x1b[K";
 
-/// Relaxed everywhere: it changes only under the lock of standard error.
-static SHOWN: AtomicBool = AtomicBool::new(false);
+static LINES: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-/// What removes the line, if it is there. Call it with standard error locked.
-pub(crate) fn eraser() -> &'static str {
-    if SHOWN.swap(false, Ordering::Relaxed) { ERASE_LINE } else { "" }
+/// Takes the line off the screen while `write` writes to standard error.
+pub fn suspend(write: impl FnOnce()) {
+    LINES.suspend(write);
 }
 
 /// Shows a text and the time taken, until it is dropped. Drop it before printing results.
-pub struct Progress(Option<(mpsc::Sender<String>, JoinHandle<()>)>);
+pub struct Progress {
+    bar: ProgressBar,
+    text: Arc<Mutex<String>>,
+}
 
 impl Progress {
     /// Starts with a text such as `Reading`.
     pub fn start(text: &str) -> Self {
-        if !is_smart_terminal(&io::stderr()) {
-            return Self(None);
+        let text = Arc::new(Mutex::new(text.to_owned()));
+        let bar = LINES.add(ProgressBar::no_length().with_style(style(Arc::clone(&text))));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(REDRAW);
         }
-        let (sender, updates) = mpsc::channel();
-        let text = text.to_owned();
-        let painter = thread::Builder::new().spawn(move || paint(text, &updates));
-        Self(painter.ok().map(|painter| (sender, painter)))
+        Self { bar, text }
     }
 
-    /// Replaces the text. Call it a few times a second at most.
+    /// Replaces the text. It is not made unless it will be shown.
     pub fn set(&self, text: impl FnOnce() -> String) {
-        if let Some((sender, _)) = &self.0 {
-            // The painter lives until `drop`.
-            let _ = sender.send(text());
+        if !self.bar.is_hidden()
+            && let Ok(mut shown) = self.text.lock()
+        {
+            *shown = text();
         }
     }
 }
 
 impl Drop for Progress {
     fn drop(&mut self) {
-        if let Some((sender, painter)) = self.0.take() {
-            drop(sender);
-            let _ = painter.join();
-        }
+        self.bar.finish_and_clear();
+        LINES.remove(&self.bar);
     }
 }
 
-fn paint(mut text: String, updates: &mpsc::Receiver<String>) {
-    let start = Instant::now();
-    loop {
-        match updates.recv_timeout(REDRAW) {
-            Ok(update) => text = update,
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => break,
+fn style(text: Arc<Mutex<String>>) -> ProgressStyle {
+    let style = ProgressStyle::with_template("{line}").expect("the template is valid");
+    style.with_key("line", move |state: &ProgressState, out: &mut dyn Write| {
+        if state.elapsed() >= QUIET_START
+            && let Ok(text) = text.lock()
+        {
+            let _ = write!(out, "{} ({:.1} s)", escape(&text), state.elapsed().as_secs_f64());
         }
-        if start.elapsed() >= QUIET_START {
-            let mut stderr = io::stderr().lock();
-            SHOWN.store(true, Ordering::Relaxed);
-            let seconds = start.elapsed().as_secs_f64();
-            let _ = write!(stderr, "{ERASE_LINE}{} ({seconds:.1} s)", escape(&text));
-        }
-    }
-    let mut stderr = io::stderr().lock();
-    let _ = stderr.write_all(eraser().as_bytes());
+    })
 }

@@ -73,7 +73,7 @@ pub use device::{
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use event::{Entry, Event, Mark};
 pub use filter::{
-    Condition, CpuSet, EventPattern, EventSelector, EventTest, Filter, FilterError, Moment,
+    Condition, CpuSet, EventPattern, EventSelector, EventTest, Filter, FilterError, Glob, Moment,
     Selector, VmSelector, Window, did_you_mean, glob_matches,
 };
 pub use meaning::{DECLARED, MeaningError};

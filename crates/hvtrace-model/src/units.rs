@@ -2,17 +2,8 @@
 
 use std::time::Duration;
 
-const DURATION_UNITS: &[(&str, u64)] = &[
-    ("ns", 1),
-    ("us", 1_000),
-    ("µs", 1_000),
-    ("μs", 1_000),
-    ("ms", 1_000_000),
-    ("s", 1_000_000_000),
-    ("m", 60_000_000_000),
-    ("min", 60_000_000_000),
-    ("h", 3_600_000_000_000),
-];
+/// humantime can overflow, and panic, on a sum that is longer than this. No real time is.
+const MAX_DURATION_CHARS: usize = 24;
 
 const RATE_UNITS: &[(&str, u64)] = &[
     ("", 1),
@@ -25,17 +16,37 @@ const RATE_UNITS: &[(&str, u64)] = &[
     ("ghz", 1_000_000_000),
 ];
 
-/// Reads a duration such as `1.5s`, `250us` or `2min`.
+/// Reads a duration such as `1.5s`, `250us` or `1h30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let nanoseconds = if text == "0" { Some(0) } else { scaled(text, DURATION_UNITS) };
-    nanoseconds.map(Duration::from_nanos).ok_or_else(|| {
-        "expected a number and a unit (ns, us, ms, s, min or h), such as 1.5s".to_owned()
+    // To humantime `M` is a month, and it knows only one of Unicode's two letters for micro.
+    let text = text.trim().to_lowercase().replace('_', "").replace('μ', "u");
+    let duration = match text.len() {
+        ..=MAX_DURATION_CHARS => humantime::parse_duration(&text).ok(),
+        _ => None,
+    };
+    let duration = duration.or_else(|| rounded_duration(&text));
+    duration.filter(|duration| u64::try_from(duration.as_nanos()).is_ok()).ok_or_else(|| {
+        "expected a number and a unit (ns, us, ms, s, min, h or d), such as 1.5s".to_owned()
     })
+}
+
+/// humantime refuses what scripts print, such as `.5s` from bc and `0.30000000000000004s`.
+fn rounded_duration(text: &str) -> Option<Duration> {
+    let (number, unit) = split_number(text);
+    if !unit.chars().all(char::is_alphabetic) {
+        return None;
+    }
+    let unit = humantime::parse_duration(&format!("1{unit}")).ok()?;
+    multiply_decimal(number, unit.as_nanos()).map(Duration::from_nanos)
 }
 
 /// Reads a clock rate such as `2.4GHz`, `31.25MHz` or `19200000`.
 pub fn parse_hz(text: &str) -> Result<u64, String> {
-    scaled(text, RATE_UNITS).filter(|&hz| hz > 0).ok_or_else(|| {
+    let text = text.trim().to_lowercase().replace('_', "");
+    let (number, unit) = split_number(&text);
+    let unit = RATE_UNITS.iter().find(|(name, _)| *name == unit);
+    let hz = unit.and_then(|&(_, scale)| multiply_decimal(number, scale.into()));
+    hz.filter(|&hz| hz > 0).ok_or_else(|| {
         "expected a rate of at least 1 Hz, such as 2.4GHz, 31.25MHz or 19200000".to_owned()
     })
 }
@@ -50,16 +61,20 @@ pub(crate) fn parse_integer(text: &str) -> Option<u64> {
     u64::from_str_radix(&digits.replace('_', ""), radix).ok()
 }
 
-/// A decimal number times its unit, to the nearest integer.
-fn scaled(text: &str, units: &[(&str, u64)]) -> Option<u64> {
-    let text = text.trim().replace('_', "");
+/// Splits `1.5 ms` into `1.5` and `ms`.
+fn split_number(text: &str) -> (&str, &str) {
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
-    let (number, unit) = text.split_at(end);
-    let &(_, scale) = units.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
+    (&text[..end], text[end..].trim())
+}
+
+/// A decimal number times `scale`, to the nearest integer.
+fn multiply_decimal(number: &str, scale: u128) -> Option<u64> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
     let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
-    (digits.checked_mul(scale.into())?.checked_add(divisor / 2)? / divisor).try_into().ok()
+    let product = digits.checked_mul(scale)?;
+    let rounded = product.checked_add(divisor / 2)? / divisor;
+    rounded.try_into().ok()
 }
 
 /// A length of time as a user writes it: `200us`, or a bare number of ticks.
@@ -135,10 +150,23 @@ mod tests {
     }
 
     #[test]
-    fn durations_need_a_unit() {
-        assert_eq!(parse_duration("1.5s"), Ok(Duration::from_millis(1500)));
-        assert_eq!(parse_duration(".25µs"), Ok(Duration::from_nanos(250)));
-        assert_eq!(parse_duration("2min"), Ok(Duration::from_secs(120)));
-        assert!(parse_duration("1.5").is_err());
+    fn durations_are_read_as_people_and_scripts_write_them() {
+        for (text, nanoseconds) in [
+            ("0", 0),
+            ("1.5s", 1_500_000_000),
+            (".25µs", 250),
+            ("1_000 μs", 1_000_000),
+            ("20MS", 20_000_000),
+            ("2min", 120_000_000_000),
+            ("2M", 120_000_000_000),
+            ("1h30m", 5_400_000_000_000),
+            ("1d", 86_400_000_000_000),
+            ("0.29999999999999993s", 300_000_000),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_nanos(nanoseconds)), "{text}");
+        }
+        for bad in ["", "s", "1.5", "-1s", "2x", ".5h30m", "999y", "18446744073709551615s1000ms"] {
+            assert!(parse_duration(bad).is_err(), "{bad}");
+        }
     }
 }

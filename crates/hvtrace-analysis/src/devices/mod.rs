@@ -10,8 +10,8 @@ use std::ops::RangeInclusive;
 
 use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
-    Access, Bus, DeviceAction, DeviceReader, Devices, Entry, Mark, Operation, Selector, Topic,
-    Trace, glob_matches, listed,
+    Access, Bus, DeviceAction, DeviceReader, Devices, Entry, Glob, Mark, Operation, Selector,
+    Topic, Trace, listed,
 };
 
 pub use report::{DeviceRow, InterruptRow, PollingRow, RegisterRow, Report, Volume, WidthRow};
@@ -24,7 +24,7 @@ use usage::Usage;
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// Globs of device names. With none, every device is shown.
-    pub devices: Vec<String>,
+    pub devices: Vec<Glob>,
     /// Only the accesses and DMA at these ports and addresses. With none, every operation.
     pub addresses: Vec<RangeInclusive<u64>>,
     /// Names from CMSIS-SVD files.
@@ -34,7 +34,7 @@ pub struct Options {
 impl Options {
     /// Whether a device of this name is to be shown.
     pub fn shows(&self, device: &str) -> bool {
-        self.devices.is_empty() || self.devices.iter().any(|glob| glob_matches(glob, device))
+        self.devices.is_empty() || self.devices.iter().any(|glob| glob.matches(device))
     }
 
     /// Whether an operation touches one of the addresses.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use hvtrace_analysis::devices::Options;
 use hvtrace_formats::Input;
+use hvtrace_model::Glob;
 
 /// The largest files of chip vendors have about 100 MB.
 const MOST_SVD_MIB: u64 = 256;
@@ -16,7 +17,7 @@ const MOST_SVD_MIB: u64 = 256;
 pub struct DeviceArgs {
     /// Only these devices, by name or glob: uart,'virtio*'
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    device: Vec<String>,
+    device: Vec<Glob>,
 
     /// Only accesses and DMA at these ports or addresses: 0x60,0x3f8-0x3ff
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = addresses)]

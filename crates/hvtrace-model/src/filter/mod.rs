@@ -16,7 +16,7 @@ mod tests;
 pub use condition::Condition;
 pub use cpus::CpuSet;
 pub use events::{EventPattern, EventSelector, EventTest};
-pub use glob::glob_matches;
+pub use glob::{Glob, glob_matches};
 pub use time::{Moment, Window};
 pub use vms::VmSelector;
 

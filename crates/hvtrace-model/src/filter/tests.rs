@@ -104,7 +104,14 @@ fn events_are_named_by_glob_group_or_id() {
 
 #[test]
 fn every_way_to_write_a_time_names_the_same_tick() {
-    let wall = ["2026-03-01T12:00:00.002Z", "2026-03-01 06:30:00.002-05:30", "12:00:00.002"];
+    let wall = [
+        "2026-03-01T12:00:00.002Z",
+        "2026-03-01T13:00:00.002+0100",
+        "2026-03-01 12:00:00.002",
+        "13:00:00.002+01:00",
+        "2026-03-01 06:30:00.002-05:30",
+        "12:00:00.002",
+    ];
     for text in ["1002", "+2", "2ms", "0.002s", "-3ms", "-3"].into_iter().chain(wall) {
         let moment = Some(text.parse().unwrap());
         assert_eq!(selected(Filter { from: moment, ..Filter::default() }).unwrap(), [2, 3, 4, 5]);

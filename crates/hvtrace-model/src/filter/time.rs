@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 use std::str::FromStr;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
+
+use jiff::{Timestamp, civil, tz};
 
 use super::FilterError;
 use crate::units::{parse_duration, parse_integer};
@@ -56,20 +58,13 @@ impl FromStr for Moment {
     }
 }
 
-/// RFC 3339, in UTC unless it ends in an offset such as `+02:00`.
+/// ISO 8601, in UTC unless it ends in an offset such as `+02:00`.
 fn wall_time(text: &str) -> Option<u64> {
-    let zone = text.split_at_checked(text.len().saturating_sub(6));
-    let (local, east_minutes) = match zone.filter(|(_, zone)| zone.starts_with(['+', '-'])) {
-        Some((local, zone)) => {
-            let (hours, minutes) = zone[1..].split_once(':')?;
-            let east = 60 * i64::from(hours.parse::<u8>().ok()?);
-            let east = east + i64::from(minutes.parse::<u8>().ok()?);
-            (local, if zone.starts_with('-') { -east } else { east })
-        }
-        None => (text, 0),
+    let timestamp = match text.parse::<Timestamp>() {
+        Ok(timestamp) => timestamp,
+        Err(_) => tz::Offset::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok()?,
     };
-    let since_epoch = humantime::parse_rfc3339_weak(local).ok()?.duration_since(UNIX_EPOCH).ok()?;
-    u64::try_from(since_epoch.as_nanos()).ok()?.checked_add_signed(-east_minutes * 60_000_000_000)
+    timestamp.as_nanosecond().try_into().ok()
 }
 
 impl Moment {

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{FilterError, glob_matches};
+use super::{FilterError, Glob};
 use crate::units::parse_integer;
 
 /// VMs, written as `3,web*`. The default has all of them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VmSelector {
     ids: Vec<u32>,
-    names: Vec<String>,
+    names: Vec<Glob>,
 }
 
 impl VmSelector {
@@ -21,8 +21,9 @@ impl VmSelector {
 
     /// Whether the VM or process with this id and name is selected.
     pub fn matches(&self, id: u32, name: Option<&str>) -> bool {
-        let fits = |name| self.names.iter().any(|own| own == name || glob_matches(own, name));
-        self.is_all() || self.ids.contains(&id) || name.is_some_and(fits)
+        self.is_all()
+            || self.ids.contains(&id)
+            || name.is_some_and(|name| self.names.iter().any(|glob| glob.matches(name)))
     }
 }
 
@@ -34,7 +35,7 @@ impl FromStr for VmSelector {
         for item in text.split(',').map(str::trim) {
             match parse_integer(item).and_then(|id| id.try_into().ok()) {
                 Some(id) => selector.ids.push(id),
-                None if !item.is_empty() => selector.names.push(item.into()),
+                None if !item.is_empty() => selector.names.push(Glob::new(item)),
                 None => return Err(FilterError("expected ids or names, such as 3,web*".into())),
             }
         }
@@ -44,7 +45,8 @@ impl FromStr for VmSelector {
 
 impl fmt::Display for VmSelector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let items = self.ids.iter().map(u32::to_string).chain(self.names.iter().cloned());
+        let items =
+            self.ids.iter().map(u32::to_string).chain(self.names.iter().map(Glob::to_string));
         f.write_str(&items.collect::<Vec<_>>().join(","))
     }
 }

@@ -1,10 +1,11 @@
 //! A condition for one event type: fields found, labels turned to numbers, constants folded.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::{Comparison, Node, Operator, Word};
 use crate::units::parse_integer;
-use crate::{EventType, Field, Kind, Value, glob_matches};
+use crate::{EventType, Field, Glob, Kind, Value, glob_matches};
 
 #[derive(Clone, Debug)]
 pub(in crate::filter) enum Test {
@@ -23,6 +24,7 @@ pub(in crate::filter) enum Check {
     /// Whether the value is among those whose labels fit, which are sorted.
     Among(Vec<u64>, bool),
     Text(Operator, String),
+    Glob(Glob),
     Field(Operator, Field),
 }
 
@@ -71,13 +73,20 @@ impl Check {
         let by_field = || Some(Self::Field(operator, event.field(text)?.clone()));
         match (kind, operator) {
             (Kind::Text | Kind::Bytes, Operator::AnyBit) => None,
-            (Kind::Text, _) => Some(Self::Text(operator, text.clone())),
+            (Kind::Text, _) => Some(Self::by_text(operator, text)),
             (Kind::Bytes, _) => {
-                Some(Self::Text(operator, text.trim_start_matches("0x").to_lowercase()))
+                Some(Self::by_text(operator, &text.trim_start_matches("0x").to_lowercase()))
             }
             (_, Operator::Matches) => by_label(),
             _ if value.quoted => by_label().or_else(by_number),
             _ => by_number().or_else(by_label).or_else(by_field),
+        }
+    }
+
+    fn by_text(operator: Operator, text: &str) -> Self {
+        match operator {
+            Operator::Matches => Self::Glob(Glob::new(text)),
+            _ => Self::Text(operator, text.to_owned()),
         }
     }
 
@@ -114,14 +123,25 @@ impl Check {
             (Self::Among(values, wanted), _) => {
                 value.integer().is_some_and(|n| values.binary_search(&n).is_ok() == *wanted)
             }
-            (Self::Text(operator, text), Value::Text(bytes)) => operator.texts(bytes, text),
-            (Self::Text(operator, text), Value::Bytes(bytes)) => {
-                let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-                let hex: Vec<_> = digits.map(|n| b"0123456789abcdef"[usize::from(n)]).collect();
-                operator.texts(&hex, text)
+            (Self::Text(operator, wanted), _) => {
+                text_of(value).is_some_and(|text| operator.allows((*text).cmp(wanted.as_bytes())))
             }
-            (Self::Text(..), _) => false,
+            (Self::Glob(glob), _) => {
+                text_of(value).is_some_and(|text| glob.matches(&String::from_utf8_lossy(&text)))
+            }
         }
+    }
+}
+
+/// What a value is compared with text as: bytes are written in hexadecimal.
+fn text_of(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
+    match value {
+        Value::Text(text) => Some(Cow::Borrowed(text)),
+        Value::Bytes(bytes) => {
+            let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+            Some(digits.map(|digit| b"0123456789abcdef"[usize::from(digit)]).collect())
+        }
+        _ => None,
     }
 }
 
@@ -158,13 +178,6 @@ impl Operator {
             (Number::Integer(a), Number::Integer(b)) if self == Self::AnyBit => a & b != 0,
             (Number::Integer(a), Number::Integer(b)) => self.allows(a.cmp(&b)),
             _ => left.float().partial_cmp(&right.float()).is_some_and(|order| self.allows(order)),
-        }
-    }
-
-    fn texts(self, left: &[u8], right: &str) -> bool {
-        match self {
-            Self::Matches => glob_matches(right, left),
-            _ => self.allows(left.cmp(right.as_bytes())),
         }
     }
 
