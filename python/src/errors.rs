@@ -38,7 +38,7 @@ pub fn unreadable(error: FileError) -> PyErr {
             let text = text.split(" (os error").next().unwrap_or_default().to_owned();
             PyOSError::new_err((cause.raw_os_error(), text, file))
         }
-        FileError::Usage(message) => PyValueError::new_err(message),
+        FileError::Usage(option) => PyValueError::new_err(option.to_string()),
         error => TraceError::new_err(error.to_string()),
     }
 }

@@ -28,12 +28,18 @@ const CHECKPOINT: u32 = 1;
 
 /// The offset of the first table.
 fn find(input: &Input) -> Option<u64> {
-    let (finder, mut window) = (memmem::Finder::new(&boot::MAGIC), Vec::new());
-    (0..input.len()).step_by(WINDOW).find_map(|start| {
+    let finder = memmem::Finder::new(&boot::MAGIC);
+    let mut window = Vec::new();
+    let mut start = 0;
+    while start < input.len() {
         input.read_into(start, WINDOW + boot::bytes_for(0), &mut window);
-        let at = finder.find_iter(&window).find(|&at| Dump::parse(&window[at..]).is_some())?;
-        Some(start + at as u64)
-    })
+        if let Some(at) = finder.find_iter(&window).find(|&at| Dump::parse(&window[at..]).is_some())
+        {
+            return Some(start + at as u64);
+        }
+        start = input.skip_zeros(start + WINDOW as u64);
+    }
+    None
 }
 
 fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {

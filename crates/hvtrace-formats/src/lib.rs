@@ -22,13 +22,15 @@
 #![warn(missing_docs)]
 
 mod addresses;
+mod batch_limit;
 pub mod boot_log;
+mod container;
 mod error;
 pub mod eventlib;
+mod foreign;
 pub mod ftrace;
 pub mod hvt;
 mod input;
-mod lines;
 pub mod linux;
 mod numbers;
 mod open;
@@ -37,19 +39,21 @@ mod plugin;
 pub mod pool;
 pub mod qemu;
 pub mod qnx;
-mod ration;
 mod registry;
 mod spool;
 pub mod testing;
+mod text;
 pub mod virtualbox;
 pub mod x86;
 pub mod xen;
 
-pub use error::{Error, Result};
-pub use input::{Input, InputReader};
-pub use lines::Lines;
+pub use container::unwrap;
+pub use error::{BadOption, Error, Refusal, Result};
+pub use foreign::Foreign;
+pub use input::{Budget, Input, InputReader};
 pub use open::{OpenOptions, interpreters, open, open_input};
 pub use plugin::{ChunkDecoder, Confidence, Dialect, Encoding, Format};
 pub use registry::FORMATS;
 use registry::{DIALECTS, ENCODINGS};
 pub use spool::Spool;
+pub use text::{Line, Lines};

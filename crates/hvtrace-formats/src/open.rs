@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use hvtrace_model::{DECLARED, Diagnostics, Field, Interpreters, Kind, Source, Trace};
+use hvtrace_model::{DECLARED, Diagnostics, Interpreters, Kind, Source, Trace};
 
-use crate::ration::rationed;
-use crate::{Confidence, DIALECTS, Error, FORMATS, Format, Input, Result, pool};
+use crate::batch_limit::limit_batches;
+use crate::input::Cost;
+use crate::registry::{format_named, format_names, recognise};
+use crate::{Confidence, DIALECTS, Error, Foreign, Format, Input, Refusal, Result};
+use crate::{boot_log, container, pool};
 
 /// What a user can say about a file that it does not say itself.
 #[derive(Clone, Debug, Default)]
@@ -49,83 +52,101 @@ pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
     open_input(&Input::open(path)?, options)
 }
 
-/// Opens an input of any format.
+/// Opens an input of any format, or the one trace in an archive.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
+    let input = &container::unwrap(input)?;
     let mut trace = match &options.format {
         Some(name) => open_as(format_named(name)?, input, options)?,
         None => open_by_content(input, options)?,
     };
-    if label_bytes(&trace) > input.allowance().at_once() {
-        return Err(input.invalid(input.allowance().refusal()));
-    }
-    let stored = trace.sources().iter().find_map(|source| source.properties.get("vendor"));
-    if let Some((given, own)) =
-        options.get("vendor").zip(stored).filter(|(given, own)| given != own)
-    {
-        input.diagnostics().note("vendor_ignored", || {
-            format!("--vendor {given} is ignored: the file stores {own}; give it when converting")
-        });
-    }
-    match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
-        (None, given) => trace.clock.hz = given,
-        (Some(own), Some(given)) if own != given => input.diagnostics().note("hz_ignored", || {
-            format!("--hz {given} is ignored: the file gives its clock rate, {own} Hz")
-        }),
-        _ => {}
-    }
-    Ok(rationed(&trace, input))
+    input.afford(label_bytes(&trace), Cost::Parsed)?;
+    note_ignored_vendor(&trace, options);
+    apply_clock_rate(&mut trace, options);
+    Ok(limit_batches(&trace, input))
 }
 
 fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
-    let format = recognise(input);
-    let in_dumps = match options.get(crate::boot_log::PREFERRED) {
-        None => [pool::FORMAT, crate::boot_log::FORMAT],
-        Some(_) => [crate::boot_log::FORMAT, pool::FORMAT],
-    };
+    let recognised = recognise(input);
+    let is_doubtful = recognised.is_none_or(|(_, confidence)| confidence <= Confidence::Possible);
     // Telling a memory dump takes a search of the whole file, so it comes last.
-    if format.is_none_or(|format| (format.probe)(input) <= Confidence::Possible)
-        && let Some(trace) = in_dumps.iter().find_map(|it| (it.open)(input, options).ok())
-    {
+    if is_doubtful && let Some(trace) = open_memory_dump(input, options) {
         return Ok(trace);
     }
-    open_as(format.ok_or_else(|| unrecognised(input))?, input, options)
+    let opened = match recognised {
+        Some((format, _)) => open_as(format, input, options),
+        None => Err(unrecognised(input)),
+    };
+    if (is_doubtful || opened.is_err())
+        && let Some(foreign) = Foreign::of(input)
+    {
+        return Err(input.refuse(Refusal::Foreign(foreign)));
+    }
+    opened
+}
+
+fn open_memory_dump(input: &Input, options: &OpenOptions) -> Option<Trace> {
+    let formats = match options.get(boot_log::PREFERRED) {
+        None => [pool::FORMAT, boot_log::FORMAT],
+        Some(_) => [boot_log::FORMAT, pool::FORMAT],
+    };
+    formats.iter().find_map(|format| (format.open)(input, options).ok())
 }
 
 fn open_as(format: &Format, input: &Input, options: &OpenOptions) -> Result<Trace> {
     // Zeros were let through cheaply, in case they are a dump's. Other formats would parse them.
-    let is_dump = [pool::FORMAT.name, crate::boot_log::FORMAT.name].contains(&format.name);
-    if !is_dump && input.len() > input.allowance().unpacked() {
-        return Err(input.invalid(input.allowance().refusal()));
+    if ![pool::FORMAT.name, boot_log::FORMAT.name].contains(&format.name) {
+        input.afford(input.len(), Cost::Unpacked)?;
     }
     (format.open)(input, options)
 }
 
-/// The size of the tables of names when each field has a copy, as it has in every file written.
-fn label_bytes(trace: &Trace) -> u64 {
-    let events = trace.sources().iter().flat_map(|source| source.schema.iter());
-    let mut sizes = HashMap::new();
-    let size = |field: &Field| match &field.kind {
-        Kind::Enum(labels) => *sizes
-            .entry(Arc::as_ptr(labels))
-            .or_insert_with(|| labels.values().map(|name| name.len() as u64 + 8).sum()),
-        _ => 0,
-    };
-    events.flat_map(|event| &event.fields).map(size).sum()
+fn unrecognised(input: &Input) -> Error {
+    match input.diagnostics().all().first() {
+        Some(cause) => input.invalid(format!("no trace could be read: {}", cause.message)),
+        None if input.is_empty() => input.refuse(Refusal::Empty),
+        None => input.refuse(Refusal::UnknownFormat { known: format_names() }),
+    }
 }
 
-/// The format that is surest that `input` is its own.
-fn recognise(input: &Input) -> Option<&'static Format> {
-    let mut best = (Confidence::No, None);
-    for format in FORMATS {
-        let confidence = (format.probe)(input);
-        if confidence > best.0 {
-            best = (confidence, Some(format));
-        }
-        if confidence == Confidence::Certain {
-            break;
+fn note_ignored_vendor(trace: &Trace, options: &OpenOptions) {
+    let stored = trace.sources().iter().find_map(|source| source.properties.get("vendor"));
+    if let (Some(given), Some(stored)) = (options.get("vendor"), stored)
+        && given != stored
+    {
+        trace.diagnostics.note("vendor_ignored", || {
+            format!(
+                "the given vendor, {given}, is ignored: the file stores {stored}; \
+                 give it when converting"
+            )
+        });
+    }
+}
+
+fn apply_clock_rate(trace: &mut Trace, options: &OpenOptions) {
+    match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
+        (None, given) => trace.clock.hz = given,
+        (Some(own), Some(given)) if own != given => trace.diagnostics.note("hz_ignored", || {
+            format!(
+                "the given clock rate, {given} Hz, is ignored: the file gives its own, {own} Hz"
+            )
+        }),
+        _ => {}
+    }
+}
+
+/// The size of the tables of names when each field has a copy, as it has in every file written.
+fn label_bytes(trace: &Trace) -> u64 {
+    let mut table_sizes = HashMap::new();
+    let mut total = 0;
+    let events = trace.sources().iter().flat_map(|source| source.schema.iter());
+    for field in events.flat_map(|event| &event.fields) {
+        if let Kind::Enum(labels) = &field.kind {
+            total += *table_sizes
+                .entry(Arc::as_ptr(labels))
+                .or_insert_with(|| labels.values().map(|name| name.len() as u64 + 8).sum::<u64>());
         }
     }
-    best.1
+    total
 }
 
 /// The interpreters of the source's dialect. Meanings that cannot be used are noted and left out.
@@ -151,24 +172,4 @@ pub fn interpreters(source: &mut Source, diagnostics: &Diagnostics) -> Interpret
         diagnostics.note("bad_meaning", || format!("a meaning is ignored: {error}"));
     }
     interpreters
-}
-
-fn format_named(name: &str) -> Result<&'static Format> {
-    let unknown = || Error::Usage(format!("no input format {name:?}; there are: {}", names()));
-    FORMATS.iter().find(|format| format.name == name).ok_or_else(unknown)
-}
-
-fn unrecognised(input: &Input) -> Error {
-    match input.diagnostics().all().first() {
-        Some(cause) => input.invalid(format!("no trace could be read: {}", cause.message)),
-        None if input.is_empty() => input.invalid("the file is empty"),
-        None => input.invalid(format!(
-            "not a trace in a known format; if it is one, name it with --input-format ({})",
-            names()
-        )),
-    }
-}
-
-fn names() -> String {
-    FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
 }

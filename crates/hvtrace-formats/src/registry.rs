@@ -1,6 +1,6 @@
 //! Every format, dialect and chunk encoding, a line each.
 
-use crate::{Dialect, Encoding, Format};
+use crate::{BadOption, Confidence, Dialect, Encoding, Format, Input};
 
 /// The formats that can be read.
 #[rustfmt::skip]
@@ -38,3 +38,30 @@ pub static ENCODINGS: &[Encoding] = &[
     crate::pool::ENCODING,
     crate::xen::ENCODING,
 ];
+
+/// The names of [`FORMATS`].
+pub(crate) fn format_names() -> Vec<&'static str> {
+    FORMATS.iter().map(|format| format.name).collect()
+}
+
+pub(crate) fn format_named(name: &str) -> Result<&'static Format, BadOption> {
+    let found = FORMATS.iter().find(|format| format.name == name);
+    found.ok_or_else(|| BadOption::Format { name: name.into(), known: format_names() })
+}
+
+/// The format that is surest that `input` is its own, and how sure it is.
+pub(crate) fn recognise(input: &Input) -> Option<(&'static Format, Confidence)> {
+    let mut best = None;
+    let mut best_confidence = Confidence::No;
+    for format in FORMATS {
+        let confidence = (format.probe)(input);
+        if confidence > best_confidence {
+            best = Some(format);
+            best_confidence = confidence;
+        }
+        if confidence == Confidence::Certain {
+            break;
+        }
+    }
+    best.map(|format| (format, best_confidence))
+}

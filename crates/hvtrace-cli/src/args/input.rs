@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use hvtrace_formats::FORMATS;
+use hvtrace_formats::{Error as FileError, FORMATS, Refusal};
 use hvtrace_model::{Trace, parse_hz};
 use hvtrace_session::{Files, Offset, OpenError, OpenOptions, Session, Unplaced};
 
@@ -109,6 +109,9 @@ fn open(files: &Files) -> Result<Session> {
 /// Adds the flags that mend an error.
 fn with_advice(error: OpenError) -> anyhow::Error {
     match &error {
+        OpenError::File(FileError::Invalid { cause: Refusal::UnknownFormat { .. }, .. }) => {
+            anyhow!("{error}; if it is one, name it with --input-format")
+        }
         OpenError::OffsetCount => anyhow!("--offset takes one value for each file after the first"),
         OpenError::Timeline { why: Unplaced::UnrelatedClocks(_), .. } => anyhow!(
             "{error}. If both have one clock, add --offset same; or say how long after the first \

@@ -218,8 +218,8 @@ fn entries_and_exits_alone_give_each_vcpu_its_exits_and_a_warning() {
     let whole = sample("known.v7.dat");
     let input = hvtrace_formats::Input::open(sample("known.trace.txt.zst")).unwrap();
     let (mut lines, mut text) = (hvtrace_formats::Lines::new(&input), String::new());
-    while let Some((_, line)) = lines.next() {
-        let line = String::from_utf8_lossy(line);
+    while let Some(line) = lines.next() {
+        let line = String::from_utf8_lossy(line.text);
         if line.contains(" kvm_exit:") || line.contains(" kvm_entry:") {
             text += &(line + "\n");
         }

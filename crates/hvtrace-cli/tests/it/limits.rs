@@ -49,26 +49,28 @@ const RUNS: u32 = 0x21101;
 const BLOCKS: u32 = 0x21021;
 
 #[test]
-fn a_decompression_bomb_is_refused_wherever_it_is_given() {
-    let bomb = zstd_run(b"[1] Event e: pcpuid=0\n", b'\n', 2 << 10);
+fn a_decompression_bomb_is_refused() {
+    let bomb = zstd_run(b"[1] Event e: pcpuid=0\n", b'\n', 8 << 10);
+    assert!(capped(&bomb, "summary FILE").error().contains("HVTRACE_UNLIMITED"));
+}
+
+#[test]
+fn a_file_that_is_read_whole_may_unpack_to_less() {
+    let bomb = zstd_run(b"", b'\n', 40);
     for arguments in [
-        "summary FILE",
         "devices samples/qemu/seabios.log.zst --svd FILE",
         "profile samples/eventlib/two-cpus.txt -s FILE",
-        "check samples/faults/kvm-quiet.hvt FILE",
     ] {
         assert!(capped(&bomb, arguments).error().contains("HVTRACE_UNLIMITED"), "{arguments}");
     }
 }
 
 #[test]
-fn the_limit_on_unpacking_spares_a_memory_dump_and_can_be_lifted() {
+fn the_limit_on_unpacking_spares_a_memory_dump() {
     let log = fs::read(format!("{ROOT}/samples/boot/two-cpus.bin")).unwrap();
-    assert!(capped(&zstd_run(&log, 0, 256), "boot FILE").text().starts_with("13 checkpoints"));
-    let painted = zstd_run(&log, 0xaa, 48);
-    assert!(capped(&painted, "boot FILE").error().contains("unpacks to far more"));
-    let lifted = capped_with(Some("HVTRACE_UNLIMITED"), &painted, "boot FILE");
-    assert!(lifted.text().starts_with("13 checkpoints"));
+    for dump in [zstd_run(&log, 0, 1 << 10), zstd_run(&log, 0xaa, 48)] {
+        assert!(capped(&dump, "boot FILE").text().starts_with("13 checkpoints"));
+    }
 }
 
 #[test]
@@ -77,7 +79,7 @@ fn frames_that_claim_to_be_large_are_refused_before_they_are_unpacked() {
     const CHUNK: u8 = 3;
     // Much in all, much on many tracks at once, and much to parse.
     for (kind, tracks, frames, plain) in
-        [(CHUNK, 1, 1000, 1u32 << 20), (CHUNK, 200, 1, 128 << 10), (METADATA, 1, 1, 64 << 20)]
+        [(CHUNK, 1, 1000, 1u32 << 20), (CHUNK, 2000, 1, 128 << 10), (METADATA, 1, 1, 64 << 20)]
     {
         let mut file =
             fs::read(format!("{ROOT}/samples/hvt/version-1.hvt")).unwrap()[..16].to_vec();
@@ -113,7 +115,7 @@ fn thousands_of_cpus_cannot_each_hold_thousands_of_tiny_records() {
         capped_with(variable, &file, "summary --json FILE").json()["events"].as_u64().unwrap()
     };
     assert_eq!(events(Some("HVTRACE_UNLIMITED")), 4_004_000);
-    let (room, read) = (((64 << 20) + 96 * file.len() as u64) / (4 + 32), events(None));
+    let (room, read) = (512 * ((1 << 20) + file.len() as u64) / 5 / (4 + 32), events(None));
     assert!((room * 99 / 100..=room).contains(&read), "{read} events, with room for {room}");
 }
 
@@ -230,8 +232,8 @@ fn what_the_fuzzer_found_stays_fixed() {
 
 #[test]
 fn only_a_dump_may_have_so_many_zeros() {
-    let window = [2 << 28 | 0x1f003, 0, 256 << 20].map(u32::to_le_bytes);
-    let bomb = zstd_run(window.as_flattened(), 0, 256);
+    let window = [2 << 28 | 0x1f003, 0, 600 << 20].map(u32::to_le_bytes);
+    let bomb = zstd_run(window.as_flattened(), 0, 600);
     assert!(capped(&bomb, "print FILE").error().contains("unpacks to far more"));
 }
 

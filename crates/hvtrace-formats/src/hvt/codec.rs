@@ -2,6 +2,10 @@
 
 use std::cell::RefCell;
 
+/// No frame is packed more tightly. LZ4 cannot do so.
+#[cfg(feature = "zstd")]
+const MOST_RATIO: u64 = 256;
+
 /// How frames are compressed. One that would not shrink is stored plainly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -58,7 +62,7 @@ impl Compressor {
             // A file of tighter frames would be refused as a decompression bomb.
             Codec::Zstd
                 if let Ok(size) = self.zstd.compress_to_buffer(plain, buffer)
-                    && size as u64 * crate::input::Allowance::RATIO >= plain.len() as u64 =>
+                    && size as u64 * MOST_RATIO >= plain.len() as u64 =>
             {
                 (Codec::Zstd, Some(size))
             }

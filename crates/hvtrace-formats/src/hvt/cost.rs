@@ -8,6 +8,7 @@ use hvtrace_model::Source;
 use super::PACKED;
 use super::catalog::{Catalog, TrackFrames};
 use super::packed::MAX_ROWS;
+use crate::input::Cost;
 use crate::{Input, Result};
 
 /// What a reader keeps for a track, as the bytes of a frame that would take as much once decoded.
@@ -16,7 +17,7 @@ const TRACK_BYTES: u64 = 512;
 pub(super) fn check_metadata(input: &Input, catalog: &Catalog) -> Result<()> {
     let sizes = catalog.metadata.values().map(|copies| copies.iter().map(|it| it.1.plain_bytes));
     let at_once = sizes.map(|sizes| u64::from(sizes.max().unwrap_or(0))).sum();
-    check(input, 0, at_once)
+    input.afford(at_once, Cost::Parsed)
 }
 
 pub(super) fn check_chunks(
@@ -24,7 +25,7 @@ pub(super) fn check_chunks(
     sources: &BTreeMap<u16, Arc<Source>>,
     tracks: &[Arc<TrackFrames>],
 ) -> Result<()> {
-    // Each meaning of an event makes an activity, and the allowances reckon with two or three.
+    // Each meaning of an event makes an activity, and the budget reckons with two or three.
     let weight =
         |source: &Source| source.schema.iter().map(|it| it.meanings.len() as u64 / 2).max();
     let weights: BTreeMap<_, _> = sources.iter().map(|(number, it)| (number, weight(it))).collect();
@@ -42,12 +43,7 @@ pub(super) fn check_chunks(
         at_once = at_once.saturating_add(TRACK_BYTES + decoded * weight);
         heaviest = heaviest.max(decoded * weight);
     }
-    // A frame is decoded whole before it can be rationed, so one alone may take only a quarter.
-    check(input, unpacked, at_once.max(4 * heaviest))
-}
-
-fn check(input: &Input, unpacked: u64, at_once: u64) -> Result<()> {
-    let allowance = input.allowance();
-    let fits = unpacked <= allowance.unpacked() && at_once <= allowance.at_once();
-    if fits { Ok(()) } else { Err(input.invalid(allowance.refusal())) }
+    // A frame is decoded whole before it can be limited, so one alone may take only a quarter.
+    input.afford(at_once.max(4 * heaviest), Cost::Parsed)?;
+    input.afford(unpacked, Cost::Unpacked)
 }

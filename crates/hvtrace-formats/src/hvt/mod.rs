@@ -20,7 +20,6 @@
 //! ```
 
 mod catalog;
-mod checksum;
 mod codec;
 mod cost;
 mod decode;

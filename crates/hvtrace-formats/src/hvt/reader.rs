@@ -13,7 +13,8 @@ use super::decode::TrackDecoder;
 use super::frame::{HEADER_BYTES, Header, kind};
 use super::metadata::{self, RECORDING, Recording};
 use super::part::{Part, PartCursor};
-use crate::ration::rationed;
+use crate::batch_limit::limit_batches;
+use crate::input::Cost;
 use crate::{Input, Result, interpreters};
 
 /// The most JSON that is parsed for one file.
@@ -34,7 +35,7 @@ impl Reader {
         if !catalog.ended && catalog.metadata.is_empty() && catalog.tracks.is_empty() {
             return Err(input.invalid("it holds no whole frame: it is cut, or no .hvt file"));
         }
-        let mut budget = input.allowance().unpacked().min(METADATA_BYTES as u64) as usize;
+        let mut budget = input.budget().bytes(Cost::Unpacked).min(METADATA_BYTES as u64) as usize;
         let copies = catalog.metadata.remove(&RECORDING).unwrap_or_default();
         let recording: Recording = latest(input, &copies, &mut budget).unwrap_or_default();
         recording.report(input.diagnostics());
@@ -88,7 +89,7 @@ impl Reader {
             }
         });
         chosen.get_or_init(|| part);
-        rationed(&trace, &self.input)
+        limit_batches(&trace, &self.input)
     }
 
     fn assemble<C: Cursor + 'static, F: Fn() -> C + Send + Sync + 'static>(

@@ -2,7 +2,6 @@
 
 use std::io::{self, IoSlice, Write};
 
-use super::checksum::Checksum;
 use super::codec::{Codec, Compressor};
 use super::description::{Description, PLAIN_BYTES};
 use super::frame::{self, HEADER_BYTES, Header, MAX_BODY_BYTES, kind};
@@ -19,7 +18,6 @@ pub const LARGE_BYTES: usize = 40 << 10;
 pub struct Sink<W> {
     out: W,
     compressor: Compressor,
-    checksum: Checksum,
     codec: Codec,
     pending: Vec<u8>,
     offset: u64,
@@ -32,16 +30,7 @@ impl<W: Write> Sink<W> {
     pub fn new(out: W, codec: Codec) -> io::Result<Self> {
         let (compressor, pending) = (Compressor::new(codec)?, frame::preamble().to_vec());
         let offset = pending.len() as u64;
-        Ok(Self {
-            out,
-            compressor,
-            checksum: Checksum::default(),
-            codec,
-            pending,
-            offset,
-            index: Some(Vec::new()),
-            failure: None,
-        })
+        Ok(Self { out, compressor, codec, pending, offset, index: Some(Vec::new()), failure: None })
     }
 
     pub fn offset(&self) -> u64 {
@@ -63,7 +52,7 @@ impl<W: Write> Sink<W> {
         }
         let header = self.describe(header, plain.len())?;
         let (codec, stored) = self.compressor.compress(plain, is_large_metadata);
-        let header = storing(header, codec, &[stored], &mut self.checksum);
+        let header = storing(header, codec, &[stored]);
         self.pending.extend_from_slice(&header.to_bytes());
         self.pending.extend_from_slice(stored);
         self.note(&header);
@@ -93,7 +82,7 @@ impl<W: Write> Sink<W> {
     }
 
     fn put(&mut self, header: Header, codec: Codec, stored: [&[u8]; 3]) -> io::Result<()> {
-        let header = storing(header, codec, &stored, &mut self.checksum);
+        let header = storing(header, codec, &stored);
         self.pending.extend_from_slice(&header.to_bytes());
         self.note(&header);
         if size(&stored) >= LARGE_BYTES {
@@ -151,9 +140,13 @@ fn size(pieces: &[&[u8]]) -> usize {
     pieces.iter().map(|piece| piece.len()).sum()
 }
 
-fn storing(header: Header, codec: Codec, stored: &[&[u8]], checksum: &mut Checksum) -> Header {
-    let (stored_bytes, body_checksum) = (size(stored) as u32, checksum.of(stored));
-    Header { codec: codec as u8, stored_bytes, body_checksum, ..header }
+fn storing(header: Header, codec: Codec, stored: &[&[u8]]) -> Header {
+    let mut checksum = crc32fast::Hasher::new();
+    for piece in stored {
+        checksum.update(piece);
+    }
+    let stored_bytes = size(stored) as u32;
+    Header { codec: codec as u8, stored_bytes, body_checksum: checksum.finalize(), ..header }
 }
 
 fn write_all(out: &mut impl Write, mut pieces: &mut [IoSlice<'_>]) -> io::Result<()> {

@@ -3,11 +3,13 @@
 //! Reads are positional, so that every track has its own place in the file. Nothing is mapped: a
 //! mapped file that shrinks would kill the process.
 
-mod allowance;
+mod archive;
+mod budget;
 mod decompress;
 #[cfg(any(test, not(feature = "zstd")))]
 mod pure_zstd;
 mod store;
+pub(crate) mod systrace;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
@@ -17,13 +19,17 @@ use std::sync::Arc;
 
 use hvtrace_model::{Diagnostics, Trace};
 
-use crate::{Error, Result};
-pub(crate) use allowance::Allowance;
-use decompress::Compression;
+use crate::{Error, Refusal, Result};
+pub(crate) use archive::{Archive, Member};
+pub use budget::Budget;
+pub(crate) use budget::Cost;
+use decompress::{Compression, Unpacker};
 pub(crate) use store::{Store, is_zero};
 
 /// The size of [`Input::head`].
 const HEAD_BYTES: usize = 64 << 10;
+/// What [`Input::find`] reads at a time.
+const SEARCH_BYTES: usize = 1 << 20;
 
 /// A file's content, after decompression. Clones are cheap, and may be used from any thread.
 #[derive(Clone)]
@@ -33,81 +39,73 @@ struct Shared {
     name: String,
     path: Option<PathBuf>,
     store: Store,
-    allowance: Allowance,
+    budget: Budget,
     head: Vec<u8>,
     diagnostics: Diagnostics,
 }
 
 impl Input {
-    /// Opens a file, a named pipe, or standard input for `-`. zstd and gzip are undone.
+    /// Opens a file, a named pipe, or standard input for `-`. Compression is undone.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if path == Path::new("-") {
             let name = "standard input";
             if io::stdin().is_terminal() {
-                return Err(Error::invalid(name, "it is a terminal; name a file, or pipe one in"));
+                return Err(Error::refused(name, Refusal::Terminal));
             }
             return Self::from_reader(name, io::stdin().lock());
         }
         let name = &path.display().to_string();
-        let failed = |cause| Error::io(name, cause);
-        let mut file = File::open(path).map_err(failed)?;
-        let kind = file.metadata().map_err(failed)?.file_type();
-        if kind.is_dir() || kind.is_char_device() {
-            let what = if kind.is_dir() { "directory" } else { "device" };
-            return Err(Error::invalid(name, format!("it is a {what}; name a trace file")));
+        let mut file = File::open(path).map_err(|cause| Error::io(name, cause))?;
+        let kind = file.metadata().map_err(|cause| Error::io(name, cause))?.file_type();
+        if kind.is_dir() {
+            return Err(Error::refused(name, Refusal::Directory));
+        }
+        if kind.is_char_device() {
+            return Err(Error::refused(name, Refusal::Device));
         }
         // Pipes have no length, and the files in /proc and /sys claim to be empty.
         let length = file.seek(SeekFrom::End(0)).unwrap_or(0);
         if length == 0 {
             return Self::from_reader(name, file);
         }
-        let plain =
-            Self::new(name, Some(path), Store::of_file(file, length), length, log_for(name));
-        match Compression::of(plain.head()) {
-            None => Ok(plain),
-            Some(_) => {
-                Self::spool(name, Some(path), plain.reader_at(0), length, plain.diagnostics())
-            }
+        let budget = Budget::of(length);
+        let log = log_for(name);
+        let stored = Self::new(name, Some(path), Store::of_file(file, length), budget, log.clone());
+        if Compression::of(stored.head()) == Compression::None {
+            return Ok(stored);
         }
+        let store = Unpacker::within(budget).unpack(name, stored.reader_at(0), &log)?;
+        Ok(Self::new(name, Some(path), store, budget, log))
     }
 
-    /// Reads a stream to its end, into a temporary file if it is large. zstd and gzip are undone.
+    /// Reads a stream to its end, into a temporary file if it is large. Compression is undone.
     pub fn from_reader(name: &str, reader: impl Read) -> Result<Self> {
-        Self::spool(name, None, reader, 0, &log_for(name))
+        let log = log_for(name);
+        let mut unpacker = Unpacker::for_pipe();
+        let store = unpacker.unpack(name, reader, &log)?;
+        Ok(Self::new(name, None, store, unpacker.budget(), log))
     }
 
     /// Exactly these bytes, even if they look compressed.
     pub fn from_bytes(name: &str, bytes: impl Into<Vec<u8>>) -> Self {
         let store = Store::of_bytes(bytes.into());
-        let stored = store.len();
-        Self::new(name, None, store, stored, log_for(name))
-    }
-
-    fn spool(
-        name: &str,
-        path: Option<&Path>,
-        reader: impl Read,
-        known_length: u64,
-        diagnostics: &Diagnostics,
-    ) -> Result<Self> {
-        let (store, stored) = decompress::read_all(reader, known_length, diagnostics)
-            .map_err(|e| Error::io(name, e))?;
-        Ok(Self::new(name, path, store, stored, diagnostics.clone()))
+        let budget = Budget::of(store.len());
+        Self::new(name, None, store, budget, log_for(name))
     }
 
     fn new(
         name: &str,
         path: Option<&Path>,
         store: Store,
-        stored: u64,
+        budget: Budget,
         diagnostics: Diagnostics,
     ) -> Self {
         let mut head = vec![0; store.len().min(HEAD_BYTES as u64) as usize];
         let length = store.read_at(0, &mut head, &diagnostics);
         head.truncate(length);
-        let (path, allowance) = (path.map(Path::to_owned), Allowance(stored));
-        Self(Arc::new(Shared { name: name.into(), path, store, allowance, head, diagnostics }))
+        let path = path.map(Path::to_owned);
+        Self(Arc::new(Shared { name: name.into(), path, store, budget, head, diagnostics }))
     }
 
     /// What messages call it.
@@ -148,8 +146,13 @@ impl Input {
     }
 
     /// The error for a file of which nothing can be read.
+    pub fn refuse(&self, cause: Refusal) -> Error {
+        Error::refused(self.name(), cause)
+    }
+
+    /// The error for a file that breaks the rules of its format.
     pub fn invalid(&self, message: impl Into<String>) -> Error {
-        Error::invalid(self.name(), message)
+        self.refuse(Refusal::Malformed(message.into()))
     }
 
     /// Fills `buffer` from `offset`, and returns how many bytes that took. They are fewer only at
@@ -185,19 +188,42 @@ impl Input {
     }
 
     /// Refuses a file that is too large to be held in memory.
-    pub(crate) fn check_whole(&self, most_mib: u64) -> Result<()> {
-        if self.len() > most_mib << 20 {
-            Err(self
-                .invalid(format!("it is over {most_mib} MiB, the limit for a file of its kind")))
-        } else if self.len() > self.allowance().at_once() {
-            Err(self.invalid(self.allowance().refusal()))
-        } else {
-            Ok(())
+    pub(crate) fn check_whole(&self, limit_mib: u64) -> Result<()> {
+        if self.len() > limit_mib << 20 {
+            return Err(self.refuse(Refusal::TooLarge { limit_mib }));
         }
+        self.afford(self.len(), Cost::Parsed)
     }
 
-    pub(crate) fn allowance(&self) -> Allowance {
-        self.0.allowance
+    pub(crate) fn budget(&self) -> Budget {
+        self.0.budget
+    }
+
+    /// Refuses the file if its budget does not pay for so many bytes.
+    pub(crate) fn afford(&self, bytes: u64, cost: Cost) -> Result<()> {
+        if bytes > self.budget().bytes(cost) {
+            return Err(self.refuse(Refusal::OverBudget(self.budget())));
+        }
+        Ok(())
+    }
+
+    /// `offset`, or a later one if only zeros are known to lie between. A search of a memory dump
+    /// need not read those.
+    pub(crate) fn skip_zeros(&self, offset: u64) -> u64 {
+        self.0.store.skip_zeros(offset)
+    }
+
+    /// The offset of the first `needle` from `offset` on. The needle does not start with a zero.
+    pub(crate) fn find(&self, needle: &[u8], mut offset: u64) -> Option<u64> {
+        let mut window = Vec::new();
+        while offset < self.len() {
+            self.read_into(offset, SEARCH_BYTES + needle.len(), &mut window);
+            if let Some(at) = memchr::memmem::find(&window, needle) {
+                return Some(offset + at as u64);
+            }
+            offset = self.skip_zeros(offset + SEARCH_BYTES as u64);
+        }
+        None
     }
 
     /// An unbuffered stream from `offset` on.
@@ -222,5 +248,17 @@ impl Read for InputReader {
         let read = self.input.read_at(self.offset, buffer);
         self.offset += read as u64;
         Ok(read)
+    }
+}
+
+impl Seek for InputReader {
+    fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
+        let offset = match position {
+            SeekFrom::Start(offset) => Some(offset),
+            SeekFrom::Current(step) => self.offset.checked_add_signed(step),
+            SeekFrom::End(step) => self.input.len().checked_add_signed(step),
+        };
+        self.offset = offset.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.offset)
     }
 }

@@ -11,7 +11,7 @@ use super::decode::Decoder;
 use super::scan::parse_offset;
 use super::{Catalog, Found, Masking, describe_masks, find, name_thread, place_of};
 use crate::input::is_zero;
-use crate::{ChunkDecoder, Error, Input, OpenOptions, Result};
+use crate::{BadOption, ChunkDecoder, Input, OpenOptions, Result};
 
 /// A pool is copied into memory. A larger one is read as if the file ended here.
 const MOST_BYTES: u64 = 4 << 30;
@@ -25,8 +25,8 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     };
     let pools = match options.get("offset") {
         Some(text) => {
-            let bad = || Error::Usage(format!("{text:?} is no offset, such as 4096 or 0x1000"));
-            vec![at(parse_offset(text).ok_or_else(bad)?)?]
+            let offset = parse_offset(text).ok_or_else(|| BadOption::Offset(text.into()))?;
+            vec![at(offset)?]
         }
         None => find(input),
     };

@@ -69,7 +69,7 @@ pub fn find(input: &Input) -> Vec<Found> {
                 taken = u64::MAX;
             }
         }
-        start = taken.max(start + WINDOW as u64);
+        start = input.skip_zeros(taken.max(start + WINDOW as u64));
     }
     if pools.is_empty() {
         pools.extend(strays.first().and_then(|&offset| Found::at(input, offset).ok()));

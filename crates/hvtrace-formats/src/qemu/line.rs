@@ -2,9 +2,13 @@
 
 use std::time::UNIX_EPOCH;
 
-const MAX_NAME_BYTES: usize = 128;
+use crate::text::behind_prefixes;
 
-pub struct Line<'a> {
+const MOST_NAME_BYTES: usize = 128;
+/// No log puts more before a line.
+const MOST_PREFIX_BYTES: usize = 256;
+
+pub struct Event<'a> {
     pub thread: Option<u32>,
     pub wall_ns: Option<u64>,
     pub name: &'a str,
@@ -18,33 +22,54 @@ pub fn word(text: &[u8]) -> (&[u8], &[u8]) {
     (word, rest.trim_ascii_start())
 }
 
-impl<'a> Line<'a> {
-    pub fn parse(text: &'a [u8]) -> Option<Self> {
-        let (first, mut body) = word(text.trim_ascii());
-        let (mut name, mut thread, mut wall_ns) = (str::from_utf8(first).ok()?, None, None);
-        if let Some((tid, rest)) = name.split_once('@') {
-            let time;
-            (time, name) = rest.split_once(':')?;
-            let (seconds, fraction) =
-                time.split_once('.').filter(|it| (1..=9).contains(&it.1.len()))?;
-            let fraction = fraction.parse::<u64>().ok()? * 10u64.pow(9 - fraction.len() as u32);
-            wall_ns = Some(
-                seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?.checked_add(fraction)?,
-            );
-            thread = Some(tid.parse().ok()?);
-        } else if name.starts_with(|c: char| c.is_ascii_digit()) {
-            let since_epoch =
-                humantime::parse_rfc3339(name).ok()?.duration_since(UNIX_EPOCH).ok()?;
-            wall_ns = Some(since_epoch.as_nanos().try_into().ok()?);
-            let second;
-            (second, body) = word(body);
-            name = str::from_utf8(second).ok()?;
-        }
-        // With no thread before it, only its underscore tells a name from the first word of prose.
-        let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-            && name.len() <= MAX_NAME_BYTES
-            && (thread.is_some() || name.contains('_'));
-        is_name.then_some(Self { thread, wall_ns, name, body })
+impl<'a> Event<'a> {
+    /// The event on a line, which may have prefixes.
+    pub fn find(line: &'a [u8]) -> Option<Self> {
+        Self::with_thread(line).or_else(|| behind_prefixes(line).find_map(Self::without_thread))
     }
+
+    /// This form is unmistakable, so anything at all may come before it.
+    fn with_thread(line: &'a [u8]) -> Option<Self> {
+        let start = &line[..line.len().min(MOST_PREFIX_BYTES)];
+        memchr::memchr_iter(b'@', start).find_map(|at| {
+            let digits = line[..at].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+            let thread = str::from_utf8(&line[at - digits..at]).ok()?.parse().ok()?;
+            let (first, body) = word(line[at + 1..].trim_ascii_end());
+            let (time, name) = str::from_utf8(first).ok()?.split_once(':')?;
+            let wall_ns = Some(seconds_as_ns(time)?);
+            is_name(name).then_some(Self { thread: Some(thread), wall_ns, name, body })
+        })
+    }
+
+    fn without_thread(line: &'a [u8]) -> Option<Self> {
+        let mut line = line.trim_ascii();
+        let mut wall_ns = None;
+        if line.first()?.is_ascii_digit() {
+            let (time, rest) = word(line);
+            wall_ns = Some(iso_time_as_ns(time)?);
+            line = rest;
+        }
+        let (name, body) = word(line);
+        let name = str::from_utf8(name).ok()?;
+        // With no thread before it, only its underscore tells a name from the first word of prose.
+        (is_name(name) && name.contains('_')).then_some(Self { thread: None, wall_ns, name, body })
+    }
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && name.len() <= MOST_NAME_BYTES
+}
+
+fn seconds_as_ns(time: &str) -> Option<u64> {
+    let (seconds, fraction) = time.split_once('.')?;
+    let scale = 10u64.pow(9u32.checked_sub(fraction.len() as u32)?);
+    let whole = seconds.parse::<u64>().ok()?.checked_mul(1_000_000_000)?;
+    whole.checked_add(fraction.parse::<u64>().ok()? * scale)
+}
+
+fn iso_time_as_ns(time: &[u8]) -> Option<u64> {
+    let time = humantime::parse_rfc3339(str::from_utf8(time).ok()?).ok()?;
+    time.duration_since(UNIX_EPOCH).ok()?.as_nanos().try_into().ok()
 }

@@ -18,8 +18,9 @@ pub(super) fn write(
     out: &mut dyn Write,
     mut accepts: impl FnMut(&Origin, &Entry<'_>) -> bool,
 ) -> io::Result<()> {
-    let no_rate =
-        || io::Error::other("a VirtualBox log counts nanoseconds: give the clock's rate with --hz");
+    let no_rate = || {
+        io::Error::other("a VirtualBox log counts nanoseconds, and the trace gives no clock rate")
+    };
     let hz = trace.clock.hz.filter(|&hz| hz > 0).ok_or_else(no_rate)?;
     let time = nanoseconds(trace.first_time().unwrap_or(0), hz);
     // A reader trusts the times of a log that says it is ours.

@@ -3,7 +3,7 @@
 use super::id::{self, NESTED, WIDE};
 use super::record::word;
 use super::source::{Release, Variant, Vendor};
-use crate::{Error, Input, OpenOptions, Result};
+use crate::{BadOption, Input, OpenOptions, Result};
 
 /// The lead in telling exits that ends the search. One alone could be damage.
 const CONVINCING: u32 = 16;
@@ -71,25 +71,24 @@ impl Evidence {
             std::cmp::Ordering::Less => Some(Vendor::Intel),
             std::cmp::Ordering::Equal => None,
         };
-        let unknown =
-            |name| Error::Usage(format!("no vendor {name:?}; there are: amd, intel, arm"));
-        let given =
-            options.get("vendor").map(|name| Vendor::from_name(name).ok_or_else(|| unknown(name)));
-        let given = given.transpose()?;
+        let given = match options.get("vendor") {
+            Some(name) => Some(Vendor::from_name(name).ok_or(BadOption::Vendor(name.into()))?),
+            None => None,
+        };
         let note = |text: String| input.diagnostics().note("vendor", || text);
         match (given, inferred) {
             (Some(given), Some(inferred)) if given != inferred => note(format!(
-                "--vendor {} is used, but the exit reasons look like {}",
+                "the given vendor, {}, is used, but the exit reasons look like {}",
                 given.name(),
                 inferred.name()
             )),
             (None, Some(vendor)) if self.shared_id > self.svm_id => note(format!(
-                "the CPU vendor, {}, is inferred from the exit reasons; --vendor overrides it",
+                "the CPU vendor, {}, is inferred from the exit reasons",
                 vendor.name()
             )),
-            (None, None) if self.shared_id > 0 => note(
-                "the exit reasons fit both AMD and Intel; to name them, give --vendor amd or --vendor intel".into(),
-            ),
+            (None, None) if self.shared_id > 0 => {
+                note("the exit reasons fit both AMD and Intel, so they keep their numbers".into())
+            }
             _ => {}
         }
         let release = match inferred {

@@ -20,24 +20,39 @@ fn content(input: &Input) -> Vec<u8> {
     bytes
 }
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
 }
 
+pub fn xz(bytes: &[u8]) -> Vec<u8> {
+    let options = lzma_rust2::XzOptions::with_preset(0);
+    let mut encoder = lzma_rust2::XzWriter::new(Vec::new(), options).unwrap();
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn bzip2(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
 #[test]
-fn gzip_members_are_joined_however_the_reads_fall() {
-    let both = [gzip(b"one "), gzip(b"two")].concat();
-    let input = Input::from_reader("t", Trickle(&both)).unwrap();
-    assert_eq!((content(&input), input.diagnostics().all()), (b"one two".to_vec(), vec![]));
+fn compressed_streams_are_joined_however_the_reads_fall() {
+    for compress in [gzip, xz, bzip2] {
+        let both = [compress(b"one "), compress(b"two")].concat();
+        let input = Input::from_reader("t", Trickle(&both)).unwrap();
+        assert_eq!((content(&input), input.diagnostics().all()), (b"one two".to_vec(), vec![]));
+    }
 }
 
 #[test]
 fn a_cut_stream_gives_what_came_before() {
     let zstd = include_bytes!("../../../../samples/xen/noisy-neighbour.xentrace.zst");
-    let text: Vec<u8> = (0..40_000u32).flat_map(|n| (n * n).to_le_bytes()).collect();
-    for compressed in [&zstd[..60_000], &gzip(&text)] {
+    let text: Vec<u8> = (0..60_000u32).flat_map(|n| (n * n).to_le_bytes()).collect();
+    for compressed in [&zstd[..60_000], &gzip(&text), &xz(&text), &bzip2(&text)] {
         let longer = Input::from_reader("t", compressed).unwrap();
         let cut = Input::from_reader("t", &compressed[..compressed.len() / 2]).unwrap();
         assert!(!cut.is_empty() && content(&longer).starts_with(&content(&cut)));
@@ -61,6 +76,17 @@ fn a_large_stream_is_read_back_from_its_temporary_file() {
     assert_eq!(input.array_at(input.len() - 3), Some(*b"end"));
     assert_eq!(input.array_at::<4>(input.len() - 3), None);
     assert_eq!(input.array_at::<4>(u64::MAX), None);
+}
+
+#[test]
+fn a_boot_log_is_found_between_long_runs_of_zeros() {
+    let log = &include_bytes!("../../../../samples/boot/two-cpus.bin")[..];
+    let zeros = |length| std::io::repeat(0).take(length);
+    let dump = zeros((20 << 20) - 8).chain(log).chain(zeros(2 << 20));
+    let input = Input::from_reader("t", dump).unwrap();
+    assert_eq!(input.array_at(input.len() - 4), Some([0; 4]));
+    let trace = hvtrace_formats::open_input(&input, &OpenOptions::default()).unwrap();
+    assert_eq!(trace.format, "boot-log");
 }
 
 #[test]

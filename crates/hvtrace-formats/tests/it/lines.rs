@@ -4,8 +4,8 @@ use hvtrace_formats::{Input, Lines};
 
 fn numbered(input: &Input) -> Vec<(u64, String)> {
     let (mut lines, mut all) = (Lines::new(input), Vec::new());
-    while let Some((number, line)) = lines.next() {
-        all.push((number, String::from_utf8_lossy(line).into_owned()));
+    while let Some(line) = lines.next() {
+        all.push((line.number, String::from_utf8_lossy(line.text).into_owned()));
     }
     all
 }
@@ -21,18 +21,24 @@ fn every_ending_and_encoding_gives_the_same_lines() {
     let lines = ["the first line, in plain ASCII for a while", "", &wide, &wide, "läst"];
     let expected: Vec<_> = (1..).zip(lines.map(String::from)).collect();
     for ending in ["\n", "\r\n", "\r\r\n", "\r"] {
-        for (mark, last) in [("", ending), ("\u{feff}", "")] {
-            let text = format!("{mark}{}{last}", lines.join(ending));
-            for bytes in
-                [utf16(&text, u16::to_le_bytes), utf16(&text, u16::to_be_bytes), text.into()]
-            {
-                assert!(
-                    numbered(&Input::from_bytes("t", bytes)) == expected,
-                    "{ending:?} {mark:?}"
-                );
-            }
+        let plain = lines.join(ending);
+        let marked = format!("\u{feff}{plain}{ending}");
+        let encodings = [
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+            marked.into(),
+            plain.into(),
+        ];
+        for (index, bytes) in encodings.into_iter().enumerate() {
+            assert!(numbered(&Input::from_bytes("t", bytes)) == expected, "{ending:?} {index}");
         }
     }
+}
+
+#[test]
+fn escape_sequences_go_and_tabs_stay() {
+    let input = Input::from_bytes("t", "\t\x1b[01;31ma\x1b[0m\u{a0}b");
+    assert_eq!(numbered(&input), [(1, "\ta b".into())]);
 }
 
 #[test]
@@ -51,6 +57,6 @@ fn stray_bytes_spoil_only_themselves() {
     let half_a_pair = *b"\xff\xfe\x00\xd8\n\0b\0c";
     assert_eq!(
         numbered(&Input::from_bytes("t", half_a_pair)),
-        [(1, "\u{fffd}".into()), (2, "b".into())]
+        [(1, "\u{fffd}".into()), (2, "b\u{fffd}".into())]
     );
 }

@@ -1,11 +1,13 @@
 //! Tests of every format, a module each.
 
 mod boot_log;
+mod containers;
 mod ftrace;
 mod hvt;
 mod input;
 mod lines;
 mod linux;
+mod pasted;
 mod pool;
 mod qemu;
 mod qnx;

@@ -1,6 +1,10 @@
 //! The syntax of a line. It knows no event and no key.
 
 use crate::numbers::in_base;
+use crate::text::without_prefixes;
+
+/// No log puts more before a line.
+const MOST_PREFIX_BYTES: usize = 256;
 
 /// The start of an event: `[ticks] Event name:`, with or without the brackets.
 pub struct Head<'a> {
@@ -9,7 +13,16 @@ pub struct Head<'a> {
     pub rest: &'a [u8],
 }
 
-pub fn head(line: &[u8]) -> Option<Head<'_>> {
+/// The event on a line. Anything may come before one that has its brackets.
+pub fn find_head(line: &[u8]) -> Option<Head<'_>> {
+    let start = &line[..line.len().min(MOST_PREFIX_BYTES)];
+    let mut brackets = memchr::memchr_iter(b'[', start);
+    head(line)
+        .or_else(|| head(without_prefixes(line)))
+        .or_else(|| brackets.find_map(|at| head(&line[at..])))
+}
+
+fn head(line: &[u8]) -> Option<Head<'_>> {
     let line = line.trim_ascii_start();
     let line = line.strip_prefix(b"[").unwrap_or(line).trim_ascii_start();
     let (digits, rest) = line.split_at(line.iter().take_while(|it| it.is_ascii_digit()).count());

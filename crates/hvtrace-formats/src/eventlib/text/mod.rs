@@ -1,6 +1,7 @@
 //! Reads the text of `eventlib_format`, in any order.
 
 mod line;
+mod reader;
 mod sequence;
 mod shapes;
 
@@ -8,130 +9,34 @@ use std::sync::Arc;
 
 use hvtrace_arm::id;
 use hvtrace_model::{
-    Activities, Activity, Diagnostics, Event, Interpreter, Interpreters, Place, Source, Trace,
-    Track,
+    Activities, Activity, Diagnostics, Event, Interpreter, Interpreters, Source, Trace, Track,
 };
 
-use crate::{Confidence, Input, Lines, OpenOptions, Result, Spool};
+use crate::text::read_with_cuts;
+use crate::{Confidence, Input, Lines, OpenOptions, Result};
 use sequence::Sequenced;
-use shapes::Shapes;
-
-/// The rest of a longer event is dropped.
-const MOST_EVENT_BYTES: usize = 64 << 10;
 
 pub(super) fn probe(input: &Input) -> Confidence {
     let mut lines = Lines::of_head(input);
-    while let Some((_, text)) = lines.next() {
+    while let Some(line) = lines.next() {
         // A memory dump may hold such a line too.
-        if text.contains(&0) {
+        if line.text.contains(&0) {
             break;
-        } else if line::head(text).is_some() {
+        } else if line::find_head(line.text).is_some() {
             return Confidence::Certain;
         }
     }
     Confidence::No
 }
 
-/// An event whose next line may add to it.
-#[derive(Default)]
-struct Open {
-    line: u64,
-    time: u64,
-    name: Vec<u8>,
-    pairs: Vec<u8>,
-}
-
-struct Reader<'a> {
-    log: &'a Diagnostics,
-    shapes: Shapes,
-    spool: Spool,
-    open: Open,
-    events: u64,
-}
-
-impl Reader<'_> {
-    fn close(&mut self, may_be_cut: bool) {
-        let Open { line, time, ref name, ref pairs } = self.open;
-        if line == 0 {
-            return;
-        }
-        match self.shapes.parse(name, pairs, may_be_cut) {
-            Ok(event) => {
-                // Each provider numbers its own events, so each gets tracks of its own.
-                let place = event.cpu.map_or(Place::Ring(0), Place::Cpu);
-                self.spool.push(
-                    event.provider,
-                    place,
-                    time,
-                    event.id,
-                    event.seq,
-                    &self.shapes.payload,
-                );
-                self.events += 1;
-            }
-            Err(cause) if may_be_cut => {
-                self.log.truncated(line, || {
-                    format!("the file ends inside the event of line {line}: {cause}")
-                });
-            }
-            Err(cause) => {
-                self.log.damage("bad_event", line, || format!("line {line} is skipped: {cause}"))
-            }
-        }
-        self.open.line = 0;
-    }
-}
-
 pub(super) fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
-    let (mut trace, log) = (input.new_trace(super::TEXT.name), input.diagnostics());
-    let mut reader = Reader {
-        log,
-        shapes: Shapes::new(log),
-        spool: Spool::new(),
-        open: Open::default(),
-        events: 0,
-    };
-    let mut lines = Lines::new(input);
-    while let Some((number, text)) = lines.next() {
-        let text = text.trim_ascii();
-        if let Some(head) = line::head(text) {
-            reader.close(false);
-            (reader.open.line, reader.open.time) = (number, head.time);
-            head.name.clone_into(&mut reader.open.name);
-            head.rest.clone_into(&mut reader.open.pairs);
-        } else if reader.open.line != 0
-            && line::continues(text)
-            && reader.open.pairs.len() < MOST_EVENT_BYTES
-        {
-            reader.open.pairs.push(b' ');
-            reader.open.pairs.extend_from_slice(text);
-        } else if text.iter().any(u8::is_ascii_graphic) && !text.starts_with(b"#") {
-            reader.close(false);
-            // A prompt or a title may come first.
-            if reader.events > 0
-                || line::continues(text)
-                || matches!(text, [b'[', b' ' | b'0'..=b'9', ..])
-            {
-                log.damage("bad_line", number, || {
-                    format!(
-                        "line {number} is skipped: it is not `[ticks] Event name: key=value ...`"
-                    )
-                });
-            }
-        }
-    }
-    reader.close(lines.is_unterminated());
-    if reader.events == 0 {
-        let cause =
-            log.all().first().map(|first| format!("; {}", first.message)).unwrap_or_default();
-        return Err(
-            input.invalid(format!("no line is an event like `[1] Event name: key=value`{cause}"))
-        );
-    }
-    let mut source = reader.shapes.source();
+    let events = read_with_cuts(input, |cuts| reader::read(input, cuts))?;
+    let log = input.diagnostics();
+    let mut trace = input.new_trace(super::TEXT.name);
+    let mut source = events.shapes.source();
     let interpreters = interpreters(&mut source, log);
     let source = trace.add_source(source, interpreters);
-    for sorted in reader.spool.finish(input)? {
+    for sorted in events.spool.finish(input)? {
         let log = log.clone();
         trace.add_track(Track::new(source, sorted.place, move || {
             Sequenced::new(sorted.reader(), &log)

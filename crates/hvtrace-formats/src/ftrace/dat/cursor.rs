@@ -88,10 +88,7 @@ impl Pages {
         }
         let Some(allowed) = self.allowed.checked_sub(size as u64) else {
             self.input.diagnostics().damage("over_limit", at, || {
-                format!(
-                    "CPU {cpu} is not read from offset {at} on: {}",
-                    self.input.allowance().refusal()
-                )
+                format!("CPU {cpu} is not read from offset {at} on: {}", self.input.budget())
             });
             (self.at, self.damaged) = (self.end, true);
             return;

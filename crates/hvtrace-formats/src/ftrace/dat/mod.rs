@@ -159,7 +159,7 @@ fn tracks(contents: &Contents, input: &Input, clock: &Clock) -> Vec<Track> {
         .areas
         .iter()
         .filter(|area| used.is_empty() || used.contains(area.instance.as_str()));
-    let half = input.allowance().unpacked() / 2;
+    let half = input.budget().bytes(crate::input::Cost::Unpacked) / 2;
     let all_bytes = areas.clone().map(|area| area.size.min(input.len())).sum::<u64>().max(1);
     let track = |area: &contents::Area| {
         // Half is shared out evenly, and half by size.

@@ -9,7 +9,7 @@ use super::scanner::{BLOCK_LIMIT, Scan, Scanner};
 use super::unpack::{Packing, Unpacker};
 use crate::Input;
 use crate::ftrace::PageLayout;
-use crate::input::Allowance;
+use crate::input::{Budget, Cost};
 
 const DONE: u64 = 0;
 const HEADERS: u64 = 16;
@@ -28,13 +28,13 @@ struct File<'a> {
     contents: &'a mut Contents,
     /// The sections read so far, so that no loop of offsets can be followed for ever.
     seen: BTreeSet<u64>,
-    allowance: Allowance,
+    budget: Budget,
     /// What those sections have unpacked to.
     unpacked: u64,
 }
 
 pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents, input: &Input) -> Scan<()> {
-    let (diagnostics, allowance) = (input.diagnostics(), input.allowance());
+    let (diagnostics, budget) = (input.diagnostics(), input.budget());
     let packing = match scanner.string()?.as_str() {
         "none" => None,
         "zstd" => Some(Packing::Zstd),
@@ -50,7 +50,7 @@ pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents, input: &Input
         packing,
         contents,
         seen: BTreeSet::new(),
-        allowance,
+        budget,
         unpacked: 0,
     };
     let mut outcome = Ok(());
@@ -87,8 +87,8 @@ impl File<'_> {
             return Ok(scanner);
         };
         let (packed, size, mut plain) = (scanner.number(4)?, scanner.number(4)?, Vec::new());
-        if self.unpacked + size > self.allowance.at_once() {
-            return Err(format!("at offset {offset}, {}", self.allowance.refusal()));
+        if self.unpacked + size > self.budget.bytes(Cost::Parsed) {
+            return Err(format!("at offset {offset}, {}", self.budget));
         }
         self.unpacked += size;
         if size > BLOCK_LIMIT

@@ -9,6 +9,16 @@ use crate::linux::EVENTS;
 const COMPLAINTS: [(&[u8], u8); 3] =
     [(b"[FAILED TO PARSE", b']'), (b"<CANT FIND FIELD ", b'>'), (b"CAN'T FIND FIELD \"", b'"')];
 
+/// How a body compares with the ways in which its event is known to be written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fit {
+    Form,
+    /// It ends before the form does.
+    StartOfForm,
+    NoForm,
+    UnknownEvent,
+}
+
 pub(super) struct Bodies(HashMap<&'static [u8], Vec<Pattern>>);
 
 impl Bodies {
@@ -23,17 +33,19 @@ impl Bodies {
 
     /// Appends the fields of `body`. Whatever no form takes is read as `name=value` pairs, which is
     /// what `trace-cmd report -R` writes, or else kept as text.
-    ///
-    /// Returns false if the event has forms, and none of them fits.
-    pub fn parse<'a>(&self, event: &[u8], body: &'a [u8], data: &mut Data<'a>) -> bool {
+    pub fn parse<'a>(&self, event: &[u8], body: &'a [u8], data: &mut Data<'a>) -> Fit {
         let body = without_complaints(body);
         let Some(patterns) = self.0.get(event) else {
             take_rest(without_probe_address(body), data);
-            return true;
+            return Fit::UnknownEvent;
         };
         let rest = patterns.iter().find_map(|pattern| pattern.take(body, data));
         take_rest(rest.unwrap_or(body), data);
-        rest.is_some()
+        match rest {
+            Some(_) => Fit::Form,
+            None if patterns.iter().any(|it| it.is_begun_by(body, data.len())) => Fit::StartOfForm,
+            None => Fit::NoForm,
+        }
     }
 }
 

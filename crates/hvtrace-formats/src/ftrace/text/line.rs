@@ -6,15 +6,23 @@ use crate::ftrace::CPU_LIMIT;
 
 /// No header is longer, even with an instance's name before it.
 const HEADER_LIMIT: usize = 256;
+/// Old kernels write four columns of flags, new ones five, and PREEMPT_RT up to eight.
+const FLAG_COLUMNS: std::ops::RangeInclusive<usize> = 3..=8;
+/// trace-cmd pads a counter to this width, and puts no space before it.
+const COUNTER_COLUMNS: usize = 12;
+/// The event whose fields are the [`Parsed::Frame`]s on the lines after it.
+pub(super) const KERNEL_STACK: &[u8] = b"kernel_stack";
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Line<'a> {
+pub(super) enum Parsed<'a> {
     Event(Event<'a>),
     /// Events are missing before this CPU's next one.
     Loss {
         cpu: u32,
         count: Option<u64>,
     },
+    /// A function on the stack that the event before began to list.
+    Frame(&'a [u8]),
     /// A comment, a heading or the continuation of an event.
     Other,
     Unknown,
@@ -22,142 +30,279 @@ pub(super) enum Line<'a> {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Event<'a> {
-    pub comm: &'a [u8],
-    pub tid: u32,
-    pub pid: Option<u32>,
+    /// `None` if the text has no such column.
+    pub thread: Option<Thread<'a>>,
     pub cpu: u32,
-    pub time: u64,
-    /// The time is in nanoseconds, not in the ticks of a counter.
-    pub timed: bool,
+    /// Such as `d.h1.`; empty if the text has no such column.
+    pub flags: &'a [u8],
+    pub time: Time,
+    /// Empty unless perf wrote the line.
     pub system: &'a [u8],
+    /// Empty if the line ends before the name does.
     pub name: &'a [u8],
     pub body: &'a [u8],
 }
 
-pub(super) fn parse(line: &[u8]) -> Line<'_> {
-    let head = &line[..line.len().min(HEADER_LIMIT)];
-    let mut colons = memchr::memchr_iter(b':', head)
-        .filter(|&at| line.get(at + 1).is_none_or(|&next| next == b' '));
-    if !line.starts_with(b"#")
-        && let Some(event) = colons.find_map(|at| event(&line[..at], &line[at + 1..]))
-    {
-        return perf_loss(&event).unwrap_or(Line::Event(event));
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Thread<'a> {
+    /// With whatever else comes before it on the line.
+    pub name: &'a [u8],
+    pub tid: u32,
+    pub pid: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Time {
+    Nanoseconds(u64),
+    /// The ticks of a counter, whose rate the text does not give.
+    Counter(u64),
+}
+
+impl Time {
+    pub fn ticks(self) -> u64 {
+        let (Self::Nanoseconds(ticks) | Self::Counter(ticks)) = self;
+        ticks
     }
-    let text = line.trim_ascii();
-    let headings: [&[u8]; 5] = [b"#", b"cpus=", b"version = ", b"CPU ", b"Warning:"];
-    let skipped =
-        text.is_empty() || line[0] == b'\t' || headings.iter().any(|start| line.starts_with(start));
-    loss(text).unwrap_or(if skipped || text.starts_with(b"=>") {
-        Line::Other
-    } else {
-        Line::Unknown
-    })
+}
+
+/// Parses the lines of one text.
+pub(super) struct Parser {
+    /// The most columns of flags that a line has shown. The last flags may be digits, so where a
+    /// counter touches them, only this tells where it starts.
+    flag_columns: usize,
+}
+
+impl Parser {
+    pub fn new() -> Self {
+        Self { flag_columns: 4 }
+    }
+
+    pub fn parse<'a>(&mut self, line: &'a [u8]) -> Parsed<'a> {
+        if let Some(event) = self.event(line) {
+            return perf_loss(&event).unwrap_or(Parsed::Event(event));
+        }
+        let text = line.trim_ascii();
+        if let Some(frame) = text.strip_prefix(b"=>") {
+            return Parsed::Frame(first_word(frame.trim_ascii_start()).0);
+        }
+        match loss(text) {
+            Some(loss) => loss,
+            None if line.starts_with(b"\t") || is_remark(text) => Parsed::Other,
+            None => Parsed::Unknown,
+        }
+    }
+
+    fn event<'a>(&mut self, line: &'a [u8]) -> Option<Event<'a>> {
+        if line.starts_with(b"#") {
+            return None;
+        }
+        memchr::memchr_iter(b':', &line[..line.len().min(HEADER_LIMIT)])
+            .filter(|&colon| line.get(colon + 1).is_none_or(|&next| next == b' '))
+            .find_map(|colon| self.event_from(&line[..colon], &line[colon + 1..]))
+    }
+
+    fn event_from<'a>(&mut self, header: &'a [u8], rest: &'a [u8]) -> Option<Event<'a>> {
+        let (header, time) = self.take_time(header)?;
+        let Columns { thread_column, cpu, flags } = split_columns(header)?;
+        let thread = match thread_column.trim_ascii() {
+            [] => None,
+            column => Some(thread(column)?),
+        };
+        let What { system, name, body } = what(rest.trim_ascii());
+        Some(Event { thread, cpu, flags, time, system, name, body })
+    }
+
+    /// The header without its time, and the time.
+    fn take_time<'a>(&mut self, header: &'a [u8]) -> Option<(&'a [u8], Time)> {
+        let header = header.trim_ascii_end();
+        let (front, word) = last_word(header);
+        if let Some(time) = time(word) {
+            return Some((front, time));
+        }
+        let counter = self.touching_counter(word)?;
+        Some((&header[..header.len() - counter.len()], Time::Counter(decimal(counter)?)))
+    }
+
+    /// The digits of the counter in `[002]400000000001000`, `d..1.400000000001000` or
+    /// `2d..1.400000000001000`.
+    fn touching_counter<'a>(&mut self, word: &'a [u8]) -> Option<&'a [u8]> {
+        let digits = word.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        if digits < COUNTER_COLUMNS {
+            return None;
+        }
+        let (front, counter) = word.split_at(word.len() - digits);
+        if front.ends_with(b"]") {
+            return Some(counter);
+        }
+        let cpu_digits = leading_digits(front);
+        let columns = front.len() - cpu_digits;
+        if !FLAG_COLUMNS.contains(&columns) {
+            return None;
+        }
+        self.flag_columns = self.flag_columns.max(columns);
+        word.get(cpu_digits + self.flag_columns..)
+    }
+}
+
+/// Whether the line is empty, a comment, or one of trace-cmd's headings.
+fn is_remark(text: &[u8]) -> bool {
+    const STARTS: [&[u8]; 4] = [b"#", b"cpus=", b"version = ", b"Warning:"];
+    text.is_empty()
+        || STARTS.iter().any(|start| text.starts_with(start))
+        || (text.starts_with(b"CPU ") && text.ends_with(b" is empty"))
 }
 
 /// `CPU:0 [LOST 9 EVENTS]`, `CPU:0 [9 EVENTS DROPPED]`, or `##### CPU 0 buffer started ####`.
-fn loss(line: &[u8]) -> Option<Line<'static>> {
+fn loss(line: &[u8]) -> Option<Parsed<'static>> {
     let line = std::str::from_utf8(line).ok()?;
     let (cpu, words) = match line.strip_prefix("##### CPU ") {
         Some(rest) => (rest.strip_suffix(" buffer started ####")?, ""),
-        None => line
-            .split_once("CPU:")?
-            .1
-            .split_once(" [")
-            .filter(|(_, words)| words.contains("EVENTS"))?,
+        None => {
+            let (_, rest) = line.split_once("CPU:")?;
+            rest.split_once(" [").filter(|(_, words)| words.contains("EVENTS"))?
+        }
     };
-    let cpu = cpu.parse().ok().filter(|&cpu| u64::from(cpu) < CPU_LIMIT)?;
-    Some(Line::Loss { cpu, count: words.split(' ').find_map(|word| word.parse().ok()) })
+    let cpu = cpu_number(cpu.as_bytes())?;
+    Some(Parsed::Loss { cpu, count: words.split(' ').find_map(|word| word.parse().ok()) })
 }
 
 /// What `perf script --show-lost-events` adds.
-fn perf_loss(event: &Event<'_>) -> Option<Line<'static>> {
+fn perf_loss(event: &Event<'_>) -> Option<Parsed<'static>> {
     let count = event.body.strip_prefix(b"lost ").filter(|_| event.name == b"PERF_RECORD_LOST")?;
-    Some(Line::Loss { cpu: event.cpu, count: decimal(count) })
-}
-
-fn event<'a>(header: &'a [u8], rest: &'a [u8]) -> Option<Event<'a>> {
-    let (header, stamp) = last_word(header);
-    let (time, timed) = time(stamp)?;
-    let (header, cpu) = cpu(header)?;
-    let (header, tgid) = match header.trim_ascii_end().strip_suffix(b")") {
-        Some(open) => {
-            split_last(open, b'(').map(|(front, tgid)| (front, decimal(tgid.trim_ascii())))?
-        }
-        None => (header, None),
-    };
-    let (comm, tid, pid) = thread(header.trim_ascii())?;
-    let (system, name, body) = what(rest.trim_ascii());
-    let pid = pid.or(tgid).and_then(|pid| pid.try_into().ok());
-    Some(Event { comm: comm.trim_ascii(), tid, pid, cpu, time, timed, system, name, body })
+    Some(Parsed::Loss { cpu: event.cpu, count: decimal(count) })
 }
 
 /// `9.012325`, a bare count, or the latency form's `12us` with its mark for a long delay.
-fn time(word: &[u8]) -> Option<(u64, bool)> {
-    let marked = word.split_last().filter(|(mark, _)| b"+!#*@$".contains(mark));
-    if let Some(microseconds) = marked.map_or(word, |(_, rest)| rest).strip_suffix(b"us") {
-        return Some((decimal(microseconds)?.checked_mul(1000)?, true));
+fn time(word: &[u8]) -> Option<Time> {
+    let unmarked = match word {
+        [rest @ .., b'+' | b'!' | b'#' | b'*' | b'@' | b'$'] => rest,
+        _ => word,
+    };
+    if let Some(microseconds) = unmarked.strip_suffix(b"us") {
+        return decimal(microseconds)?.checked_mul(1000).map(Time::Nanoseconds);
     }
     let Some((seconds, fraction)) = split_last(word, b'.') else {
-        return Some((decimal(word)?, false));
+        return decimal(word).map(Time::Counter);
     };
     let scale = 10u64.pow(9u32.checked_sub(fraction.len() as u32)?);
     let whole = decimal(seconds)?.checked_mul(1_000_000_000)?;
-    Some((whole.checked_add(decimal(fraction)? * scale)?, true))
+    whole.checked_add(decimal(fraction)? * scale).map(Time::Nanoseconds)
 }
 
-/// `[001]`, `[001] d.h1.`, or the latency form's `1d.h1.`.
-fn cpu(header: &[u8]) -> Option<(&[u8], u32)> {
-    fn bracketed(word: &[u8]) -> Option<u64> {
-        decimal(word.strip_prefix(b"[")?.strip_suffix(b"]")?)
-    }
+/// What comes before the time.
+struct Columns<'a> {
+    thread_column: &'a [u8],
+    cpu: u32,
+    flags: &'a [u8],
+}
+
+/// The header ends in `[001]`, `[001] d.h1.`, or the latency form's `1d.h1.`.
+fn split_columns(header: &[u8]) -> Option<Columns<'_>> {
     let (front, last) = last_word(header);
+    if let Some(cpu) = bracketed_cpu(last) {
+        return Some(Columns { thread_column: front, cpu, flags: b"" });
+    }
     let (further, before) = last_word(front);
-    let (header, cpu) = match (bracketed(last), bracketed(before)) {
-        (Some(cpu), _) => (front, cpu),
-        (None, Some(cpu)) => (further, cpu),
-        (None, None) => {
-            let digits = last.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            (front, decimal(&last[..digits]).filter(|_| (3..=6).contains(&(last.len() - digits)))?)
-        }
-    };
-    (cpu < CPU_LIMIT).then_some((header, cpu as u32))
+    if let Some(cpu) = bracketed_cpu(before) {
+        return Some(Columns { thread_column: further, cpu, flags: last });
+    }
+    let (digits, flags) = last.split_at(leading_digits(last));
+    let is_latency_form = FLAG_COLUMNS.contains(&flags.len()) && !front.trim_ascii().is_empty();
+    is_latency_form.then_some(Columns { thread_column: front, cpu: cpu_number(digits)?, flags })
 }
 
-/// `name-tid`, or perf's `name tid` and `name pid/tid`.
-fn thread(header: &[u8]) -> Option<(&[u8], u32, Option<u64>)> {
-    let id =
-        |word: &[u8]| if word == b"-1" { Some(u32::MAX) } else { decimal(word)?.try_into().ok() };
-    let (comm, word) = last_word(header);
-    let pair =
-        split_last(word, b'/').and_then(|(pid, tid)| Some((comm, id(tid)?, Some(id(pid)?.into()))));
-    let dashed = || split_last(header, b'-').and_then(|(comm, tid)| Some((comm, id(tid)?, None)));
-    id(word).map(|tid| (comm, tid, None)).or(pair).or_else(dashed)
+/// The CPU that a line which is no event seems to be about.
+pub(super) fn cpu_named_in(line: &[u8]) -> Option<u32> {
+    line.split(|&byte| byte == b' ').find_map(bracketed_cpu)
 }
 
-/// The system, if it is given, the event's name and its body.
-fn what(rest: &[u8]) -> (&[u8], &[u8], &[u8]) {
-    let first_word = |text: &[u8]| text.iter().position(|&byte| byte == b' ').unwrap_or(text.len());
+fn bracketed_cpu(word: &[u8]) -> Option<u32> {
+    cpu_number(word.strip_prefix(b"[")?.strip_suffix(b"]")?)
+}
+
+fn cpu_number(digits: &[u8]) -> Option<u32> {
+    decimal(digits).filter(|&cpu| cpu < CPU_LIMIT).map(|cpu| cpu as u32)
+}
+
+/// `name-tid`, `name-tid (pid)`, or perf's `name tid` and `name pid/tid`.
+fn thread(column: &[u8]) -> Option<Thread<'_>> {
+    let Some(unclosed) = column.strip_suffix(b")") else { return name_and_ids(column) };
+    let (front, pid) = split_last(unclosed, b'(')?;
+    // A pid that the kernel has forgotten is a row of dashes.
+    Some(Thread { pid: id(pid.trim_ascii()), ..name_and_ids(front.trim_ascii())? })
+}
+
+fn name_and_ids(column: &[u8]) -> Option<Thread<'_>> {
+    let (name, word) = last_word(column);
+    let name = name.trim_ascii();
+    if let Some(tid) = id(word) {
+        return Some(Thread { name, tid, pid: None });
+    }
+    if let Some((pid, tid)) = split_last(word, b'/')
+        && let (Some(pid), Some(tid)) = (id(pid), id(tid))
+    {
+        return Some(Thread { name, tid, pid: Some(pid) });
+    }
+    let (name, tid) = split_last(column, b'-')?;
+    Some(Thread { name: name.trim_ascii(), tid: id(tid)?, pid: None })
+}
+
+/// perf gives -1 for a thread that has nearly exited.
+fn id(word: &[u8]) -> Option<u32> {
+    if word == b"-1" { Some(u32::MAX) } else { decimal(word)?.try_into().ok() }
+}
+
+/// What follows the time.
+struct What<'a> {
+    system: &'a [u8],
+    name: &'a [u8],
+    body: &'a [u8],
+}
+
+fn what(rest: &[u8]) -> What<'_> {
     // perf may put a sample's period first, and trace-cmd the time since the event before.
-    let (period, after) = rest.split_at(first_word(rest));
-    let is_extra = decimal(period).is_some() || period.starts_with(b"(+");
-    let rest = if is_extra { after.trim_ascii_start() } else { rest };
-    let (word, body) = rest.split_at(first_word(rest));
-    let is_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(byte);
-    match word.strip_suffix(b":").filter(|name| !name.is_empty() && name.iter().all(is_name)) {
-        Some(name) => {
+    let rest = match first_word(rest) {
+        (word, after) if decimal(word).is_some() || word.starts_with(b"(+") => after,
+        _ => rest,
+    };
+    let (word, body) = first_word(rest);
+    let name_length = word.iter().take_while(|&&byte| is_in_name(byte)).count();
+    match &word[..name_length] {
+        [name @ .., b':'] if name_length == word.len() && !name.is_empty() => {
             let (system, name) = split_last(name, b':').unwrap_or((b"", name));
-            (system, name, body.trim_ascii_start())
+            What { system, name, body }
         }
-        None if body.starts_with(b" <-") => (b"ftrace", b"function", rest),
+        _ if rest.starts_with(b"<stack trace>") => {
+            What { system: b"ftrace", name: KERNEL_STACK, body: rest }
+        }
+        // `#41 context irq timer_latency 932 ns`
+        _ if word.starts_with(b"#") && body.starts_with(b"context ") => {
+            What { system: b"ftrace", name: b"timerlat", body: rest }
+        }
+        _ if name_length == rest.len() => What { system: b"", name: b"", body: rest },
+        _ if body.starts_with(b"<-") => What { system: b"ftrace", name: b"function", body: rest },
+        [] => What { system: b"ftrace", name: b"text", body: rest },
         // System calls are written `sys_read(fd: 3)` and `sys_read -> 0x1`.
-        None => match rest.split_at(rest.iter().take_while(|byte| is_name(byte)).count()) {
-            (b"", _) => (b"ftrace", b"text", rest),
-            (name, body) => (b"", name, body.trim_ascii_start()),
-        },
+        name => What { system: b"", name, body: rest[name_length..].trim_ascii_start() },
     }
 }
 
-fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
+fn is_in_name(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte)
+}
+
+fn leading_digits(text: &[u8]) -> usize {
+    text.iter().take_while(|byte| byte.is_ascii_digit()).count()
+}
+
+/// The first word, and what follows the spaces after it.
+fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
+    let (word, rest) = text.split_at(memchr::memchr(b' ', text).unwrap_or(text.len()));
+    (word, rest.trim_ascii_start())
+}
+
+/// What comes before the last word, and that word.
+pub(super) fn last_word(text: &[u8]) -> (&[u8], &[u8]) {
     let text = text.trim_ascii_end();
     split_last(text, b' ').unwrap_or((b"", text))
 }
@@ -170,6 +315,13 @@ fn split_last(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
 mod tests {
     use super::*;
 
+    fn event<'a>(parser: &mut Parser, line: &'a str) -> Event<'a> {
+        match parser.parse(line.as_bytes()) {
+            Parsed::Event(event) => event,
+            other => panic!("{line}: {other:?}"),
+        }
+    }
+
     #[test]
     fn every_form_of_header_gives_the_same_event() {
         let lines = [
@@ -180,17 +332,33 @@ mod tests {
             ("a-1: b 2-110     (-------) [001] ....  9.000012: kvm_fpu: load", None),
             ("a-1: b 2-110       1d.h1.     9.000012: kvm_fpu: load", None),
             ("a-1: b 2-110       1d.h1. 9000012us+: kvm_fpu: load", None),
-            ("a-1: b 2-110       1d.h1. 9000012us : kvm_fpu: load", None),
+            ("a-1: b 2-110       1d...1.. 9000012us : kvm_fpu: load", None),
             ("  a-1: b 2   110 [001]  9.000012:   kvm:kvm_fpu: load", None),
             ("  a-1: b 2 107/110 [001]  9.000012:  1  kvm:kvm_fpu: load", Some(107)),
         ];
         for (line, pid) in lines {
-            let Line::Event(event) = parse(line.as_bytes()) else { panic!("{line}") };
-            let (comm, name, body) = (&b"a-1: b 2"[..], &b"kvm_fpu"[..], &b"load"[..]);
-            let (time, system) = (9_000_012_000, event.system);
-            let expected =
-                Event { comm, tid: 110, pid, cpu: 1, time, timed: true, system, name, body };
+            let event = event(&mut Parser::new(), line);
+            let expected = Event {
+                thread: Some(Thread { name: b"a-1: b 2", tid: 110, pid }),
+                cpu: 1,
+                flags: event.flags,
+                time: Time::Nanoseconds(9_000_012_000),
+                system: event.system,
+                name: b"kvm_fpu",
+                body: b"load",
+            };
             assert_eq!(event, expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_counter_may_touch_the_column_before_it() {
+        let mut parser = Parser::new();
+        // Four flags, then five. After that, a digit in the fifth column is known for a flag.
+        for column in ["[002]", "[002] d..1", "2d...", "[002] d..1.", "[002] d..12", "2d...1"] {
+            let line = format!("a-1 {column}400000000001000: b: c");
+            let event = event(&mut parser, &line);
+            assert_eq!((event.cpu, event.time), (2, Time::Counter(400_000_000_001_000)), "{line}");
         }
     }
 
@@ -204,7 +372,8 @@ mod tests {
             ("  perf  7 [003]  1.5: PERF_RECORD_LOST lost 9", Some(9)),
         ];
         for (line, count) in lines {
-            assert_eq!(parse(line.as_bytes()), Line::Loss { cpu: 3, count }, "{line}");
+            let parsed = Parser::new().parse(line.as_bytes());
+            assert_eq!(parsed, Parsed::Loss { cpu: 3, count }, "{line}");
         }
     }
 }

@@ -60,6 +60,14 @@ impl Pattern {
     pub fn take<'a>(&self, body: &'a [u8], data: &mut Data<'a>) -> Option<&'a [u8]> {
         attempt(&self.0, body, data)
     }
+
+    /// Whether the pattern is a row of `name=value`, and `body` is only its first `pairs`.
+    pub fn is_begun_by(&self, body: &[u8], pairs: usize) -> bool {
+        let Some(Part::Literal(start @ [.., b'='])) = self.0.first() else { return false };
+        let names = self.0.iter().filter(|part| matches!(part, Part::Literal([.., b'=']))).count();
+        let unnamed = self.0.iter().filter(|part| matches!(part, Part::Text(""))).count();
+        body.starts_with(start) && pairs + unnamed < names
+    }
 }
 
 fn attempt<'a>(parts: &[Part], text: &'a [u8], data: &mut Data<'a>) -> Option<&'a [u8]> {

@@ -153,7 +153,7 @@ fn no_changed_byte_makes_it_panic() {
 #[test]
 fn a_cpu_cannot_unpack_more_than_the_file_allows() {
     let shape = Shape { version: 7, big_endian: false, long: 8, zlib: true };
-    let mut file = shape.file(&[vec![0; 8 * PAGE]], &[]);
+    let mut file = shape.file(&[vec![0; 40 * PAGE]], &[]);
     // Each chunk's size, and the first byte of its zlib stream.
     let claim = [&(PAGE as u32).to_le_bytes()[..], b"\x78"].concat();
     for at in Vec::from_iter(memchr::memmem::find_iter(&file, &claim)) {
@@ -162,5 +162,5 @@ fn a_cpu_cannot_unpack_more_than_the_file_allows() {
     let trace = open(file);
     assert_eq!(events(&trace), []);
     let told: Vec<_> = trace.diagnostics.all().iter().map(|it| (it.kind, it.count)).collect();
-    assert_eq!(told, [("bad_chunk", 2), ("over_limit", 1)]);
+    assert_eq!(told, [("bad_chunk", 32), ("over_limit", 1)]);
 }

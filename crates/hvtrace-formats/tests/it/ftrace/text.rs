@@ -128,7 +128,7 @@ fn lines_are_sorted_and_bad_ones_reported() {
             .err()
             .unwrap()
             .to_string()
-            .contains("line 2")
+            .contains("function_graph")
     );
 }
 
