@@ -13,7 +13,8 @@ pub(super) fn complete(source: &mut Source) {
     let stored_sets = source.code_sets.len();
     source.code_sets.extend(code_sets().into_iter().skip(stored_sets));
     source.topics.extend(topics());
-    if source.recorded.is_empty() {
+    // A `trace.dat` may hold the formats of events that were off, so its reader decides.
+    if source.recorded.is_empty() && !source.properties.contains_key("file_version") {
         source.recorded = recorded_by_schema(source);
     }
     for vm in &mut source.groups {
@@ -25,15 +26,7 @@ pub(super) fn complete(source: &mut Source) {
 
 /// A recorder stores the formats of the events that it enabled, and a text has those that it saw.
 fn recorded_by_schema(source: &Source) -> BTreeSet<Topic> {
-    let mut names: BTreeSet<_> = source.schema.iter().map(|event| event.name.as_str()).collect();
-    // But trace-cmd always stores the tracers' formats, and at times every format of the kernel.
-    if source.properties.contains_key("file_version") {
-        if names.contains("console") {
-            return BTreeSet::new();
-        }
-        names.retain(|&name| name != "kernel_stack" && name != "timerlat");
-    }
-    topics_of(&names)
+    topics_of(&source.schema.iter().map(|event| event.name.as_str()).collect())
 }
 
 /// KVM's number for a vCPU is its APIC id. Operators count as the VMM does, in the thread's name.

@@ -22,11 +22,12 @@ pub fn owner_in_name(name: &str) -> Option<u32> {
 /// Whether a thread of this name, in a VMM's process, does the guest's I/O. The main thread does
 /// too. Those that serve a console, an API or a migration do not.
 pub(super) fn is_worker_name(name: &str) -> bool {
-    const PREFIXES: [&str; 9] = [
+    #[rustfmt::skip]
+    const PREFIXES: [&str; 10] = [
         // QEMU's iothreads, and the kernel's helpers for its io_uring.
         "IO ", "iou-wrk-", "iou-sqp-",
         // Cloud Hypervisor names a thread after its device.
-        "_disk", "_net", "_vsock",
+        "_disk", "_net", "_fs", "_vsock",
         // crosvm, where its devices are not in processes of their own, and kvmtool.
         "virtio_", "v_", "virtio-",
     ];
@@ -34,22 +35,17 @@ pub(super) fn is_worker_name(name: &str) -> bool {
         // QEMU's pool for blocking I/O.
         "worker" => true,
         "IO mon_iothread" => false,
-        _ => PREFIXES.iter().any(|prefix| name.starts_with(prefix)),
+        _ => PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || is_queue_name(name),
     }
 }
 
-/// The VM's name among a VMM's arguments.
-///
-/// | Started by | Arguments | Name |
-/// |---|---|---|
-/// | libvirt | `-name guest=web,debug-threads=on` | `web` |
-/// | KubeVirt | `-name guest=shop_web,…`, with the namespace first | `shop_web` |
-/// | Proxmox | `-id 100 -name web,debug-threads=on` | `web` |
-/// | Kata, with QEMU | `-name sandbox-ID` | `sandbox-ID` |
-/// | Firecracker | `--id web` | `web` |
-/// | crosvm, kvmtool | `--name web` | `web` |
-/// | Cloud Hypervisor, or those two with no name | a control socket, `/run/web.sock` | `web` |
-/// | Kata, with Cloud Hypervisor | `--api-socket /run/vc/vm/ID/clh-api.sock` | `ID` |
+/// Cloud Hypervisor's thread for a queue of a device that the user named: `root_q0` or `lan_qp1`.
+fn is_queue_name(name: &str) -> bool {
+    let stem = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
+    stem.len() < name.len() && (stem.ends_with("_q") || stem.ends_with("_qp"))
+}
+
+/// The VM's name among a VMM's arguments. `docs/kvm.md` lists what each VMM is given.
 pub fn vm_name(arguments: &[&str]) -> Option<String> {
     let name = match value_of(arguments, &["-name", "--name"]) {
         Some(options) => name_in_qemu_options(options),
@@ -86,11 +82,11 @@ fn name_of_socket(value: &str) -> Option<String> {
     const USUAL_FOLDERS: [&str; 3] = ["run", "tmp", "root"];
     let path = Path::new(value.strip_prefix("path=").unwrap_or(value));
     let file = path.file_stem()?.to_str().filter(|file| !file.starts_with("fd="))?;
-    if !USUAL_FILES.contains(&file) {
-        return Some(file.into());
-    }
-    let folder = path.parent()?.file_name()?.to_str()?;
-    (!USUAL_FOLDERS.contains(&folder)).then(|| folder.into())
+    let name = match USUAL_FILES.contains(&file) {
+        true => path.parent()?.file_name()?.to_str()?,
+        false => file,
+    };
+    (!USUAL_FOLDERS.contains(&name)).then(|| name.into())
 }
 
 #[cfg(test)]
@@ -115,6 +111,7 @@ mod tests {
             ("cloud-hypervisor --api-socket /run/vc/vm/4f2a/clh-api.sock", Some("4f2a")),
             ("cloud-hypervisor --api-socket fd=3", None),
             ("crosvm run --socket /run/vm/a/crosvm.sock --name web", Some("web")),
+            ("crosvm run --socket /run/", None),
             ("lkvm run --name=web", Some("web")),
         ];
         for (line, name) in cases {

@@ -1,11 +1,14 @@
-//! Looks at the start of each CPU for what the metadata leaves out: who is a vCPU, and on what.
+//! Looks at the start of each CPU for what the metadata leaves out: who is a vCPU, on what
+//! processor, and which events were on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use hvtrace_model::{Batch, Entry, Schema, Track};
+use foldhash::HashSet;
+use hvtrace_model::{Batch, Entry, Event, EventType, Field, Schema, Topic, Track};
 
 use crate::ftrace::Isa;
 use crate::ftrace::format::TID;
+use crate::linux::declarations::topics_of;
 
 /// Events looked at in all. A vCPU that first runs later is found when it does.
 const EVENTS: usize = 1 << 18;
@@ -17,34 +20,70 @@ pub(super) struct Survey {
     pub isa: Option<Isa>,
     /// The threads that enter guests, with their vCPU numbers where events give them.
     pub vcpus: BTreeMap<u32, Option<u32>>,
+    pub recorded: BTreeSet<Topic>,
+}
+
+/// The fields of an entry or an exit.
+struct Transition<'a> {
+    id: u32,
+    tid: Option<&'a Field>,
+    vcpu_id: Option<&'a Field>,
+    isa: Option<&'a Field>,
+}
+
+impl<'a> Transition<'a> {
+    fn new(event: &'a EventType) -> Self {
+        Self {
+            id: event.id,
+            tid: event.field(TID),
+            vcpu_id: event.field("vcpu_id"),
+            isa: event.field("isa"),
+        }
+    }
+}
+
+impl Survey {
+    fn add(&mut self, transition: &Transition<'_>, event: &Event<'_>, big_endian: bool) {
+        let read = |field: Option<&Field>| field?.integer(event.payload, big_endian);
+        self.isa = self.isa.or(read(transition.isa).and_then(Isa::of_field));
+        if let Some(tid @ 1..) = read(transition.tid) {
+            let number = self.vcpus.entry(tid as u32).or_default();
+            *number = number.or(read(transition.vcpu_id).map(|id| id as u32));
+        }
+    }
 }
 
 pub(super) fn survey(schema: &Schema, tracks: &[Track]) -> Survey {
+    let transitions = schema.named("kvm_entry").chain(schema.named("kvm_exit"));
+    let transitions: Vec<_> = transitions.map(Transition::new).collect();
+    let all_cpus = if transitions.is_empty() { 0 } else { EVENTS };
+    let share = (all_cpus / tracks.len().max(1)).max(EVENTS_PER_CPU) as u64;
     let mut found = Survey::default();
-    let kinds = ["kvm_entry", "kvm_exit"].map(|name| schema.named(name).next());
-    let kinds = kinds
-        .iter()
-        .flatten()
-        .map(|kind| (kind.id, [TID, "vcpu_id", "isa"].map(|name| kind.field(name))));
-    let kinds: Vec<_> = kinds.collect();
-    let (share, mut batch) = ((EVENTS / tracks.len().max(1)).max(EVENTS_PER_CPU), Batch::default());
-    for track in tracks.iter().filter(|_| !kinds.is_empty()) {
+    let mut seen_ids = HashSet::default();
+    let mut batch = Batch::default();
+    for track in tracks {
         let mut reader = track.reader();
-        while reader.tally().events < share as u64 && reader.read(&mut batch) {
+        while reader.tally().events < share && reader.read(&mut batch) {
             for entry in batch.iter() {
                 let Entry::Event(event) = entry else { continue };
-                let Some((_, fields)) = kinds.iter().find(|kind| kind.0 == event.id) else {
-                    continue;
-                };
-                let [tid, vcpu, isa] =
-                    fields.map(|field| field?.integer(event.payload, schema.big_endian));
-                found.isa = found.isa.or(isa.and_then(Isa::of_field));
-                if let Some(tid @ 1..) = tid {
-                    let number = found.vcpus.entry(tid as u32).or_default();
-                    *number = number.or(vcpu.map(|vcpu| vcpu as u32));
+                seen_ids.insert(event.id);
+                if let Some(transition) = transitions.iter().find(|it| it.id == event.id) {
+                    found.add(transition, &event, schema.big_endian);
                 }
             }
         }
     }
+    found.recorded = recorded(schema, &seen_ids);
     found
+}
+
+/// `trace-cmd record` stores the formats of the events that it enables, and always those of the
+/// tracers. With `-a`, `extract` or an agent it stores all that the kernel has.
+fn recorded(schema: &Schema, seen_ids: &HashSet<u32>) -> BTreeSet<Topic> {
+    // Every kernel has this event, and hardly anyone records it.
+    let has_every_format = schema.named("console").next().is_some();
+    let was_on = |event: &&EventType| {
+        seen_ids.contains(&event.id) || (!has_every_format && event.group != "ftrace")
+    };
+    topics_of(&schema.iter().filter(was_on).map(|event| event.name.as_str()).collect())
 }

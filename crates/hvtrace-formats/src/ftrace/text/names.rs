@@ -116,9 +116,7 @@ impl Names {
         if let Some(&known) = self.x86_reasons.get(name) {
             return known;
         }
-        let failed = name.strip_suffix(b" FAILED_VMENTRY");
-        let flags = if failed.is_some() { FAILED_ENTRY } else { 0 };
-        let bare = failed.unwrap_or(name);
+        let (bare, flags) = split_vmx_flags(name);
         let digits = bare.strip_prefix(b"UNKNOWN (").and_then(|rest| rest.strip_suffix(b")"));
         match (number(digits.unwrap_or(bare)), self.x86_reasons.get(bare)) {
             (Some(Datum::Hex(code)), _) => X86Reason { isa: 0, code: code | flags },
@@ -210,6 +208,20 @@ impl Names {
             ("softirq_", "vec", of_set(Set::Softirq)),
         ]
     }
+}
+
+/// A VMX reason is followed by its flags: one by name, and any others as a number.
+fn split_vmx_flags(mut name: &[u8]) -> (&[u8], u64) {
+    let mut flags = 0;
+    while let Some(space) = memchr::memrchr(b' ', name) {
+        flags |= match (&name[space + 1..], number(&name[space + 1..])) {
+            (b"FAILED_VMENTRY", _) => FAILED_ENTRY,
+            (_, Some(Datum::Hex(bits))) => bits,
+            _ => break,
+        };
+        name = &name[..space];
+    }
+    (name, flags)
 }
 
 /// Every name that the kernel or trace-cmd's plugin has for an x86 exit.

@@ -21,6 +21,13 @@ fn detail_classes(lines: &[&str]) -> Vec<CodeClass> {
 fn every_architecture_has_entries_and_named_exits() {
     let cases = [
         (ENTRY, vmx_exit("HLT", 0), "HLT", CodeClass::Halt),
+        (ENTRY, vmx_exit("HLT 0x4000000", 0), "HLT", CodeClass::Halt),
+        (
+            "kvm_entry: vcpu 0",
+            "kvm_exit: reason HLT rip 0x1000 info 0 0".into(),
+            "HLT",
+            CodeClass::Halt,
+        ),
         (ENTRY, "kvm_exit: vcpu 0 reason npf rip 0x1000".into(), "npf", CodeClass::MemoryFault),
         (
             "kvm_entry: PC: 0x1000",

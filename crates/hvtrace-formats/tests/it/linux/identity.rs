@@ -36,11 +36,12 @@ fn workers_are_known_by_their_names() {
         "CPU 0/KVM-70 (60) | kvm_entry: vcpu 0, rip 0x1000",
         "IO io1-71 (60) | sys_exit: NR 1 = 0",
         "vhost-60-90 (90) | sys_exit: NR 1 = 0",
+        "root_q0-73 (60) | sys_exit: NR 1 = 0",
         "vnc_worker-72 (60) | sys_exit: NR 1 = 0",
         "IO io1-101 (100) | sys_exit: NR 1 = 0",
     ]);
     let vm_of = |tid| descriptions(&reading, tid).iter().find_map(|task| task.works_for);
-    assert_eq!([71, 90, 72, 101].map(vm_of), [Some(60), Some(60), None, None]);
+    assert_eq!([71, 90, 73, 72, 101].map(vm_of), [Some(60), Some(60), Some(60), None, None]);
 }
 
 #[test]
