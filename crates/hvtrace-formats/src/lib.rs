@@ -27,6 +27,7 @@ pub mod boot_log;
 mod container;
 mod error;
 pub mod eventlib;
+mod exit_classes;
 mod foreign;
 pub mod ftrace;
 pub mod hvt;

@@ -53,6 +53,12 @@ pub enum Activity {
         to: RunState,
         why: Option<Code>,
     },
+    /// The task starts to run on `cpu`, which may not be the CPU that logs it. The number is its own
+    /// system's.
+    RunsOn {
+        task: TaskKey,
+        cpu: u32,
+    },
     /// The task on this CPU, whoever it is, leaves the CPU for this state.
     Leave {
         to: RunState,
@@ -317,7 +323,7 @@ pub trait Interpreter: Send {
     /// Adds to `source` what its reader knows and no file stores: the classes of its codes, its
     /// scheduler's rules and its remedies. A trace calls it once for each source that it is given.
     fn declare(&self, source: &mut Source) {
-        source.class_codes_by_their_words();
+        source.class_codes_as_declared();
     }
 
     /// Forgets what a gap may have made untrue.

@@ -1,5 +1,6 @@
 //! A source's own numbers, their names, and what they stand for.
 
+use serde::de::value::StrDeserializer;
 use serde::{Deserialize, Serialize};
 
 use crate::Labels;
@@ -88,6 +89,8 @@ pub enum CodeClass {
     Uninterruptible,
     /// A finer state: the task is stopped or paused. Or a signal that stops it.
     Paused,
+    /// A finer state: the task has work, and a limit on its CPU time holds it. Or what imposes that.
+    Throttled,
     /// An interrupt handler that runs in a thread, and can lose its CPU to another.
     SoftInterrupt,
 }
@@ -102,6 +105,11 @@ impl CodeClass {
         (Self::Hypercall, &["hypercall", "hvc", "hvc64", "smc", "smc64", "vmcall", "vmmcall"]),
     ];
 
+    /// The class that a producer's schema calls `name`.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(name)).ok()
+    }
+
     /// The class that one of the documented words in `label` gives.
     pub fn from_label(label: &str) -> Option<Self> {
         let label = label.to_ascii_lowercase();
@@ -110,5 +118,44 @@ impl CodeClass {
         let fitting =
             Self::WORDS.iter().find(|(_, known)| known.iter().any(|it| words.contains(it)));
         fitting.map(|&(class, _)| class)
+    }
+}
+
+/// A producer's word on what some of its codes stand for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClassDeclaration {
+    /// The [`CodeSet::name`] of the codes.
+    pub kind: String,
+    /// Which of them.
+    pub code: CodeChoice,
+    /// `None` takes away a class that the code's name would give it.
+    pub class: Option<CodeClass>,
+}
+
+/// See [`ClassDeclaration::code`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CodeChoice {
+    /// The one with this value.
+    Number(u32),
+    /// Those with this label.
+    Name(String),
+}
+
+impl ClassDeclaration {
+    /// The codes that it speaks of, among a source's `sets`.
+    pub(crate) fn codes(&self, sets: &[CodeSet]) -> Vec<Code> {
+        let mut codes = Vec::new();
+        for (index, set) in (0..=u16::MAX).zip(sets).filter(|(_, set)| set.name == self.kind) {
+            match &self.code {
+                CodeChoice::Number(_) if set.synthetic => {}
+                CodeChoice::Number(value) => codes.push(Code::new(index, *value)),
+                CodeChoice::Name(name) => {
+                    let named = set.labels.iter().filter(|(_, label)| *label == name);
+                    codes.extend(named.map(|(&value, _)| Code::new(index, value as u32)));
+                }
+            }
+        }
+        codes
     }
 }

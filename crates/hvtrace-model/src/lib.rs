@@ -64,7 +64,7 @@ pub use activity::{
 pub use batch::{Batch, Tally};
 pub use census::{Census, CpuCount, EventCount, Inventory};
 pub use clock::{Clock, ClockReading, Ticks};
-pub use code::{Code, CodeClass, CodeSet};
+pub use code::{ClassDeclaration, Code, CodeChoice, CodeClass, CodeSet};
 pub use condition::{ConditionChange, ConditionKind, RequestStep, Subject};
 pub use device::{
     Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Level, Operation,

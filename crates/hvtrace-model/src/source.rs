@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddressSpace, Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota, DeviceActivity,
-    GroupInfo, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
+    AddressSpace, ClassDeclaration, Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota,
+    DeviceActivity, GroupInfo, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
 };
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
@@ -60,6 +60,9 @@ pub struct Source {
     /// What only the writer of the source's own format needs, in a form of its choosing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub native: String,
+    /// What its producer says that its codes stand for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub declared_classes: Vec<ClassDeclaration>,
     /// What its codes stand for. See [`crate::Interpreter::declare`], as for the rest.
     #[serde(skip)]
     pub classes: BTreeMap<Code, CodeClass>,
@@ -90,12 +93,25 @@ impl Source {
     }
 
     /// Classes each code that has no class yet by the documented words in its label.
-    pub fn class_codes_by_their_words(&mut self) {
+    fn class_codes_by_their_words(&mut self) {
         for (index, set) in (0..=u16::MAX).zip(&self.code_sets) {
             for (&value, label) in set.labels.iter() {
                 if let Some(class) = CodeClass::from_label(label) {
                     self.classes.entry(Code::new(index, value as u32)).or_insert(class);
                 }
+            }
+        }
+    }
+
+    /// Classes its codes as its producer declares, and the rest by their words.
+    pub fn class_codes_as_declared(&mut self) {
+        self.class_codes_by_their_words();
+        for declaration in &self.declared_classes {
+            for code in declaration.codes(&self.code_sets) {
+                match declaration.class {
+                    Some(class) => self.classes.insert(code, class),
+                    None => self.classes.remove(&code),
+                };
             }
         }
     }

@@ -2,6 +2,7 @@
 //! records.
 
 mod binary;
+mod meaning;
 mod schema_file;
 mod text;
 mod write;
@@ -39,7 +40,7 @@ pub const RECORDS: Format = Format {
 };
 
 /// Declared meanings, with the hypervisor's own tasks told apart by their CPU.
-pub const DIALECT: Dialect = Dialect { name: "eventlib", interpreters: text::interpreters };
+pub const DIALECT: Dialect = Dialect { name: "eventlib", interpreters: meaning::interpreters };
 
 /// Whether a key's value is hexadecimal with no `0x`: `pc`, `bt1`, `bt2` and so on.
 fn is_code_address(key: &[u8]) -> bool {

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 use hvtrace_model::{Code, CodeClass, CodeSet, Labels};
 
 use super::names::{self, Names};
+use crate::exit_classes::{self, in_set};
 
 /// Which x86 extension a host uses. The numbers are those of `kvm_exit`'s `isa` field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -192,29 +193,11 @@ pub(super) fn function_code(name: &str) -> Code {
     Set::Function.code(crc32fast::hash(name.as_bytes()).into())
 }
 
-/// The codes of each class, by their built-in names.
+/// The codes of each class that only Linux has, by their built-in names.
 #[rustfmt::skip]
 const CLASSED_NAMES: &[(Set, CodeClass, &[&str])] = {
     use CodeClass::*;
     &[
-        (Set::VmxExit, Halt, &["HLT", "MWAIT_INSTRUCTION"]),
-        (Set::VmxExit, Hypercall, &["VMCALL", "TDCALL"]),
-        (Set::VmxExit, DeviceAccess, &["IO_INSTRUCTION", "EPT_MISCONFIG"]),
-        (Set::VmxExit, MemoryFault, &["EPT_VIOLATION"]),
-        (Set::VmxExit, Interrupt, &["EXTERNAL_INTERRUPT", "PREEMPTION_TIMER"]),
-        (Set::VmxExit, PowerOff, &["TRIPLE_FAULT"]),
-
-        (Set::SvmExit, Halt, &["hlt", "idle-halt", "mwait", "vmgexit_ap_hlt_loop"]),
-        // An encrypted guest asks for everything through `vmgexit`, a halt too.
-        (Set::SvmExit, Hypercall, &["hypercall", "vmgexit"]),
-        (Set::SvmExit, DeviceAccess, &["io", "vmgexit_mmio_read", "vmgexit_mmio_write"]),
-        (Set::SvmExit, MemoryFault, &["npf", "PF excp"]),
-        (Set::SvmExit, Interrupt, &["interrupt", "nmi"]),
-        (Set::SvmExit, PowerOff, &["shutdown"]),
-
-        (Set::ArmTrap, Halt, &["WFx"]),
-        (Set::ArmTrap, Hypercall, &["HVC64", "SMC64"]),
-        (Set::ArmTrap, MemoryFault, &["IABT_LOW", "DABT_LOW"]),
         (Set::ArmExit, Interrupt, &["IRQ"]),
 
         // WFI is one of the virtual instructions, as LoongArch's `idle` is one of the GSPR exits.
@@ -280,6 +263,9 @@ pub(super) static CLASSES: LazyLock<BTreeMap<Code, CodeClass>> = LazyLock::new(c
 fn classes() -> BTreeMap<Code, CodeClass> {
     let sets = code_sets();
     let mut classes = BTreeMap::new();
+    classes.extend(in_set(Set::VmxExit as u16, exit_classes::VMX));
+    classes.extend(in_set(Set::SvmExit as u16, exit_classes::SVM));
+    classes.extend(in_set(Set::ArmTrap as u16, exit_classes::ARM64));
     for &(set, class, members) in CLASSED_NAMES {
         for (&value, label) in sets[set as usize].labels.iter() {
             if members.contains(&label.as_str()) {

@@ -8,11 +8,12 @@ use hvtrace_model::{
 };
 
 use super::guest::Guests;
-use super::id;
 use super::slot::Words;
-use super::source::{Target, set};
+use super::source::{OUT_OF_BUDGET, Target, complete, set};
+use super::{declarations, id};
 
-pub(super) fn interpreters(source: &Source) -> Interpreters {
+pub(super) fn interpreters(source: &mut Source) -> Interpreters {
+    complete(source);
     let target = Target::of(source);
     Arc::new(move || Box::new(Qnx::new(target)))
 }
@@ -26,6 +27,8 @@ pub(super) struct Qnx {
     in_call: bool,
     /// The running thread's priority, as this CPU last logged it.
     priority: Option<u32>,
+    /// Its adaptive partition, where there are any.
+    partition: Option<u32>,
     /// When the last event was an INT_DELIVER, and of what.
     delivering: Option<(Ticks, Code)>,
     guests: Guests,
@@ -42,6 +45,10 @@ impl Interpreter for Qnx {
         }
     }
 
+    fn declare(&self, source: &mut Source) {
+        declarations::declare(self.target, source);
+    }
+
     fn reset(&mut self) {
         *self = Self::new(self.target);
     }
@@ -55,6 +62,7 @@ impl Qnx {
             displaced: None,
             in_call: false,
             priority: None,
+            partition: None,
             delivering: None,
             guests: Guests::new(target),
         }
@@ -102,24 +110,7 @@ impl Qnx {
                     false => Activity::CallEnd,
                 }
             }
-            id::TASK if id <= id::LAST_STATE => {
-                let task = TaskKey::new(words.word(0)?, words.word(1)?);
-                // A call that frees a more urgent thread gives it the CPU, with no READY first.
-                let overtaken = self.running.is_some_and(|caller| caller != task);
-                if id == id::THRUNNING && std::mem::take(&mut self.in_call) && overtaken {
-                    out.push((time, Activity::Wake(task)));
-                }
-                let priority = words.word(2).filter(|_| !matches!(id, id::THDEAD | id::THDESTROY));
-                let is_known = self.running == Some(task) && self.priority == priority;
-                if id == id::THRUNNING {
-                    self.priority = priority;
-                }
-                let change = self.state(task, id)?;
-                if let Some(priority) = priority.filter(|_| !is_known) {
-                    out.push((time, Activity::Priority { task, priority: priority as i32 }));
-                }
-                change
-            }
+            id::TASK if id <= id::LAST_STATE => self.thread_event(time, id, words, out)?,
             id::INTERRUPT => {
                 let irq = Code::new(set::IRQ, words.word(0)?);
                 self.in_call = false;
@@ -141,8 +132,46 @@ impl Qnx {
         Some(())
     }
 
+    /// Returns the thread's change of state, after pushing what else the event shows.
     #[inline(always)]
-    fn state(&mut self, task: TaskKey, id: u32) -> Option<Activity> {
+    fn thread_event(
+        &mut self,
+        time: Ticks,
+        id: u32,
+        words: Words<'_>,
+        out: &mut Activities,
+    ) -> Option<Activity> {
+        let task = TaskKey::new(words.word(0)?, words.word(1)?);
+        let priority = words.word(2).filter(|_| !matches!(id, id::THDEAD | id::THDESTROY));
+        let is_priority_known = self.running == Some(task) && self.priority == priority;
+        if id == id::THRUNNING {
+            // A call that frees a more urgent thread gives it the CPU, with no READY first.
+            let overtakes = self.running.is_some_and(|caller| caller != task);
+            if std::mem::take(&mut self.in_call) && overtakes {
+                out.push((time, Activity::Wake(task)));
+            }
+            self.priority = priority;
+            self.partition = words.word(4);
+        }
+        let change = self.state(task, id, words)?;
+        if let Some(priority) = priority.filter(|_| !is_priority_known) {
+            out.push((time, Activity::Priority { task, priority: priority as i32 }));
+        }
+        Some(change)
+    }
+
+    /// Whether the thread of this READY event has just lost its CPU to a less urgent one of another
+    /// partition. The scheduler allows that only when the thread's own partition is out of budget.
+    #[inline(always)]
+    fn is_out_of_budget(&self, task: TaskKey, words: Words<'_>) -> bool {
+        let partitions = words.word(4).zip(self.partition);
+        self.displaced == Some(task)
+            && partitions.is_some_and(|(own, running)| own != running)
+            && words.word(2) > self.priority
+    }
+
+    #[inline(always)]
+    fn state(&mut self, task: TaskKey, id: u32, words: Words<'_>) -> Option<Activity> {
         let (to, why) = match id {
             id::THRUNNING => {
                 if self.running != Some(task) {
@@ -160,7 +189,9 @@ impl Qnx {
             // From 8.0 a thread takes itself apart, and keeps its CPU meanwhile.
             id::THDESTROY if self.target.release >= 8 => return None,
             id::THDEAD | id::THDESTROY => (RunState::Offline, None),
-            id::THREADY => (RunState::Runnable, None),
+            id::THREADY => {
+                (RunState::Runnable, self.is_out_of_budget(task, words).then_some(OUT_OF_BUDGET))
+            }
             id::THSTOPPED => (RunState::Offline, Some(Code::new(set::STATE, id::event(id)))),
             _ => (RunState::Blocked, Some(Code::new(set::STATE, id::event(id)))),
         };

@@ -3,6 +3,7 @@
 
 mod clock;
 mod cursor;
+mod declarations;
 mod events;
 mod guest;
 mod header;
@@ -42,10 +43,10 @@ pub const DIALECT: Dialect =
 fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     let header = Header::read(input)?;
     let index = index::build(input, &header);
-    let source = source::source(&header, &index);
+    let mut source = source::source(&header, &index);
     let target = source::Target::of(&source);
-    let (mut trace, interpreters) =
-        (input.new_trace(FORMAT.name), interpret::interpreters(&source));
+    let mut trace = input.new_trace(FORMAT.name);
+    let interpreters = interpret::interpreters(&mut source);
     let source = trace.add_source(source, interpreters);
     let framing = header.framing();
     for cpu in index.cpus() {

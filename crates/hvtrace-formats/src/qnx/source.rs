@@ -1,10 +1,11 @@
 //! The [`Source`] of a file, from its header.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use hvtrace_model::{
-    Clock, CodeSet, EventType, Field, Kind, Labels, Location, Schema, Source, TaskInfo, TaskKey,
-    TaskKind, Topic,
+    Clock, Code, CodeSet, EventType, Field, Kind, Labels, Location, Schema, Source, TaskInfo,
+    TaskKey, TaskKind, Topic,
 };
 
 use super::events::Names;
@@ -22,6 +23,18 @@ pub(super) mod set {
     pub const STATE: u16 = 1;
     pub const IRQ: u16 = 2;
     pub const EXIT: u16 = 3;
+}
+
+/// A thread is ready, but its adaptive partition has no budget left. QNX has no number for that, so
+/// this one lies above those of its states.
+pub(super) const OUT_OF_BUDGET: Code = Code::new(set::STATE, 1 << 10);
+
+/// Names [`OUT_OF_BUDGET`]. Files of an earlier release lack the name.
+pub(super) fn complete(source: &mut Source) {
+    if let Some(states) = source.code_sets.get_mut(usize::from(set::STATE)) {
+        let labels = Arc::make_mut(&mut states.labels);
+        labels.insert(OUT_OF_BUDGET.value.into(), "partition's budget".into());
+    }
 }
 
 const TOPICS: [(Topic, &str); 6] = [

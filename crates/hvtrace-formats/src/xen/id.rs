@@ -1,5 +1,17 @@
 //! The event ids that code needs by name. The `events` module has them all.
 
+/// An id without its low 12 bits.
+pub mod subclass {
+    pub const RUN_STATE: u32 = 0x21;
+    pub const SCHEDULER_POLICY: u32 = 0x22;
+    pub const SCHEDULER_VERBOSE: u32 = 0x28;
+    pub const HVM_TRANSITION: u32 = 0x81;
+    pub const HVM_HANDLER: u32 = 0x82;
+    pub const HVM_EMULATION: u32 = 0x84;
+    pub const PV_ENTRY: u32 = 0x201;
+    pub const PV_SUBCALL: u32 = 0x202;
+}
+
 pub const LOST_RECORDS: u32 = 0x1f001;
 pub const PADDING: u32 = 0x1f002;
 pub const WINDOW: u32 = 0x1f003;
@@ -9,7 +21,10 @@ pub const RUNSTATE_CHANGE: u32 = 0x21001;
 pub const RUNSTATE_BITS: u32 = 0x330;
 pub const CONTINUE_RUNNING: u32 = 0x21002;
 pub const CREDIT_SCHEDULE: u32 = 0x22009;
+pub const CREDIT2_BURN: u32 = 0x22203;
 pub const CREDIT2_SCHEDULE: u32 = 0x22215;
+pub const RTDS_BURN: u32 = 0x22803;
+pub const RTDS_REPLENISH: u32 = 0x22804;
 pub const RTDS_SCHEDULE: u32 = 0x22806;
 pub const NULL_SCHEDULE: u32 = 0x22a05;
 pub const SCHED_DOM_ADD: u32 = 0x28001;
@@ -51,6 +66,8 @@ pub const PV_PTWR_PAE: u32 = 0x20100c;
 pub const PV_HYPERCALL: u32 = 0x20100d;
 pub const PV_SUBCALL: u32 = 0x20200e;
 
+pub const IDLE_ENTRY: u32 = 0x801002;
+pub const IDLE_EXIT: u32 = 0x801003;
 pub const IRQ_UNMAPPED_VECTOR: u32 = 0x802007;
 pub const IRQ_HANDLED: u32 = 0x802008;
 

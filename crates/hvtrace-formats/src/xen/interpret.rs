@@ -1,108 +1,72 @@
-//! What Xen's events mean.
+//! What Xen's events mean. Those of its schedulers are in the `scheduler` module.
 
 use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, AddressSpace, Batch, Code, Description, Event, GroupInfo, Interpreter,
-    Interpreters, RunState, Source, TaskKey, Ticks, VirqTarget,
+    Interpreters, Source, TaskKey, Ticks, VirqTarget,
 };
 
+use super::declarations;
 use super::decode::Ordinary;
-use super::id::{self, NESTED, WIDE};
-use super::record::{double_word, word};
-use super::source::{Release, Variant, Vendor, set};
+use super::id::{self, NESTED, WIDE, subclass};
+use super::record::{double_word, packed_vcpu, push, word};
+use super::scheduler::Scheduler;
+use super::source::{Release, Variant, Vendor, complete, set};
 
-pub(super) fn interpreters(source: &Source) -> Interpreters {
+pub(super) fn interpreters(source: &mut Source) -> Interpreters {
+    complete(source);
     let variant = Variant::of(source);
     Arc::new(move || Box::new(Xen::new(variant)))
-}
-
-/// Whether a CPU's run-state records are in the trace. Without them, switches and wake-ups serve.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum RunStates {
-    #[default]
-    Expected,
-    /// The scheduler has decided, so they come next or never.
-    Due,
-    Absent,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Xen {
     variant: Variant,
-    run_states: RunStates,
-    /// Without run states: the vCPU that asked to block, and is still on the CPU.
-    blocking: Option<TaskKey>,
+    scheduler: Scheduler,
+    /// The vector of an interrupt that caused an exit on Intel. If its handler is logged too, that
+    /// record stands for it; so this one waits until the CPU moves on.
+    unhandled_vector: Option<u32>,
 }
 
 impl Interpreter for Xen {
     #[inline(always)]
     fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
         let &Event { time, id, payload, .. } = event;
-        // The commonest meanings are built in place: copying one that was just built stalls the CPU.
         match id >> 12 {
-            0x201 | 0x202 => {
-                if let Some(code) = paravirtual(id, payload) {
-                    push(out, time, || Activity::Call(code));
+            subclass::PV_ENTRY | subclass::PV_SUBCALL => {
+                if let Some(code) = paravirtual_call(id, payload) {
+                    self.say_call(time, code, out);
                 }
             }
-            0x81 | 0x82 if self.variant.release == Release::V3_1 => {
-                let last = self.hvm_of_3_1(time, id, payload, out);
-                out.extend(last.map(|activity| (time, activity)));
+            subclass::HVM_TRANSITION | subclass::HVM_HANDLER
+                if self.variant.release == Release::V3_1 =>
+            {
+                self.hvm_of_3_1(time, id, payload, out);
             }
-            0x81 => transition(time, id, payload, out),
-            0x82 if !has_meaning(id) => {}
-            0x82 => out.extend(self.handler(id, payload).map(|activity| (time, activity))),
-            0x21 => self.run_state(time, id, payload, out),
-            0x22 => {
-                if let id::CREDIT_SCHEDULE
-                | id::CREDIT2_SCHEDULE
-                | id::RTDS_SCHEDULE
-                | id::NULL_SCHEDULE = id
-                {
-                    push(out, time, || Activity::SwitchBegin);
-                }
+            subclass::HVM_TRANSITION => {
+                self.say_unhandled_vector(time, out);
+                transition(time, id, payload, out);
             }
-            0x28 if id > id::SCHED_DOM_REM && self.run_states == RunStates::Expected => {
-                if matches!(id, id::SCHED_SWITCH | id::SCHED_SWITCH_INFCONT) {
-                    self.run_states = RunStates::Due;
-                }
+            subclass::HVM_HANDLER if has_meaning(id) => _ = self.handler(time, id, payload, out),
+            subclass::HVM_HANDLER | subclass::HVM_EMULATION => {}
+            subclass::RUN_STATE => self.scheduler.run_state(time, id, payload, out),
+            subclass::SCHEDULER_POLICY => self.scheduler.policy(time, id, payload, out),
+            subclass::SCHEDULER_VERBOSE if id > id::SCHED_DOM_REM => {
+                self.scheduler.verbose(time, id, payload, out);
             }
-            0x84 => {}
-            _ => {
-                let last = self.uncommon(time, id, payload, out);
-                out.extend(last.map(|activity| (time, activity)));
-            }
+            _ => _ = self.uncommon(time, id, payload, out),
         }
+    }
+
+    fn declare(&self, source: &mut Source) {
+        declarations::declare(self.variant, source);
     }
 
     fn reset(&mut self) {
-        self.blocking = None;
-        if self.run_states == RunStates::Due {
-            self.run_states = RunStates::Expected;
-        }
+        self.scheduler.reset();
+        self.unhandled_vector = None;
     }
-}
-
-/// The vCPU of a word whose high half is the domain.
-#[inline]
-fn packed(word: u32) -> TaskKey {
-    TaskKey::new(word >> 16, word & 0xffff)
-}
-
-/// The vCPU whose domain is word `index`, and whose number is the next.
-fn spread(payload: &[u8], index: usize) -> Option<TaskKey> {
-    Some(TaskKey::new(word(payload, index)?, word(payload, index + 1)?))
-}
-
-/// The address at word `index`, as wide as the event's id says.
-#[inline]
-fn address(id: u32, payload: &[u8], index: usize) -> Option<u64> {
-    if id & WIDE == 0 { word(payload, index).map(u64::from) } else { double_word(payload, index) }
-}
-
-fn state(task: TaskKey, from: Option<RunState>, to: RunState) -> Activity {
-    Activity::State { task, from, to, why: None }
 }
 
 impl Xen {
@@ -128,80 +92,80 @@ impl Xen {
     }
 
     #[inline(always)]
-    fn run_state(&mut self, time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
-        let Some(task) = word(payload, 0).map(packed) else { return };
-        self.run_states = RunStates::Expected;
-        let state_at = |shift: u32| RunState::ALL[(id >> shift & 3) as usize];
-        if id & !id::RUNSTATE_BITS == id::RUNSTATE_CHANGE {
-            push(out, time, || state(task, Some(state_at(8)), state_at(4)));
-            if state_at(4) == RunState::Running {
-                push(out, time, || Activity::SwitchEnd);
-            }
-        } else if id == id::CONTINUE_RUNNING {
-            push(out, time, || Activity::Running(task));
-            push(out, time, || Activity::SwitchCancelled);
+    fn say_call(&mut self, time: Ticks, code: Code, out: &mut Activities) {
+        if code.set == set::HYPERCALL {
+            self.scheduler.see_hypercall(code.value);
+        }
+        push(out, time, || Activity::Call(code));
+    }
+
+    #[inline(always)]
+    fn say_unhandled_vector(&mut self, time: Ticks, out: &mut Activities) {
+        if let Some(vector) = self.unhandled_vector.take() {
+            push(out, time, || untimed_interrupt(vector));
         }
     }
 
+    /// A record from the handling of an exit.
     #[inline(never)]
-    fn handler(&self, id: u32, payload: &[u8]) -> Option<Activity> {
-        let first = word(payload, 0)?;
-        let access = |space, write| {
-            Some(Activity::ExitAccess {
-                space,
-                address: address(id, payload, 0)?,
-                write: Some(write),
-            })
-        };
-        match id & !WIDE {
-            id::IOPORT_READ | id::IO_READ => access(AddressSpace::Port, false),
-            id::IOPORT_WRITE | id::IO_WRITE => access(AddressSpace::Port, true),
-            id::IOMEM_READ => access(AddressSpace::Mmio, false),
-            id::IOMEM_WRITE => access(AddressSpace::Mmio, true),
-            id::MSR_READ => access(AddressSpace::Register, false),
-            id::MSR_WRITE => access(AddressSpace::Register, true),
-            id::NPF => {
-                // Only VMX logs the kind of access, in which bit 1 is a write.
-                let kind = word(payload, 4).filter(|_| self.variant.vendor == Some(Vendor::Intel));
-                let (address, write) = (double_word(payload, 0)?, kind.map(|kind| kind & 2 != 0));
-                Some(Activity::ExitAccess { space: AddressSpace::Memory, address, write })
-            }
-            id::VMMCALL => Some(Activity::Call(Code::new(set::HYPERCALL, first))),
-            id::INJ_VIRQ => Some(Activity::VirqInjected {
-                irq: Code::new(set::VECTOR, first),
-                target: VirqTarget::Running,
-            }),
-            // SVM logs no vector, which a fixed record shows as 0.
-            id::INTR if first != 0 => {
-                Some(Activity::Irq { irq: Code::new(set::VECTOR, first), ticks: None })
-            }
-            _ => None,
-        }
-    }
-
-    /// Returns the event's last activity, after pushing any before it.
-    #[cold]
-    fn hvm_of_3_1(
-        &self,
+    fn handler(
+        &mut self,
         time: Ticks,
         id: u32,
         payload: &[u8],
         out: &mut Activities,
-    ) -> Option<Activity> {
-        let (task, rest) = (packed(word(payload, 0)?), &payload[4..]);
-        let activity = match id {
-            id::VMENTRY => Activity::GuestEntry,
-            id::VMEXIT => {
-                let reason = word(rest, 1).map(|reason| Code::new(set::EXIT, reason));
-                Activity::GuestExit { reason, pc: word(rest, 0)?.into() }
+    ) -> Option<()> {
+        /// From here up, a vector is Xen's own timer or IPI, whose handler logs nothing.
+        const FIRST_DIRECT_VECTOR: u32 = 0xf9;
+        let first = word(payload, 0)?;
+        let activity = match id & !WIDE {
+            id::NPF => {
+                // Only VMX logs the kind of access, in which bit 1 is a write.
+                let kind = word(payload, 4).filter(|_| self.variant.vendor == Some(Vendor::Intel));
+                Activity::ExitAccess {
+                    space: AddressSpace::Memory,
+                    address: double_word(payload, 0)?,
+                    write: kind.map(|kind| kind & 2 != 0),
+                }
             }
-            id => return self.handler(id, rest),
+            id::VMMCALL => {
+                self.say_call(time, Code::new(set::HYPERCALL, first), out);
+                return Some(());
+            }
+            id::INJ_VIRQ => Activity::VirqInjected {
+                irq: Code::new(set::VECTOR, first),
+                target: VirqTarget::Running,
+            },
+            // SVM logs no vector, which a fixed record shows as 0.
+            id::INTR if first == 0 => return None,
+            id::INTR if first >= FIRST_DIRECT_VECTOR => untimed_interrupt(first),
+            id::INTR => untimed_interrupt(self.unhandled_vector.replace(first)?),
+            _ => access(id, payload)?,
         };
-        out.push((time, Activity::Running(task)));
-        Some(activity)
+        out.push((time, activity));
+        Some(())
     }
 
-    /// Returns the event's last activity, after pushing any before it.
+    #[cold]
+    fn hvm_of_3_1(&mut self, time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
+        let Some(task) = packed_vcpu(payload) else { return };
+        let rest = &payload[4..];
+        let activity = match (id, word(rest, 0)) {
+            (id::VMENTRY, _) => Activity::GuestEntry,
+            (id::VMEXIT, Some(pc)) => {
+                let reason = word(rest, 1).map(|reason| Code::new(set::EXIT, reason));
+                Activity::GuestExit { reason, pc: pc.into() }
+            }
+            _ => {
+                self.handler(time, id, rest, out);
+                return;
+            }
+        };
+        self.say_unhandled_vector(time, out);
+        out.push((time, Activity::Running(task)));
+        out.push((time, activity));
+    }
+
     #[inline(never)]
     fn uncommon(
         &mut self,
@@ -209,60 +173,71 @@ impl Xen {
         mut id: u32,
         payload: &[u8],
         out: &mut Activities,
-    ) -> Option<Activity> {
+    ) -> Option<()> {
+        /// C1 only stops the clock. Leaving it takes no time.
+        const SHALLOWEST_SLEEP: u32 = 1;
         if id::OLD_SCHED.contains(&id) {
-            (id, self.run_states) = (id::modern_sched(id), RunStates::Absent);
+            id = id::modern_sched(id);
+            self.scheduler.old(time, id, payload, out);
         }
         let first = word(payload, 0)?;
-        match id {
+        let activity = match id {
             id::LOST_RECORDS => {
                 // Releases that did not log who runs did not log the first loss either.
-                let logged = double_word(payload, 2)? != 0 || !self.variant.fixed;
-                logged.then_some(Activity::Running(packed(word(payload, 1)?.rotate_left(16))))
+                if double_word(payload, 2)? == 0 && self.variant.fixed {
+                    return None;
+                }
+                let running = word(payload, 1)?;
+                Activity::Running(TaskKey::new(running & 0xffff, running >> 16))
             }
             id::DOM_ADD | id::SCHED_DOM_ADD => {
                 let group = GroupInfo { id: first, ..GroupInfo::default() };
-                Some(Activity::Describe(Box::new(Description::Group(group))))
+                Activity::Describe(Box::new(Description::Group(group)))
             }
-            id::DOM_REM | id::SCHED_DOM_REM => Some(Activity::GroupEnded(first)),
+            id::DOM_REM | id::SCHED_DOM_REM => Activity::GroupEnded(first),
             id::IRQ_HANDLED => {
-                let ticks = Some(word(payload, 2)?.wrapping_sub(word(payload, 1)?));
-                Some(Activity::Irq { irq: Code::new(set::IRQ, first), ticks })
+                self.unhandled_vector = None;
+                let ticks = word(payload, 2)?.wrapping_sub(word(payload, 1)?);
+                Activity::Irq { irq: Code::new(set::IRQ, first), ticks: Some(ticks) }
             }
             id::IRQ_UNMAPPED_VECTOR => {
-                Some(Activity::Irq { irq: Code::new(set::VECTOR, first), ticks: None })
+                self.unhandled_vector = None;
+                untimed_interrupt(first)
             }
-            id::SCHED_SWITCH => {
-                self.run_states = RunStates::Absent;
-                let (previous, next) = (spread(payload, 0)?, spread(payload, 2)?);
-                let blocked = self.blocking.take() == Some(previous);
-                let to = if blocked { RunState::Blocked } else { RunState::Runnable };
-                out.push((time, state(previous, Some(RunState::Running), to)));
-                out.push((time, state(next, None, RunState::Running)));
-                Some(Activity::SwitchEnd)
+            id::IDLE_ENTRY if first > SHALLOWEST_SLEEP => {
+                Activity::IdleState(Some(Code::new(set::IDLE_STATE, first)))
             }
-            id::SCHED_BLOCK => {
-                self.blocking = spread(payload, 0);
-                None
-            }
-            id::SCHED_SWITCH_INFCONT => {
-                self.blocking = None;
-                out.push((time, Activity::Running(spread(payload, 0)?)));
-                Some(Activity::SwitchCancelled)
-            }
-            id::SCHED_WAKE => spread(payload, 0).map(Activity::Wake),
-            id::SCHED_SLEEP if self.run_states == RunStates::Absent => {
-                spread(payload, 0).map(|task| state(task, None, RunState::Offline))
-            }
-            _ => None,
-        }
+            id::IDLE_EXIT => Activity::IdleState(None),
+            _ => return None,
+        };
+        out.push((time, activity));
+        Some(())
     }
 }
 
-/// Unlike `Vec::push`, it makes room first, and so can build the activity where it belongs.
-#[inline(always)]
-fn push(out: &mut Activities, time: Ticks, make: impl FnOnce() -> Activity) {
-    out.extend(std::iter::once_with(|| (time, make())));
+fn untimed_interrupt(vector: u32) -> Activity {
+    Activity::Irq { irq: Code::new(set::VECTOR, vector), ticks: None }
+}
+
+/// The address at word `index`, as wide as the event's id says.
+#[inline]
+fn address(id: u32, payload: &[u8], index: usize) -> Option<u64> {
+    if id & WIDE == 0 { word(payload, index).map(u64::from) } else { double_word(payload, index) }
+}
+
+/// What a handler's record says of a port, device memory or a register.
+#[inline]
+fn access(id: u32, payload: &[u8]) -> Option<Activity> {
+    let (space, write) = match id & !WIDE {
+        id::IOPORT_READ | id::IO_READ => (AddressSpace::Port, false),
+        id::IOPORT_WRITE | id::IO_WRITE => (AddressSpace::Port, true),
+        id::IOMEM_READ => (AddressSpace::Mmio, false),
+        id::IOMEM_WRITE => (AddressSpace::Mmio, true),
+        id::MSR_READ => (AddressSpace::Register, false),
+        id::MSR_WRITE => (AddressSpace::Register, true),
+        _ => return None,
+    };
+    Some(Activity::ExitAccess { space, address: address(id, payload, 0)?, write: Some(write) })
 }
 
 /// Spares a call for the commonest handlers that mean nothing.
@@ -271,6 +246,7 @@ fn has_meaning(handler: u32) -> bool {
     !matches!(handler, id::RDTSC | id::CPUID | id::HLT | id::INTR_WINDOW)
 }
 
+/// An entry or an exit.
 #[inline(always)]
 fn transition(time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
     let set = match id & !(WIDE | NESTED) {
@@ -279,20 +255,22 @@ fn transition(time: Ticks, id: u32, payload: &[u8], out: &mut Activities) {
         id::SVM_EXIT => set::SVM_EXIT,
         _ => return,
     };
-    let (reason, pc) = (word(payload, 0), address(id, payload, 1).unwrap_or(0));
+    let reason = word(payload, 0);
+    let pc = address(id, payload, 1).unwrap_or(0);
     push(out, time, || Activity::GuestExit {
         reason: reason.map(|reason| Code::new(set, reason)),
         pc,
     });
 }
 
+/// A hypercall, or another way in which a PV guest enters Xen.
 #[inline(always)]
-fn paravirtual(id: u32, payload: &[u8]) -> Option<Code> {
-    // The bits above the number say which arguments follow.
-    let number = || word(payload, 0).map(|op| op & 0xf_ffff);
+fn paravirtual_call(id: u32, payload: &[u8]) -> Option<Code> {
+    /// The bits above these say which arguments follow.
+    const NUMBER: u32 = 0xf_ffff;
     let (set, value) = match id & !WIDE {
-        id::PV_HYPERCALL => (set::HYPERCALL, number()?),
-        id::PV_SUBCALL => (set::SUBCALL, number()?),
+        id::PV_HYPERCALL => (set::HYPERCALL, word(payload, 0)? & NUMBER),
+        id::PV_SUBCALL => (set::SUBCALL, word(payload, 0)? & NUMBER),
         id::PV_TRAP..=id::PV_PTWR_PAE => (set::PV_EVENT, id & 0xff),
         id::PV_HYPERCALL_V1 => (set::HYPERCALL, word(payload, if id & WIDE == 0 { 1 } else { 2 })?),
         _ => return None,

@@ -1,6 +1,7 @@
 //! Xen's trace records: in xentrace's files, in the fixed form of its man page, and as chunks of a
 //! `.hvt` file. `docs/xen.md` describes them.
 
+mod declarations;
 mod decode;
 mod events;
 mod evidence;
@@ -9,6 +10,8 @@ mod fixed;
 mod id;
 mod interpret;
 mod record;
+mod scheduler;
+mod siblings;
 mod source;
 mod windows;
 mod write;
@@ -46,8 +49,9 @@ pub const ENCODING: Encoding =
 
 /// A trace with Xen as its source, and that source's index.
 fn new_trace(input: &Input, format: &str, variant: &source::Variant) -> (Trace, usize) {
-    let (mut trace, source) = (input.new_trace(format), variant.source());
-    let interpreters = interpret::interpreters(&source);
+    let mut trace = input.new_trace(format);
+    let mut source = variant.source();
+    let interpreters = interpret::interpreters(&mut source);
     let index = trace.add_source(source, interpreters);
     (trace, index)
 }

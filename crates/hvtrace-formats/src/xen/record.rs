@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hvtrace_model::Ticks;
+use hvtrace_model::{Activities, Activity, TaskKey, Ticks};
 
 pub const ID_MASK: u32 = 0x0fff_ffff;
 pub const TIMED: u32 = 1 << 31;
@@ -56,4 +56,22 @@ impl Record {
     pub fn all_from(bytes: &[u8], at: usize) -> impl Iterator<Item = Self> {
         std::iter::successors(Self::at(bytes, at), |before| Self::at(bytes, before.payload.end))
     }
+}
+
+/// The vCPU in the first word, whose high half is the domain.
+#[inline(always)]
+pub fn packed_vcpu(payload: &[u8]) -> Option<TaskKey> {
+    word(payload, 0).map(|both| TaskKey::new(both >> 16, both & 0xffff))
+}
+
+/// The vCPU whose domain is word `index`, and whose number is the next.
+pub fn spread_vcpu(payload: &[u8], index: usize) -> Option<TaskKey> {
+    Some(TaskKey::new(word(payload, index)?, word(payload, index + 1)?))
+}
+
+/// Unlike `Vec::push`, it makes room first, and so can build the activity where it belongs.
+/// Copying one that was just built stalls the CPU.
+#[inline(always)]
+pub fn push(out: &mut Activities, time: Ticks, make: impl FnOnce() -> Activity) {
+    out.extend(std::iter::once_with(|| (time, make())));
 }

@@ -3,6 +3,7 @@
 use hvtrace_model::{Clock, CodeSet, GroupInfo, Labels, Source, TaskKind, Topic};
 
 use super::events::{self, HYPERCALLS, PV_EVENTS};
+use super::scheduler::Hold;
 use crate::x86::{self, numbered};
 
 /// The domain whose vCPUs run when a CPU has no work.
@@ -111,7 +112,6 @@ impl Variant {
         source.clock = Clock::new(clock, None);
         source.keeps_oldest = true;
         source.schema = events::schema(self);
-        source.code_sets = code_sets(self.vendor);
         let properties = [
             ("vendor", self.vendor.map(Vendor::name)),
             ("version", self.release.version()),
@@ -120,9 +120,7 @@ impl Variant {
         let known =
             properties.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into())));
         source.properties = known.collect();
-        let advice =
-            |&(topic, mask): &(Topic, &str)| (topic, format!("record with event mask {mask}"));
-        source.topics = TOPICS.iter().map(advice).collect();
+        complete(&mut source);
         let (name, kind) = (Some("idle".into()), Some(TaskKind::Idle));
         source.groups.push(GroupInfo { id: IDLE_DOMAIN, name, kind });
         source
@@ -139,14 +137,34 @@ pub fn source(facts: &Facts) -> Source {
     source
 }
 
-const TOPICS: [(Topic, &str); 6] = [
-    (Topic::Scheduling, "0x21000 (run states)"),
-    (Topic::Wakeups, "0x21000 (run states)"),
-    (Topic::Exits, "0x81000 (HVM entries and exits); PV guests have none"),
-    (Topic::Interrupts, "0x802000 (interrupts)"),
-    (Topic::VirtualInterrupts, "0x82000 (HVM handlers)"),
-    (Topic::Calls, "0x283000 (PV entries and HVM handlers)"),
+/// Each topic, the event mask that shows it, and what that mask stands for.
+const TOPICS: [(Topic, u32, &str); 9] = [
+    (Topic::Scheduling, 0x21000, "(run states)"),
+    (Topic::Wakeups, 0x21000, "(run states)"),
+    (Topic::Exits, 0x81000, "(HVM entries and exits); PV guests have none"),
+    (Topic::Interrupts, 0x802000, "(interrupts)"),
+    (Topic::VirtualInterrupts, 0x82000, "(HVM handlers)"),
+    (Topic::Calls, 0x283000, "(PV entries and HVM handlers)"),
+    (Topic::Throttling, 0x2b000, "(all of the scheduler)"),
+    (Topic::Pauses, 0x29000, "(run states and the scheduler's calls)"),
+    (Topic::IdleStates, 0x801000, "(power management)"),
 ];
+
+/// Adds the code sets and topics that a source lacks, as one from an earlier release does.
+pub(super) fn complete(source: &mut Source) {
+    let stored_sets = source.code_sets.len();
+    let vendor = Variant::of(source).vendor;
+    source.code_sets.extend(code_sets(vendor).into_iter().skip(stored_sets));
+    // Only our own recorder stores the mask.
+    let recorded = source.properties.get("event_mask");
+    let recorded = recorded.and_then(|mask| u32::from_str_radix(mask.strip_prefix("0x")?, 16).ok());
+    for (topic, mask, meaning) in TOPICS {
+        source.topics.insert(topic, format!("record with event mask {mask:#x} {meaning}"));
+        if recorded.is_some_and(|recorded| recorded & mask == mask) {
+            source.recorded.insert(topic);
+        }
+    }
+}
 
 /// Indices in [`code_sets`]. Recordings store both, so new sets go at the end.
 pub(super) mod set {
@@ -157,10 +175,14 @@ pub(super) mod set {
     pub const PV_EVENT: u16 = 4;
     pub const IRQ: u16 = 5;
     pub const VECTOR: u16 = 6;
+    pub const HOLD: u16 = 7;
+    pub const IDLE_STATE: u16 = 8;
 }
 
 fn code_sets(vendor: Option<Vendor>) -> Vec<CodeSet> {
     let hypercalls = Labels::new(numbered(0, HYPERCALLS).collect());
+    let holds = (0..).zip(Hold::NAMES.map(String::from));
+    let sleep_states = (1..=10).map(|depth| (depth, format!("C{depth}")));
     vec![
         CodeSet::new("exit", exit_names(vendor)),
         CodeSet::new("exit", x86::svm_exits()),
@@ -169,6 +191,8 @@ fn code_sets(vendor: Option<Vendor>) -> Vec<CodeSet> {
         CodeSet::new("pv event", Labels::new(numbered(3, PV_EVENTS).collect())),
         CodeSet::new("irq", Labels::default()),
         CodeSet::new("vector", Labels::default()),
+        CodeSet { synthetic: true, ..CodeSet::new("state", Labels::new(holds.collect())) },
+        CodeSet::new("idle_state", Labels::new(sleep_states.collect())),
     ]
 }
 

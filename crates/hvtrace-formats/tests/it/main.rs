@@ -2,6 +2,7 @@
 
 mod boot_log;
 mod containers;
+mod eventlib;
 mod ftrace;
 mod hvt;
 mod input;

@@ -1,5 +1,6 @@
 //! The interpreter for producers that declare what their events mean, so that they need no reader.
 
+mod classes;
 mod devices;
 mod roles;
 mod samples;
@@ -96,6 +97,13 @@ impl Source {
     /// Applies a declaration that belongs to no event, such as `vm(id = 1, name = "web")`.
     pub fn declare(&mut self, text: &str) -> Result<(), MeaningError> {
         let no_event = EventType::new(0, "a declaration", "", Vec::new());
+        if let Some(call) = Call::parse(text).ok().filter(|call| call.name == "class") {
+            return classes::declare(self, call).map_err(|cause| MeaningError {
+                place: no_event.name,
+                text: text.into(),
+                cause,
+            });
+        }
         let mut facts = Activities::new();
         for rule in self.compile(&no_event, text)? {
             rule(&Event { time: 0, seq: 0, id: 0, payload: &[] }, &mut facts);
@@ -115,7 +123,7 @@ impl Source {
                 Some(Description::Task(task)) => self.tasks.push(task),
                 _ => {
                     let cause =
-                        "only `vm`, `process`, `task`, `sampling`, `device`, `device_region` and `device_map` stand without an event".into();
+                        "only `vm`, `process`, `task`, `class`, `sampling`, `device`, `device_region` and `device_map` stand without an event".into();
                     return Err(MeaningError { place: no_event.name, text: text.into(), cause });
                 }
             }

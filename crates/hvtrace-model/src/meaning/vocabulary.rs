@@ -54,6 +54,9 @@ fn exits(roles: &mut Roles<'_>) -> Compiled {
         "exit_reason" => {
             mapped(required("reason", roles.code("reason", "exit"))?, Activity::ExitReason)
         }
+        "exit_detail" => {
+            mapped(required("code", roles.code("code", "exit"))?, Activity::ExitDetail)
+        }
         "exit_access" => {
             let space = required("space", roles.choice("space", address_space)?)?;
             let (address, write) =

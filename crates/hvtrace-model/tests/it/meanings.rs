@@ -1,6 +1,6 @@
 use hvtrace_model::{
-    Activity, Code, DECLARED, Event, EventType, Field, Kind, RunState, Source, TaskKey, TaskKind,
-    Topic,
+    Activity, Code, CodeClass, DECLARED, Event, EventType, Field, Kind, RunState, Source, TaskKey,
+    TaskKind, Topic,
 };
 
 fn source_with(meaning: &str) -> Source {
@@ -52,6 +52,21 @@ fn declarations_name_vms_and_nothing_else() {
         (7, Some("a, b"), Some(TaskKind::Idle))
     );
     assert!(source.declare("wake(vm = 1)").is_err());
+}
+
+#[test]
+fn a_declared_class_overrides_what_a_name_suggests() {
+    let classes = |declarations: &[&str]| {
+        let mut source = source_with("guest_exit(reason = b)");
+        declarations.iter().for_each(|text| source.declare(text).unwrap());
+        source.compile_meanings().unwrap()().declare(&mut source);
+        [0, 1].map(|value| source.classes.get(&Code::new(0, value)).copied())
+    };
+    assert_eq!(classes(&[]), [None, Some(CodeClass::LockWait)]);
+    let declared = ["class(code = 0, is = halt)", "class(code = mutex, is = none)"];
+    assert_eq!(classes(&declared), [Some(CodeClass::Halt), None]);
+    let error = Source::default().declare("class(code = 0, is = nap)").unwrap_err();
+    assert_eq!(error.cause, "`nap` is no class");
 }
 
 #[test]

@@ -5,13 +5,9 @@ mod reader;
 mod sequence;
 mod shapes;
 
-use std::sync::Arc;
+use hvtrace_model::{Trace, Track};
 
-use hvtrace_arm::id;
-use hvtrace_model::{
-    Activities, Activity, Diagnostics, Event, Interpreter, Interpreters, Source, Trace, Track,
-};
-
+use super::meaning::interpreters;
 use crate::text::read_with_cuts;
 use crate::{Confidence, Input, Lines, OpenOptions, Result};
 use sequence::Sequenced;
@@ -43,38 +39,4 @@ pub(super) fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
         }));
     }
     Ok(trace)
-}
-
-/// Whether each CPU has its own task of this id, whatever `vcpuid` it is logged with.
-fn is_per_cpu(group: u32) -> bool {
-    group >= (*id::SENTINELS.start()).into() && group <= id::IDLE.into()
-}
-
-pub(super) fn interpreters(source: &mut Source, log: &Diagnostics) -> Interpreters {
-    let (declared, errors) = source.compile_usable_meanings();
-    if let Some(error) = errors.first() {
-        log.note("bad_meaning", || format!("an event lacks a key, and is not analysed: {error}"));
-    }
-    // A hypervisor that logs its dispatches numbers those tasks itself.
-    if source.schema.named("vcpu_dispatch").next().is_some() {
-        return declared;
-    }
-    Arc::new(move || Box::new(PerCpu(declared())))
-}
-
-struct PerCpu(Box<dyn Interpreter>);
-
-impl Interpreter for PerCpu {
-    fn interpret(&mut self, event: &Event<'_>, out: &mut Activities) {
-        let start = out.len();
-        self.0.interpret(event, out);
-        for (_, activity) in &mut out[start..] {
-            if let (Activity::Running(task), Some(&cpu)) = (activity, event.payload.first_chunk())
-                && let hvtrace_model::TaskKey::Member { group, id } = task
-                && is_per_cpu(*group)
-            {
-                *id = u32::from_le_bytes(cpu);
-            }
-        }
-    }
 }

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use hvtrace_arm::id;
 use hvtrace_model::{Diagnostics, EventType, Field, GroupInfo, Kind, Location, Source, TaskKind};
 
-use super::super::{DIALECT, is_code_address};
 use super::line;
+use crate::eventlib::meaning::is_per_cpu;
+use crate::eventlib::{DIALECT, is_code_address};
 use crate::pool::Catalog;
 
 /// Distinct lists of keys in one file.
@@ -205,7 +206,7 @@ impl Shapes {
         source.groups.extend((id::FIRST_RESERVED..=u16::MAX).filter_map(|number| {
             let kind = match number {
                 id::IDLE => TaskKind::Idle,
-                _ if super::is_per_cpu(number.into()) => TaskKind::Hypervisor,
+                _ if is_per_cpu(number.into()) => TaskKind::Hypervisor,
                 _ => TaskKind::Thread,
             };
             Some(GroupInfo {

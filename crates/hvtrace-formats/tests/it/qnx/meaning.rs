@@ -1,6 +1,6 @@
 //! What events mean, where that takes more than one of them.
 
-use hvtrace_model::{Activity, Code, RunState, TaskKey, Ticks};
+use hvtrace_model::{Activity, Code, CodeClass, RunState, TaskKey, Ticks};
 
 use super::builder::Arg::{Double, Text, Word};
 use super::builder::{Kev, READY, RUNNING, id, words};
@@ -26,6 +26,25 @@ fn a_state_logged_after_the_next_thread_runs_is_a_preemption() {
         (4, state(1, Some(RunState::Running), RunState::Runnable)),
     ];
     assert_eq!(meant(&mut kev)[2..], expected);
+}
+
+#[test]
+fn only_an_empty_budget_lets_a_less_urgent_partition_preempt() {
+    let is_throttled = |priority, partition| {
+        let mut kev = Kev::new(6, 1);
+        kev.event(0, 1, RUNNING, &words([9, 1, 20, 1, 3, 0]));
+        kev.event(0, 2, RUNNING, &words([9, 2, priority, 1, partition, 0]));
+        kev.event(0, 3, READY, &words([9, 1, 20, 1, 3, 0]));
+        let trace = open(&kev.finish());
+        let classes = &trace.sources()[0].classes;
+        activities(&trace).iter().any(|(_, _, activity)| {
+            matches!(activity, Activity::State { why: Some(why), .. }
+                if classes.get(why) == Some(&CodeClass::Throttled))
+        })
+    };
+    assert!(is_throttled(10, 0));
+    assert!(!is_throttled(30, 0));
+    assert!(!is_throttled(10, 3));
 }
 
 #[test]

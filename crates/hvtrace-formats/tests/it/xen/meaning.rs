@@ -98,6 +98,24 @@ fn an_interrupt_is_timed_across_a_wrap_of_the_low_tsc() {
 }
 
 #[test]
+fn an_interrupt_counts_once_whether_or_not_its_handler_is_logged() {
+    let interrupts = |with_handler: bool| {
+        let mut all = records().timed(T0, 0x81002, &[1, 0]).untimed(0x8200f, &[81]);
+        if with_handler {
+            all = all.timed(T0 + 9, 0x802008, &[77, 2, 8]);
+        }
+        let interrupt = |activity| match activity {
+            Activity::Irq { irq, .. } => Some(irq.value),
+            _ => None,
+        };
+        let trace = all.timed(T0 + 20, 0x81001, &[]).alone();
+        activities(&trace).into_iter().filter_map(interrupt).collect::<Vec<_>>()
+    };
+    assert_eq!(interrupts(true), [77]);
+    assert_eq!(interrupts(false), [81]);
+}
+
+#[test]
 fn switches_stand_in_for_run_states_only_when_those_are_masked() {
     let arrivals = |with_run_states: bool| {
         let switch = |all: Records, next: u32| {

@@ -6,4 +6,5 @@ mod fixed;
 mod framing;
 mod meaning;
 mod sample;
+mod scheduler;
 mod write;
