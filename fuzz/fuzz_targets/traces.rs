@@ -1,7 +1,7 @@
 //! The targets that read a trace, or show one.
 
 use std::io::sink;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use hvtrace_analysis::check::{Rules, check};
@@ -104,11 +104,11 @@ fn follow(bytes: &[u8]) {
     while let Ok(true) = live.step(Instant::now, &mut watcher) {}
 }
 
-/// HTTP requests; or, after a zero byte, changes to an index's file: an offset and a byte each.
+/// Addresses, one to a line; or, after a zero byte, changes to an index's file: an offset and a byte each.
 pub fn view(bytes: &[u8]) {
-    static SHOWN: LazyLock<(Viewer, Vec<u8>)> = LazyLock::new(|| {
-        let viewer = Viewer::new(Default::default());
-        viewer.read(with_vms()).unwrap();
+    static SHOWN: LazyLock<(Arc<Viewer>, Vec<u8>)> = LazyLock::new(|| {
+        let viewer = Arc::new(Viewer::new(Default::default()));
+        viewer.read(&with_vms().into()).unwrap();
         (viewer, fuzzing::index(&with_vms()))
     });
     let [0, changes @ ..] = bytes else { return fuzzing::answer(&SHOWN.0, bytes) };

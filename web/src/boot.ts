@@ -3,22 +3,23 @@
 import type { App } from "./app";
 import { type Child, h, notice, Slot, swatch } from "./dom";
 import { counted, share } from "./format";
+import { reveal } from "./navigate";
 import { css, VM_INKS } from "./theme";
-import type { Boot, Step } from "./types";
+import type { Step, Waterfall } from "./types";
 import { card, link, table } from "./widgets";
 
-function waterfall({ trace, store }: App, { steps, duration, dropped, beyond_limit }: Boot): Child {
+function waterfall(app: App, { steps, duration, missing }: Waterfall): Child {
+  const { trace } = app;
   const { clock } = trace;
   const stages = [...new Set(steps.map((step) => step.stage))];
   const colour = (step: Step): string => css(`vm${stages.indexOf(step.stage) % VM_INKS}`);
   const percent = (ticks: number): string => `${(99.5 * ticks) / Math.max(1, duration)}%`;
   const show = (step: Step) => (): void =>
-    store.reveal({
+    reveal(app, {
       track: trace.trackOfCpu(step.cpu) ?? 0,
       start: Math.max(0, step.time - step.took),
       end: step.time,
     });
-  const missing = dropped + beyond_limit;
   return card(
     "boot",
     `${counted(steps.length, "checkpoint")} in ${clock.duration(duration)}`,

@@ -42,6 +42,24 @@ export function swatch(colour: string): HTMLElement {
   return h("span", { class: "swatch", style: { background: colour } });
 }
 
+/** A number with the word before it and its unit, as in "CPU 0" and "waited 2.43 ms". */
+const NUMBERED = /((?:[^\s]{1,16} )?\d[\d.,]{0,16}(?: [nµm]?s\b)?\)?)/;
+
+/** Text whose lines are not broken between a word and its number. */
+export function sentence(text: string): Child {
+  const parts = text.split(NUMBERED);
+  return parts.map((part, index) => (index % 2 ? h("span", { class: "unbroken" }, part) : part));
+}
+
+/** A drag changes the selection at every frame; only where it rests is worth a pass over the trace. */
+export function rested(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve, reject) =>
+    setTimeout(() => (signal.aborted ? reject(new Error()) : resolve()), 80),
+  );
+}
+
+type Answer = (signal: AbortSignal) => Promise<Child>;
+
 /** Shows the latest of the answers that it is asked to wait for. */
 export class Slot {
   private running = new AbortController();
@@ -54,18 +72,29 @@ export class Slot {
     fill(this.element, children);
   }
 
-  /** What is there stays for a moment, so that a quick answer does not flicker. */
-  async load(waiting: string, make: (signal: AbortSignal) => Promise<Child>): Promise<void> {
+  /**
+   * What is there stays for a moment, so that a quick answer does not flicker. Then come the text
+   * for the time of waiting, and whatever `meanwhile` can say sooner. Without such a text, what is
+   * there stays until the answer comes.
+   */
+  async load(waiting: string | null, make: Answer, meanwhile?: Answer): Promise<void> {
     this.running.abort();
     const { signal } = (this.running = new AbortController());
+    let isDone = false;
+    const wait = async (): Promise<void> => {
+      if (waiting === null || isDone || signal.aborted) return;
+      fill(this.element, notice("busy", waiting));
+      // If this fails, so does the answer itself.
+      const early = await meanwhile?.(signal).catch(() => null);
+      if (!isDone && !signal.aborted) this.element.append(...nodes(early));
+    };
     this.element.setAttribute("aria-busy", "true");
-    const timer = setTimeout(
-      () => signal.aborted || fill(this.element, notice("busy", waiting)),
-      150,
-    );
+    setTimeout(wait, 150);
     const result = await make(signal).catch(failure);
-    clearTimeout(timer);
-    if (!signal.aborted) this.show(result);
+    isDone = true;
+    if (signal.aborted) return;
+    this.element.removeAttribute("aria-busy");
+    fill(this.element, result);
   }
 }
 

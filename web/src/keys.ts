@@ -1,15 +1,17 @@
 // The keyboard. One table serves both the keys and their help.
 
-import { showDelay } from "./app";
+import { followBack, followOn, shiftTrack, toggleGathering, togglePin } from "./actions";
+import { isArrows } from "./arrows";
 import { h, hideTip } from "./dom";
+import { showDelay } from "./navigate";
 import type { State } from "./state";
 import { toggleTheme } from "./theme";
-import { pickOf } from "./timeline/pointer";
+import { pickOf } from "./timeline/hits";
 import type { Timeline } from "./timeline/timeline";
 
 interface Binding {
-  /** By the value of `KeyboardEvent.key`. */
-  actions: Record<string, () => void>;
+  /** By the value of `KeyboardEvent.key`, in lower case. An arrow key may follow "shift+". */
+  actions: Record<string, () => unknown>;
   shown: string[];
   help: string;
   /** It means something else on a button or in a table. */
@@ -17,47 +19,55 @@ interface Binding {
 }
 
 function moveCursor(timeline: Timeline, step: number): void {
-  const { rows, cursor } = timeline;
-  timeline.cursor = rows[cursor ? rows.indexOf(cursor) + step : 0] ?? cursor;
-  if (timeline.cursor) timeline.scrollTo(timeline.cursor);
-  timeline.redraw();
+  const { cursor } = timeline;
+  // The headings above pinned and gathered tracks do nothing.
+  const rows = timeline.rows.filter((row) => row.group !== undefined);
+  const next = rows[cursor ? rows.indexOf(cursor) + step : 0];
+  if (next) timeline.moveCursor(next);
 }
 
 /** The next span of the selected one's layer, or with `layers` the nearest of another layer. */
 function moveSelection(timeline: Timeline, step: number, layers = 0): void {
   const { store } = timeline.app;
   const { view, pick } = store.state;
+  const { cursor } = timeline;
   const row =
-    timeline.cursor?.track === undefined
-      ? timeline.rows.find((row) => row.bands.length)
-      : timeline.cursor;
-  const bands = row?.bands.filter((band) => band.kind !== "links") ?? [];
-  const own = pick?.track === row?.track ? pick : null;
-  const band =
-    bands[
-      (Math.max(
-        0,
-        bands.findIndex((band) => band.kind === own?.kind),
-      ) +
-        layers) %
-        bands.length
-    ];
-  if (!row || !band) return;
+    cursor?.track === undefined ? timeline.inSight.find((row) => row.bands.length) : cursor;
+  if (row?.track === undefined) return;
+  const bands = row.bands.filter((band) => !isArrows(band.kind));
+  const own = pick?.track === row.track ? pick : null;
+  const ownBand = Math.max(
+    0,
+    bands.findIndex((band) => band.kind === own?.kind),
+  );
+  const band = bands[(ownBand + layers) % bands.length];
+  if (!band) return;
+
   const spans = timeline.tiles.items(band.layer).map((item) => item.peak);
-  const at =
-    pick && pick.end >= view.from && pick.start <= view.until
-      ? pick.start
-      : (view.from + view.until) / 2;
-  const span =
-    !own || layers
-      ? (spans.find((span) => span.end > at) ?? spans.at(-1))
-      : step > 0
-        ? spans.find((span) => span.start > at)
-        : spans.findLast((span) => span.start < at);
-  if (!span) return timeline.pan(step / 2);
-  store.set({ range: null, pick: pickOf(timeline, row, band, span) });
-  if (span.start > view.until || span.end < view.from)
-    timeline.pan((span.start - (view.from + view.until) / 2) / (view.until - view.from));
+  const middle = (view.from + view.until) / 2;
+  const isInSight = pick !== null && pick.end >= view.from && pick.start <= view.until;
+  const at = isInSight ? pick.start : middle;
+  let span = spans.find((span) => span.end > at) ?? spans.at(-1);
+  if (own && layers === 0) {
+    span =
+      step > 0 ? spans.find((span) => span.start > at) : spans.findLast((span) => span.start < at);
+  }
+  if (!span) {
+    store.set({ track: row.track });
+    return timeline.pan(step / 2);
+  }
+  store.set({ range: null, pick: pickOf(row.track, band.kind, span) });
+  if (span.start > view.until || span.end < view.from) {
+    timeline.pan((span.start - middle) / (view.until - view.from));
+  }
+}
+
+function toggleGroup(timeline: Timeline): void {
+  const { cursor } = timeline;
+  if (cursor?.group === undefined || cursor.section !== "groups") return;
+  // The track is about to be folded away, so the keys move to its heading.
+  timeline.moveCursor({ ...cursor, track: undefined });
+  timeline.toggle(cursor.group);
 }
 
 async function nextFinding({ app }: Timeline, step: number): Promise<void> {
@@ -68,16 +78,17 @@ async function nextFinding({ app }: Timeline, step: number): Promise<void> {
   if (delay) showDelay(app, delay);
 }
 
+/** It also brings the selection's track into sight. */
 export function zoomToSelection({ app: { store } }: Timeline): void {
-  const { range, pick } = store.state;
-  const { from, until } =
-    range ?? (pick ? { from: pick.start, until: pick.end } : store.state.view);
+  const { range, pick, view, track } = store.state;
+  const { from, until } = range ?? (pick ? { from: pick.start, until: pick.end } : view);
   const margin = range || pick ? (until - from) / 10 : 0;
-  store.go({ view: { from: from - margin, until: until + margin } });
+  store.go({ view: { from: from - margin, until: until + margin }, track: pick?.track ?? track });
 }
 
 function bindings(timeline: Timeline, help: () => void): Record<string, Binding[]> {
-  const { store, trace } = timeline.app;
+  const { app, inspector } = timeline;
+  const { store, trace } = app;
   const focus = (selector: string, state: Partial<State>) => (): void => {
     store.set({ pane: "timeline", ...state });
     document.querySelector<HTMLElement>(selector)?.focus();
@@ -150,13 +161,39 @@ function bindings(timeline: Timeline, help: () => void): Record<string, Binding[
         shown: ["Space"],
         help: "Fold or unfold the group",
         needsFocus: true,
-        actions: { " ": () => timeline.cursor && timeline.toggle(timeline.cursor.group) },
+        actions: { " ": () => toggleGroup(timeline) },
       },
       { shown: ["M"], help: "Make the span, or the view, the range", actions: { m: mark } },
       {
         shown: ["Esc"],
         help: "Select nothing",
         actions: { escape: () => store.set({ range: null, pick: null }) },
+      },
+    ],
+    Follow: [
+      {
+        shown: ["C"],
+        help: "Only the tracks of the cause, or all again",
+        actions: { c: () => toggleGathering(app, inspector) },
+      },
+      {
+        shown: ["[", "]"],
+        help: "Follow an arrow back, or on",
+        actions: { "[": () => followBack(app, inspector), "]": () => followOn(app, inspector) },
+      },
+      {
+        shown: ["K"],
+        help: "Pin or unpin the track",
+        actions: { k: () => store.state.track !== null && togglePin(app, store.state.track) },
+      },
+      {
+        shown: ["Shift", "↑↓"],
+        help: "Move a pinned or gathered track",
+        needsFocus: true,
+        actions: {
+          "shift+arrowup": () => shiftTrack(app, -1),
+          "shift+arrowdown": () => shiftTrack(app, 1),
+        },
       },
     ],
     Show: [
@@ -179,7 +216,7 @@ function bindings(timeline: Timeline, help: () => void): Record<string, Binding[
         help: "Search the events",
         actions: { "/": focus("[name=search]", { dock: "events" }) },
       },
-      { shown: ["G"], help: "Find a track", actions: { g: focus("[name=find]", {}) } },
+      { shown: ["G"], help: "Find tracks", actions: { g: focus("[name=find]", {}) } },
       {
         shown: ["L"],
         help: "Arrows on or off",
@@ -193,8 +230,8 @@ function bindings(timeline: Timeline, help: () => void): Record<string, Binding[
 
 const MOUSE = [
   ["Wheel", "Zoom; over the names or with Shift, scroll"],
-  ["Drag", "Select a range; with Shift, pan"],
-  ["Click", "Select a span; twice, zoom to it"],
+  ["Drag", "Select a range, or move its edge; with Alt, nothing snaps; with Shift, pan"],
+  ["Click", "Select a span or an arrow; twice, zoom to it; with Shift, measure to it"],
 ] as const;
 
 /** Returns the help, which is a dialog. */
@@ -252,8 +289,11 @@ export function followKeys(timeline: Timeline): HTMLDialogElement {
     ),
   );
   document.addEventListener("keydown", (event) => {
-    const key = event.key.toLowerCase();
-    if (event.ctrlKey || event.metaKey || event.altKey || dialog.open) return;
+    const isShifted = event.shiftKey && event.key.startsWith("Arrow");
+    const key = (isShifted ? "shift+" : "") + event.key.toLowerCase();
+    // Many keyboards have their brackets behind AltGr, or behind Option.
+    const isShortcut = (event.ctrlKey || event.altKey) && !(event.altKey && "[]".includes(key));
+    if (isShortcut || event.metaKey || dialog.open) return;
     if (event.target instanceof HTMLInputElement) {
       if (key === "escape") timeline.scroller.focus();
       return;

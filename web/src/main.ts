@@ -1,22 +1,26 @@
 // Waits for the index, then puts the page together.
 
+import { toggleGathering } from "./actions";
 import type { App } from "./app";
 import { boot } from "./boot";
 import { dock } from "./dock/dock";
 import { failure, fill, h, hideTip, notice } from "./dom";
+import { exported } from "./exported";
 import { count, counted } from "./format";
+import { Inspector } from "./inspector";
 import { followKeys, zoomToSelection } from "./keys";
 import { overview } from "./overview/overview";
-import { findSource, type Source } from "./source";
+import { served } from "./served";
+import { parse, type Source } from "./source";
 import { type State, Store } from "./state";
 import { followSystemTheme, toggleTheme } from "./theme";
 import { followPointer } from "./timeline/pointer";
 import { Timeline } from "./timeline/timeline";
 import { Trace } from "./trace";
-import type { LayerKind } from "./types";
+import type { Export } from "./types";
 import { legend } from "./widgets";
 
-function tool(text: string, title: string, onclick: () => void): HTMLElement {
+function tool(text: string, title: string, onclick: () => unknown): HTMLElement {
   return h("button", { class: "tool", title, "aria-label": title, onclick }, text);
 }
 
@@ -49,33 +53,40 @@ function toolbar(timeline: Timeline): HTMLElement {
   const { store, trace } = timeline.app;
   const find = h("input", {
     name: "find",
-    placeholder: "Find a track",
-    "aria-label": "Find a track",
+    placeholder: "Find tracks: web, CPU 3",
+    "aria-label": "Find tracks, with commas between their names",
     autocomplete: "off",
-    oninput: () => store.set({ find: find.value, scroll: 0 }),
+    oninput: () => store.set({ find: find.value, gathered: [], scroll: 0 }),
   });
   store.watch(["find"], () => find.value === store.state.find || (find.value = store.state.find));
-  const has = (kind: LayerKind): boolean =>
-    trace.layout.layers.some((layer) => layer.kind === kind);
+  const gather = tool("Path", "Show only the tracks that have a part in the selection (C)", () =>
+    toggleGathering(timeline.app, timeline.inspector),
+  );
+  store.watch(["gathered", "pick"], () => {
+    const { gathered, pick } = store.state;
+    gather.setAttribute("aria-pressed", String(gathered.length > 0));
+    gather.toggleAttribute("disabled", gathered.length === 0 && !pick);
+  });
   const arrows = tool("Arrows", "Wake-ups, interrupts and messages (L)", () =>
     store.set({ arrows: !store.state.arrows }),
   );
   store.watch(["arrows"], () => arrows.setAttribute("aria-pressed", String(store.state.arrows)));
   const keys: [boolean, string, string][] = [
-    [has("states"), "runnable", "waiting for a CPU"],
+    [trace.has("states"), "runnable", "waiting for a CPU"],
     [
-      has("exits") || has("holders"),
+      trace.has("exits") || trace.has("holders"),
       "hypervisor",
       trace.layout.groups.some((it) => it.kind === "vm") ? "hypervisor" : "switching",
     ],
     [
-      has("accesses") || trace.layout.tracks.some(({ task }) => task?.kind === "vcpu" && task.tid),
+      trace.has("accesses") ||
+        trace.layout.tracks.some(({ task }) => task?.kind === "vcpu" && task.tid),
       "vmm",
       "VMM or device",
     ],
-    [has("interrupts") || has("signals"), "interrupt", "interrupt"],
-    [has("holders") || has("states"), "unknown", "unknown"],
-    [has("gaps"), "lost-hatch", "events missing"],
+    [trace.has("interrupts") || trace.has("signals"), "interrupt", "interrupt"],
+    [trace.has("holders") || trace.has("states"), "unknown", "unknown"],
+    [trace.has("gaps"), "lost-hatch", "events missing"],
   ];
   return h(
     "div",
@@ -89,14 +100,16 @@ function toolbar(timeline: Timeline): HTMLElement {
       tool("Selection", "Zoom to the selection (F)", () => zoomToSelection(timeline)),
       tool("All", "Show the whole trace (0)", () => store.go({ view: trace.bounds })),
     ),
-    has("links") && arrows,
+    gather,
+    trace.has("links") && arrows,
     legend(keys.filter(([isShown]) => isShown).map(([, ink, text]) => [ink, text])),
   );
 }
 
 function assemble(app: App): void {
   const { store, trace, source } = app;
-  const timeline = new Timeline(app);
+  const inspector = new Inspector(app);
+  const timeline = new Timeline(app, inspector);
   followPointer(timeline);
   const help = followKeys(timeline);
   const panes: [State["pane"], string, HTMLElement][] = [
@@ -104,7 +117,7 @@ function assemble(app: App): void {
     [
       "timeline",
       "Timeline",
-      h("div", { class: "workbench" }, toolbar(timeline), timeline.element, dock(app)),
+      h("div", { class: "workbench" }, toolbar(timeline), timeline.element, dock(app, inspector)),
     ],
   ];
   if (trace.layout.checkpoints) {
@@ -158,7 +171,8 @@ function assemble(app: App): void {
 
 async function start(): Promise<void> {
   followSystemTheme();
-  const source = findSource();
+  const data = document.getElementById("export")?.textContent;
+  const source = data ? exported(parse(data) as Export) : served();
   const trace = await open(source);
   assemble({ source, trace, store: new Store(trace) });
 }

@@ -2,18 +2,21 @@
 
 import { Clock, count } from "./format";
 import { HOST_INKS, type Ink, VM_INKS } from "./theme";
-import type { LayerKind, Layout, Range, RunState } from "./types";
+import type { LayerKind, Layout, Range } from "./types";
 
-export const STATES: RunState[] = ["running", "runnable", "blocked", "offline", "unknown"];
+export const STATES = ["running", "runnable", "blocked", "offline", "unknown"] as const;
 export const [RUNNING, RUNNABLE, BLOCKED, OFFLINE, UNKNOWN_STATE] = [0, 1, 2, 3, 4];
 const [UNKNOWN_HOLDER, SWITCHING, FIRST_TASK] = [0, 1, 2];
 const IDLE_TASK = -1;
+/** Where an exit's time went: the low bits of its key. */
+export const [IN_HYPERVISOR, IN_VMM] = [0, 1];
 
 export const NOUNS: Record<LayerKind, string> = {
   holders: "time slice",
   states: "state change",
   exits: "exit",
   links: "arrow",
+  sent: "arrow",
   counter: "reading",
   interrupts: "interrupt",
   calls: "call",
@@ -31,7 +34,6 @@ export class Trace {
   readonly groupInks: Ink[];
   /** The group of each track. */
   readonly groupOf: number[] = [];
-  private readonly byLabel = new Map<string, number[]>();
 
   constructor(
     readonly title: string,
@@ -49,18 +51,39 @@ export class Trace {
       if (kind === "vm" || (kind === "process" && !hasVms)) return `vm${vivid++ % VM_INKS}`;
       return kind === "process" || kind === "threads" ? `host${muted++ % HOST_INKS}` : "faint";
     });
-    layout.tracks.forEach(({ label }, track) =>
-      this.byLabel.set(label, [...(this.byLabel.get(label) ?? []), track]),
-    );
   }
 
-  /** The track that an analysis means by `label`. Ids get reused, so it takes the time too. */
-  trackCalled(label: string | null, at = Infinity): number | undefined {
-    const tracks = this.byLabel.get(label ?? "");
-    return (
-      tracks?.findLast((track) => (this.layout.tracks[track]?.task?.since ?? 0) <= at) ??
-      tracks?.[0]
-    );
+  has(kind: LayerKind): boolean {
+    return this.layout.layers.some((layer) => layer.kind === kind);
+  }
+
+  /** The first layer of one kind on a track. */
+  layerOf(track: number | undefined, kind: LayerKind): number | undefined {
+    const layers = this.layout.tracks[track ?? -1]?.layers;
+    return layers?.find((layer) => this.layout.layers[layer]?.kind === kind);
+  }
+
+  /** That layer of every track that has one. */
+  layersOf(kind: LayerKind): { track: number; layer: number }[] {
+    return this.layout.tracks.flatMap((_, track) => {
+      const layer = this.layerOf(track, kind);
+      return layer === undefined ? [] : [{ track, layer }];
+    });
+  }
+
+  /** Whether the timeline has a row for it. */
+  isDrawn(track: number | null | undefined): track is number {
+    return this.groupOf[track ?? -1] !== undefined;
+  }
+
+  trackOfDevice(name: string): number | undefined {
+    const devices = this.layout.groups.find((group) => group.kind === "devices");
+    return devices?.tracks.find((track) => this.labelOf(track) === name);
+  }
+
+  /** The key that spans have for a name. */
+  keyOfName(name: string): number {
+    return Math.max(0, this.layout.names.indexOf(name));
   }
 
   trackOfCpu(cpu: number | null): number | undefined {

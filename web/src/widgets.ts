@@ -1,8 +1,9 @@
 // The cards, tables, bars and links that every pane is made of.
 
-import { type App, showTrack } from "./app";
+import type { App } from "./app";
 import { type Child, h, swatch } from "./dom";
 import { count } from "./format";
+import { showTrack } from "./navigate";
 import { css, type Ink } from "./theme";
 
 const FIRST_ROWS = 8;
@@ -16,8 +17,18 @@ export function card(id: string, title: string, aside: Child, ...body: Child[]):
   );
 }
 
-export function link(text: Child, title: string, onclick: () => void): HTMLElement {
-  return h("button", { class: "link", title, onclick }, text);
+/** `figure` is the time that the details will show once the link has been followed. */
+export function link(
+  text: Child,
+  title: string,
+  onclick: () => unknown,
+  figure?: string,
+): HTMLElement {
+  return h("button", { class: "link", title, onclick, "data-figure": figure }, text);
+}
+
+export function badge(isAlarm: boolean): Child {
+  return isAlarm && h("span", { class: "badge" }, "Alarm");
 }
 
 /** Shows the first items, and a button for more. */
@@ -81,12 +92,15 @@ export function legend(entries: [Ink, string][]): HTMLElement {
   );
 }
 
-export function trackLink(app: App, track: number | undefined, label: string): Child {
-  if (track === undefined || app.trace.groupOf[track] === undefined) return label;
+/** A track's name, which selects the track unless `onclick` does something else with it. */
+export function trackLink(
+  app: App,
+  track: number | null | undefined,
+  label = app.trace.labelOf(track ?? undefined),
+  onclick: (track: number) => unknown = (track) => showTrack(app, track),
+): Child {
+  if (!app.trace.isDrawn(track)) return label;
   const isTask = app.trace.layout.tracks[track]?.task;
-  return link(
-    [isTask && swatch(css(app.trace.inkOf(track))), label],
-    `Show ${label} on the timeline`,
-    () => showTrack(app, track),
-  );
+  const text = [isTask && swatch(css(app.trace.inkOf(track))), label];
+  return link(text, `Show ${label} on the timeline`, () => onclick(track));
 }

@@ -91,9 +91,9 @@ export async function assertExplanation(page, ...args) {
   }
 }
 
-/** How many pixels of the tracks, right of their names, have a colour of the stylesheet. */
-export function pixelsOf(page, ink) {
-  return page.locator("canvas.tracks").evaluate((canvas, ink) => {
+/** How many pixels of a canvas, right of the names, have a colour of the stylesheet. */
+export function pixelsOf(page, ink, selector = "canvas.tracks") {
+  return page.locator(selector).evaluate((canvas, ink) => {
     const colour = window.getComputedStyle(canvas).getPropertyValue(`--${ink}`).trim();
     const wanted = [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
     const { data } = canvas

@@ -15,19 +15,11 @@ import {
   root,
   rows,
   scratch,
-  serve,
   settled,
+  visit,
 } from "./support.js";
 
 const KVM = "samples/kvm/two-vms.dat.zst";
-
-async function visit(t, args, hash = "") {
-  const server = await serve(args);
-  t.after(server.stop);
-  const page = await open(await browser(), server.address + hash);
-  t.after(() => page.close().then(() => assert.deepEqual(page.problems, [])));
-  return Object.assign(page, { server });
-}
 
 /** A VM that runs, waits once behind a thread, and runs again; later its CPU loses events. */
 function writeTrace(file, name) {
@@ -79,7 +71,9 @@ test("a VM named <script> stays text, served and exported", async (t) => {
 test("a wait of a fourteenth of a pixel stays visible, and lost time is hatched", async (t) => {
   const page = await visit(t, [writeTrace("rare.txt", "vm")]);
   assert.equal(await page.textContent("[data-fact=lost] b"), "1,234");
-  assert.deepEqual(await rows(page, "[data-card=gaps]"), [["60.000000000s", "CPU 0", "20.0 s"]]);
+  assert.deepEqual(await rows(page, "[data-card=gaps]"), [
+    ["60.000000000s", "CPU 0", "20.0 s", "1,234"],
+  ]);
   await page.click("[data-fact=lost]");
   await settled(page);
   assert.equal(await page.textContent("[data-fact=Length]"), "20.0 s");
@@ -141,13 +135,13 @@ test("a figure leads to its moment, Back returns, and the flame graph is profile
   const { exits, hz } = json("summary", KVM);
   await page.locator("[data-card=exits] tbody tr").first().click();
   await settled(page);
-  const [, start, end] = parameter(page, "pick").split("_").map(Number);
+  const [, start] = parameter(page, "pick").split("_").map(Number);
   const within = json("summary", KVM, "--from", `+${start}`, "--until", `+${start + 1}`);
   assert.deepEqual(
     within.exits.map(({ reason, max }) => [reason, max]),
     [[exits[0].reason, exits[0].max]],
   );
-  assertDuration(await page.textContent("[data-fact=Length]"), end - start, hz);
+  assertDuration(await page.textContent(".details dd"), exits[0].max, hz);
   await page.goBack();
   assert(await page.isVisible("[data-card=exits]"));
 

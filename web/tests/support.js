@@ -1,4 +1,5 @@
-// Starts the real binary and a real browser. HVTRACE names the binary, and CHROMIUM the browser.
+// Starts the real binary and a real browser. HVTRACE names the binary,
+// and CHROMIUM or FIREFOX the browser.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -6,7 +7,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const root = resolve(import.meta.dirname, "../..");
 export const scratch = join(root, "target/xtask/viewer");
@@ -37,11 +38,22 @@ export async function closeBrowser() {
   await (await launched)?.close();
 }
 
+function program(variable, name, part) {
+  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, name));
+  const path = process.env[variable] ?? onPath.find(existsSync);
+  assert(path, `${name} is not on PATH: run scripts/setup ${part}`);
+  return path;
+}
+
 export function launch() {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
-  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
-  assert(executablePath, "chromium is not on PATH: run scripts/setup web");
+  const executablePath = program("CHROMIUM", "chromium", "web");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** Playwright drives a stock Firefox through WebDriver BiDi, under this channel's name. */
+export function useFirefox() {
+  const executablePath = program("FIREFOX", "firefox-esr", "firefox");
+  launched = firefox.launch({ channel: "moz-firefox", executablePath });
 }
 
 export async function serve(args, env = {}) {
@@ -65,7 +77,7 @@ export async function open(browser, address, options = {}) {
   const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
   const base = address.split("#")[0];
   page.problems = [];
-  page.setDefaultTimeout(60_000);
+  page.setDefaultTimeout(30_000);
   page.on("pageerror", (error) => page.problems.push(error.stack));
   page.on(
     "dialog",
@@ -112,4 +124,46 @@ export function rows(page, selector) {
   return page
     .locator(`${selector} tbody tr:visible`)
     .evaluateAll((all) => all.map((row) => [...row.cells].map((cell) => cell.textContent.trim())));
+}
+
+/** A page of a new viewer. Both end with the test, which fails if the page had a problem. */
+export async function visit(t, args, hash = "") {
+  const server = await serve(args);
+  t.after(server.stop);
+  const page = await open(await browser(), server.address + hash);
+  t.after(() => page.close().then(() => assert.deepEqual(page.problems, [])));
+  return Object.assign(page, { server });
+}
+
+/** Goes to another state of the same page, as a pasted address does. */
+export async function goTo(page, hash) {
+  await page.evaluate((hash) => (window.location.hash = hash), hash);
+  await settled(page);
+}
+
+export async function back(page) {
+  await page.evaluate(() => window.history.back());
+  await settled(page);
+}
+
+export async function press(page, ...keys) {
+  for (const key of keys) {
+    await page.keyboard.press(key);
+    await settled(page);
+  }
+}
+
+export async function click(page, selector) {
+  await page.locator(selector).first().click();
+  await settled(page);
+}
+
+/** One line of the details' left side. */
+export function fact(page, name) {
+  return page.textContent(`.details [data-fact="${name}"]`);
+}
+
+/** The first two numbers of `view` or `range` in the address. */
+export function bounds(page, name) {
+  return parameter(page, name)?.split("_").map(Number);
 }

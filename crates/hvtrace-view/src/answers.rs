@@ -1,137 +1,77 @@
-//! The analyses' own reports, made ready for the page: their moments count from the first event.
+//! Runs the analyses that the command line runs, and hands their reports to the page's own types.
 
-use hvtrace_analysis::boot;
-use hvtrace_analysis::profile::{self, Options};
 use hvtrace_analysis::summary::summarise;
 use hvtrace_analysis::symbols::Symbols;
-use hvtrace_analysis::why::{self, CauseRow, DelayRow, Pattern, Question, Who};
-use hvtrace_model::{Selector, Ticks, Trace, Window};
-use serde::Serialize;
-use serde_json::{Value, json};
+use hvtrace_analysis::why::{self, Question};
+use hvtrace_analysis::{DelayKind, boot, profile};
+use hvtrace_model::{Selector, Trace, Window};
 
-use crate::moments;
+use crate::error::{Error, Result};
+use crate::findings::{Findings, Words};
+use crate::flames::Flames;
+use crate::index::Layout;
+use crate::moments::{self, Moments};
+use crate::statistics::Statistics;
+use crate::waterfall::Waterfall;
 
-/// The delays that the overview explains.
-pub const FINDINGS: usize = 20;
-const RANKED: usize = 50;
-/// Frames with less than one part in this many of a profile are left out.
-const FINEST_FRAME: u64 = 20_000;
-
-/// Puts the findings of `why` into sentences, so that the page says what the command line does.
-pub trait Words: Send + Sync {
-    /// What happened.
-    fn delay(&self, report: &why::Report, delay: &DelayRow) -> String;
-    /// Its causes as lines: the time and the words of each, and the first cause that it stands for.
-    fn causes(&self, delay: &DelayRow) -> Vec<(Ticks, String, usize)>;
-    /// A cause, as seen by `victim`.
-    fn cause(&self, cause: &CauseRow, victim: &Who) -> String;
-    /// What was found, and what to do.
-    fn pattern(&self, report: &why::Report, pattern: &Pattern) -> String;
-}
+/// The delays that one answer explains.
+const EXPLAINED: usize = 20;
 
 /// Asks about the part of a trace in `window`.
 pub struct Asker<'a> {
     pub trace: &'a Trace,
-    pub first: Ticks,
+    pub layout: &'a Layout,
     pub window: Window,
     pub words: Option<&'a dyn Words>,
 }
 
 impl Asker<'_> {
-    pub fn selector(&self) -> Selector {
+    fn selector(&self) -> Selector {
         Selector { window: self.window, ..Selector::default() }
     }
 
-    fn relative(&self, report: &impl Serialize) -> Value {
-        fn shift(value: &mut Value, first: Ticks) {
-            match value {
-                Value::Array(items) => items.iter_mut().for_each(|item| shift(item, first)),
-                Value::Object(members) => {
-                    for (key, member) in members {
-                        match (key.as_str(), member.as_u64()) {
-                            ("start" | "end", Some(time)) => {
-                                *member = time.saturating_sub(first).into()
-                            }
-                            _ => shift(member, first),
-                        }
-                    }
-                }
-                _ => {}
-            }
-        }
-        let mut value = json!(report);
-        shift(&mut value, self.first);
-        value
+    fn question(&self) -> Question {
+        Question { selector: self.selector(), worst: EXPLAINED, ..Question::default() }
     }
 
-    pub fn summary(&self) -> Value {
-        let mut report = summarise(self.trace, &self.selector());
-        // The page shows these for all tasks together, and a large host has megabytes of them.
-        for task in &mut report.vcpus {
-            (task.exits, task.calls, task.virtual_interrupts) = Default::default();
-        }
-        report.vms.clear();
-        self.relative(&report)
+    pub fn statistics(&self) -> Statistics {
+        Statistics::new(&summarise(self.trace, &self.selector()), self.layout)
     }
 
-    pub fn moments(&self) -> Value {
-        self.relative(&moments::find(self.trace, self.window))
+    pub fn moments(&self) -> Moments {
+        moments::find(self.trace, self.window)
     }
 
-    pub fn boot(&self) -> Value {
-        let mut waterfall = boot::waterfall(self.trace);
-        waterfall.steps.retain(|step| self.window.contains(step.time));
-        waterfall
-            .steps
-            .iter_mut()
-            .for_each(|step| step.time = step.time.saturating_sub(self.first));
-        json!(waterfall)
+    pub fn waterfall(&self) -> Waterfall {
+        Waterfall::new(boot::waterfall(self.trace), self.window, self.layout)
     }
 
-    pub fn findings(&self) -> Value {
-        self.why(&Question { selector: self.selector(), worst: FINDINGS, ..Question::default() })
+    pub fn flames(&self, symbols: &Symbols) -> Flames {
+        let options = profile::Options::default();
+        Flames::new(&profile::profile(self.trace, &self.selector(), options, symbols))
     }
 
-    pub fn why(&self, question: &Question) -> Value {
-        let mut report = why::ask(self.trace, question);
-        report.ranking.truncate(RANKED);
-        let mut value = self.relative(&report);
-        let Some(words) = self.words else { return value };
-        for (index, delay) in report.delays.iter().enumerate() {
-            let row = &mut value["delays"][index];
-            row["text"] = words.delay(&report, delay).into();
-            let line = |(ticks, text, first): (Ticks, String, usize)| {
-                let mut cause = json!(delay.causes.get(first));
-                (cause["ticks"], cause["text"]) = (ticks.into(), text.into());
-                cause
-            };
-            row["causes"] = words.causes(delay).into_iter().map(line).collect();
-        }
-        for (index, row) in report.ranking.iter().enumerate() {
-            value["ranking"][index]["cause"]["text"] = words.cause(&row.cause, &row.who).into();
-        }
-        if let Some(row) = &report.main_cause {
-            value["main_cause"]["cause"]["text"] = words.cause(&row.cause, &row.who).into();
-        }
-        for (index, pattern) in report.patterns.iter().enumerate() {
-            value["patterns"][index]["text"] = words.pattern(&report, pattern).into();
-        }
-        value
+    pub fn findings(&self) -> Findings {
+        let question = Question { worst_cases: true, ..self.question() };
+        Findings::new(&why::ask(self.trace, &question), self.layout, self.words)
     }
 
-    /// The profile's totals, and its frames in the order of [`profile::Tree::nodes`].
-    pub fn profile(&self, symbols: &Symbols) -> Value {
-        let profile = profile::profile(self.trace, &self.selector(), Options::default(), symbols);
-        let (tree, least) = (profile.tree(), profile.total / FINEST_FRAME);
-        let frame = |node: &profile::Node| {
-            let function = tree.function(node);
-            json!({
-                "name": function.name, "kind": function.kind,
-                "depth": node.depth, "own": node.own, "total": node.total,
-            })
-        };
-        let mut value = json!(profile);
-        value["frames"] = tree.nodes.iter().filter(|node| node.total >= least).map(frame).collect();
-        value
+    /// The findings about the task on `track`.
+    pub fn findings_about(&self, track: usize, kind: Option<DelayKind>) -> Result<Findings> {
+        let task = self.layout.tracks.get(track).and_then(|track| track.task.as_ref());
+        let task = task.ok_or_else(|| Error::Invalid("that track is no task's".into()))?;
+
+        let mut question = self.question();
+        question.kinds.extend(kind);
+        question.vcpu = Some(task.tid.unwrap_or(task.vcpu));
+        // A thread's id is enough, and its process may become known only after the delay.
+        if let (Some(vm), None) = (task.vm, task.tid) {
+            question.selector.vms = vm.to_string().parse()?;
+        }
+        let report = why::ask(self.trace, &question);
+        let mut findings = Findings::new(&report, self.layout, self.words);
+        let label = &self.layout.tracks[track].label;
+        findings.delays.retain(|delay| delay.task.label == *label);
+        Ok(findings)
     }
 }

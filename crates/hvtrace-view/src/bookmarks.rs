@@ -75,3 +75,19 @@ impl Cursor for Resumed {
         self.first.take().map(|first| *batch = first).is_some() || self.reader.read(batch)
     }
 }
+
+/// The trace with each track ending at its first batch that passes `time`.
+pub fn ending_after(trace: &Trace, time: Ticks) -> Trace {
+    trace.through(move |_, track| Ending { cursor: track.cursor(), time })
+}
+
+struct Ending {
+    cursor: Box<dyn Cursor>,
+    time: Ticks,
+}
+
+impl Cursor for Ending {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        self.cursor.next_batch(batch) && batch.tally().last <= self.time
+    }
+}

@@ -7,14 +7,12 @@ use std::ops::Range;
 use hvtrace_analysis::Selection;
 use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
-    Entry, EventType, Filter, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value, Window,
+    Entry, EventType, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value, Window,
 };
+use hvtrace_session::{Cancelled, Watch};
 use serde::Serialize;
 
-use crate::bookmarks::Bookmarks;
-use crate::error::Result;
-use crate::pass::{Pass, Wanted};
-use crate::query::Query;
+use crate::bookmarks::{Bookmarks, ending_after};
 
 /// A page ends between two times, so that the next can start at a time, unless that makes it
 /// longer by this many rows.
@@ -23,21 +21,25 @@ const MOST_TIES: usize = 5000;
 const LONGEST_VALUE: usize = 256;
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct EventRow {
-    time: Ticks,
+    pub time: Ticks,
     cpu: u32,
     name: String,
     fields: Vec<(String, String)>,
     /// It is no event, but says that some are missing.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     gap: bool,
 }
 
 #[derive(Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct EventPage {
-    rows: Vec<EventRow>,
+    pub rows: Vec<EventRow>,
     /// Whether more may follow, in the direction that was read.
-    more: bool,
+    pub more: bool,
+    /// Why a filter selects nothing, and what the trace has instead.
+    pub hints: Vec<String>,
 }
 
 /// Which events to list. Times count from `first`.
@@ -48,42 +50,33 @@ pub struct EventSearch<'a> {
     pub selector: Selector,
     /// In lower case.
     pub text: Option<String>,
-    pub wanted: Wanted,
-}
-
-/// The filters of the command line, under the names of their flags.
-pub fn selector(trace: &Trace, query: &Query) -> Result<Selector> {
-    let filter = Filter {
-        cpus: query.optional("cpu")?.unwrap_or_default(),
-        vms: query.optional("vm")?.unwrap_or_default(),
-        events: query.list("event")?,
-        conditions: query.optional("where")?.into_iter().collect(),
-        ..Filter::default()
-    };
-    Ok(filter.resolve(trace)?)
+    pub watch: &'a Watch,
 }
 
 impl EventSearch<'_> {
     /// About `limit` events from the start of `range` on.
-    pub fn first_of(&self, range: Range<Ticks>, limit: usize) -> EventPage {
+    pub fn first_of(&self, range: Range<Ticks>, limit: usize) -> Result<EventPage, Cancelled> {
         let mut page = EventPage::default();
         self.scan(range, |row| {
             let is_tie = page.rows.last().is_some_and(|last| last.time >= row.time);
             page.more = page.rows.len() >= if is_tie { limit + MOST_TIES } else { limit };
             page.rows.extend((!page.more).then_some(row));
             !page.more
-        });
-        page
+        })?;
+        Ok(page)
     }
 
     /// About `limit` events up to the end of `range`. Tracks are read forwards only, so it tries
     /// ever longer stretches before that.
-    pub fn last_of(&self, range: Range<Ticks>, limit: usize) -> EventPage {
-        let (mut rows, mut end, mut more) = (VecDeque::new(), range.end, false);
+    pub fn last_of(&self, range: Range<Ticks>, limit: usize) -> Result<EventPage, Cancelled> {
+        let mut rows = VecDeque::new();
+        let mut end = range.end;
+        let mut more = false;
         let whole = range.end.saturating_sub(range.start);
         let mut length = if self.selector.vms.is_all() { (whole >> 16).max(1) } else { whole };
-        while rows.len() < limit && end > range.start && (self.wanted)() {
-            let (start, room) = (end.saturating_sub(length).max(range.start), limit - rows.len());
+        while rows.len() < limit && end > range.start {
+            let start = end.saturating_sub(length).max(range.start);
+            let room = limit - rows.len();
             let mut earlier = VecDeque::<EventRow>::new();
             self.scan(start..end, |row| {
                 earlier.push_back(row);
@@ -93,31 +86,40 @@ impl EventSearch<'_> {
                     more = true;
                 }
                 true
-            });
+            })?;
             earlier.append(&mut rows);
-            (rows, end, length) = (earlier, start, length.saturating_mul(4));
+            rows = earlier;
+            end = start;
+            length = length.saturating_mul(4);
         }
-        EventPage { rows: rows.into(), more: more || end > range.start }
+        Ok(EventPage { rows: rows.into(), more: more || end > range.start, hints: Vec::new() })
     }
 
-    fn scan(&self, range: Range<Ticks>, mut take: impl FnMut(EventRow) -> bool) {
+    /// Gives `take` each row of `range`, until it returns `false`.
+    fn scan(
+        &self,
+        range: Range<Ticks>,
+        mut take: impl FnMut(EventRow) -> bool,
+    ) -> Result<(), Cancelled> {
         let [from, until] = [range.start, range.end].map(|time| self.first.saturating_add(time));
         // Whose an event is depends on all that came before it.
         let resumed = self.selector.vms.is_all().then(|| self.bookmarks.from(from));
-        let pass = Pass { until: Some(until), ..Pass::wanted(&self.wanted) };
-        let mut entries = pass.over(resumed.as_ref().unwrap_or(self.trace)).entries();
+        let part = ending_after(resumed.as_ref().unwrap_or(self.trace), until);
         let window = Window { from: Some(from), until: Some(until) };
         let mut selection =
             Selection::new(self.trace, Selector { window, ..self.selector.clone() });
         let mut speller = Speller::default();
-        while let Some((origin, entry)) = entries.next() {
-            if selection.accepts(origin, &entry)
-                && let Some(row) = speller.row(self, origin, &entry)
-                && !take(row)
-            {
-                break;
+        self.watch.run(&part, |part| {
+            let mut entries = part.entries();
+            while let Some((origin, entry)) = entries.next() {
+                if selection.accepts(origin, &entry)
+                    && let Some(row) = speller.row(self, origin, &entry)
+                    && !take(row)
+                {
+                    break;
+                }
             }
-        }
+        })
     }
 }
 
@@ -146,6 +148,9 @@ impl Speller {
                     Mark::Masked(false) => "scheduling events switched on".into(),
                     _ => return None,
                 };
+                if search.text.as_ref().is_some_and(|text| !name.contains(text)) {
+                    return None;
+                }
                 return Some(EventRow { time, cpu, name, fields: Vec::new(), gap: true });
             }
         };

@@ -4,28 +4,29 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use axum::body::Body;
+use axum::http::Request;
 use hvtrace_model::Trace;
-use rustix::fs::{MemfdFlags, memfd_create};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 
-use crate::Viewer;
 use crate::index::Index;
-use crate::pass::Wanted;
-use crate::query::Query;
-use crate::server::{is_loopback, read_request};
+use crate::{Viewer, routes};
 
-/// Answers the HTTP requests in `bytes`, whose addresses have no token.
-pub fn answer(viewer: &Viewer, mut bytes: &[u8]) {
-    let (mut unread, wanted): (_, Wanted) = (Vec::new(), Arc::new(|| true));
-    while let Ok(Some(request)) = read_request(&mut bytes, &mut unread) {
-        is_loopback(&request.host);
-        let (path, query) = request.target.split_once('?').unwrap_or((&request.target, ""));
-        viewer.route(path.trim_start_matches('/'), &Query::parse(query), &wanted);
+/// Answers a request for each line of `bytes`, which is an address without its token.
+pub fn answer(viewer: &Arc<Viewer>, bytes: &[u8]) {
+    let service = TowerToHyperService::new(routes::router(Arc::clone(viewer)));
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    for address in bytes.split(|&byte| byte == b'\n') {
+        if let Ok(request) = Request::get([b"/token", address].concat()).body(Body::empty()) {
+            _ = runtime.block_on(service.call(request));
+        }
     }
 }
 
 /// Indexes a trace and draws it. Returns the index's file.
 pub fn index(trace: &Trace) -> Vec<u8> {
-    let file = in_memory();
+    let file = scratch_file();
     let index = Index::build(trace, file.try_clone().unwrap()).unwrap();
     draw(&index);
     index.save().unwrap();
@@ -42,13 +43,13 @@ pub fn load(bytes: &mut [u8]) {
         let checksum = crc32fast::hash(body.get(leaves_at..).unwrap_or_default());
         trailer[16..].copy_from_slice(&u64::from(checksum).to_le_bytes());
     }
-    let file = in_memory();
+    let file = scratch_file();
     file.write_all_at(bytes, 0).unwrap();
     Index::load(file).iter().for_each(draw);
 }
 
-fn in_memory() -> File {
-    memfd_create("index", MemfdFlags::CLOEXEC).unwrap().into()
+fn scratch_file() -> File {
+    tempfile::tempfile().unwrap()
 }
 
 fn draw(index: &Index) {

@@ -9,14 +9,14 @@
 //! ```no_run
 //! use std::sync::Arc;
 //! use hvtrace_view::{Options, Server, Viewer};
-//! # let trace = hvtrace_model::Trace::new("demo");
+//! # let session = hvtrace_session::Session::from(hvtrace_model::Trace::new("demo"));
 //!
 //! let viewer = Arc::new(Viewer::new(Options { title: "demo".into(), ..Options::default() }));
 //! let server = Server::bind(0)?;
 //! println!("{}", server.address());
 //! std::thread::scope(|scope| {
 //!     scope.spawn(|| server.serve(&viewer));
-//!     viewer.read(trace)
+//!     viewer.read(&session)
 //! })?;
 //! # Ok::<(), hvtrace_view::Error>(())
 //! ```
@@ -31,19 +31,27 @@ mod cache;
 mod error;
 mod events;
 mod export;
+mod files;
+mod findings;
+mod flames;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
+mod gaps;
 mod index;
 mod moments;
-mod pass;
-mod query;
+mod page;
+mod queries;
 mod routes;
 mod server;
+mod statistics;
+#[cfg(test)]
+mod typescript;
 mod viewer;
+mod waterfall;
 
-pub use answers::Words;
 pub use cache::Cache;
 pub use error::Error;
+pub use findings::Words;
 pub use server::Server;
 pub use viewer::{Options, Viewer};

@@ -9,15 +9,19 @@ use hvtrace_engine::{Call, CodeId, Exit, Irq, StateSpan, TaskId, Virq};
 use hvtrace_model::{Activity, Origin, Selector, TaskKind, Ticks, Trace, Window};
 use serde::Serialize;
 
+/// What `summary` calls exits without a reason.
+const NO_REASON: &str = "no reason logged";
 const BARS: LogScale = LogScale { bits: 1 };
 
 /// The longest of some things.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Moment {
     start: Ticks,
     end: Ticks,
     duration: Ticks,
     lane: Option<usize>,
+    #[cfg_attr(test, ts(as = "Option<u32>"))]
     task: Option<TaskId>,
     /// How many there were.
     count: u64,
@@ -33,6 +37,15 @@ impl Moment {
         self.count = count;
     }
 
+    /// The same moment, with times that count from `first`.
+    fn counted_from(self, first: Ticks) -> Self {
+        Self {
+            start: self.start.saturating_sub(first),
+            end: self.end.saturating_sub(first),
+            ..self
+        }
+    }
+
     fn of(delay: &Delay) -> Self {
         let &Delay { start, end, duration, lane, task, .. } = delay;
         Self { start, end, duration, lane, task: Some(task), count: 1 }
@@ -40,6 +53,7 @@ impl Moment {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Bar {
     /// The least duration that it counts, and the least of the next bar.
     low: Ticks,
@@ -49,9 +63,13 @@ pub struct Bar {
 }
 
 #[derive(Debug, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Moments {
+    #[cfg_attr(test, ts(type = "Partial<Record<DelayKind, Bar[]>>"))]
     histograms: BTreeMap<DelayKind, Vec<Bar>>,
+    /// By their time in the hypervisor.
     exits: BTreeMap<String, Moment>,
+    exits_in_vmm: BTreeMap<String, Moment>,
     calls: BTreeMap<String, Moment>,
     interrupts: BTreeMap<String, Moment>,
     virtual_interrupts: BTreeMap<String, Moment>,
@@ -65,6 +83,7 @@ struct Finder {
     /// By kind; then for other tasks, and for vCPUs; then by bar.
     bars: [[Vec<Moment>; 2]; DelayKind::ALL.len()],
     exits: HashMap<Option<CodeId>, Moment>,
+    exits_in_vmm: HashMap<Option<CodeId>, Moment>,
     calls: HashMap<Option<CodeId>, Moment>,
     interrupts: HashMap<Option<CodeId>, Moment>,
     virtual_interrupts: HashMap<Option<CodeId>, Moment>,
@@ -78,6 +97,7 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         delays: Delays::new(trace),
         bars: Default::default(),
         exits: HashMap::default(),
+        exits_in_vmm: HashMap::default(),
         calls: HashMap::default(),
         interrupts: HashMap::default(),
         virtual_interrupts: HashMap::default(),
@@ -90,7 +110,9 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
     };
     let (mut finder, machine, _) =
         Delays::replay(trace, &Selector::default(), fresh, reports_waits);
+    finder.delays.finish(&machine);
     finder.settle(&machine);
+    let first = machine.start();
 
     let any_vcpu = any_vcpu(&machine);
     let histogram = |(kind, [others, vcpus]): (DelayKind, [Vec<Moment>; 2])| {
@@ -99,7 +121,7 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         let others = others.into_iter().enumerate().filter(|_| always || !any_vcpu);
         for (bar, moment) in others.chain(vcpus.into_iter().enumerate()).filter(|it| it.1.count > 0)
         {
-            bars.entry(bar).or_default().add(moment);
+            bars.entry(bar).or_default().add(moment.counted_from(first));
         }
         let bar = |(bar, longest)| {
             let (low, greatest) = BARS.bounds(bar);
@@ -111,17 +133,24 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         let mut named = BTreeMap::<String, Moment>::new();
         for (code, moment) in moments.into_iter().collect::<BTreeMap<_, _>>() {
             let name = code.map(|code| machine.code_name(trace.sources(), code).name);
-            named.entry(name.unwrap_or_default()).or_default().add(moment);
+            named
+                .entry(name.unwrap_or_else(|| NO_REASON.into()))
+                .or_default()
+                .add(moment.counted_from(first));
         }
         named
     };
     Moments {
         histograms: DelayKind::ALL.into_iter().zip(finder.bars).map(histogram).collect(),
         exits: by_name(finder.exits),
+        exits_in_vmm: by_name(finder.exits_in_vmm),
         calls: by_name(finder.calls),
         interrupts: by_name(finder.interrupts),
         virtual_interrupts: by_name(finder.virtual_interrupts),
-        waits: finder.waits.into_iter().collect::<BTreeMap<_, _>>().into_values().collect(),
+        waits: BTreeMap::from_iter(finder.waits)
+            .values()
+            .map(|wait| wait.counted_from(first))
+            .collect(),
     }
 }
 
@@ -169,6 +198,10 @@ impl Observer for Finder {
             let moment =
                 Moment { start, end, duration, lane: Some(lane), task: Some(task), count: 1 };
             self.exits.entry(exit.reason).or_default().add(moment);
+            if exit.user_space > 0 {
+                let in_vmm = Moment { duration: exit.user_space, ..moment };
+                self.exits_in_vmm.entry(exit.reason).or_default().add(in_vmm);
+            }
         }
     }
 

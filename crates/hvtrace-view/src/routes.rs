@@ -1,122 +1,134 @@
-//! What the page can ask. Every time counts ticks from the trace's first event.
+//! What the page can ask, and at which address.
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
-use hvtrace_analysis::why::Question;
-use hvtrace_model::{Selector, Ticks, Window};
+use axum::Router;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get};
+use hvtrace_session::Watch;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use crate::Viewer;
-use crate::answers::{Asker, FINDINGS};
 use crate::error::{Error, Result};
-use crate::events::{self, EventSearch};
-use crate::pass::{Pass, Wanted};
-use crate::query::Query;
+use crate::{Viewer, page};
 
-pub const PAGE: &str = include_str!("../assets/index.html");
-pub const SCRIPT: &str = include_str!("../assets/viewer.js");
-pub const STYLE: &str = include_str!("../assets/viewer.css");
-
-/// The most columns of all layers together, and the most events, in one answer.
-const MOST_CELLS: u64 = 1 << 21;
-const MOST_EVENTS: usize = 1000;
-const JSON: &str = "application/json";
-
-/// A media type and a body.
-pub type Reply<'a> = (&'static str, Cow<'a, [u8]>);
-
-fn json(value: &impl Serialize) -> Result<Reply<'static>> {
-    let body = serde_json::to_vec(value).map_err(|cause| Error::Unavailable(cause.to_string()))?;
-    Ok((JSON, body.into()))
+/// Every address starts with a token, which the server checks.
+pub fn router(viewer: Arc<Viewer>) -> Router {
+    Router::new()
+        .route("/{token}/", file("text/html; charset=utf-8", page::HTML))
+        .route("/{token}/viewer.js", file("text/javascript; charset=utf-8", page::SCRIPT))
+        .route("/{token}/viewer.css", file("text/css; charset=utf-8", page::STYLE))
+        .route("/{token}/progress", get(progress))
+        .route("/{token}/layout", get(layout))
+        .route("/{token}/slices", question(Viewer::slices))
+        .route("/{token}/heat", question(Viewer::heat))
+        .route("/{token}/gaps", question(Viewer::gaps))
+        .route("/{token}/events", question(Viewer::events))
+        .route("/{token}/statistics", question(Viewer::statistics))
+        .route("/{token}/profile", question(Viewer::profile))
+        .route("/{token}/boot", question(Viewer::boot))
+        .route("/{token}/explain", question(Viewer::explain))
+        .route("/{token}/{report}", get(overview))
+        .fallback(async || Error::NotFound)
+        .with_state(viewer)
 }
 
-impl Viewer {
-    /// `None` if there is no such route.
-    pub(crate) fn route(
-        &self,
-        name: &str,
-        query: &Query,
-        wanted: &Wanted,
-    ) -> Option<Result<Reply<'_>>> {
-        let file = |kind, text: &'static str| Ok((kind, text.as_bytes().into()));
-        Some(match name {
-            "" => file("text/html; charset=utf-8", PAGE),
-            "viewer.js" => file("text/javascript; charset=utf-8", SCRIPT),
-            "viewer.css" => file("text/css; charset=utf-8", STYLE),
-            "progress" => json(&self.progress()),
-            "layout" => self.index().and_then(|index| json(&index.layout)),
-            "slices" => self.slices(query),
-            "events" => self.events(query, wanted),
-            "statistics" => self.ask(query, Pass::wanted(wanted), |asker| asker.summary()),
-            "profile" => self.ask(query, Pass::wanted(wanted), |asker| self.profile(asker)),
-            "boot" => self.ask(query, Pass::wanted(wanted), |asker| asker.boot()),
-            "explain" => self.explain(query, wanted),
-            _ => self.overview(name)?.map(|report| (JSON, report.into())),
-        })
-    }
+fn file(media_type: &'static str, text: &'static str) -> MethodRouter<Arc<Viewer>> {
+    get(async move || ([(CONTENT_TYPE, media_type)], text))
+}
 
-    fn slices(&self, query: &Query) -> Result<Reply<'_>> {
-        let (index, layers) = (self.index()?, query.list::<usize>("layers")?);
-        let (range, shift) =
-            (query.required("from")?..query.required::<Ticks>("until")?, query.required("shift")?);
-        let columns = range.end.saturating_sub(range.start).checked_shr(shift).unwrap_or(0);
-        if columns.saturating_mul(layers.len() as u64) > MOST_CELLS {
-            return Err(Error::Invalid("too many layers or columns".into()));
-        }
-        let slices = layers.into_iter().map(|layer| index.slice(layer, &range, shift));
-        json(&slices.collect::<Result<Vec<_>>>()?)
-    }
+async fn progress(State(viewer): State<Arc<Viewer>>) -> Result<JsonText> {
+    JsonText::of(&viewer.progress())
+}
 
-    fn events(&self, query: &Query, wanted: &Wanted) -> Result<Reply<'_>> {
-        let ((trace, bookmarks), index) = (self.trace()?, self.index()?);
-        let search = EventSearch {
-            trace,
-            bookmarks,
-            first: index.first(),
-            selector: events::selector(trace, query)?,
-            text: query.text("search").map(str::to_ascii_lowercase),
-            wanted: wanted.clone(),
+async fn layout(State(viewer): State<Arc<Viewer>>) -> Result<JsonText> {
+    in_background(move |_| JsonText::of(&viewer.index()?.layout)).await
+}
+
+async fn overview(
+    State(viewer): State<Arc<Viewer>>,
+    Path((_token, report)): Path<(String, String)>,
+) -> Result<JsonText> {
+    in_background(move |_| viewer.overview(&report).cloned().map(JsonText)).await
+}
+
+/// A route that gives its parameters to `answer`, and sends the result as JSON.
+fn question<P, A>(answer: fn(&Viewer, P, &Watch) -> Result<A>) -> MethodRouter<Arc<Viewer>>
+where
+    P: DeserializeOwned + Send + 'static,
+    A: Serialize + 'static,
+{
+    get(move |State(viewer): State<Arc<Viewer>>, Query(parameters): Query<P>| {
+        in_background(move |watch| JsonText::of(&answer(&viewer, parameters, watch)?))
+    })
+}
+
+/// Runs `work` on a thread of its own, because it may wait for the index or read the whole trace.
+///
+/// A browser closes the connection of a request that it no longer wants. That drops this future,
+/// which cancels the [`Watch`].
+async fn in_background(
+    work: impl FnOnce(&Watch) -> Result<JsonText> + Send + 'static,
+) -> Result<JsonText> {
+    let watch = Watch::default();
+    let _waiting = watch.cancel_on_drop();
+    let outcome = tokio::task::spawn_blocking(move || work(&watch)).await;
+    outcome.map_err(|cause| Error::Unavailable(cause.to_string()))?
+}
+
+/// JSON that is already written, so that the server's one thread only has to send it.
+struct JsonText(Vec<u8>);
+
+impl JsonText {
+    fn of(value: &impl Serialize) -> Result<Self> {
+        Ok(Self(serde_json::to_vec(value)?))
+    }
+}
+
+impl IntoResponse for JsonText {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "application/json")], self.0).into_response()
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let status = match self {
+            Self::Invalid(_) => StatusCode::BAD_REQUEST,
+            Self::NotFound => StatusCode::NOT_FOUND,
+            Self::Changed(_) => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
-        let until = query.optional("until")?.unwrap_or(index.layout.duration.saturating_add(1));
-        let range = query.optional("from")?.unwrap_or(0)..until;
-        let limit = query.optional("limit")?.unwrap_or(100).clamp(1, MOST_EVENTS);
-        json(&match query.optional("backwards")? {
-            Some(true) => search.last_of(range, limit),
-            _ => search.first_of(range, limit),
-        })
+        (status, self.to_string()).into_response()
     }
+}
 
-    /// Runs an analysis for the range from `from` to `until`.
-    fn ask(
-        &self,
-        query: &Query,
-        pass: Pass,
-        analysis: impl FnOnce(&Asker<'_>) -> serde_json::Value,
-    ) -> Result<Reply<'_>> {
-        let time = |name| query.optional(name)?.map(|time| self.absolute(time)).transpose();
-        let asker = self.asker(Window { from: time("from")?, until: time("until")? })?;
-        json(&analysis(&Asker { trace: &pass.over(asker.trace), ..asker }))
-    }
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
 
-    /// The delays of the task of `track` that span the middle of `start` to `end`.
-    fn explain(&self, query: &Query, wanted: &Wanted) -> Result<Reply<'_>> {
-        let track = self.index()?.layout.tracks.get(query.required::<usize>("track")?);
-        let task = track.and_then(|track| track.task.as_ref());
-        let task = task.ok_or_else(|| Error::Invalid("that track is no task's".into()))?;
-        let (start, end) =
-            (self.absolute(query.required("start")?)?, self.absolute(query.required("end")?)?);
-        // A thread's process may become known only later.
-        let vms = task.vm.filter(|_| task.tid.is_none()).map(|vm| vm.to_string().parse());
-        let question = Question {
-            selector: Selector { vms: vms.transpose()?.unwrap_or_default(), ..Selector::default() },
-            vcpu: task.tid.or(Some(task.vcpu)),
-            at: Some(start.midpoint(end)),
-            worst: FINDINGS,
-            ..Question::default()
-        };
-        // Reading on for a tenth lets the delays end that hold this one, and tasks get their names.
-        let until = end.saturating_add(self.index()?.layout.duration / 10);
-        let pass = Pass { until: Some(until), ..Pass::wanted(wanted) };
-        self.ask(query, pass, |asker| asker.why(&question))
+    use super::*;
+
+    #[test]
+    fn work_is_cancelled_once_its_request_is_dropped() {
+        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let (finish, may_finish) = mpsc::channel::<()>();
+        runtime.block_on(async {
+            let request = tokio::spawn(in_background(move |watch| {
+                assert!(started.send(watch.clone()).is_ok());
+                let _ = may_finish.recv();
+                JsonText::of(&())
+            }));
+            let watch = has_started.await.unwrap();
+            assert!(!watch.is_cancelled());
+            request.abort();
+            assert!(request.await.is_err());
+            assert!(watch.is_cancelled());
+        });
+        drop(finish);
     }
 }

@@ -1,19 +1,24 @@
 //! One trace, and what has been worked out about it so far.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hvtrace_analysis::symbols::Symbols;
-use hvtrace_model::{Ticks, Trace, Window};
+use hvtrace_model::Window;
+use hvtrace_session::{Session, Watch};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::Cache;
-use crate::answers::{Asker, Words};
+use crate::answers::Asker;
 use crate::bookmarks::Bookmarks;
 use crate::error::{Error, Result};
+use crate::files::Files;
+use crate::findings::Words;
+use crate::flames::Flames;
 use crate::index::Index;
-use crate::pass::Pass;
 
 const INDEX: &str = "index";
 
@@ -22,12 +27,23 @@ const INDEX: &str = "index";
 pub struct Options {
     /// What the page calls the trace.
     pub title: String,
+    /// The files that hold the trace. Nothing more is read from them once one is overwritten.
+    pub files: Vec<PathBuf>,
     /// Without one, the index is a temporary file.
     pub cache: Option<Cache>,
     /// For the flame graph.
     pub symbols: Symbols,
     /// Without them, findings have figures but no sentences.
     pub words: Option<Box<dyn Words>>,
+}
+
+/// How far the first pass has come.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Progress {
+    title: String,
+    events: u64,
+    indexed: bool,
 }
 
 /// A value that requests wait for, or why there will be none.
@@ -55,22 +71,23 @@ impl<T> Awaited<T> {
 type Analysis = fn(&Asker<'_>) -> Value;
 
 /// The reports on the whole trace that the overview shows, in the order in which they are made.
-pub(crate) const OVERVIEW: [(&str, Analysis); 3] = [
-    ("summary", |asker| asker.summary()),
-    ("why", |asker| asker.findings()),
-    ("moments", |asker| asker.moments()),
+const OVERVIEW: [(&str, Analysis); 3] = [
+    ("summary", |asker| json!(asker.statistics())),
+    ("why", |asker| json!(asker.findings())),
+    ("moments", |asker| json!(asker.moments())),
 ];
 
 /// Answers the page's questions about one trace.
 pub struct Viewer {
     pub(crate) title: String,
+    pub(crate) files: Files,
     cache: Option<Cache>,
     symbols: Mutex<Symbols>,
     words: Option<Box<dyn Words>>,
     /// The events indexed so far. Relaxed everywhere: it guards no other data.
     progress: Arc<AtomicU64>,
     index: Awaited<Index>,
-    trace: Awaited<(Trace, Bookmarks)>,
+    opened: Awaited<(Session, Bookmarks)>,
     /// As JSON, in the order of [`OVERVIEW`].
     overview: [Awaited<Vec<u8>>; OVERVIEW.len()],
 }
@@ -78,7 +95,7 @@ pub struct Viewer {
 impl Viewer {
     /// A viewer that knows only what its cache holds, until [`Viewer::read`] gives it the trace.
     pub fn new(options: Options) -> Self {
-        let Options { title, cache, symbols, words } = options;
+        let Options { title, files, cache, symbols, words } = options;
         let cached = |part| cache.as_ref()?.open(part);
         let report = |name| {
             let mut bytes = Vec::new();
@@ -88,9 +105,10 @@ impl Viewer {
         Self {
             index: Awaited::new(cached(INDEX).and_then(Index::load)),
             overview: OVERVIEW.map(|(name, _)| Awaited::new(report(name))),
-            trace: Awaited::new(None),
+            opened: Awaited::new(None),
             symbols: Mutex::new(symbols),
             progress: Arc::default(),
+            files: Files::watch(&files),
             title,
             cache,
             words,
@@ -104,8 +122,9 @@ impl Viewer {
 
     /// Indexes the trace and makes the overview. Requests are answered meanwhile, each as soon as
     /// it can be.
-    pub fn read(&self, trace: Trace) -> Result<()> {
-        let unsaved = self.index_trace(trace).inspect_err(|error| self.fail(&error.to_string()))?;
+    pub fn read(&self, session: &Session) -> Result<()> {
+        let unsaved =
+            self.index_trace(session).inspect_err(|error| self.fail(&error.to_string()))?;
         let (asker, index) = (self.asker(Window::default())?, self.index()?);
         std::thread::scope(|scope| {
             // A cache that cannot be written costs only time.
@@ -115,21 +134,22 @@ impl Viewer {
             for ((name, analysis), report) in OVERVIEW.iter().zip(&self.overview) {
                 if !report.is_known() {
                     let bytes = analysis(&asker).to_string().into_bytes();
+                    if let Err(changed) = self.files.check() {
+                        self.fail(&changed.to_string());
+                        break;
+                    }
                     let _ = self.cache.as_ref().map(|cache| cache.write(name, &bytes));
                     report.settle(Ok(bytes));
                 }
             }
         });
-        self.trace()?.1.spread();
+        self.opened()?.1.spread();
         Ok(())
     }
 
     /// Returns the index's file, if it is to be kept.
-    pub(crate) fn index_trace(&self, trace: Trace) -> Result<Option<tempfile::NamedTempFile>> {
-        let counted =
-            Pass { events: Some(Arc::clone(&self.progress)), ..Pass::default() }.over(&trace);
-        let bookmarks = Bookmarks::new(&trace);
-        self.trace.settle(Ok((trace, bookmarks)));
+    pub(crate) fn index_trace(&self, session: &Session) -> Result<Option<tempfile::NamedTempFile>> {
+        self.opened.settle(Ok((session.clone(), Bookmarks::new(session.trace()))));
         if self.is_indexed() {
             return Ok(None);
         }
@@ -139,7 +159,9 @@ impl Viewer {
             Some((file, folder)) => (file.as_file().try_clone(), folder.to_path_buf()),
             None => (tempfile::tempfile(), std::env::temp_dir()),
         };
-        let index = file.and_then(|file| Index::build(&counted, file));
+        let progress = Arc::clone(&self.progress);
+        let watch = Watch::with_progress(move |events| progress.store(events, Ordering::Relaxed));
+        let index = session.ask(&watch, |trace| Index::build(trace, file?))?;
         self.index.settle(Ok(index.map_err(|cause| Error::Store(folder, cause))?));
         Ok(named.map(|(file, _)| file))
     }
@@ -149,35 +171,31 @@ impl Viewer {
         self.overview.iter().for_each(|report| report.settle(Err(cause.into())));
     }
 
-    pub(crate) fn progress(&self) -> Value {
+    pub(crate) fn progress(&self) -> Progress {
         let events = self.progress.load(Ordering::Relaxed);
-        json!({ "title": self.title, "events": events, "indexed": self.is_indexed() })
+        Progress { title: self.title.clone(), events, indexed: self.is_indexed() }
     }
 
     pub(crate) fn index(&self) -> Result<&Index> {
         self.index.wait()
     }
 
-    pub(crate) fn trace(&self) -> Result<&(Trace, Bookmarks)> {
-        self.trace.wait()
+    pub(crate) fn opened(&self) -> Result<&(Session, Bookmarks)> {
+        self.opened.wait()
     }
 
-    /// One of [`OVERVIEW`], if that is what `name` is.
-    pub(crate) fn overview(&self, name: &str) -> Option<Result<&Vec<u8>>> {
-        Some(self.overview[OVERVIEW.iter().position(|it| it.0 == name)?].wait())
+    /// One of [`OVERVIEW`], as JSON.
+    pub(crate) fn overview(&self, name: &str) -> Result<&Vec<u8>> {
+        let place = OVERVIEW.iter().position(|report| report.0 == name);
+        self.overview[place.ok_or(Error::NotFound)?].wait()
     }
 
     pub(crate) fn asker(&self, window: Window) -> Result<Asker<'_>> {
-        let (trace, first) = (&self.trace()?.0, self.index()?.first());
-        Ok(Asker { trace, first, window, words: self.words.as_deref() })
+        let trace = self.opened()?.0.trace();
+        Ok(Asker { trace, layout: &self.index()?.layout, window, words: self.words.as_deref() })
     }
 
-    /// A time that counts from the first event, on the trace's own clock.
-    pub(crate) fn absolute(&self, time: Ticks) -> Result<Ticks> {
-        Ok(self.index()?.first().saturating_add(time))
-    }
-
-    pub(crate) fn profile(&self, asker: &Asker<'_>) -> Value {
-        asker.profile(&self.symbols.lock().unwrap_or_else(PoisonError::into_inner))
+    pub(crate) fn flames(&self, asker: &Asker<'_>) -> Flames {
+        asker.flames(&self.symbols.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

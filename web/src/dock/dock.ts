@@ -2,16 +2,17 @@
 
 import type { App } from "../app";
 import { h } from "../dom";
-import { DOCKS } from "../state";
+import type { Inspector } from "../inspector";
+import { DOCKS, home } from "../state";
 import { details } from "./details";
 import { events } from "./events";
 import { flames } from "./flames";
 
 const TITLES = { details: "Details", events: "Events", profile: "Profile" };
 
-export function dock(app: App): HTMLElement {
+export function dock(app: App, inspector: Inspector): HTMLElement {
   const { store } = app;
-  const panels = { details: details(app), events: events(app), profile: flames(app) };
+  const panels = { details: details(app, inspector), events: events(app), profile: flames(app) };
   const tabs = DOCKS.map((name) =>
     h("button", { role: "tab", onclick: () => store.set({ dock: name }) }, TITLES[name]),
   );
@@ -37,7 +38,7 @@ export function dock(app: App): HTMLElement {
   });
   const element = h(
     "div",
-    { class: "dock" },
+    { class: home(app.trace).dock === "profile" ? "dock tall" : "dock" },
     grip,
     h("nav", { class: "tabs", role: "tablist" }, tabs),
     Object.values(panels),

@@ -1,10 +1,9 @@
 // The table of events. It starts at the selection, or else where the view does.
 
 import type { App } from "../app";
-import { type Child, failure, h, notice, Slot } from "../dom";
-import type { EventRow, Filters, Range } from "../types";
-import { FILTERS } from "../types";
-import { rested } from "./details";
+import { type Child, failure, h, notice, rested, Slot } from "../dom";
+import type { State } from "../state";
+import { type EventPage, type EventRow, FILTERS, type Filters, type Range } from "../types";
 
 const PAGE = 100;
 const HINTS: Record<keyof Filters, [label: string, example: string]> = {
@@ -15,154 +14,204 @@ const HINTS: Record<keyof Filters, [label: string, example: string]> = {
   vm: ["--vm", "3,web*"],
 };
 
+type Direction = "earlier" | "later";
+
 function filterForm({ store, source }: App): HTMLElement {
-  const input = (name: keyof Filters): HTMLInputElement =>
-    h("input", { name, placeholder: HINTS[name][1], spellcheck: "false", autocomplete: "off" });
-  const inputs = FILTERS.filter((name) => !source.exported || name === "search").map(
-    (name) => [name, input(name)] as const,
-  );
-  store.watch(["filters"], () =>
-    inputs.forEach(([name, input]) => (input.value = store.state.filters[name])),
-  );
-  const apply = (): void =>
-    store.set({
-      filters: {
-        ...store.state.filters,
-        ...Object.fromEntries(inputs.map(([name, input]) => [name, input.value])),
-      },
+  const names = FILTERS.filter((name) => !source.exported || name === "search");
+  const labels = names.map((name) => {
+    const [label, placeholder] = HINTS[name];
+    const input = h("input", {
+      name,
+      placeholder,
+      spellcheck: "false",
+      autocomplete: "off",
+      onchange: () => store.set({ filters: { ...store.state.filters, [name]: input.value } }),
     });
+    store.watch(["filters"], () => (input.value = store.state.filters[name]));
+    return h("label", { class: name }, h("span", {}, label), input);
+  });
+  const note = "This report holds its first events, and those at each finding.";
   return h(
     "div",
-    { class: "filters", role: "search", onchange: apply },
-    inputs.map(([name, input]) =>
-      h("label", { class: name }, h("span", {}, HINTS[name][0]), input),
-    ),
-    source.exported &&
-      h(
-        "span",
-        { class: "aside" },
-        "This report holds its first events, and those at each finding.",
-      ),
+    { class: "filters", role: "search" },
+    labels,
+    source.exported && h("span", { class: "aside" }, note),
   );
 }
 
-export function events(app: App): HTMLElement {
-  const { store, source, trace } = app;
-  const slot = new Slot(h("div", { class: "answer" }));
-  /** The table itself is moving the selection, and must stay where it is. */
-  let isLeading = false;
+function moveFocus(event: KeyboardEvent): void {
+  const line = event.currentTarget as HTMLElement;
+  const neighbours: Record<string, Element | null> = {
+    ArrowDown: line.nextElementSibling,
+    ArrowUp: line.previousElementSibling,
+  };
+  const next = neighbours[event.key];
+  if (!(next instanceof HTMLElement)) return;
+  event.preventDefault();
+  next.focus();
+}
 
-  const select = (row: EventRow, line: HTMLElement): void => {
-    slot.element.querySelector(".selected")?.classList.remove("selected");
+class EventTable {
+  private readonly slot = new Slot(h("div", { class: "answer" }));
+  readonly element = this.slot.element;
+  /** What the table was last made for. */
+  private shown = "";
+  /** The table itself has made the selection, and stays where it is until that changes. */
+  private isLeading = false;
+  private selected: EventRow | null = null;
+
+  constructor(private readonly app: App) {
+    app.store.watch(["pick", "range", "view", "filters", "dock", "pane"], () => this.update());
+  }
+
+  private update(): void {
+    const { trace, store } = this.app;
+    const { pick, range, view, filters, dock, pane } = store.state;
+    if (pane !== "timeline" || dock !== "events") return;
+    const bounds = range ?? { from: trace.bounds.from, until: trace.bounds.until + 1 };
+    const picked = pick && pick.end >= view.from && pick.start <= view.until ? pick.start : null;
+    const start = Math.max(bounds.from, Math.ceil(picked ?? range?.from ?? view.from));
+    const wanted = JSON.stringify([bounds, start, filters]);
+    if (wanted === this.shown) return;
+    this.shown = wanted;
+    if (this.isLeading) return;
+    this.element.scrollTop = 0;
+    this.selected = null;
+    void this.slot.load("Searching…", (signal) => this.list(bounds, start, signal));
+  }
+
+  private lead(changed: Partial<State>): void {
+    this.isLeading = true;
+    this.app.store.set(changed);
+    this.isLeading = false;
+  }
+
+  private select(row: EventRow, line: HTMLElement): void {
+    const { trace, store } = this.app;
+    this.element.querySelectorAll(".selected").forEach((it) => it.classList.remove("selected"));
     line.classList.add("selected");
+    this.selected = row;
     const { from, until } = store.state.view;
     const half = (until - from) / 2;
-    const view =
-      row.time < from || row.time > until
-        ? { view: { from: row.time - half, until: row.time + half } }
-        : {};
-    isLeading = true;
-    store.set({
+    const isInSight = row.time >= from && row.time <= until;
+    this.lead({
       pick: { track: trace.trackOfCpu(row.cpu) ?? 0, start: row.time, end: row.time },
-      ...view,
+      view: isInSight ? { from, until } : { from: row.time - half, until: row.time + half },
     });
-    isLeading = false;
-  };
-  const onkeydown = (event: KeyboardEvent): void => {
-    const line = event.currentTarget as HTMLElement;
-    const next =
-      event.key === "ArrowDown"
-        ? line.nextElementSibling
-        : event.key === "ArrowUp"
-          ? line.previousElementSibling
-          : null;
-    if (next) event.preventDefault();
-    (next as HTMLElement | null)?.focus();
-  };
-  const line = (row: EventRow, index: number): HTMLElement => {
-    const element = h(
+  }
+
+  /** A click with Shift measures from the selected event to this one. */
+  private measure(event: MouseEvent, row: EventRow, line: HTMLElement): void {
+    const other = this.selected?.time;
+    if (!event.shiftKey || other === undefined || other === row.time) return;
+    event.preventDefault();
+    line.classList.add("selected");
+    const range = { from: Math.min(other, row.time), until: Math.max(other, row.time) };
+    this.lead({ range, pick: null });
+  }
+
+  private line(row: EventRow, index: number): HTMLElement {
+    const fields = row.fields.map(([name, value]) => [h("span", {}, `${name}=`), `${value} `]);
+    const element: HTMLElement = h(
       "tr",
       {
         class: row.gap && "gap",
         tabindex: index ? -1 : 0,
-        onkeydown,
-        onfocus: () => select(row, element),
+        onkeydown: moveFocus,
+        onmousedown: (event: MouseEvent) => this.measure(event, row, element),
+        onfocus: () => this.select(row, element),
       },
-      h("td", { class: "number" }, trace.clock.offset(row.time)),
-      h("td", { class: "number" }, String(row.cpu)),
-      h("td", { class: "event" }, row.name),
-      h(
-        "td",
-        { class: "fields" },
-        row.fields.map(([name, value]) => [h("span", {}, `${name}=`), `${value} `]),
-      ),
+      h("td", { class: "number" }, this.app.trace.clock.offset(row.time)),
+      h("td", { class: "number" }, row.cpu < 0 ? "" : String(row.cpu)),
+      h("td", { class: "event", colspan: row.gap && 2 }, row.name),
+      !row.gap && h("td", { class: "fields" }, fields),
     );
     return element;
-  };
+  }
 
-  const list = async (bounds: Range, start: number, signal: AbortSignal): Promise<Child> => {
+  /** Puts rows above the others, which stay where they are on the screen. */
+  private prepend(
+    body: HTMLElement,
+    lines: HTMLElement[],
+    button: HTMLElement,
+    more: boolean,
+  ): void {
+    const anchor = body.firstElementChild;
+    const before = anchor?.getBoundingClientRect().top ?? 0;
+    body.prepend(...lines);
+    button.hidden = !more;
+    if (anchor) this.element.scrollTop += anchor.getBoundingClientRect().top - before;
+  }
+
+  private async list(bounds: Range, start: number, signal: AbortSignal): Promise<Child> {
+    const { source, store } = this.app;
     const body = h("tbody");
-    const rest = {
+    const unread = {
       earlier: { from: bounds.from, until: start },
       later: { from: start, until: bounds.until },
     };
-    const extend = async (way: keyof typeof rest, signal: AbortSignal): Promise<void> => {
-      const backwards = way === "earlier";
-      const { rows, more } = await source.events(
-        { ...rest[way], filters: store.state.filters, backwards, limit: PAGE },
-        signal,
-      );
-      const times = rows.map((row) => row.time);
-      if (backwards) rest.earlier.until = Math.min(rest.earlier.until, ...times);
-      else rest.later.from = Math.max(rest.later.from - 1, ...times) + 1;
-      body[backwards ? "prepend" : "append"](...rows.map(line));
-      buttons[way].hidden = !more;
-    };
-    const button = (way: keyof typeof rest, text: string): HTMLButtonElement => {
-      const onclick = (): void => {
-        element.disabled = true;
-        void extend(way, new AbortController().signal)
-          .catch((error: unknown) => slot.show(failure(error)))
-          .finally(() => (element.disabled = false));
+    const extend = async (direction: Direction): Promise<EventPage> => {
+      const backwards = direction === "earlier";
+      const isContinued = !backwards && body.children.length > 0;
+      const query = {
+        ...unread[direction],
+        filters: store.state.filters,
+        backwards,
+        isContinued,
+        limit: PAGE,
       };
-      const element = h("button", { class: "more", onclick }, text);
-      return element;
+      const page = await source.events(query, signal);
+      const lines = page.rows.map((row, index) => this.line(row, index));
+      const times = page.rows.map((row) => row.time);
+      if (backwards) {
+        unread.earlier.until = Math.min(unread.earlier.until, ...times);
+        this.prepend(body, lines, buttons.earlier, page.more);
+      } else {
+        unread.later.from = Math.max(unread.later.from - 1, ...times) + 1;
+        body.append(...lines);
+        buttons.later.hidden = !page.more;
+      }
+      none.hidden = body.children.length > 0;
+      return page;
     };
     const buttons = {
-      earlier: button("earlier", "Earlier events"),
-      later: button("later", "Later events"),
+      earlier: this.moreButton("Earlier events", () => extend("earlier")),
+      later: this.moreButton("Later events", () => extend("later")),
     };
     buttons.earlier.hidden = start <= bounds.from;
-    await rested(signal);
-    await extend("later", signal);
-    const head = h(
-      "tr",
-      {},
-      ["time", "CPU", "event", "fields"].map((text, column) =>
-        h("th", { class: column < 2 && "number", scope: "col" }, text),
-      ),
-    );
-    const where = store.state.range ? " in the range" : start > bounds.from ? " from here on" : "";
-    const none = body.children.length === 0 && notice("empty", `No event${where} matches.`);
-    buttons.earlier.addEventListener("click", () => none && none.remove());
-    return [buttons.earlier, h("table", {}, h("thead", {}, head), body), none, buttons.later];
-  };
+    const place = store.state.range ? " in the range" : start > bounds.from ? " from here on" : "";
+    const none = notice("empty", `No event${place} matches.`);
 
-  let shown = "";
-  store.watch(["pick", "range", "view", "filters", "dock", "pane"], () => {
-    const { pick, range, view, filters, dock, pane } = store.state;
-    const bounds = range ?? { from: trace.bounds.from, until: trace.bounds.until + 1 };
-    const picked = pick && pick.end >= view.from && pick.start <= view.until ? pick.start : null;
-    const start = Math.max(bounds.from, Math.ceil(picked ?? range?.from ?? view.from));
-    if (
-      pane !== "timeline" ||
-      dock !== "events" ||
-      shown === (shown = JSON.stringify([bounds, start, filters])) ||
-      isLeading
-    )
-      return;
-    slot.element.scrollTop = 0;
-    void slot.load("Searching…", (signal) => list(bounds, start, signal));
-  });
-  return h("div", { class: "events" }, filterForm(app), slot.element);
+    await rested(signal);
+    const { hints } = await extend("later");
+    const headings = ["time", "CPU", "event", "fields"].map((text, column) =>
+      h("th", { class: column < 2 && "number", scope: "col" }, text),
+    );
+    return [
+      hints.map((text) => h("p", { class: "warnings", role: "note" }, text)),
+      buttons.earlier,
+      h("table", {}, h("thead", {}, h("tr", {}, headings)), body),
+      none,
+      buttons.later,
+    ];
+  }
+
+  private moreButton(text: string, extend: () => Promise<unknown>): HTMLButtonElement {
+    const button = h("button", { class: "more" }, text);
+    button.addEventListener("click", async () => {
+      button.disabled = true;
+      button.setAttribute("aria-busy", "true");
+      // A table that has been replaced meanwhile has only been cancelled.
+      await extend().catch(
+        (error: unknown) => button.isConnected && this.slot.show(failure(error)),
+      );
+      button.removeAttribute("aria-busy");
+      button.disabled = false;
+    });
+    return button;
+  }
+}
+
+export function events(app: App): HTMLElement {
+  return h("div", { class: "events" }, filterForm(app), new EventTable(app).element);
 }

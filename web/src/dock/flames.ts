@@ -1,11 +1,10 @@
 // The flame graph of the selected range, with each VM at the top.
 
 import type { App } from "../app";
-import { type Child, fill, h, hideTip, notice, showTip, Slot } from "../dom";
+import { type Child, fill, h, hideTip, notice, rested, showTip, Slot } from "../dom";
 import { count, share } from "../format";
 import { css, type Ink } from "../theme";
-import type { Frame, Profile } from "../types";
-import { rested } from "./details";
+import type { Flames, Frame } from "../types";
 
 const ROW = 20;
 /** Frames narrower than this share of the width are left out. */
@@ -23,8 +22,9 @@ function place({ trace }: App, frames: Frame[]): Placed[] {
     if (frame.depth === 0) {
       const isCalled = ({ label, vm }: { label: string; vm: number | null }): boolean =>
         [label, label.replace(/ \(\w+ \d+\)$/, ""), `VM ${vm}`].includes(frame.name);
-      const own =
-        frame.kind === "vm" ? trace.groupInks[trace.layout.groups.findIndex(isCalled)] : "blocked";
+      const own = frame.is_vm
+        ? trace.groupInks[trace.layout.groups.findIndex(isCalled)]
+        : "blocked";
       ink = own ?? "host0";
     }
     return { ...frame, start, ink };
@@ -40,9 +40,9 @@ function tint({ name, depth, ink }: Placed): string {
   return `color-mix(in srgb, ${css(ink)} ${depth === 0 ? 55 : 22 + (hash % 5) * 5}%, var(--panel))`;
 }
 
-function graph(app: App, profile: Profile): Child {
+function graph(app: App, profile: Flames): Child {
   const frames = place(app, profile.frames);
-  const unit = profile.basis === "exits" ? "exits" : "samples";
+  const unit = profile.counts_exits ? "exits" : "samples";
   const area = h("div", { class: "flames" });
   const all = { start: 0, total: profile.total, depth: -1 };
   const reset = h("button", { class: "tool", onclick: () => draw(all) }, "Show all");
@@ -88,7 +88,7 @@ function graph(app: App, profile: Profile): Child {
   };
   draw(all);
   const notes = [
-    profile.basis === "exits" &&
+    profile.counts_exits &&
       "The trace has no samples: this shows where guests exit, not where their time goes.",
     profile.unnamed > profile.samples / 2 && "For names, pass --symbols VM=FILE.",
   ];

@@ -1,168 +1,142 @@
 // What `why` found.
 
-import { type App, showDelay, showTrack } from "../app";
-import { type Child, h, notice, swatch } from "../dom";
-import { counted, share } from "../format";
-import { css, type Ink } from "../theme";
-import type { Cause, Delay, Findings, Pattern } from "../types";
-import { card, link, someOf, stack, table, trackLink } from "../widgets";
+import type { App } from "../app";
+import { causeStack } from "../dock/explanation";
+import { type Child, h, notice, sentence, swatch } from "../dom";
+import { count, counted, share } from "../format";
+import { causeInk } from "../looks";
+import { reveal, showDelay, showRange, showTrack, showWorst } from "../navigate";
+import { css } from "../theme";
+import type { Blame, Delay, Findings, Pattern } from "../types";
+import { badge, card, link, someOf, table } from "../widgets";
 
-/** A task's time has the task's colour, whether it ran or was worked for. */
-function causeInk({ trace }: App, cause: Cause, victim: string | null): Ink {
-  const own: Record<string, Ink> = {
-    irq: "interrupt",
-    device: "vmm",
-    switch: "hypervisor",
-    idle: "idle",
-    blocked: "blocked",
-    offline: "offline",
-    unknown: "unknown",
-  };
-  const ofVictim: Record<string, Ink> = {
-    exit: "hypervisor",
-    user_space: "vmm",
-    polling: "blocked",
-  };
-  return (
-    own[cause.kind] ??
-    (cause.label === victim ? ofVictim[cause.kind] : undefined) ??
-    trace.inkOf(trace.trackCalled(cause.label))
-  );
+/** Groups items by a key. The groups, and the items of each, keep their order. */
+function groupBy<T>(items: T[], keyOf: (item: T) => unknown[]): T[][] {
+  const groups = new Map<string, T[]>();
+  for (const item of items) {
+    const key = JSON.stringify(keyOf(item));
+    groups.set(key, [...(groups.get(key) ?? []), item]);
+  }
+  return [...groups.values()];
 }
 
-function causeStack(app: App, delay: Delay): HTMLElement {
-  return stack(
-    delay.causes.map((cause) => [causeInk(app, cause, delay.label), cause.ticks]),
-    delay.duration,
-  );
+/** Delays have one cause if the same task is to blame, or the same thing held up one VM. */
+function mainCauseOf({ trace }: App, { task, causes: [main], alarm }: Delay): unknown[] {
+  const culprit = main?.task?.label === task.label ? undefined : main?.task?.label;
+  return culprit
+    ? [alarm, culprit]
+    : [alarm, main?.kind, main?.name, trace.groupOf[task.track ?? -1]];
 }
 
-function badge(alarm: boolean): Child {
-  return alarm && h("span", { class: "badge" }, "Alarm");
+/** The worst of some findings with one cause, and a button that unfolds the others. */
+function folded([worst, ...others]: HTMLElement[]): HTMLElement {
+  const rest = h("div", { class: "folded", hidden: true }, others);
+  const text = `${count(others.length)} more with this cause`;
+  const button = h("button", { class: "more", "aria-expanded": "false" }, text);
+  button.addEventListener("click", () => {
+    rest.hidden = !rest.hidden;
+    button.setAttribute("aria-expanded", String(!rest.hidden));
+  });
+  return h("li", {}, worst, others.length > 0 && [button, rest]);
 }
 
-/** A delay with all of its causes. */
-export function explanation(app: App, delay: Delay): HTMLElement {
-  const via = (cause: Cause): Child =>
-    cause.via.length > 0 &&
-    h(
-      "span",
-      { class: "aside" },
-      `, while it waited for ${cause.via.map((who) => who.label).join(", and that for ")}`,
-    );
-  return h(
-    "section",
-    { class: "explanation" },
-    h("h3", {}, badge(delay.alarm), delay.text),
-    causeStack(app, delay),
-    table([">share", ">time", "cause"], delay.causes, (cause) => [
-      share(cause.ticks, delay.duration),
-      app.trace.clock.duration(cause.ticks),
-      [swatch(css(causeInk(app, cause, delay.label))), cause.text, via(cause)],
-    ]),
-  );
-}
-
-function delayItem(app: App, delay: Delay): HTMLElement {
+function delayButton(app: App, delay: Delay): HTMLElement {
+  const { clock } = app.trace;
   const [main] = delay.causes;
   return h(
-    "li",
-    {},
-    h(
-      "button",
-      { class: "finding", onclick: () => showDelay(app, delay) },
-      h("span", { class: "what" }, badge(delay.alarm), delay.text),
-      h("span", { class: "when" }, app.trace.clock.offset(delay.start)),
-      h("span", { class: "aside" }, main && `${share(main.ticks, delay.duration)}: ${main.text}`),
-      causeStack(app, delay),
-    ),
+    "button",
+    {
+      class: "finding",
+      onclick: () => showDelay(app, delay),
+      "data-figure": clock.duration(delay.duration),
+    },
+    h("span", { class: "what" }, badge(delay.alarm), sentence(delay.text)),
+    h("span", { class: "when" }, clock.offset(delay.start)),
+    h("span", { class: "aside" }, main && `${share(main.ticks, delay.duration)}: ${main.text}`),
+    causeStack(app, delay),
   );
 }
 
-function patternItem(app: App, pattern: Pattern): HTMLElement {
-  const { trace, store } = app;
-  const { start } = pattern;
-  const task = trace.trackCalled(pattern.label, start ?? Infinity);
-  const track = task ?? trace.trackOfCpu(pattern.cpu) ?? 0;
-  const onclick = (): void => {
-    if (start === null) return showTrack(app, track);
-    // The start of a storm, or of the worst wait.
-    const margin = pattern.span ?? (trace.bounds.until - trace.bounds.from) / 100;
-    const range = pattern.span ? { from: start, until: start + pattern.span } : null;
-    const pick = { track, start, end: start, task: range ? undefined : task };
-    store.go({
-      pane: "timeline",
-      dock: "details",
-      find: "",
-      view: { from: start - margin / 2, until: start + margin * 1.5 },
-      pick,
-      range,
-    });
-  };
+function showPattern(app: App, { task, cpu, storm, worst }: Pattern): void {
+  const track = task?.track ?? app.trace.trackOfCpu(cpu) ?? 0;
+  if (worst) reveal(app, { ...worst, track, task: task?.track ?? undefined });
+  else if (storm)
+    showRange(app, { from: storm.start, until: Math.max(storm.end, storm.start + 1) }, track);
+  else showTrack(app, track);
+}
+
+function patternButton(app: App, pattern: Pattern): HTMLElement {
   return h(
-    "li",
-    {},
-    h(
-      "button",
-      { class: "finding", onclick },
-      h("span", { class: "pattern" }, badge(pattern.alarm), pattern.text),
-    ),
+    "button",
+    { class: "finding", onclick: () => showPattern(app, pattern) },
+    h("span", { class: "pattern" }, badge(pattern.alarm), sentence(pattern.text)),
+  );
+}
+
+function verdict({ trace }: App, why: Findings): HTMLElement {
+  const limit = why.threshold === null ? null : trace.clock.duration(why.threshold);
+  const alarms = [
+    why.delay_alarms > 0 && `${counted(why.delay_alarms, "delay")} of ${limit} or more`,
+    why.pattern_alarms > 0 && counted(why.pattern_alarms, "known pattern"),
+  ].filter(Boolean);
+  if (alarms.length > 0) return h("span", { class: "verdict bad" }, alarms.join(" and "));
+  return h("span", { class: "verdict good" }, limit && why.kinds.length > 0 && "No alarm");
+}
+
+/** A row's task, which leads to the delay in which it lost most to the row's cause. */
+function worstLink(app: App, row: Blame): Child {
+  const { track, label } = row.task;
+  if (!row.worst || !app.trace.isDrawn(track)) return label;
+  const text = [swatch(css(app.trace.inkOf(track))), label];
+  return link(text, `Show the worst case of ${label}`, () => showWorst(app, row));
+}
+
+function biggestCause(app: App, why: Findings): Child {
+  const main = why.main_cause;
+  if (!main || why.delay_alarms + why.pattern_alarms === 0) return null;
+  const loss = ` lost ${share(main.cause.ticks, why.duration)} of the time while ${main.cause.text}.`;
+  return h(
+    "p",
+    { class: "lead" },
+    "Biggest cause: ",
+    h("b", {}, worstLink(app, main)),
+    sentence(loss),
   );
 }
 
 export function findingsCard(app: App, why: Findings): HTMLElement {
-  const limit = why.threshold === null ? null : app.trace.clock.duration(why.threshold);
-  const patterns = why.patterns.filter((pattern) => pattern.alarm).length;
-  const alarms = [
-    why.alarms > patterns && `${counted(why.alarms - patterns, "delay")} of ${limit} or more`,
-    patterns > 0 && counted(patterns, "known pattern"),
-  ].filter(Boolean);
-  const verdict = alarms.join(" and ") || (limit && why.kinds.length ? "No alarm" : "");
-  const main = why.main_cause;
-  const [first, second] = [h("ul", { class: "findings" }), h("ul", { class: "findings delays" })];
+  const patterns = groupBy(why.patterns, ({ kind, alarm, culprit }) => [kind, alarm, culprit]);
+  const delays = groupBy(why.delays, (delay) => mainCauseOf(app, delay));
+  const alarms = patterns.filter(([first]) => first?.alarm).length;
+  const patternList = h("ul", { class: "findings patterns" });
+  const delayList = h("ul", { class: "findings delays" });
   return card(
     "findings",
     "Findings",
-    h("span", { class: why.alarms ? "verdict bad" : "verdict good" }, verdict),
-    main &&
-      why.alarms > 0 &&
-      h(
-        "p",
-        { class: "lead" },
-        "Biggest cause: ",
-        h("b", {}, main.label),
-        ` lost ${share(main.cause.ticks, why.duration)} of the time while ${main.cause.text}.`,
-      ),
-    first,
-    someOf(why.patterns, Math.max(1, Math.min(patterns, 3)), first, (pattern) =>
-      patternItem(app, pattern),
+    verdict(app, why),
+    biggestCause(app, why),
+    patternList,
+    someOf(patterns, Math.max(1, Math.min(alarms, 3)), patternList, (group) =>
+      folded(group.map((pattern) => patternButton(app, pattern))),
     ),
-    second,
-    someOf(why.delays, 5, second, (delay) => delayItem(app, delay)),
-    why.patterns.length + why.delays.length === 0 && notice("empty", "This trace shows no delay."),
+    delayList,
+    someOf(delays, 5, delayList, (group) => folded(group.map((delay) => delayButton(app, delay)))),
+    patterns.length + delays.length === 0 && notice("empty", "This trace shows no delay."),
   );
 }
 
 export function rankingCard(app: App, why: Findings): Child {
   const { trace } = app;
-  return (
-    why.ranking.length > 0 &&
-    card(
-      "ranking",
-      "Who delays whom",
-      null,
-      table(["task", ">lost", ">of the time", "while"], why.ranking, ({ label, cause }) => {
-        const worst = why.delays.find(
-          (it) => it.label === label && it.causes[0]?.text.startsWith(cause.text),
-        );
-        const lost = trace.clock.duration(cause.ticks);
-        return [
-          trackLink(app, trace.trackCalled(label), label ?? ""),
-          worst ? link(lost, "Show the worst case", () => showDelay(app, worst)) : lost,
-          share(cause.ticks, why.duration),
-          [swatch(css(causeInk(app, cause, label))), cause.text],
-        ];
-      }),
-    )
+  if (why.ranking.length === 0) return null;
+  return card(
+    "ranking",
+    "Who delays whom",
+    null,
+    table(["task", ">lost", ">of the time", "while"], why.ranking, (row) => [
+      worstLink(app, row),
+      trace.clock.duration(row.cause.ticks),
+      share(row.cause.ticks, why.duration),
+      [swatch(css(causeInk(trace, row.cause, row.task))), sentence(row.cause.text)],
+    ]),
   );
 }

@@ -1,27 +1,15 @@
 // How long each kind of delay takes. Both axes are logarithmic, so that the rare long one shows.
 
-import { type App, showMoment } from "../app";
+import type { App } from "../app";
 import { type Child, h, hideTip, showTip } from "../dom";
 import { count, counted } from "../format";
-import type { Bar, Findings, Moments } from "../types";
+import { delayTitle } from "../looks";
+import { reveal } from "../navigate";
+import type { Bar, DelayTotals, Findings, Moments } from "../types";
 import { card, link } from "../widgets";
+import { pickOfDelay } from "./tables";
 
-const TITLES: Record<string, string> = {
-  wake_latency: "Wake-up to running",
-  preempted: "Preempted",
-  blocked_in_host: "Blocked in the host",
-  interrupt_latency: "Interrupt to guest",
-  long_exit: "Exit",
-  message_round_trip: "Message round trip",
-  lock_wait: "Lock wait",
-};
-
-function histogram(
-  app: App,
-  row: Findings["kinds"][number],
-  bars: Bar[],
-  threshold: number | null,
-): Child {
+function histogram(app: App, row: DelayTotals, bars: Bar[], threshold: number | null): Child {
   const { clock } = app.trace;
   const [first, last] = [bars.find((bar) => bar.low > 0) ?? bars[0], bars.at(-1)];
   if (!first || !last) return null;
@@ -32,15 +20,17 @@ function histogram(
   const tallest = Math.log(1 + Math.max(...bars.map((bar) => bar.count)));
   const show = (bar: Bar) => (): void => {
     hideTip();
-    showMoment(app, bar, row.kind === "long_exit" ? "cpu" : "task");
+    reveal(app, pickOfDelay(app, bar, row.kind));
   };
   const column = (bar: Bar): HTMLElement => {
     const text = `${counted(bar.count, "time")} from ${clock.duration(bar.low)} to ${clock.duration(bar.high)}`;
+    const longest = `Click for the longest, of ${clock.duration(bar.duration)}`;
     return h(
       "button",
       {
         class: threshold !== null && bar.duration >= threshold ? "bar alarm" : "bar",
-        "aria-label": text,
+        "aria-label": `${text}. ${longest}`,
+        "data-figure": clock.duration(bar.duration),
         "data-count": bar.count,
         tabindex: -1,
         style: {
@@ -49,11 +39,7 @@ function histogram(
         },
         onclick: show(bar),
         onmousemove: (event: MouseEvent) =>
-          showTip(
-            event,
-            h("b", {}, text),
-            h("div", { class: "aside" }, "Click for the longest of them"),
-          ),
+          showTip(event, h("b", {}, text), h("div", { class: "aside" }, longest)),
         onmouseleave: hideTip,
       },
       h("span", { style: { height: `${(100 * Math.log(1 + bar.count)) / tallest}%` } }),
@@ -77,27 +63,25 @@ function histogram(
       ),
     );
   }
-  const figure = (name: "p50" | "p99" | "max"): Child => {
-    const bar = bars.find((bar) => bar.high > row[name]) ?? last;
-    return h(
-      "span",
-      {},
-      `${name} `,
-      link(clock.duration(row[name]), "Show one that took about this long", show(bar)),
-    );
-  };
+  // Only the longest of each bar is known, so p50 and p99 lead nowhere.
+  const max = clock.duration(row.max);
+  const figures = [
+    h("span", {}, `p50 ${clock.duration(row.p50)}`),
+    h("span", {}, `p99 ${clock.duration(row.p99)}`),
+    h("span", {}, "max ", last.duration === row.max ? link(max, "Show it", show(last), max) : max),
+  ];
   return h(
     "figure",
     { class: "histogram", "data-kind": row.kind },
     h(
       "figcaption",
       {},
-      h("b", {}, TITLES[row.kind] ?? row.kind.replaceAll("_", " ")),
+      h("b", {}, delayTitle(row.kind)),
       h("span", { class: "aside" }, count(row.count)),
     ),
     h("div", { class: "bars" }, bars.map(column)),
     h("div", { class: "axis" }, marks),
-    h("div", { class: "figures" }, figure("p50"), figure("p99"), figure("max")),
+    h("div", { class: "figures" }, figures),
   );
 }
 

@@ -2,58 +2,70 @@
 
 import type { App } from "../app";
 import { type Child, failure, fill, h, notice } from "../dom";
-import { count, counted } from "../format";
-import { decode } from "../timeline/tiles";
-import type { Counts, Findings, Layer, LayerKind, Moments, Summary } from "../types";
-import { card, link, stack, table, trackLink } from "../widgets";
+import { count } from "../format";
+import { showLongest } from "../navigate";
+import type { State } from "../state";
+import type { Findings, Gaps, Heat, Layer, LayerKind, Moments, Statistics } from "../types";
+import { card, link, stack, table } from "../widgets";
 import { findingsCard, rankingCard } from "./findings";
+import { gapsCard, showGap } from "./gaps";
+import { heatCard } from "./heat";
 import { histogramsCard } from "./histograms";
 import { handlerCards, timeCards } from "./tables";
 
 /** Further warnings are listed with the caveats. */
 const FIRST_WARNINGS = 5;
 
-function facts({ trace, store }: App, { events, lost: missing, gaps }: Counts): HTMLElement {
-  const { layout, clock, bounds } = trace;
-  const tracks = (kind: string): number[] =>
-    layout.groups.filter((it) => it.kind === kind).map((it) => it.tracks.length);
-  const [vms, devices] = [tracks("vm").length, tracks("devices")[0] ?? 0];
-  const threads = layout.tracks.filter(
-    (track) => track.task?.kind === "thread" && track.layers.length,
-  ).length;
-  const cpus = layout.tracks.filter(
-    (track) => track.name.startsWith("CPU") && track.cpu !== null,
-  ).length;
-  const showAll = (dock: "details" | "events") => (): void =>
-    store.go({ pane: "timeline", view: bounds, dock });
-  const showLongestGap = (): void => {
-    const longest = document.querySelector<HTMLElement>("[data-card=gaps] tbody button");
-    if (longest) longest.click();
-    else showAll("details")();
-  };
-  const fact = (name: string, value: string, onclick = showAll("details")): HTMLElement =>
-    h(
-      "button",
-      { class: "fact", "data-fact": name, onclick },
-      h("b", {}, value),
-      h("span", {}, name),
-    );
-  const lost = fact("lost", gaps && !missing ? "some" : count(missing), showLongestGap);
-  lost.classList.toggle("bad", gaps > 0);
+/** The reports that have arrived so far. */
+interface Known {
+  gaps?: Gaps;
+  heat?: Heat;
+  summary?: Statistics;
+  why?: Findings;
+  moments?: Moments;
+}
+
+function showAll({ store, trace }: App, dock: State["dock"]): void {
+  store.go({ pane: "timeline", view: trace.bounds, dock });
+}
+
+function fact(name: string, value: string, onclick: () => void): HTMLElement {
   return h(
-    "div",
-    { class: "facts" },
-    fact(
-      "duration",
-      clock.duration(Math.max(0, Math.min(bounds.until, layout.duration) - bounds.from)),
-    ),
-    fact("events", count(events), showAll("events")),
-    lost,
-    cpus > 0 && fact(cpus === 1 ? "CPU" : "CPUs", count(cpus)),
-    vms > 0 && fact(vms === 1 ? "VM" : "VMs", count(vms)),
-    threads > 0 && fact(threads === 1 ? "thread" : "threads", count(threads)),
-    devices > 0 && fact(devices === 1 ? "device" : "devices", count(devices)),
+    "button",
+    { class: "fact", "data-fact": name, onclick },
+    h("b", {}, value),
+    h("span", {}, name),
   );
+}
+
+function facts(app: App, known: Known): Child {
+  const { layout, clock, bounds } = app.trace;
+  // An export may hold only a part of the trace.
+  const { events, lost, gaps } = (app.source.exported && known.summary) || layout;
+  const duration = Math.max(0, Math.min(bounds.until, layout.duration) - bounds.from);
+  const longestGap = known.gaps?.longest[0];
+  const losses = fact("lost", gaps && !lost ? "some" : count(lost), () =>
+    longestGap ? showGap(app, longestGap) : showAll(app, "details"),
+  );
+  losses.classList.toggle("bad", gaps > 0);
+
+  const numbers = {
+    CPU: layout.tracks.filter((track) => track.cpu !== null && track.name.startsWith("CPU")).length,
+    VM: layout.groups.filter((group) => group.kind === "vm").length,
+    thread: layout.tracks.filter((track) => track.task?.kind === "thread" && track.layers.length)
+      .length,
+    device: layout.groups.find((group) => group.kind === "devices")?.tracks.length ?? 0,
+  };
+  return [
+    fact("duration", clock.duration(duration), () => showAll(app, "details")),
+    fact("events", count(events), () => showAll(app, "events")),
+    losses,
+    Object.entries(numbers).map(
+      ([noun, number]) =>
+        number > 0 &&
+        fact(number === 1 ? noun : `${noun}s`, count(number), () => showAll(app, "details")),
+    ),
+  ];
 }
 
 /** What bears on every figure, such as a file that is cut, comes before them all. */
@@ -72,133 +84,103 @@ function warnings({ trace: { layout } }: App): Child {
   );
 }
 
-async function gapsCard({ trace, source, store }: App): Promise<Child> {
-  const { layout, bounds, clock } = trace;
-  const places = layout.tracks.flatMap(({ layers }, track) =>
-    layers
-      .filter((layer) => layout.layers[layer]?.kind === "gaps")
-      .map((layer) => ({ track, layer })),
-  );
-  if (places.length === 0) return null;
-  const shift = Math.ceil(Math.log2(Math.max(1, (bounds.until - bounds.from) / 256)));
-  const tiles = await source.tiles(
-    places.map((place) => place.layer),
-    bounds,
-    shift,
-  );
-  const gaps = tiles.flatMap((tile, index) =>
-    decode(tile).map(({ peak }) => ({ ...peak, track: places[index]?.track ?? 0 })),
-  );
-  gaps.sort((a, b) => b.end - b.start - (a.end - a.start));
-  const { lost, gaps: number } = source.exported ? await source.report("summary") : layout;
-  const size = lost ? `${counted(lost, "event")} in ` : "";
-  const verdict = number > 0 && h("span", { class: "verdict bad" }, size + counted(number, "gap"));
-  return card(
-    "gaps",
-    "Missing events",
-    verdict,
-    table(["longest gaps", "on", ">length"], gaps, (gap) => [
-      link(clock.offset(gap.start), "Show this gap", () => store.reveal({ ...gap, kind: "gaps" })),
-      trace.labelOf(gap.track),
-      clock.duration(gap.end - gap.start),
-    ]),
-  );
+function layerOf({ trace }: App, track: number, kind: LayerKind): Layer | undefined {
+  return trace.layout.layers[trace.layerOf(track, kind) ?? -1];
 }
 
 function devicesCard(app: App): Child {
-  const { layout, clock } = app.trace;
-  const layer = (track: number, kind: LayerKind): Layer | undefined =>
-    layout.tracks[track]?.layers
-      .map((index) => layout.layers[index])
-      .find((it) => it?.kind === kind);
-  const times = (track: number, kind: LayerKind = "accesses"): number =>
-    layer(track, kind)?.count ?? 0;
-  const tracks = (layout.groups.find((group) => group.kind === "devices")?.tracks ?? []).toSorted(
-    (a, b) => times(b) - times(a),
-  );
-  return (
-    tracks.length > 0 &&
-    card(
-      "devices",
-      "Devices",
-      h("span", { class: "aside" }, "in the whole trace"),
-      table(["device", "", ">accesses", ">longest", ">IRQ changes", ">DMA"], tracks, (track) => {
-        const longest = layer(track, "accesses")?.peak;
-        return [
-          trackLink(app, track, app.trace.labelOf(track)),
-          stack([["vmm", times(track)]], times(tracks[0] ?? 0)),
-          count(times(track)),
-          longest ? clock.duration(longest) : "–",
-          count(times(track, "signals")),
-          count(times(track, "transfers")),
-        ];
-      }),
-    )
+  const { trace } = app;
+  const tracks = trace.layout.groups.find((group) => group.kind === "devices")?.tracks ?? [];
+  const rows = tracks.map((track) => ({
+    track,
+    accesses: layerOf(app, track, "accesses")?.count ?? 0,
+    longest: layerOf(app, track, "accesses")?.peak ?? 0,
+    signals: layerOf(app, track, "signals")?.count ?? 0,
+    transfers: layerOf(app, track, "transfers")?.count ?? 0,
+  }));
+  const [busiest] = rows.sort((a, b) => b.accesses - a.accesses);
+  if (!busiest) return null;
+  return card(
+    "devices",
+    "Devices",
+    h("span", { class: "aside" }, "in the whole trace"),
+    table(["device", "", ">accesses", ">longest", ">IRQ changes", ">DMA"], rows, (row) => {
+      const longest = row.longest ? trace.clock.duration(row.longest) : undefined;
+      const kind = row.accesses ? "accesses" : row.signals ? "signals" : "transfers";
+      return [
+        link(
+          trace.labelOf(row.track),
+          "Show its longest access",
+          () => showLongest(app, row.track, kind),
+          longest,
+        ),
+        stack([["vmm", row.accesses]], busiest.accesses),
+        count(row.accesses),
+        longest ?? "–",
+        count(row.signals),
+        count(row.transfers),
+      ];
+    }),
   );
 }
 
-export function overview(app: App): HTMLElement {
-  const { source, trace } = app;
-  const columns = h("div", { class: "columns", "aria-busy": "true" });
-  const totals = facts(app, trace.layout);
-  const known: { summary?: Summary; why?: Findings; moments?: Moments; gaps?: Child } = {};
-  const draw = (): void => {
-    const { summary, why, moments, gaps } = known;
-    const busy = (id: string, title: string): Child =>
-      card(id, title, null, notice("busy", "Reading the trace…"));
-    const caveats = [...(summary?.caveats ?? []), ...(why?.caveats ?? [])];
-    const notes = [
-      ...trace.layout.warnings.slice(FIRST_WARNINGS),
-      ...caveats
-        .filter((one, index) => caveats.findIndex((other) => other.kind === one.kind) === index)
-        .map((it) => it.text),
-    ];
-    fill(
-      columns,
-      h(
-        "div",
-        {},
-        why ? findingsCard(app, why) : busy("pending", "Findings"),
-        why && moments && histogramsCard(app, why, moments),
-        why && rankingCard(app, why),
-        gaps,
-        notes.length > 0 &&
-          card(
-            "notes",
-            "What this trace cannot tell",
-            null,
-            h(
-              "ul",
-              { class: "notes" },
-              notes.map((text) => h("li", {}, text)),
-            ),
-          ),
-      ),
-      h(
-        "div",
-        {},
-        summary
-          ? [
-              timeCards(app, summary, moments),
-              devicesCard(app),
-              handlerCards(app, summary, moments),
-            ]
-          : busy("pending", "Where the time went"),
-      ),
-    );
-  };
-  const load = async (): Promise<void> => {
+function notesCard({ trace }: App, { summary, why }: Known): Child {
+  const byKind = new Map<string, string>();
+  for (const { kind, text } of [...(summary?.caveats ?? []), ...(why?.caveats ?? [])]) {
+    if (!byKind.has(kind)) byKind.set(kind, text);
+  }
+  const notes = [...trace.layout.warnings.slice(FIRST_WARNINGS), ...byKind.values()];
+  const list = h(
+    "ul",
+    { class: "notes" },
+    notes.map((text) => h("li", {}, text)),
+  );
+  return notes.length > 0 && card("notes", "What this trace cannot tell", null, list);
+}
+
+function pending(title: string): Child {
+  return card("pending", title, null, notice("busy", "Reading the trace…"));
+}
+
+function columns(app: App, known: Known): Child {
+  const { gaps, heat, summary, why, moments } = known;
+  const left = [
+    why ? findingsCard(app, why) : pending("Findings"),
+    why && moments && histogramsCard(app, why, moments),
+    why && rankingCard(app, why),
+    gaps && gapsCard(app, gaps, summary),
+    notesCard(app, known),
+  ];
+  const right = [
+    heat && heatCard(app, heat),
+    summary
+      ? [timeCards(app, summary, moments), devicesCard(app), handlerCards(app, summary, moments)]
+      : pending("Where the time went"),
+  ];
+  return [h("div", {}, left), h("div", {}, right)];
+}
+
+/** Asks for the reports in the order in which they get ready, and calls `draw` after each. */
+async function load({ source, trace }: App, known: Known, draw: () => void): Promise<void> {
+  draw();
+  known.heat = await source.heat(null);
+  draw();
+  if (trace.has("gaps")) known.gaps = await source.gaps(null);
+  for (const name of ["summary", "why", "moments"] as const) {
+    Object.assign(known, { [name]: await source.report(name) });
     draw();
-    // An export may hold only a part of the trace.
-    if (source.exported) fill(totals, [...facts(app, await source.report("summary")).children]);
-    known.gaps = await gapsCard(app);
-    for (const name of ["summary", "why", "moments"] as const) {
-      Object.assign(known, { [name]: await source.report(name) });
-      draw();
-    }
-  };
-  void load()
-    .catch((error: unknown) => fill(columns, failure(error)))
-    .finally(() => columns.removeAttribute("aria-busy"));
-  return h("div", { class: "overview", tabindex: -1 }, warnings(app), totals, columns);
+  }
+}
+
+export function overview(app: App): HTMLElement {
+  const totals = h("div", { class: "facts" });
+  const cards = h("div", { class: "columns", "aria-busy": "true" });
+  const known: Known = {};
+  load(app, known, () => {
+    fill(totals, facts(app, known));
+    fill(cards, columns(app, known));
+  })
+    .catch((error: unknown) => fill(cards, failure(error)))
+    .finally(() => cards.removeAttribute("aria-busy"));
+  return h("div", { class: "overview", tabindex: -1 }, warnings(app), totals, cards);
 }

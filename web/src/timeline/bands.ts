@@ -3,12 +3,13 @@
 // What is narrower than two pixels is summed up: a column is filled as high as the share of its time
 // that was used, and a needle stands for the longest span in it, so that a rare long one stands out.
 
+import { isArrows } from "../arrows";
+import type { Item } from "../spans";
 import { type Ink, paint } from "../theme";
 import { BLOCKED, OFFLINE, RUNNABLE, type Trace } from "../trace";
 import type { LayerKind } from "../types";
 import { Columns, type Painter } from "./painter";
 import type { Band } from "./rows";
-import type { Item } from "./tiles";
 
 const WIDE = 2;
 /** The fewest pixels in which hatching can be seen. */
@@ -190,7 +191,7 @@ export function drawBand(scene: Scene, all: Item[]): void {
   const items = all.filter(
     (item) => item.end >= painter.view.from && item.start <= painter.view.until,
   );
-  if (band.kind === "links") return;
+  if (isArrows(band.kind)) return;
   if (band.kind === "counter") return drawCounter(scene, items);
   if (band.kind === "gaps") return drawGaps(scene, items);
 

@@ -31,6 +31,14 @@ export class Painter {
     return Math.max(this.left - 4, Math.min(this.x(time), this.left + this.width + 4));
   }
 
+  /** Lets `draw` paint only right of `left`, and from `top` to `bottom`. */
+  within(left: number, top: number, bottom: number, draw: () => void): void {
+    this.context.save();
+    this.context.clip(new Path2D(`M${left} ${top}H${this.left + this.width}V${bottom}H${left}z`));
+    draw();
+    this.context.restore();
+  }
+
   /** Unknown and lost time is hatched. */
   use(ink: Ink): void {
     const isHatched = this.hatches && (ink === "unknown" || ink === "lost");

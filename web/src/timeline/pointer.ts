@@ -1,185 +1,182 @@
 // The mouse on the timeline: the wheel zooms, a drag selects a range, a click selects a span.
 
-import { type Child, h, hideTip, showTip, swatch } from "../dom";
-import { counted, share } from "../format";
-import type { Pick } from "../state";
-import { css } from "../theme";
-import { BLOCKED, NOUNS, RUNNABLE } from "../trace";
-import type { Band, Row } from "./rows";
-import type { Item, Span } from "./tiles";
+import { moveTrack, togglePin } from "../actions";
+import { arrowId, pickOfArrow } from "../arrows";
+import { hideTip, showTip } from "../dom";
+import { lengthOf } from "../spans";
+import { describeArrow, describeItem, type Hit, hitTest, pickOf, SLACK, snappedTime } from "./hits";
+import { NAME_LEFT } from "./names";
 import type { Timeline } from "./timeline";
 
-/** How many pixels a click may miss by, or move before it is a drag. */
-const SLACK = 3;
+/** Within this many pixels, a drag takes hold of the range's edge. */
+const EDGE_GRIP = 4;
 
-interface Hit {
-  row?: Row;
-  band?: Band;
-  item?: Item;
+/** What a drag does as the pointer moves, and when it is released. */
+interface Gesture {
+  move?: (event: PointerEvent) => void;
+  drop?: (event: PointerEvent) => void;
 }
 
-function hitTest(timeline: Timeline, { offsetX, offsetY }: MouseEvent): Hit {
-  const y = offsetY + timeline.scroller.scrollTop;
-  const row = timeline.rows.find((row) => y >= row.top && y < row.top + row.height);
-  if (!row || offsetX < timeline.left) return { row };
+function setRange({ app: { store } }: Timeline, one: number, other: number): void {
+  const from = Math.min(one, other);
+  store.set({ range: { from, until: Math.max(from + 1, one, other) }, pick: null });
+}
+
+/** If the pointer is on an edge of the range, the time of the other edge. */
+function oppositeEdge(timeline: Timeline, { offsetX }: MouseEvent): number | undefined {
+  const { range } = timeline.app.store.state;
+  if (!range || offsetX < timeline.left) return undefined;
   const time = timeline.timeAt(offsetX);
-  const slack = timeline.timeAt(timeline.left + SLACK) - timeline.timeAt(timeline.left);
-  const distance = (item: Item): number => Math.max(0, item.start - time, time - item.end);
-  // A gap lies over all other layers.
-  for (const band of row.bands.toSorted(
-    (a, b) => Number(b.kind === "gaps") - Number(a.kind === "gaps"),
-  )) {
-    if (band.kind === "links" || y < band.top || y > band.top + band.height) continue;
-    const near = timeline.tiles.items(band.layer).filter((item) => distance(item) <= slack);
-    const length = ({ peak }: Item): number => peak.end - peak.start;
-    // A needle is aimed at, so it wins over the wide span that it stands in.
-    const needles = near.filter(
-      (item) =>
-        item.end - item.start < slack &&
-        band.kind !== "holders" &&
-        (band.kind !== "states" || (item.peak.key & 7) === RUNNABLE),
-    );
-    const item =
-      needles.sort((a, b) => length(b) - length(a) || distance(a) - distance(b))[0] ??
-      near.sort((a, b) => distance(a) - distance(b) || a.busy - b.busy)[0];
-    if (item) return { row, band, item };
-  }
-  return { row };
+  const toStart = Math.abs(time - range.from);
+  const toEnd = Math.abs(time - range.until);
+  if (Math.min(toStart, toEnd) > EDGE_GRIP * timeline.ticksPerPixel) return undefined;
+  return toStart < toEnd ? range.until : range.from;
 }
 
-/** A span as a selection, with the task whose delay it may be. */
-export function pickOf(timeline: Timeline, row: Row, { kind }: Band, span: Span): Pick {
-  const pick: Pick = { ...span, track: row.track ?? 0, kind };
-  if (kind === "states" && [RUNNABLE, BLOCKED].includes(span.key & 7)) pick.task = row.track;
-  if (kind === "exits") {
-    const holders = timeline.tiles.items(
-      row.bands.find((band) => band.kind === "holders")?.layer ?? -1,
-    );
-    const holder = holders.find(({ peak }) => peak.start <= span.start && peak.end >= span.end);
-    pick.task = holder && timeline.app.trace.trackOfHolder(holder.peak.key);
-  }
-  return pick;
+function panning(timeline: Timeline, down: PointerEvent): Gesture {
+  let lastX = down.offsetX;
+  return {
+    move({ offsetX }) {
+      timeline.pan((lastX - offsetX) / timeline.width);
+      lastX = offsetX;
+    },
+  };
 }
 
-function describe({ app: { trace } }: Timeline, track: number, { kind }: Band, item: Item): Child {
-  const { clock } = trace;
-  const named = (key: number): Child => [
-    swatch(css(trace.ink(kind, key, track))),
-    trace.name(kind, key),
-  ];
-  const length = item.peak.end - item.peak.start;
-  if (item.count === 1) {
-    return [
-      h("b", {}, named(item.peak.key)),
-      h(
-        "div",
-        { class: "aside" },
-        length > 0 && `${clock.duration(length)} `,
-        `at ${clock.offset(item.start)}`,
-      ),
-    ];
-  }
-  const shares = item.shares.toSorted((a, b) => b[1] - a[1]);
-  const whole = Math.max(item.end - item.start, item.busy);
-  return [
-    h("b", {}, `${counted(item.count, NOUNS[kind])} in ${clock.duration(item.end - item.start)}`),
-    shares.map(([key, ticks]) =>
-      h("div", {}, named(key), ` ${share(Math.min(ticks, whole), whole)}`),
-    ),
-    kind === "counter"
-      ? h("div", { class: "aside" }, `Greatest: ${trace.name(kind, item.peak.key)}`)
-      : length > 0 &&
-        h(
-          "div",
-          { class: "aside" },
-          `Longest: ${trace.name(kind, item.peak.key)}, ${clock.duration(length)}`,
-        ),
-  ];
+function measuring(timeline: Timeline, down: PointerEvent): Gesture {
+  const anchor = oppositeEdge(timeline, down) ?? snappedTime(timeline, down);
+  return { move: (event) => setRange(timeline, anchor, snappedTime(timeline, event)) };
 }
 
-function drag(timeline: Timeline, down: PointerEvent): void {
-  const {
-    canvas,
-    app: { store },
-  } = timeline;
-  const [start, isPan] = [
-    timeline.timeAt(down.offsetX),
-    down.shiftKey || down.button === 1 || down.pointerType === "touch",
-  ];
-  let [last, hasMoved] = [down, false];
+/** A name that is dropped on a pinned or gathered track takes its place. At the top, it is pinned. */
+function reordering(timeline: Timeline, down: PointerEvent): Gesture {
+  const { app, canvas } = timeline;
+  const track = timeline.rowAt(down.offsetY)?.track;
+  if (track === undefined) return {};
+  return {
+    move: () => (canvas.style.cursor = "grabbing"),
+    drop({ offsetY }) {
+      const onto = timeline.rowAt(offsetY);
+      const { pins } = app.store.state;
+      if (onto?.track !== undefined) moveTrack(app, track, onto.track);
+      else if (offsetY < 0 || onto === timeline.inSight[0])
+        app.store.set({ pins: [track, ...pins.filter((it) => it !== track)] });
+    },
+  };
+}
+
+function gestureOf(timeline: Timeline, down: PointerEvent): Gesture {
+  if (down.offsetX < timeline.left) return reordering(timeline, down);
+  const isPan = down.shiftKey || down.button === 1 || down.pointerType === "touch";
+  return isPan ? panning(timeline, down) : measuring(timeline, down);
+}
+
+/** Measures from the selected span to another: between their facing edges, or else their starts. */
+function measureTo(timeline: Timeline, event: MouseEvent, { item }: Hit): void {
+  const { pick } = timeline.app.store.state;
+  if (!pick) return;
+  const time = snappedTime(timeline, event);
+  const other = item?.peak ?? { start: time, end: time };
+  if (other.start > pick.end) setRange(timeline, pick.end, other.start);
+  else if (other.end < pick.start) setRange(timeline, other.end, pick.start);
+  else setRange(timeline, pick.start, other.start);
+}
+
+function click(timeline: Timeline, event: PointerEvent): void {
+  const { app } = timeline;
+  const hit = hitTest(timeline, event);
+  const { row, band, item, arrow } = hit;
+  if (event.shiftKey) return measureTo(timeline, event, hit);
+  if (arrow) return app.store.set({ range: null, pick: pickOfArrow(arrow) });
+  if (!row) return app.store.set({ range: null, pick: null });
+  if (row.track === undefined) {
+    timeline.moveCursor(row);
+    if (row.group !== undefined) timeline.toggle(row.group);
+  } else if (event.offsetX < NAME_LEFT) {
+    togglePin(app, row.track);
+  } else {
+    const pick = band && item ? pickOf(row.track, band.kind, item.peak) : null;
+    app.store.set({ range: null, pick, track: row.track });
+  }
+}
+
+function press(timeline: Timeline, down: PointerEvent): void {
+  const { canvas } = timeline;
+  const gesture = gestureOf(timeline, down);
+  let isDrag = false;
   canvas.setPointerCapture(down.pointerId);
   canvas.onpointermove = (event) => {
-    hasMoved ||= Math.abs(event.offsetX - down.offsetX) > SLACK && down.offsetX >= timeline.left;
-    if (!hasMoved) return;
-    const time = timeline.timeAt(event.offsetX);
-    const from = Math.floor(Math.min(start, time));
-    if (isPan) timeline.pan((last.offsetX - event.offsetX) / timeline.width);
-    else
-      store.set({
-        range: { from, until: Math.max(from + 1, Math.ceil(Math.max(start, time))) },
-        pick: null,
-      });
-    last = event;
+    const travel =
+      down.offsetX < timeline.left ? event.offsetY - down.offsetY : event.offsetX - down.offsetX;
+    isDrag ||= Math.abs(travel) > SLACK;
+    if (isDrag) gesture.move?.(event);
   };
   canvas.onpointerup = canvas.onpointercancel = (event) => {
     canvas.onpointermove = canvas.onpointerup = canvas.onpointercancel = null;
-    if (hasMoved || event.type === "pointercancel") return;
-    const { row, band, item } = hitTest(timeline, event);
-    timeline.cursor = row;
-    if (row && row.track === undefined) timeline.toggle(row.group);
-    else
-      store.set({
-        range: null,
-        pick: row && band && item ? pickOf(timeline, row, band, item.peak) : null,
-      });
+    if (event.type === "pointercancel") return;
+    if (isDrag) gesture.drop?.(event);
+    else click(timeline, event);
   };
+}
+
+function cursorFor(timeline: Timeline, event: MouseEvent, { row, arrow }: Hit): string {
+  if (oppositeEdge(timeline, event) !== undefined) return "col-resize";
+  const isOnHeading = row?.group !== undefined && row.track === undefined;
+  const isOnPin = row?.track !== undefined && event.offsetX < NAME_LEFT;
+  return arrow || isOnHeading || isOnPin ? "pointer" : "default";
+}
+
+function hover(timeline: Timeline, event: MouseEvent): void {
+  const { canvas, hover: before } = timeline;
+  const { trace } = timeline.app;
+  const hit: Hit = event.buttons ? {} : hitTest(timeline, event);
+  const { row, band, item, arrow } = hit;
+  const isOnName = event.offsetX < timeline.left;
+  const name = isOnName ? row?.track : undefined;
+  timeline.hover = { x: isOnName ? null : event.offsetX, name, arrow };
+  const isSameArrow = (arrow && arrowId(arrow)) === (before.arrow && arrowId(before.arrow));
+  if (isSameArrow && name === before.name) timeline.redrawScale();
+  else timeline.redraw();
+
+  if (!event.buttons) canvas.style.cursor = cursorFor(timeline, event, hit);
+  const label = trace.labelOf(row?.track) || trace.layout.groups[row?.group ?? -1]?.label;
+  const isOnPin = name !== undefined && event.offsetX < NAME_LEFT;
+  canvas.title = isOnPin ? "Pin or unpin (K)" : isOnName ? (label ?? "") : "";
+  if (arrow) showTip(event, describeArrow(trace, arrow));
+  else if (band && item) showTip(event, describeItem(trace, row?.track ?? 0, band.kind, item));
+  else hideTip();
+}
+
+function turnWheel(timeline: Timeline, event: WheelEvent): void {
+  hideTip();
+  // Over the names, the wheel scrolls.
+  if (event.offsetX < timeline.left) return;
+  event.preventDefault();
+  const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+  const across = event.deltaX * unit;
+  const down = event.deltaY * unit;
+  if (event.shiftKey) timeline.scroller.scrollTop += down || across;
+  else if (Math.abs(across) > Math.abs(down)) timeline.pan(across / timeline.width);
+  else
+    timeline.zoom(2 ** (Math.max(-400, Math.min(down, 400)) / 200), timeline.timeAt(event.offsetX));
+}
+
+function zoomToItem(timeline: Timeline, event: MouseEvent): void {
+  const { item } = hitTest(timeline, event);
+  if (!item) return;
+  const margin = lengthOf(item) / 4;
+  timeline.app.store.go({ view: { from: item.start - margin, until: item.end + margin } });
 }
 
 export function followPointer(timeline: Timeline): void {
   const { canvas } = timeline;
-  canvas.addEventListener("pointerdown", (event) => event.button < 2 && drag(timeline, event));
-  canvas.addEventListener("dblclick", (event) => {
-    const { item } = hitTest(timeline, event);
-    const margin = item ? (item.end - item.start) / 4 : 0;
-    if (item)
-      timeline.app.store.go({ view: { from: item.start - margin, until: item.end + margin } });
-  });
-  canvas.addEventListener("mousemove", (event) => {
-    const { row, band, item } = event.buttons ? ({} as Hit) : hitTest(timeline, event);
-    const isOnName = event.offsetX < timeline.left;
-    timeline.hover = isOnName ? null : timeline.timeAt(event.offsetX);
-    timeline.redrawScale();
-    canvas.style.cursor = row && row.track === undefined ? "pointer" : "default";
-    const { layout } = timeline.app.trace;
-    canvas.title =
-      row && isOnName
-        ? ((layout.tracks[row.track ?? -1] ?? layout.groups[row.group])?.label ?? "")
-        : "";
-    if (band && item) showTip(event, describe(timeline, row?.track ?? 0, band, item));
-    else hideTip();
-  });
+  canvas.addEventListener("pointerdown", (event) => event.button < 2 && press(timeline, event));
+  canvas.addEventListener("dblclick", (event) => zoomToItem(timeline, event));
+  canvas.addEventListener("mousemove", (event) => hover(timeline, event));
+  canvas.addEventListener("wheel", (event) => turnWheel(timeline, event), { passive: false });
   canvas.addEventListener("mouseleave", () => {
-    timeline.hover = null;
-    timeline.redrawScale();
+    timeline.hover = { x: null };
+    timeline.redraw();
     hideTip();
   });
-  canvas.addEventListener(
-    "wheel",
-    (event) => {
-      hideTip();
-      // Over the names, the wheel scrolls.
-      if (event.offsetX < timeline.left) return;
-      event.preventDefault();
-      const unit = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-      const [across, down] = [event.deltaX * unit, event.deltaY * unit];
-      if (event.shiftKey) timeline.scroller.scrollTop += down || across;
-      else if (Math.abs(across) > Math.abs(down)) timeline.pan(across / timeline.width);
-      else
-        timeline.zoom(
-          2 ** (Math.max(-400, Math.min(down, 400)) / 200),
-          timeline.timeAt(event.offsetX),
-        );
-    },
-    { passive: false },
-  );
 }

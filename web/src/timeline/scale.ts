@@ -3,7 +3,7 @@
 import type { App } from "../app";
 import { h, prepare } from "../dom";
 import { paint } from "../theme";
-import type { Delay } from "../types";
+import type { Delay, Range } from "../types";
 import { addShares } from "./bands";
 import { Columns, Painter } from "./painter";
 import { Tiles } from "./tiles";
@@ -18,6 +18,8 @@ export class Scale {
   readonly canvas = h("canvas", { class: "scale", "aria-hidden": "true" });
   private readonly tiles: Tiles;
   private readonly layers: number[];
+  private readonly gapTiles: Tiles;
+  private readonly gapLayers: number[];
   private delays: Delay[] = [];
   /** The map's columns, which change only with the width and the data. */
   private columns: { key: string; image: HTMLCanvasElement } | null = null;
@@ -35,6 +37,8 @@ export class Scale {
       : of("accesses", "marks", "calls", "interrupts");
     this.layers = all.filter((_, index) => index % Math.ceil(all.length / MAPPED) === 0);
     this.tiles = new Tiles(app.source, redraw);
+    this.gapLayers = of("gaps");
+    this.gapTiles = new Tiles(app.source, redraw);
     // The overview tells of a failure.
     app.source.report("why").then(
       (why) => {
@@ -58,16 +62,20 @@ export class Scale {
       bounds.from + ((x - this.plot.left) / this.plot.width) * (bounds.until - bounds.from);
     const start = time(down.offsetX);
     const isGrab = start >= from && start <= until && until - from < bounds.until - bounds.from;
-    const shift = (ticks: number): void =>
-      store.set({ view: { from: from + ticks, until: until + ticks } });
+    // The first move on the map is a jump, which the Back button undoes.
+    let isJump = onMap;
+    const show = (view: Range): void => {
+      if (isJump) store.go({ view });
+      else store.set({ view });
+      isJump = false;
+    };
+    const shift = (ticks: number): void => show({ from: from + ticks, until: until + ticks });
     this.canvas.setPointerCapture(down.pointerId);
     this.canvas.onpointermove = ({ offsetX }) => {
       if (!onMap) shift(((down.offsetX - offsetX) / this.plot.width) * (until - from));
       else if (isGrab) shift(time(offsetX) - start);
       else if (Math.abs(offsetX - down.offsetX) > 3)
-        store.set({
-          view: { from: Math.min(start, time(offsetX)), until: Math.max(start, time(offsetX)) },
-        });
+        show({ from: Math.min(start, time(offsetX)), until: Math.max(start, time(offsetX)) });
     };
     this.canvas.onpointerup = ({ offsetX }) => {
       if (onMap && Math.abs(offsetX - down.offsetX) <= 3) shift(start - (from + until) / 2);
@@ -108,6 +116,22 @@ export class Scale {
     return this.columns.image;
   }
 
+  /** Hatches the map wherever any CPU lost events. */
+  private drawGaps(painter: Painter): void {
+    this.gapTiles.ensure(this.gapLayers, painter.view, painter.width / 2);
+    for (const { start, end } of this.gapLayers.flatMap((layer) => this.gapTiles.items(layer))) {
+      const left = Math.floor(painter.clamped(start));
+      const width = Math.max(2, Math.ceil(painter.clamped(end)) - left);
+      painter.rect("lost", left, 8, width, MAP - 8);
+      painter.rect("runnable", left, 8, width, 2);
+    }
+  }
+
+  /** Whether the map has all of its data. */
+  get isWhole(): boolean {
+    return this.tiles.isIdle && this.gapTiles.isIdle;
+  }
+
   /** Returns the times of the ruler's marks. */
   draw(left: number, width: number, hover: number | null): number[] {
     const {
@@ -131,6 +155,7 @@ export class Scale {
     context.clip(new Path2D(`M${from} 0H${until}V${MAP}H${from}z`));
     context.drawImage(this.map(width), left, 0, width, MAP);
     context.restore();
+    this.drawGaps(whole);
     if (until - from < width) {
       context.strokeStyle = paint("text");
       context.strokeRect(from + 0.5, 7.5, until - from - 1, MAP - 8);

@@ -1,62 +1,8 @@
 // Keeps the spans of the visible layers, and asks for others as the view moves.
 
 import type { Source, Tile } from "../source";
+import { decode, type Item } from "../spans";
 import type { Range } from "../types";
-
-export interface Span {
-  start: number;
-  end: number;
-  key: number;
-}
-
-/** One span, or a run of spans that are too short to tell apart. */
-export interface Item {
-  start: number;
-  end: number;
-  count: number;
-  busy: number;
-  /** The span itself, or the one in the run that matters most. */
-  peak: Span;
-  /** Keys and their ticks, in a run of holders or states. */
-  shares: [number, number][];
-}
-
-const NO_SHARES: [number, number][] = [];
-
-/** In the order of their starts. */
-export function decode({ from, slice: { spans, bins } }: Tile): Item[] {
-  const span = (numbers: number[], at: number): Span => {
-    const start = from + (numbers[at] ?? 0);
-    return { start, end: start + (numbers[at + 1] ?? 0), key: numbers[at + 2] ?? 0 };
-  };
-  const items: Item[] = [];
-  for (let at = 0; at < spans.length; at += 3) {
-    const peak = span(spans, at);
-    items.push({
-      start: peak.start,
-      end: peak.end,
-      count: 1,
-      busy: peak.end - peak.start,
-      peak,
-      shares: NO_SHARES,
-    });
-  }
-  for (let at = 0; at < bins.length;) {
-    const { start, end, key: count } = span(bins, at);
-    const item: Item = {
-      start,
-      end,
-      count,
-      busy: bins[at + 3] ?? 0,
-      peak: span(bins, at + 4),
-      shares: [],
-    };
-    const after = at + 8 + 2 * (bins[at + 7] ?? 0);
-    for (at += 8; at < after; at += 2) item.shares.push([bins[at] ?? 0, bins[at + 1] ?? 0]);
-    items.push(item);
-  }
-  return items.sort((a, b) => a.start - b.start || b.end - a.end);
-}
 
 /** Columns of one to two pixels, or twice that if very many are wanted. */
 export function shiftFor(view: Range, width: number, layers: number): number {
@@ -82,6 +28,10 @@ export class Tiles {
     private readonly source: Source,
     private readonly onChange: () => void,
   ) {}
+
+  get isIdle(): boolean {
+    return !this.isWaiting;
+  }
 
   items(layer: number): Item[] {
     return this.loaded.get(layer)?.items ?? [];

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::{env, fs, thread};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use hvtrace_analysis::why::{CauseRow, DelayRow, Pattern, Report, Who};
 use hvtrace_model::{Filter, Moment, Ticks};
 use hvtrace_view::{Cache, Options, Server, Viewer, Words};
@@ -66,7 +66,9 @@ pub fn run(args: Args) -> Result<Status> {
     let (symbols, symbol_paths) = symbol_files::load(&args.symbols)?;
     let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
     let title = args.input.paths.iter().map(name).collect::<Vec<_>>().join(" + ");
-    let options = Options { title, cache: cache(&args), symbols, words: Some(Box::new(English)) };
+    let files = args.input.paths.clone();
+    let options =
+        Options { title, files, cache: cache(&args), symbols, words: Some(Box::new(English)) };
     let viewer = Viewer::new(options);
     match &args.export {
         Some(path) => export(&args, &viewer, path, symbol_paths),
@@ -88,14 +90,14 @@ fn cache(args: &Args) -> Option<Cache> {
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {
     inputs.extend_from_slice(&args.input.paths);
     let mut destination = Destination::open(path, &args.force.guard(inputs), Kind::Text)?;
-    let trace = args.input.open()?.trace().clone();
+    let session = args.input.open()?;
     let filter = Filter { from: args.from, until: args.until, ..Filter::default() };
-    let window = filter.resolve(&trace)?.window;
+    let window = session.select(&filter)?.window;
     let progress = Progress::start("Reading");
-    let page = viewer.export(trace.clone(), window)?;
+    let page = viewer.export(&session, window)?;
     drop(progress);
     destination.write_all(page.as_bytes())?;
-    let status = args.input.finish(&trace)?;
+    let status = args.input.finish(session.trace())?;
     destination.commit()?;
     Ok(status)
 }
@@ -103,17 +105,20 @@ fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -
 fn serve(args: &Args, viewer: Viewer) -> Result<Status> {
     // No browser is started for a file that cannot be read; one that has an index could be.
     let opened = (!viewer.is_indexed()).then(|| args.input.open()).transpose()?;
-    let (server, viewer) = (Server::bind(args.port.unwrap_or(0))?, Arc::new(viewer));
-    let (address, served) = (server.address(), Arc::clone(&viewer));
+    let server = Server::bind(args.port.unwrap_or(0))
+        .map_err(|error| anyhow!("{error}; choose another with --port"))?;
+    let address = server.address();
+    let viewer = Arc::new(viewer);
+    let served = Arc::clone(&viewer);
     let serving = thread::Builder::new().spawn(move || server.serve(&served))?;
     output::print(format!("{address}\n"))?;
     let is_opened = !args.no_open && open_browser(&address);
     let advice = if is_opened { "the page opens in a browser" } else { "open that in a browser" };
     output::note(format_args!("{advice}; Ctrl-C ends the viewer"));
 
-    let trace = opened.map_or_else(|| args.input.open(), Ok)?.trace().clone();
-    viewer.read(trace.clone())?;
-    args.input.finish(&trace)?;
+    let session = opened.map_or_else(|| args.input.open(), Ok)?;
+    viewer.read(&session)?;
+    args.input.finish(session.trace())?;
     let Err(cause) = serving.join();
     std::panic::resume_unwind(cause)
 }

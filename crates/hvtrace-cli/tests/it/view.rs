@@ -72,7 +72,8 @@ fn only_its_own_address_is_answered() {
     let layout = format!("/{token}/layout");
     assert!(served.host.starts_with("127.0.0.1:"));
     assert_eq!(status("GET", &layout, "localhost:9"), 200);
-    for host in ["rebound.example", "localhost.example:80", "127.0.0.1.example", ""] {
+    for host in ["rebound.example", "localhost.example:80", "127.0.0.1.example", "a@localhost", ""]
+    {
         assert_eq!(status("GET", &layout, host), 403, "{host}");
     }
     let (short, wrong) =
@@ -82,6 +83,7 @@ fn only_its_own_address_is_answered() {
     }
     assert_eq!(status("POST", &layout, "localhost"), 405);
     assert_eq!(served.get("../../Cargo.toml").0, 404);
+    assert_eq!(served.get("nothing").0, 404);
     assert_eq!(served.send("\0\0\r\n\r\n").0, 400);
     for route in [
         "slices?layers=0&from=9&until=1&shift=0",
@@ -93,11 +95,46 @@ fn only_its_own_address_is_answered() {
     ] {
         assert_eq!(served.get(route).0, 400, "{route}");
     }
-    for route in ["events", "statistics", "slices"] {
+    for route in ["events", "statistics", "slices", "heat", "gaps"] {
         served.json(&format!(
             "{route}?from=18446744073709551615&until=18446744073709551615&layers=0&shift=0"
         ));
     }
+}
+
+/// Whether the server answers this request with a page.
+fn is_served(stream: &mut TcpStream, request: &str) -> bool {
+    let mut status = [0; 12];
+    let sent = stream.write_all(request.as_bytes());
+    sent.and_then(|()| stream.read_exact(&mut status)).is_ok() && &status == b"HTTP/1.1 200"
+}
+
+#[test]
+fn connections_and_requests_have_limits() {
+    let cache = tempfile::tempdir().unwrap();
+    let served = Served::start(&sample("boot/two-cpus.bin"), cache.path());
+    let connect = || TcpStream::connect(&served.host).unwrap();
+    let request = |padding: usize| {
+        let (token, padding) = (&served.token, "x".repeat(padding));
+        format!("GET /{token}/progress HTTP/1.1\r\nHost: localhost\r\nX: {padding}\r\n\r\n")
+    };
+    let mut open: Vec<_> = (0..64).map(|_| connect()).collect();
+    assert!(!is_served(&mut connect(), &request(1)));
+    assert!(is_served(&mut open[62], &request(60_000)));
+    assert!(!is_served(&mut open[63], &request(200_000)));
+}
+
+#[test]
+fn a_filter_that_selects_nothing_says_what_there_is() {
+    let cache = tempfile::tempdir().unwrap();
+    let served = Served::start(&sample("faults/kvm-noisy.hvt"), cache.path());
+    for (filter, hint) in [("cpu=77", "the trace's CPUs are"), ("vm=nobody", "the trace has")] {
+        let hints = served.json(&format!("events?{filter}"))["hints"].to_string();
+        assert!(hints.contains(hint), "{hints}");
+    }
+    assert_eq!(served.json("events?limit=1")["hints"], serde_json::json!([]));
+    let (status, text) = served.get("events?where=reason==HLT");
+    assert!(status == 400 && text.contains("`exit_reason`"), "{text}");
 }
 
 #[test]

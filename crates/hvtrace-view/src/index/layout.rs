@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use hvtrace_analysis::Machine;
 use hvtrace_engine::TaskId;
-use hvtrace_model::{RunState, TaskKind, Ticks, Totals, Trace};
+use hvtrace_model::{RunState, TaskKind, Ticks, Totals, Trace, Window};
 use serde::{Deserialize, Serialize};
 
 use super::recorder::{Owner, Recorder};
@@ -14,17 +15,22 @@ use super::store::Store;
 use super::summary::{Kind, SIGN};
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Layout {
     pub format: String,
     pub hz: Option<u64>,
-    /// The first event's tick, as text: it may be too great for a script's numbers.
-    pub first: String,
+    /// The first event's tick. It may be too great for a script's numbers, so every moment that
+    /// the page gets counts from here.
+    #[cfg_attr(test, ts(skip))]
+    pub first: Ticks,
     pub duration: Ticks,
     pub events: u64,
     pub lost: u64,
     pub gaps: u64,
     /// Whether there are markers to show as a waterfall.
     pub checkpoints: bool,
+    /// Whether a profiler has logged samples.
+    pub samples: bool,
     /// In the order in which they are shown.
     pub groups: Vec<Group>,
     /// The first are the lanes, in order.
@@ -37,10 +43,34 @@ pub struct Layout {
     pub warnings: Vec<String>,
 }
 
+impl Layout {
+    /// A moment on the trace's own clock, as the page counts it.
+    pub fn offset(&self, time: Ticks) -> Ticks {
+        time.saturating_sub(self.first)
+    }
+
+    /// The reverse of [`Layout::offset`].
+    pub fn time(&self, offset: Ticks) -> Ticks {
+        self.first.saturating_add(offset)
+    }
+
+    /// The offsets that `window` selects, up to and including the last event's.
+    pub fn range(&self, window: Window) -> Range<Ticks> {
+        let times = window.clip(self.first..self.time(self.duration).saturating_add(1));
+        self.offset(times.start)..self.offset(times.end)
+    }
+
+    /// The first layer of one kind on a track.
+    pub fn layer(&self, track: usize, kind: Kind) -> Option<usize> {
+        self.tracks[track].layers.iter().copied().find(|&layer| self.layers[layer].kind == kind)
+    }
+}
+
 const IDLE: i64 = -1;
 const UNIDENTIFIED: i64 = -2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "snake_case")]
 pub enum GroupKind {
     Cpus,
@@ -53,6 +83,7 @@ pub enum GroupKind {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Group {
     pub kind: GroupKind,
     pub label: String,
@@ -61,6 +92,7 @@ pub struct Group {
 }
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Track {
     /// Within its group.
     pub name: String,
@@ -72,7 +104,9 @@ pub struct Track {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Task {
+    #[cfg_attr(test, ts(type = "TaskKind"))]
     pub kind: TaskKind,
     pub vm: Option<u32>,
     pub vcpu: u32,
@@ -85,8 +119,10 @@ pub struct Task {
 
 /// Rows that are drawn as one: a task has more than one if it was anonymous for a while.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Layer {
     pub kind: Kind,
+    #[cfg_attr(test, ts(skip))]
     pub rows: Vec<usize>,
     pub count: u64,
     /// The longest span, or a counter's greatest value.
@@ -109,12 +145,13 @@ pub fn arrange(
     let layout = Layout {
         format: trace.format.clone(),
         hz: trace.clock.hz.filter(|&hz| hz > 0),
-        first: machine.start().to_string(),
+        first: machine.start(),
         duration: machine.now() - machine.start(),
         events: totals.events(),
         lost: totals.lost().saturating_sub(totals.sum(|tally| tally.lost_before)),
         gaps: totals.sum(|tally| tally.gaps),
         checkpoints: recorder.has_checkpoints,
+        samples: recorder.has_samples,
         names: recorder.names.resolve(machine, trace.sources()),
         warnings: trace.diagnostics.all().iter().map(ToString::to_string).collect(),
         ..Layout::default()
@@ -127,7 +164,7 @@ pub fn arrange(
         if lane.physical {
             out.place(track, 0, rows.holders);
         }
-        [rows.exits, rows.interrupts, rows.gaps]
+        [rows.exits, rows.interrupts, rows.gaps, rows.sent]
             .into_iter()
             .for_each(|row| out.place(track, 0, row));
     }
@@ -143,7 +180,9 @@ pub fn arrange(
     };
     for ((id, _), rows) in machine.tasks().zip(recorder.tasks) {
         if let Ok(track) = usize::try_from(homes[id.index()]) {
-            [rows.states, rows.links].into_iter().for_each(|row| out.place(track, 0, row));
+            [rows.states, rows.links, rows.sent]
+                .into_iter()
+                .for_each(|row| out.place(track, 0, row));
         }
         if let Some(track) = home(Owner::Task(id)) {
             out.place(track, 0, rows.calls);

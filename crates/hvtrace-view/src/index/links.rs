@@ -16,26 +16,42 @@ enum LinkKind {
     Reply,
 }
 
-/// An arrow into `target`.
+#[derive(Clone, Copy)]
+pub enum Sender {
+    Task(TaskId),
+    /// No task sent it: an interrupt's handler did, say, or the hypervisor.
+    Lane(usize),
+}
+
+/// One arrow.
 pub struct Link {
+    pub sender: Sender,
     pub target: TaskId,
     pub start: Ticks,
     pub end: Ticks,
-    pub key: u64,
+    kind: LinkKind,
 }
 
-fn from_task(task: TaskId, kind: LinkKind) -> u64 {
-    (task.index() as u64) << 3 | kind as u64
-}
+impl Link {
+    /// Its key in the target's row.
+    pub fn arriving_key(&self) -> u64 {
+        let sender = match self.sender {
+            Sender::Task(task) => (task.index() as u64) << 3,
+            Sender::Lane(lane) => (lane as u64) << 3 | 4,
+        };
+        sender | self.kind as u64
+    }
 
-fn from_lane(lane: usize, kind: LinkKind) -> u64 {
-    (lane as u64) << 3 | 4 | kind as u64
+    /// Its key in the sender's row.
+    pub fn leaving_key(&self) -> u64 {
+        (self.target.index() as u64) << 3 | self.kind as u64
+    }
 }
 
 #[derive(Default)]
 pub struct Links {
-    /// The key of the wake-up that each task waits after.
-    wakers: Vec<Option<u64>>,
+    /// For each task that has been woken and now waits for a CPU, who woke it.
+    wakers: Vec<Option<Sender>>,
     /// No task woke this one; the activity that follows tells on which lane it happened.
     woken: Option<TaskId>,
     /// The lane that made each interrupt pending.
@@ -45,7 +61,7 @@ pub struct Links {
 }
 
 impl Links {
-    fn waker(&mut self, task: TaskId) -> &mut Option<u64> {
+    fn waker(&mut self, task: TaskId) -> &mut Option<Sender> {
         if task.index() >= self.wakers.len() {
             self.wakers.resize(task.index() + 1, None);
         }
@@ -53,18 +69,24 @@ impl Links {
     }
 
     pub fn state(&mut self, span: &StateSpan) -> Option<Link> {
-        let key = self.waker(span.task).take().filter(|_| span.is_wake_latency());
+        let sender = self.waker(span.task).take().filter(|_| span.is_wake_latency());
         if (span.state, span.after) == (RunState::Blocked, RunState::Runnable) {
-            *self.waker(span.task) = span.waker.map(|task| from_task(task, LinkKind::Wake));
+            *self.waker(span.task) = span.waker.map(Sender::Task);
             self.woken = span.waker.is_none().then_some(span.task);
         }
-        Some(Link { target: span.task, start: span.start, end: span.end, key: key? })
+        Some(Link {
+            sender: sender?,
+            target: span.task,
+            start: span.start,
+            end: span.end,
+            kind: LinkKind::Wake,
+        })
     }
 
     /// Follows each activity that can change a task's state.
     pub fn logged_on(&mut self, lane: usize) {
         if let Some(task) = self.woken.take() {
-            *self.waker(task) = Some(from_lane(lane, LinkKind::Wake));
+            *self.waker(task) = Some(Sender::Lane(lane));
         }
     }
 
@@ -77,8 +99,13 @@ impl Links {
             VirqStep::Injected => _ = self.injectors.entry(which).or_insert(virq.lane),
             VirqStep::Taken => {}
             VirqStep::Delivered(start) => {
-                let key = from_lane(self.injectors.remove(&which)?, LinkKind::Interrupt);
-                return Some(Link { target: virq.task, start, end: virq.time, key });
+                return Some(Link {
+                    sender: Sender::Lane(self.injectors.remove(&which)?),
+                    target: virq.task,
+                    start,
+                    end: virq.time,
+                    kind: LinkKind::Interrupt,
+                });
             }
         }
         None
@@ -101,14 +128,25 @@ impl Links {
             }
             MessageStep::Receive => {
                 let (sender, start, received) = self.sent.get_mut(&token)?;
-                let key = from_task(*sender, LinkKind::Message);
-                let link = Link { target: actor, start: *start, end: now, key };
+                let link = Link {
+                    sender: Sender::Task(*sender),
+                    target: actor,
+                    start: *start,
+                    end: now,
+                    kind: LinkKind::Message,
+                };
                 (!std::mem::replace(received, true)).then_some(link)
             }
             MessageStep::Reply => {
                 let sender = self.sent.remove(&token).map(|sent| sent.0);
                 let target = peer.and_then(|key| machine.find(key)).or(sender)?;
-                Some(Link { target, start: now, end: now, key: from_task(actor, LinkKind::Reply) })
+                Some(Link {
+                    sender: Sender::Task(actor),
+                    target,
+                    start: now,
+                    end: now,
+                    kind: LinkKind::Reply,
+                })
             }
         }
     }

@@ -4,6 +4,7 @@
 //! and of every 16 summaries. A request descends only until a summary is narrower than a column.
 
 mod devices;
+mod heat;
 mod layout;
 mod links;
 mod names;
@@ -24,11 +25,14 @@ use std::ops::Range;
 use hvtrace_model::{Selector, Ticks, Trace};
 
 use crate::error::{Error, Result};
+pub use heat::Heat;
 pub use layout::Layout;
 use recorder::Recorder;
-use row::Row;
+use row::{Row, Visitor};
 pub use slice::Slice;
 use store::Store;
+pub use summary::{Kind, Span};
+use summary::{Shares, Summary};
 
 /// The most columns that one slice may have.
 pub const MOST_COLUMNS: u64 = 1 << 16;
@@ -50,11 +54,6 @@ impl Index {
         Ok(Self { layout, rows, file: store.finish()? })
     }
 
-    /// The time of the first event, from which all others here count.
-    pub fn first(&self) -> Ticks {
-        self.layout.first.parse().unwrap_or(0)
-    }
-
     /// A layer over `range`, in columns of `2^shift` ticks.
     pub fn slice(&self, layer: usize, range: &Range<Ticks>, shift: u32) -> Result<Slice> {
         let invalid = |text: &str| Error::Invalid(text.into());
@@ -65,5 +64,34 @@ impl Index {
         }
         let rows: Vec<_> = layer.rows.iter().filter_map(|&row| self.rows.get(row)).collect();
         Slice::of(&rows, &self.file, range, shift).map_err(Error::Load)
+    }
+
+    /// Calls `take` with each span of a layer that touches `range`.
+    pub fn for_each_span(
+        &self,
+        layer: usize,
+        range: &Range<Ticks>,
+        take: impl FnMut(&Span),
+    ) -> Result<()> {
+        self.search(layer, range, &mut EachSpan(take))
+    }
+
+    fn search(&self, layer: usize, range: &Range<Ticks>, visitor: &mut impl Visitor) -> Result<()> {
+        for &row in &self.layout.layers[layer].rows {
+            self.rows[row].search(&self.file, range, visitor).map_err(Error::Load)?;
+        }
+        Ok(())
+    }
+}
+
+struct EachSpan<F>(F);
+
+impl<F: FnMut(&Span)> Visitor for EachSpan<F> {
+    fn summary(&mut self, _: &Summary, _: Option<&Shares>) -> bool {
+        false
+    }
+
+    fn span(&mut self, span: &Span) {
+        self.0(span);
     }
 }

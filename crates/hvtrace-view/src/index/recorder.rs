@@ -10,7 +10,7 @@ use hvtrace_engine::{
 use hvtrace_model::{Activity, Origin, Ticks, Trace};
 
 use super::devices::DeviceRows;
-use super::links::{Link, Links};
+use super::links::{Link, Links, Sender};
 use super::names::Names;
 use super::row::RowWriter;
 use super::store::Store;
@@ -26,6 +26,9 @@ pub struct LaneRows {
     pub exits: RowWriter,
     pub interrupts: RowWriter,
     pub gaps: RowWriter,
+    pub sent: RowWriter,
+    /// Whose the last span of `exits` is. Two tasks' exits that touch must stay two spans.
+    last_to_exit: Option<TaskId>,
     /// How many gaps are open, and since when.
     open_gaps: (u32, Ticks),
 }
@@ -34,6 +37,7 @@ pub struct TaskRows {
     pub states: RowWriter,
     pub calls: RowWriter,
     pub links: RowWriter,
+    pub sent: RowWriter,
 }
 
 /// Whose a counter or a marker is.
@@ -88,6 +92,7 @@ pub struct Recorder {
     pub counters: BTreeMap<(u64, Owner), (RowWriter, Span)>,
     pub devices: DeviceRows,
     pub has_checkpoints: bool,
+    pub has_samples: bool,
     links: Links,
 }
 
@@ -98,12 +103,15 @@ impl Recorder {
             exits: RowWriter::new(Kind::Exits),
             interrupts: RowWriter::new(Kind::Interrupts),
             gaps: RowWriter::new(Kind::Gaps),
+            sent: RowWriter::new(Kind::Sent),
+            last_to_exit: None,
             open_gaps: (0, 0),
         };
         Self {
             start: trace.first_time().unwrap_or(0),
             devices: DeviceRows::new(trace.sources()),
             has_checkpoints: false,
+            has_samples: false,
             store,
             names: Names::new(),
             lanes: trace.lanes().iter().map(lane).collect(),
@@ -146,14 +154,23 @@ impl Recorder {
             states: RowWriter::new(Kind::States),
             calls: RowWriter::new(Kind::Calls),
             links: RowWriter::new(Kind::Links),
+            sent: RowWriter::new(Kind::Sent),
         });
     }
 
     fn link(&mut self, link: Option<Link>) {
-        if let Some(Link { target, start, end, key }) = link {
-            let span = self.span(start, end, key);
-            let (rows, store) = self.task(target);
-            rows.links.push(span, store);
+        let Some(link) = link else { return };
+        let arriving = self.span(link.start, link.end, link.arriving_key());
+        let (rows, store) = self.task(link.target);
+        rows.links.push(arriving, store);
+
+        let leaving = Span { key: link.leaving_key(), ..arriving };
+        match link.sender {
+            Sender::Task(task) => {
+                let (rows, store) = self.task(task);
+                rows.sent.push(leaving, store);
+            }
+            Sender::Lane(lane) => self.lanes[lane].sent.push(leaving, &mut self.store),
         }
     }
 
@@ -187,6 +204,7 @@ impl Recorder {
             Activity::Device(ref activity) => {
                 self.devices.add(origin, moment.end, activity, &mut self.names, &mut self.store);
             }
+            Activity::Sample(_) => self.has_samples = true,
             Activity::Marker(ref name) => {
                 self.has_checkpoints = true;
                 let span = Span { key: self.names.text(name), ..moment };
@@ -238,7 +256,12 @@ impl Observer for Recorder {
             _ => return,
         };
         let key = self.names.code(stretch.reason) << 2 | phase;
-        lane.exits.extend(Span { key, ..span }, &mut self.store);
+        if lane.last_to_exit == stretch.task {
+            lane.exits.extend(Span { key, ..span }, &mut self.store);
+        } else {
+            lane.exits.push(Span { key, ..span }, &mut self.store);
+            lane.last_to_exit = stretch.task;
+        }
     }
 
     fn state(&mut self, state: &StateSpan) {
@@ -272,13 +295,14 @@ impl Observer for Recorder {
 
     #[inline(always)]
     fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        self.lanes[lane].last_to_exit = Some(task);
         let mut held = None;
         for RoundTrip { entered, exit } in trips {
             held = Some(held.map_or(entered, |it: Range<Ticks>| it.start)..exit.end);
             if exit.start < exit.end {
                 let key = self.names.code(exit.reason) << 2;
                 let span = self.span(exit.start, exit.end, key);
-                self.lanes[lane].exits.extend(span, &mut self.store);
+                self.lanes[lane].exits.push(span, &mut self.store);
             }
         }
         if let Some(held) = held.filter(|held| !held.is_empty()) {

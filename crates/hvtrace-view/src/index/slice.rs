@@ -10,11 +10,12 @@ use serde::Serialize;
 use super::row::{Row, Visitor};
 use super::summary::{Kind, SIGN, Shares, Span, Summary};
 
-/// More arrows than this into one task would only hide it.
+/// More arrows than this into one track, or out of it, would only hide it.
 const MOST_LINKS: usize = 400;
 
 /// Flat lists of numbers. Starts count from the start of the range, and may lie before it.
 #[derive(Debug, Default, PartialEq, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Slice {
     /// Start, length and key of each span that can be told from its neighbours.
     pub spans: Vec<i64>,
@@ -22,7 +23,7 @@ pub struct Slice {
     /// number of its shares, and the key and ticks of each.
     pub bins: Vec<i64>,
     /// There are too many arrows to send any.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub crowded: bool,
 }
 
@@ -97,7 +98,7 @@ impl Visitor for Columns {
     #[inline]
     fn summary(&mut self, summary: &Summary, shares: Option<&Shares>) -> bool {
         let kind = self.kind;
-        if kind == Kind::Links {
+        if kind.is_arrows() {
             return self.slice.crowded;
         }
         let fits = (summary.end - summary.start) >> self.shift == 0;
@@ -112,9 +113,9 @@ impl Visitor for Columns {
     #[inline]
     fn span(&mut self, span: &Span) {
         let kind = self.kind;
-        if kind == Kind::Links || (span.end - span.start) >> self.shift > 0 {
+        if kind.is_arrows() || (span.end - span.start) >> self.shift > 0 {
             self.slice.spans.extend(self.numbers(span));
-            self.slice.crowded |= kind == Kind::Links && self.slice.spans.len() > 3 * MOST_LINKS;
+            self.slice.crowded |= kind.is_arrows() && self.slice.spans.len() > 3 * MOST_LINKS;
             return;
         }
         let column = self.column(span.start, span.end);

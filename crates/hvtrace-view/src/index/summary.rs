@@ -14,6 +14,7 @@ pub struct Span {
 
 /// What a row shows, which says how to read its keys. A name is an index in the layout's `names`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS), ts(rename = "LayerKind"))]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
     /// Who held a CPU: [`UNKNOWN`], [`SWITCHING`], or a task plus [`FIRST_TASK`]. Idle time is left out.
@@ -22,8 +23,10 @@ pub enum Kind {
     States,
     /// `name << 2`, plus 1 in the VMM and 2 while polling.
     Exits,
-    /// `sender << 3 | kind`, plus 4 if the sender is a lane and no task.
+    /// Arrows that arrive: `sender << 3 | kind`, plus 4 if the sender is a lane and no task.
     Links,
+    /// The same arrows where they leave: `target << 3 | kind`.
+    Sent,
     /// The value with its sign bit flipped, which keeps the order.
     Counter,
     /// A name, as for all that follow.
@@ -44,6 +47,11 @@ pub const SIGN: u64 = 1 << 63;
 impl Kind {
     pub fn has_shares(self) -> bool {
         matches!(self, Self::Holders | Self::States)
+    }
+
+    /// Arrows are never summed up: they are drawn one by one, or not at all.
+    pub fn is_arrows(self) -> bool {
+        matches!(self, Self::Links | Self::Sent)
     }
 
     /// How much a span deserves to stay visible when it is far narrower than a pixel.

@@ -1,6 +1,5 @@
 use super::layout::Layer;
 use super::row::RowWriter;
-use super::summary::{Kind, Span};
 use super::*;
 
 /// Short spans with gaps between, and a single long one.
@@ -137,7 +136,8 @@ fn wake_ups_nested_spans_and_counters_reach_their_tracks() {
     let name = index.layout.names.iter().position(|name| name == "e3").unwrap() as i64;
     assert_eq!(drawn(&index, "CPU 0"), [(Kind::Holders, vec![[0, 30, 2], [30, 20, 3]])]);
     let marks = [(Kind::Marks, vec![[10, 40, name]]), (Kind::Marks, vec![[14, 4, name]])];
-    assert_eq!(drawn(&index, "VM 1 vCPU 0")[1..], marks);
+    assert_eq!(drawn(&index, "VM 1 vCPU 0")[1], (Kind::Sent, vec![[20, 10, 1 << 3]]));
+    assert_eq!(drawn(&index, "VM 1 vCPU 0")[2..], marks);
     let states = (Kind::States, vec![[0, 20, 2], [20, 10, 1], [30, 20, 0]]);
     assert_eq!(drawn(&index, "VM 2 vCPU 0"), [states, (Kind::Links, vec![[20, 10, 0]])]);
     assert_eq!(drawn(&index, "depth · CPU 0"), [(Kind::Counter, vec![[10, 20, -5], [30, 20, 7]])]);
@@ -166,4 +166,25 @@ fn a_threads_span_ends_where_its_records_are_lost() {
         drawn(&index, &thread.label)[1..],
         [(Kind::Marks, vec![[0, 10, name], [30, 20, name]])]
     );
+}
+
+/// A wait of 5,000 ticks hides among 40,000 short ones.
+#[test]
+fn the_heat_map_loses_no_wait_and_finds_the_longest() {
+    use super::layout::{Group, GroupKind, Track};
+
+    let spans = &spans()[..40_000];
+    let mut index = index_of(spans);
+    index.layout.tracks.push(Track { layers: vec![0], ..Track::default() });
+    let kind = GroupKind::Process;
+    index.layout.groups.push(Group { kind, label: "p".into(), vm: None, tracks: vec![0] });
+    let end = spans[39_999].end;
+
+    let heat = serde_json::json!(index.heat(&(0..end)).unwrap());
+    let row = &heat["waiting"]["rows"][0];
+    let waited: Ticks = spans.iter().map(|span| span.end - span.start).sum();
+    assert!((row["share"].as_f64().unwrap() - waited as f64 / end as f64).abs() < 1e-4);
+    let longest = spans[31_415];
+    let column = longest.start / heat["width"].as_u64().unwrap();
+    assert_eq!(row["cells"][column as usize]["longest"]["start"], longest.start);
 }

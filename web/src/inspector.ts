@@ -1,0 +1,181 @@
+// Finds out about the selection, for the timeline and for the details alike.
+
+import type { App } from "./app";
+import { rested } from "./dom";
+import type { Pick } from "./state";
+import { cpusOf, type Surroundings, surroundingsOf } from "./surroundings";
+import { RUNNING, UNKNOWN_STATE } from "./trace";
+import type { Caveat, Cause, Delay } from "./types";
+
+/** The most delays that are shown for one selection. */
+const MOST_DELAYS = 4;
+/** A cause with a smaller share of a delay is listed, but is not on its path. */
+const LEAST_ON_PATH = 0.02;
+
+/** What `why` says of a selection. */
+export interface Explanation {
+  /** The selection's own first. An exit is followed by the waits within it. */
+  delays: Delay[];
+  /** Why some delays may be missing. */
+  caveats: Caveat[];
+}
+
+export interface Inspection {
+  pick: Pick;
+  surroundings: Promise<Surroundings>;
+  /** `null` if the selection is nothing that could be a delay. */
+  explanation: Promise<Explanation | null>;
+}
+
+function mayBeDelay({ kind, key = 0, task }: Pick): boolean {
+  if (kind === "states") return ![RUNNING, UNKNOWN_STATE].includes(key & 7);
+  return kind === "exits" || task !== undefined;
+}
+
+function isExact(delay: Delay, { start, end }: Pick): boolean {
+  return delay.start === start && delay.end === end;
+}
+
+/** Whether a delay is of the sort that was selected. A halt's exit spans its sleep, but is none. */
+function isOfKind(delay: Delay, pick: Pick): boolean {
+  if (pick.delay) return delay.kind === pick.delay;
+  if (pick.kind === undefined) return true;
+  return (delay.kind === "long_exit") === (pick.kind === "exits");
+}
+
+function leftItsCpu(delay: Delay): boolean {
+  return delay.duration < delay.end - delay.start;
+}
+
+/** The delay that was selected, or else those that it is a part of. */
+function choose(all: Delay[], pick: Pick): Delay[] {
+  const middle = (pick.start + pick.end) / 2;
+  const candidates = all.filter((delay) => isOfKind(delay, pick));
+  const exact = candidates.find((delay) => isExact(delay, pick));
+  const chosen = exact
+    ? [exact]
+    : candidates.filter(({ start, end }) => start <= middle && middle <= end);
+  const exit = chosen.find((delay) => delay.kind === "long_exit");
+  const within = all.filter(
+    (delay) =>
+      exit &&
+      !chosen.includes(delay) &&
+      delay.start >= exit.start &&
+      delay.end <= exit.end &&
+      delay.kind !== "interrupt_latency" &&
+      delay.kind !== "long_exit",
+  );
+  return [...chosen, ...within].slice(0, MOST_DELAYS);
+}
+
+async function explain(
+  { source }: App,
+  pick: Pick,
+  task: number,
+  signal: AbortSignal,
+): Promise<Explanation> {
+  // A finding needs no second pass, but nothing is gained by waiting for the findings.
+  const findings = await Promise.race([source.report("why"), rested(signal)]);
+  const known = choose(findings?.delays.filter((delay) => delay.task.track === task) ?? [], pick);
+  const [first] = known;
+  if (source.exported || (first && isExact(first, pick) && !leftItsCpu(first))) {
+    return { delays: known, caveats: [] };
+  }
+  await rested(signal);
+  const kind = pick.delay === "long_exit" ? undefined : pick.delay;
+  const answer = await source.explain(
+    { track: task, start: pick.start, end: pick.end, kind },
+    signal,
+  );
+  return { delays: choose(answer.delays, pick), caveats: answer.caveats };
+}
+
+/** The track on which a cause can be seen. */
+export function trackOfCause({ trace }: App, cause: Cause, delay: Delay): number | undefined {
+  const device = trace.trackOfDevice(cause.name);
+  if (cause.kind === "device" && device !== undefined) return device;
+  const isOther = cause.task !== null && cause.task.track !== delay.task.track;
+  if (isOther) return cause.task?.track ?? undefined;
+  const isOnCpu = ["irq", "switch", "idle", "idle_exit", "exit", "user_space", "polling"].includes(
+    cause.kind,
+  );
+  return isOnCpu && cause.via.length === 0
+    ? trace.trackOfCpu(delay.cpu)
+    : (cause.task?.track ?? undefined);
+}
+
+/** The tracks that a delay passes through: its task, those it waited for, their CPUs, the causes. */
+async function pathOf(app: App, delay: Delay): Promise<(number | null | undefined)[]> {
+  const main = delay.causes.filter((cause) => cause.ticks >= delay.duration * LEAST_ON_PATH);
+  const via = main.flatMap((cause) => cause.via.flatMap((party) => party.track ?? []));
+  const causes = main.map((cause) => trackOfCause(app, cause, delay));
+  const cpus =
+    via.length > 0 ? await cpusOf(app, via, { from: delay.start, until: delay.end }) : [];
+  return [delay.task.track, ...via, app.trace.trackOfCpu(delay.cpu), ...cpus, ...causes];
+}
+
+export class Inspector {
+  current: Inspection | null = null;
+  /** What is known so far of the current selection. */
+  surroundings: Surroundings = { arrows: [] };
+  /** The tracks that have a part in it, its own first. */
+  path: number[] = [];
+  /** Settles when all of that is known. */
+  done: Promise<void> = Promise.resolve();
+  isBusy = false;
+  private running = new AbortController();
+  private readonly listeners: (() => void)[] = [];
+
+  constructor(private readonly app: App) {
+    app.store.watch(["pick", "pane"], () => {
+      const { pick, pane } = app.store.state;
+      const shown = pane === "timeline" ? pick : null;
+      if (JSON.stringify(shown) !== JSON.stringify(this.current?.pick ?? null)) this.start(shown);
+    });
+  }
+
+  /** Calls `listener` whenever more is known. */
+  onChange(listener: () => void): void {
+    this.listeners.push(listener);
+  }
+
+  private start(pick: Pick | null): void {
+    this.running.abort();
+    this.running = new AbortController();
+    this.surroundings = { arrows: [] };
+    this.path = [];
+    this.current = null;
+    this.isBusy = pick !== null;
+    if (!pick) return;
+
+    const { signal } = this.running;
+    const surroundings = surroundingsOf(this.app, pick);
+    const explanation = surroundings.then(({ task }) =>
+      task !== undefined && mayBeDelay(pick) ? explain(this.app, pick, task, signal) : null,
+    );
+    this.current = { pick, surroundings, explanation };
+    this.done = this.follow(this.current, signal);
+  }
+
+  private async follow({ pick, ...coming }: Inspection, signal: AbortSignal): Promise<void> {
+    // The details tell of a failure.
+    const explained = coming.explanation.catch(() => null);
+    const surroundings: Surroundings = await coming.surroundings.catch(() => ({ arrows: [] }));
+    if (signal.aborted) return;
+    this.surroundings = surroundings;
+    this.listeners.forEach((listener) => listener());
+
+    const paths = ((await explained)?.delays ?? []).map((delay) =>
+      pathOf(this.app, delay).catch(() => []),
+    );
+    const tracks = (await Promise.all(paths)).flat();
+    if (signal.aborted) return;
+    const { task, cpu, wake } = surroundings;
+    // A waker ends a sleep, but has no part in the wait that follows.
+    const waker = tracks.length === 0 ? wake?.sender : undefined;
+    const all = [task, ...tracks, pick.track, pick.sender, cpu, waker];
+    this.path = [...new Set(all)].filter((track) => this.app.trace.isDrawn(track));
+    this.isBusy = false;
+    this.listeners.forEach((listener) => listener());
+  }
+}
