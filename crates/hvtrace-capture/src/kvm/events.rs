@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use hvtrace_model::glob_matches;
+use hvtrace_formats::linux::{KnownEvent, Preset, known_event};
 
 use super::{probes, proc, stacks, tracefs};
 use crate::{Filter, Provider, Result, Switch};
 
 /// The systems that are groups. Users may give a group by its number, so add only at the end.
-const GROUPS: [&str; 12] = [
+const GROUPS: [&str; 13] = [
     "kvm",
     "sched",
     "irq",
@@ -21,6 +21,7 @@ const GROUPS: [&str; 12] = [
     "cgroup",
     "power",
     "timer",
+    "kvm_hv",
 ];
 
 /// Switches of ours in the group `sched`, for what the kernel has no ready-made event.
@@ -34,40 +35,15 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    fn takes(self, system: &str, name: &str) -> bool {
-        let defaults = match system {
-            "kvm" if self.kvm => {
-                "kvm_entry kvm_exit kvm_userspace_exit kvm_fpu kvm_get_timer_map kvm_vcpu_wakeup \
-                 kvm_pio kvm_mmio kvm_fast_mmio kvm_msr kvm_sys_access kvm_page_fault \
-                 kvm_guest_fault kvm_apic_accept_irq kvm_inj_virq vgic_update_irq_pending \
-                 kvm_hypercall kvm_hvc_arm64 kvm_apicv_accept_irq kvm_write_tsc_offset \
-                 kvm_try_async_get_page kvm_async_pf_not_present kvm_async_pf_ready \
-                 kvm_async_pf_completed"
-            }
-            "sched" => "sched_switch sched_waking sched_wakeup sched_wakeup_new sched_pi_setprio",
-            "irq" => "irq_handler_entry irq_handler_exit softirq_entry softirq_exit",
-            "irq_vectors" => "*_entry *_exit",
-            "task" => "task_newtask task_rename",
-            "block" => "block_rq_insert block_rq_issue block_rq_complete",
-            "vmscan" => "mm_vmscan_direct_reclaim_* mm_vmscan_memcg_reclaim_*",
-            "compaction" => "mm_compaction_begin mm_compaction_end",
-            "signal" => "signal_generate",
-            "cgroup" => "cgroup_freeze cgroup_unfreeze cgroup_attach_task",
-            "power" => "cpu_idle",
-            "timer" if self.linux => "hrtimer_start hrtimer_expire_entry",
-            _ => "",
-        };
-        defaults.split_whitespace().any(|pattern| glob_matches(pattern, name))
+    fn takes(self, event: &KnownEvent) -> bool {
+        (self.kvm && event.is_default(Preset::Kvm))
+            || (self.linux && event.is_default(Preset::Linux))
     }
 }
 
 /// The kernel's filter for an event of which only some occurrences tell anything.
-pub(super) fn kernel_filter(_system: &str, name: &str) -> Option<&'static str> {
-    match name {
-        "kvm_fpu" => Some("load == 1"),
-        "signal_generate" => Some("sig == 9 || sig >= 18 && sig <= 22"),
-        _ => None,
-    }
+pub(super) fn kernel_filter(system: &str, name: &str) -> Option<&'static str> {
+    known_event(system, name)?.filter
 }
 
 /// What a recording takes.
@@ -94,7 +70,8 @@ pub(super) fn switches(available: &str, scope: Scope) -> Provider {
     // Another recording could not remove its probes while we had them on.
     let events = events.filter(|(system, _)| !system.starts_with(probes::SYSTEM_PREFIX));
     for (number, (system, name)) in (0..).zip(events.chain(EXTRAS.map(|name| ("sched", name)))) {
-        let enabled = EXTRAS.contains(&name) || scope.takes(system, name);
+        let is_default = known_event(system, name).is_some_and(|event| scope.takes(event));
+        let enabled = is_default || EXTRAS.contains(&name);
         let group = Some(system.into());
         provider.events.push(Switch { name: name.into(), number, group, enabled });
     }

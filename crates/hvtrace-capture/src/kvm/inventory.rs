@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use hvtrace_formats::ftrace::vcpu_in_name;
-use hvtrace_formats::linux::{Host, TscReading, Vcpu};
+use hvtrace_formats::linux::{Host, TscReading, Vcpu, owner_in_name, vcpu_in_name};
 use hvtrace_model::{CpuQuota, RunState, Source, TaskInfo, TaskKey, TaskKind};
 
 use super::cgroups::Cgroups;
@@ -108,8 +107,8 @@ impl Inventory {
             self.threads.insert(thread.tid, thread);
         }
         // Before Linux 6.4 these are threads of the kernel's, which join their VM's cgroups.
-        let vhost = format!("vhost-{pid}");
-        for worker in self.threads.values().filter(|it| it.is_kernel && it.name == vhost) {
+        let is_worker = |it: &&Thread| it.is_kernel && owner_in_name(&it.name) == Some(pid);
+        for worker in self.threads.values().filter(is_worker) {
             self.cgroups.add_thread(worker.pid, worker.tid);
         }
         true
@@ -131,8 +130,9 @@ impl Inventory {
         self.shows_entries = pids.filter(|&pid| only.is_none_or(|only| only == pid)).collect();
     }
 
-    /// To be called just before tracing starts.
-    pub fn start_counting(&mut self) {
+    /// To be called just before tracing starts. With an earlier reading, the TSC's rate is known at once.
+    pub fn start_counting(&mut self, earlier_tsc: Option<TscReading>) {
+        self.tsc.extend(earlier_tsc);
         self.read_tsc();
         self.cgroups.restart_counting();
     }
@@ -186,7 +186,9 @@ impl Inventory {
         let vcpus = self.vms.iter().flat_map(|vm| &vm.vcpus);
         let vcpus: BTreeMap<u32, &Vcpu> = vcpus.filter_map(|it| Some((it.tid?, it))).collect();
         // The kernel's ordinary threads are many, and events say all that there is to say of them.
-        let threads = self.threads.values().filter(|it| !it.is_kernel || it.is_real_time());
+        let threads = self.threads.values().filter(|thread| {
+            !thread.is_kernel || thread.is_real_time() || owner_in_name(&thread.name).is_some()
+        });
         source.tasks = threads.map(|it| self.task(it, vcpus.get(&it.tid).copied())).collect();
 
         source.control_groups = self.cgroups.control_groups();

@@ -122,6 +122,7 @@ impl Kernel {
         for cpu in &cpus::present() - &online {
             capture.warn(format!("CPU {cpu} is offline; it is recorded only if it comes online"));
         }
+        let first_tsc = hardware::read_tsc();
         let first_look = Inventory::take(self.scope.linux);
         let only_vm = self.only_vm(&first_look)?;
         cpus::keep_off(first_look.reserved());
@@ -142,7 +143,7 @@ impl Kernel {
         if choice.has("kvm_entry") {
             inventory.expect_entries(only_vm);
         }
-        inventory.start_counting();
+        inventory.start_counting(first_tsc);
         instance.write("tracing_on", "1")?;
         if choice.has("sched_switch") {
             inventory.confirm_states();

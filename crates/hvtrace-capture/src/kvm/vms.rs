@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use hvtrace_formats::ftrace::vcpu_in_name;
-use hvtrace_formats::linux::Vcpu;
+use hvtrace_formats::linux::{Vcpu, vcpu_in_name, vm_name};
 use hvtrace_model::GroupInfo;
 
 use super::proc::{self, Thread};
@@ -24,7 +23,8 @@ impl Vm {
     pub fn of(pid: u32) -> Option<Self> {
         descriptors(pid).take(DESCRIPTOR_LIMIT).find(|file| file == "anon_inode:kvm-vm")?;
         let command_line = proc::text(format!("/proc/{pid}/cmdline"))?;
-        let name = name_in(&command_line).or_else(|| proc::text(format!("/proc/{pid}/comm")))?;
+        let arguments = Vec::from_iter(command_line.split('\0'));
+        let name = vm_name(&arguments).or_else(|| proc::text(format!("/proc/{pid}/comm")))?;
         Some(Self { pid, name, vcpus: Vec::new() })
     }
 
@@ -127,25 +127,6 @@ fn listing<'a>(vms: impl IntoIterator<Item = &'a Vm>) -> String {
     entries.join(", ")
 }
 
-/// The VM's name among the arguments of QEMU, kvmtool, crosvm or Firecracker.
-fn name_in(command_line: &str) -> Option<String> {
-    let is_flag = |word: &str| matches!(word, "-name" | "--name" | "--id");
-    let mut arguments = command_line.split('\0');
-    let value = loop {
-        let argument = arguments.next()?;
-        match argument.split_once('=') {
-            Some((flag, value)) if is_flag(flag) => break value,
-            None if is_flag(argument) => break arguments.next()?,
-            _ => {}
-        }
-    };
-    // QEMU's is a list, in which a comma of the name's own is doubled.
-    let value = value.replace(",,", "\0");
-    let guest = value.split(',').find_map(|part| part.strip_prefix("guest="));
-    let name = guest.or(value.split(',').next().filter(|first| !first.contains('=')))?;
-    Some(name.replace('\0', ",")).filter(|name| !name.is_empty())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -159,21 +140,5 @@ mod tests {
         });
         assert_eq!(thread_by_name(&threads, 1, 2).unwrap().tid, 9);
         assert!(thread_by_name(&threads, 1, 3).is_none());
-    }
-
-    #[test]
-    fn each_vmm_names_its_vm() {
-        let cases = [
-            ("qemu -m 1G -name guest=web,debug-threads=on", Some("web")),
-            ("qemu -name debug-threads=on,guest=a,,b", Some("a,b")),
-            ("qemu --name web,process=p", Some("web")),
-            ("qemu -name debug-threads=on", None),
-            ("firecracker --id web", Some("web")),
-            ("lkvm run --name=web", Some("web")),
-            ("qemu -name", None),
-        ];
-        for (line, name) in cases {
-            assert_eq!(name_in(&line.replace(' ', "\0")).as_deref(), name, "{line}");
-        }
     }
 }

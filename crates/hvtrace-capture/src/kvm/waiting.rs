@@ -32,11 +32,14 @@ pub(super) fn watched<T>(purpose: &str, work: impl FnOnce() -> T) -> T {
     let (working, done) = mpsc::channel();
     std::thread::scope(|scope| {
         // Without the watcher the work is done all the same.
-        let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
-            if is_stuck(&thread, &done) {
-                tell(&complaint(&thread, purpose));
-            }
-        });
+        let _ = std::thread::Builder::new().name("hvtrace-watch".into()).spawn_scoped(
+            scope,
+            move || {
+                if is_stuck(&thread, &done) {
+                    tell(&complaint(&thread, purpose));
+                }
+            },
+        );
         let outcome = work();
         drop(working);
         outcome

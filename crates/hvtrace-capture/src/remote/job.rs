@@ -86,7 +86,7 @@ impl Job {
             thread: Mutex::new(None),
         });
         let worker = Arc::clone(&job);
-        let thread = std::thread::Builder::new().name("job".into()).spawn(move || {
+        let thread = std::thread::Builder::new().name("hvtrace-job".into()).spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(|| work(&worker)));
             worker.conclude(result.unwrap_or(Err(Error::Panicked("the recorder"))));
         });

@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hvtrace_model::{CodeSet, CpuQuota, MemoryLimit, Source};
+use hvtrace_model::{CpuQuota, MemoryLimit, Source};
 use serde::{Deserialize, Serialize};
+
+use super::codes::Set;
 
 /// Version 1 of cgroups writes "no limit" as a number of bytes near 2⁶³.
 const UNLIMITED_BYTES: u64 = 1 << 62;
@@ -60,6 +62,16 @@ pub struct Vcpu {
     pub tsc_ratio: Option<u64>,
     /// How many low bits of the ratio are its fraction.
     pub tsc_fraction_bits: Option<u32>,
+}
+
+impl Vcpu {
+    /// What its guest reads when the host reads `host_tsc`. `None` if the offset is not known, or
+    /// for a moment before the guest's TSC began.
+    pub fn guest_tsc(&self, host_tsc: u64) -> Option<u64> {
+        let (ratio, fraction_bits) = self.tsc_ratio.zip(self.tsc_fraction_bits).unwrap_or((1, 0));
+        let scaled = (u128::from(host_tsc) * u128::from(ratio)).checked_shr(fraction_bits)?;
+        (scaled as u64).checked_add_signed(self.tsc_offset?)
+    }
 }
 
 /// The TSC and the source's clock at one moment.
@@ -181,17 +193,14 @@ pub enum Names {
 }
 
 impl Names {
-    /// Adds `names` to this table of `source`.
+    /// Adds `names` to this table of `source`, which [`crate::ftrace::Formats`] must have made.
     pub fn add(self, source: &mut Source, names: BTreeMap<u64, String>) {
-        let name = match self {
-            Self::KernelSymbols => "kernel_symbol",
-            Self::BlockDevices => "block_device",
-            Self::IdleStates => "idle_state",
+        let set = match self {
+            Self::KernelSymbols => Set::KernelSymbol,
+            Self::BlockDevices => Set::BlockDevice,
+            Self::IdleStates => Set::IdleState,
         };
-        match source.code_sets.iter_mut().find(|set| set.name == name) {
-            Some(set) => Arc::make_mut(&mut set.labels).extend(names),
-            None => source.code_sets.push(CodeSet::new(name, Arc::new(names))),
-        }
+        Arc::make_mut(&mut source.code_sets[set as usize].labels).extend(names);
     }
 }
 
