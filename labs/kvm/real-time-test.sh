@@ -14,7 +14,8 @@ echo +cpu >$cgroups/cgroup.subtree_control
 mkdir $cgroups/web
 echo '200000 100000' >$cgroups/web/cpu.max
 
-known-exits -r 1000000 -s 2000000000 -p 0 -m 0 -i 0 -l 0 >/dev/null &
+# The emulator runs its CPUs in turns. Without PAUSE, each interrupt to CPU 1 would cost a whole turn.
+known-exits -r 1000000 -y 2000000000 -p 0 -m 0 -i 0 -l 0 >/dev/null &
 web=$!
 echo $web >$cgroups/web/cgroup.procs
 vcpu=$(vcpu_of $web)
