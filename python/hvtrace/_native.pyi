@@ -21,6 +21,7 @@ class Trace:
         hz: str | None,
         vendor: str | None,
         offset: str | None,
+        guests: Sequence[tuple[str | None, str]],
     ) -> Self: ...
     @property
     def format(self) -> str: ...

@@ -12,6 +12,8 @@ from ._arguments import Filters, listed, text
 # Each explanation is kept in memory.
 _MOST_DELAYS = 1000
 
+_Path = str | os.PathLike[str]
+
 
 class DamageWarning(UserWarning):
     """Part of a file could not be read. The result comes from the rest."""
@@ -163,25 +165,42 @@ def _number(name: str, value: int | str) -> int:
     return int(digits)
 
 
+def _guest_files(
+    guests: Mapping[str | int, _Path] | Iterable[_Path],
+) -> list[tuple[str | None, str]]:
+    if isinstance(guests, Mapping):
+        return [(str(vm), os.fspath(path)) for vm, path in guests.items()]
+    if isinstance(guests, str | os.PathLike):
+        return [(None, os.fspath(guests))]
+    return [(None, os.fspath(path)) for path in guests]
+
+
 def open(
-    path: str | os.PathLike[str],
-    *others: str | os.PathLike[str],
+    path: _Path,
+    *others: _Path,
     input_format: str | None = None,
     hz: int | str | None = None,
     vendor: Literal["intel", "amd", "arm"] | None = None,
     offset: str | Iterable[str] | None = None,
+    guests: Mapping[str | int, _Path] | Iterable[_Path] = (),
     strict: bool = False,
 ) -> Trace:
     """Opens a trace of any format, plain or compressed. Several files are merged.
 
     The keywords are the command line's flags. With `strict`, damage raises
-    `TraceError` instead of giving a `DamageWarning`.
+    `TraceError` instead of giving a `DamageWarning`. `guests` are traces from
+    inside the VMs: paths, or a mapping from each VM's name or id to its path.
     """
     if vendor not in (None, "intel", "amd", "arm"):
         raise ValueError("vendor: expected 'intel', 'amd' or 'arm'")
     paths = [os.fspath(each) for each in (path, *others)]
     opened = _native.Trace(
-        paths, input_format, text("hz", hz), vendor, listed("offset", offset)
+        paths,
+        input_format,
+        text("hz", hz),
+        vendor,
+        listed("offset", offset),
+        _guest_files(guests),
     )
     trace = Trace(opened, strict)
     if strict:

@@ -7,7 +7,7 @@ use std::{panic, thread};
 use hvtrace_analysis::{summary, why};
 use hvtrace_export::arrow::{self, IntervalKind};
 use hvtrace_model::{self as model, Diagnostic, Selector, parse_hz};
-use hvtrace_session::{Files, OpenOptions, Session, Watch};
+use hvtrace_session::{Files, GuestFile, OpenOptions, Session, Watch};
 use pyo3::prelude::*;
 use serde::Serialize;
 
@@ -39,15 +39,21 @@ impl Trace {
         hz: Option<&str>,
         vendor: Option<&str>,
         offset: Option<&str>,
+        guests: Vec<(Option<String>, PathBuf)>,
     ) -> PyResult<Self> {
         let hz = hz.map(parse_hz).transpose().map_err(bad("hz"))?;
         let mut options = OpenOptions { format, hz, ..OpenOptions::default() };
         if let Some(vendor) = vendor {
             options = options.with("vendor", vendor);
         }
-        let files = Files { paths, offsets: parse_list("offset", offset)?, options };
+        let mut files =
+            Files { paths, offsets: parse_list("offset", offset)?, guests: Vec::new(), options };
+        for (vm, path) in guests {
+            let vm = vm.map(|vm| vm.parse()).transpose().map_err(bad("guests"))?;
+            files.guests.push(GuestFile { vm, path });
+        }
         let session = py.detach(|| Session::open(&files)).map_err(unopened)?;
-        Ok(Self { session, is_one_file: files.paths.len() == 1 })
+        Ok(Self { session, is_one_file: files.paths.len() + files.guests.len() == 1 })
     }
 
     #[getter]

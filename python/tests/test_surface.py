@@ -23,7 +23,7 @@ Trace.samples(self, **filters)
 Trace.summary(self, **filters)
 Trace.why(self, *, vcpu=None, at=None, kind=None, threshold=None, pattern_threshold=5.0, top=20, **filters)
 TraceError(Exception)
-open(path, *others, input_format=None, hz=None, vendor=None, offset=None, strict=False)
+open(path, *others, input_format=None, hz=None, vendor=None, offset=None, guests=(), strict=False)
 """
 
 COLUMNS = {

@@ -13,6 +13,9 @@ pub struct Clock {
     pub name: String,
     /// Ticks a second, if known.
     pub hz: Option<u64>,
+    /// No file states `hz`: it was worked out from events, and may be off by up to 1%.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_rate_inferred: bool,
     /// Moments at which the recorder read this clock and the host's together, oldest first.
     pub readings: Vec<ClockReading>,
     /// The boot of the host that took `readings`: monotonic times compare only within one.
@@ -39,6 +42,19 @@ impl Clock {
     /// Whether both could be one counter. Two calibrations of one differ a little.
     pub fn rate_agrees_with(&self, other: &Self) -> bool {
         self.hz.zip(other.hz).is_none_or(|(own, other)| own.abs_diff(other) <= own / 100)
+    }
+
+    /// This clock, had it started `ticks` earlier.
+    pub fn shifted(&self, ticks: i128) -> Self {
+        let mut clock = self.clone();
+        if ticks != 0 {
+            for reading in &mut clock.readings {
+                let later = i128::from(reading.ticks) + ticks;
+                reading.ticks = later.clamp(0, Ticks::MAX.into()) as Ticks;
+            }
+            clock.name += ", shifted";
+        }
+        clock
     }
 
     /// A duration in seconds, if the rate is known.

@@ -45,6 +45,7 @@ mod diagnostics;
 mod event;
 mod filter;
 mod meaning;
+mod pairing;
 mod read;
 mod scheduler;
 mod schema;
@@ -77,6 +78,7 @@ pub use filter::{
     Selector, VmSelector, Window, did_you_mean, glob_matches,
 };
 pub use meaning::{DECLARED, MeaningError};
+pub use pairing::{Correction, PairedGuest, PairedHost, Pairing};
 pub use read::{Totals, TrackReader};
 pub use scheduler::{ControlGroup, CpuQuota, MemoryLimit, Remedy, SchedulerRules};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AddressSpace, ClassDeclaration, Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota,
-    DeviceActivity, GroupInfo, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind, Topic,
+    DeviceActivity, GroupInfo, Pairing, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind,
+    Topic,
 };
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
@@ -22,6 +23,9 @@ pub struct Source {
     pub system: System,
     /// The clock of its events.
     pub clock: Clock,
+    /// The files of its host or guests that were recorded along with it.
+    #[serde(skip_serializing_if = "Pairing::is_empty")]
+    pub pairing: Pairing,
     /// Its event types.
     pub schema: Schema,
     /// Names for its [`Code`]s.

@@ -41,4 +41,6 @@ pub struct Hosting {
     pub vm: Option<u32>,
     /// For each of the guest's CPUs, the host's task that is that CPU.
     pub vcpus: BTreeMap<u32, TaskKey>,
+    /// Its events are on the host's clock already. A recorder leaves that to whoever reads.
+    pub is_aligned: bool,
 }

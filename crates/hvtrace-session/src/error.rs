@@ -1,5 +1,7 @@
 //! Why files could not be opened as one trace. Each front end adds how its users mend that.
 
+use crate::guests::Unaligned;
+
 /// See the [module](self).
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -21,6 +23,14 @@ pub enum OpenError {
         first: String,
         /// What is missing.
         why: Unplaced,
+    },
+    /// A guest has no place on its host's clock.
+    #[error("cannot put {file} under a VM of the host: {why}")]
+    Guest {
+        /// The name of the guest's file.
+        file: String,
+        /// What is wrong.
+        why: Unaligned,
     },
 }
 

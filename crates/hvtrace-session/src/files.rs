@@ -1,11 +1,11 @@
 //! What a user says about the files to open.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
 
 use hvtrace_formats::OpenOptions;
-use hvtrace_model::parse_duration;
+use hvtrace_model::{FilterError, VmSelector, parse_duration};
 
 use crate::error::OpenError;
 
@@ -17,6 +17,8 @@ pub struct Files {
     /// One for each file after the first. None at all is [`Offset::Auto`] for each, and a lone
     /// [`Offset::Same`] holds for each.
     pub offsets: Vec<Offset>,
+    /// Traces from inside the VMs of that trace.
+    pub guests: Vec<GuestFile>,
     /// How to read each file.
     pub options: OpenOptions,
 }
@@ -38,6 +40,28 @@ impl Files {
         };
         offsets.insert(0, Offset::Same);
         Ok(offsets)
+    }
+}
+
+/// A trace from inside a VM, written `[VM=]FILE`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GuestFile {
+    /// The VM, by its id or name. Without it, the guest goes under the one VM that it fits.
+    pub vm: Option<VmSelector>,
+    /// In any format.
+    pub path: PathBuf,
+}
+
+impl FromStr for GuestFile {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        // A file's own name may have an equals sign.
+        match text.split_once('=').filter(|(vm, _)| !vm.contains('/') && !Path::new(text).exists())
+        {
+            Some((vm, path)) => Ok(Self { vm: Some(vm.parse()?), path: path.into() }),
+            None => Ok(Self { vm: None, path: text.into() }),
+        }
     }
 }
 

@@ -24,12 +24,14 @@
 
 mod error;
 mod files;
+mod guests;
 mod session;
 mod share;
 mod timeline;
 
 pub use error::{OpenError, Unplaced};
-pub use files::{Files, Offset};
+pub use files::{Files, GuestFile, Offset};
+pub use guests::{Alignment, Basis, OpenedGuest, Unaligned};
 pub use hvtrace_engine::{CancelOnDrop, Cancelled, Watch};
 pub use hvtrace_formats::{Error as FileError, OpenOptions};
 pub use session::Session;

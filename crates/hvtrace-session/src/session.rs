@@ -1,24 +1,39 @@
 //! Opened files, and the questions that are asked of them.
 
+use std::path::Path;
+
 use hvtrace_engine::{Cancelled, Watch};
 use hvtrace_formats::Input;
 use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
 
 use crate::error::OpenError;
-use crate::files::Files;
+use crate::files::{Files, GuestFile};
+use crate::guests::{self, Aligned, Alignment, OpenedGuest};
 use crate::timeline::{self, OpenedFile};
 
 /// One or more files as one trace. Clones share the files, and can be asked at the same time.
 #[derive(Clone)]
 pub struct Session {
     pub(crate) trace: Trace,
+    pub(crate) alignments: Vec<Alignment>,
     /// The file, if there is only one and it can be read again in parts.
     pub(crate) only_file: Option<Input>,
 }
 
 impl Session {
-    /// Opens the files, and puts them on the clock of the first.
+    /// Opens the files, and puts them on the clock of the first, or else of its host.
     pub fn open(files: &Files) -> Result<Self, OpenError> {
+        let mut opened_guests = Vec::new();
+        for GuestFile { vm, path } in &files.guests {
+            let trace = hvtrace_formats::open(path, &files.options)?;
+            opened_guests.push(OpenedGuest { name: name_of(path), trace, vm: vm.clone() });
+        }
+        let session = Self::open_hosts(files)?.with_guests(opened_guests)?;
+        guests::note_missing_hosts(&session.trace);
+        Ok(session)
+    }
+
+    fn open_hosts(files: &Files) -> Result<Self, OpenError> {
         let offsets = files.offset_of_each()?;
         if let [path] = &files.paths[..]
             && path != "-"
@@ -31,18 +46,44 @@ impl Session {
         let mut opened = Vec::new();
         for (path, offset) in files.paths.iter().zip(offsets) {
             let trace = hvtrace_formats::open(path, &files.options)?;
-            opened.push(OpenedFile { name: path.display().to_string(), trace, offset });
+            opened.push(OpenedFile { name: name_of(path), trace, offset });
         }
         Self::combine(opened)
     }
 
     /// As [`Session::open`], for files that are open already.
     pub fn combine(mut files: Vec<OpenedFile>) -> Result<Self, OpenError> {
-        match files.len() {
-            0 => Err(OpenError::NoFile),
-            1 => Ok(Self::from(files.remove(0).trace)),
-            _ => Ok(Self { trace: timeline::combine(files)?, only_file: None }),
+        let mut alignments = Vec::new();
+        for file in &mut files {
+            let aligned = guests::align_recorded(file.trace.clone());
+            file.trace = aligned.trace;
+            alignments.extend(aligned.alignments);
         }
+        alignments.extend(guests::gather(&mut files)?);
+        let trace = match files.len() {
+            0 => return Err(OpenError::NoFile),
+            1 => timeline::each_event_once(files.remove(0).trace),
+            _ => timeline::combine(files)?,
+        };
+        Ok(Self { trace, alignments, only_file: None })
+    }
+
+    /// Puts each guest's trace under its VM in this one.
+    pub fn with_guests(mut self, mut guests: Vec<OpenedGuest>) -> Result<Self, OpenError> {
+        if guests.is_empty() {
+            return Ok(self);
+        }
+        for guest in &mut guests {
+            guest.trace = Self::from(guest.trace.clone()).trace;
+        }
+        let aligned = guests::attach(&self.trace, guests)?;
+        self.alignments.extend(aligned.alignments);
+        Ok(Self { trace: aligned.trace, alignments: self.alignments, only_file: None })
+    }
+
+    /// How each guest was put on its host's clock, where that was done in opening these files.
+    pub fn alignments(&self) -> &[Alignment] {
+        &self.alignments
     }
 
     /// The trace: for its clock, sources and diagnostics, or to read it unwatched.
@@ -78,6 +119,11 @@ impl Session {
 /// For a trace that is open already, or was made in memory.
 impl From<Trace> for Session {
     fn from(trace: Trace) -> Self {
-        Self { trace: timeline::each_event_once(trace), only_file: None }
+        let Aligned { trace, alignments } = guests::align_recorded(trace);
+        Self { trace: timeline::each_event_once(trace), alignments, only_file: None }
     }
+}
+
+fn name_of(path: &Path) -> String {
+    path.display().to_string()
 }

@@ -28,7 +28,10 @@ impl Share {
         // is a copy follows from the other tracks of its CPU.
         let events_stand_alone = selector.vms.is_all() && !timeline::may_repeat(&whole.trace);
         let is_hvt = whole.trace.format == hvt::FORMAT.name;
-        let splittable = whole.only_file.as_ref().filter(|_| events_stand_alone && is_hvt);
+        // A guest's times may follow from all of its host's events.
+        let has_guests = whole.trace.sources().iter().any(|source| source.system.host.is_some());
+        let splittable =
+            whole.only_file.as_ref().filter(|_| events_stand_alone && is_hvt && !has_guests);
 
         let mut trace = whole.trace.clone();
         if let Some(file) = splittable {
@@ -44,7 +47,7 @@ impl Share {
             .collect();
         let trace =
             trace.through(move |index, track| Skippable(is_read[index].then(|| track.cursor())));
-        Ok(Session { trace, only_file: None })
+        Ok(Session { trace, alignments: whole.alignments.clone(), only_file: None })
     }
 }
 

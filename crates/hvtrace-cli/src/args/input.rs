@@ -6,7 +6,9 @@ use anyhow::{Result, anyhow, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser};
 use hvtrace_formats::{Error as FileError, FORMATS, Refusal};
 use hvtrace_model::{Trace, parse_hz};
-use hvtrace_session::{Files, Offset, OpenError, OpenOptions, Session, Unplaced};
+use hvtrace_session::{
+    Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
+};
 
 use crate::progress::Progress;
 use crate::{Status, output};
@@ -26,6 +28,10 @@ pub struct Input {
     /// for one clock, or `auto`
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     pub offset: Vec<Offset>,
+
+    /// A trace from inside a VM, to put under that VM on the host's clock
+    #[arg(long, value_name = "[VM=]FILE")]
+    pub guest: Vec<GuestFile>,
 }
 
 impl Input {
@@ -34,8 +40,14 @@ impl Input {
         open(&Files {
             paths: self.paths.clone(),
             offsets: self.offset.clone(),
+            guests: self.guest.clone(),
             options: self.options.for_formats(),
         })
+    }
+
+    /// Every file that is read, the guests' too.
+    pub fn all_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.iter().chain(self.guest.iter().map(|guest| &guest.path))
     }
 
     /// See [`InputOptions::finish`].
@@ -115,11 +127,18 @@ fn with_advice(error: OpenError) -> anyhow::Error {
         OpenError::OffsetCount => anyhow!("--offset takes one value for each file after the first"),
         OpenError::Timeline { why: Unplaced::UnrelatedClocks(_), .. } => anyhow!(
             "{error}. If both have one clock, add --offset same; or say how long after the first \
-             it starts, as in --offset 0 or --offset 1.5s"
+             it starts, as in --offset 0 or --offset 1.5s; or if it is a guest's, name it with --guest"
         ),
-        OpenError::Timeline { why: Unplaced::UnknownRate, .. } => {
+        OpenError::Timeline { why: Unplaced::UnknownRate, .. }
+        | OpenError::Guest { why: Unaligned::UnknownRate, .. } => {
             anyhow!("{error}; give it with --hz")
         }
+        OpenError::Guest { why: Unaligned::SeveralVms(_), .. } => {
+            anyhow!("{error}; say which, as in --guest VM=FILE")
+        }
+        OpenError::Guest { why: Unaligned::Ambiguous, .. } => anyhow!(
+            "{error}. Record both again with `hvtrace record`, which stores the offset on x86"
+        ),
         _ => error.into(),
     }
 }

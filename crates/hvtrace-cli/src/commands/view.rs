@@ -77,18 +77,22 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 fn cache(args: &Args) -> Option<Cache> {
-    let paths = &args.input.paths;
+    let paths: &[PathBuf] = &args.input.all_paths().cloned().collect::<Vec<_>>();
     let size = |path: &PathBuf| fs::metadata(path).ok().filter(|_| path != "-").map(|it| it.len());
     if args.no_cache || paths.iter().map(size).sum::<Option<u64>>()? < WORTH_CACHING {
         return None;
     }
     let own = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let folder = own.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("hvtrace/view");
-    Cache::new(&folder, paths, &format!("{:?}", (&args.input.options, &args.input.offset)))
+    Cache::new(
+        &folder,
+        paths,
+        &format!("{:?}", (&args.input.options, &args.input.offset, &args.input.guest)),
+    )
 }
 
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {
-    inputs.extend_from_slice(&args.input.paths);
+    inputs.extend(args.input.all_paths().cloned());
     let mut destination = Destination::open(path, &args.force.guard(inputs), Kind::Text)?;
     let session = args.input.open()?;
     let filter = Filter { from: args.from, until: args.until, ..Filter::default() };

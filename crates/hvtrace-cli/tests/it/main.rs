@@ -8,6 +8,7 @@ mod device_logs;
 mod eventlib;
 mod exports;
 mod flight;
+mod guests;
 mod info_and_print;
 mod investigation;
 mod kernel;

@@ -31,6 +31,11 @@ impl Glob {
         Self { text: text.to_owned(), pattern: Pattern::new(&pattern).ok() }
     }
 
+    /// Its text, if that has no wildcard.
+    pub fn literal(&self) -> Option<&str> {
+        (!self.text.contains(['*', '?'])).then_some(&self.text)
+    }
+
     /// Whether `name` fits. A name such as `web[1]` also fits its own text.
     pub fn matches(&self, name: &str) -> bool {
         self.text.eq_ignore_ascii_case(name)

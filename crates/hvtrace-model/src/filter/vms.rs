@@ -14,6 +14,19 @@ pub struct VmSelector {
 }
 
 impl VmSelector {
+    /// The one VM with this id.
+    pub fn id(id: u32) -> Self {
+        Self { ids: vec![id], ..Self::default() }
+    }
+
+    /// The name, if it is just one name and no pattern.
+    pub fn only_name(&self) -> Option<&str> {
+        match &self.names[..] {
+            [glob] if self.ids.is_empty() => glob.literal(),
+            _ => None,
+        }
+    }
+
     /// Whether it restricts nothing.
     pub fn is_all(&self) -> bool {
         self.ids.is_empty() && self.names.is_empty()

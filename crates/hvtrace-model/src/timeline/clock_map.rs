@@ -55,32 +55,49 @@ impl ClockMap {
         Self { curves: vec![curve], ..Self::default() }
     }
 
+    /// Goes through these moments on both clocks, and outside them at the ratio of `rates`, or else
+    /// at their own. Moments that do not rise are passed over. `None` if too few are left.
+    pub fn through(moments: &[(Ticks, Ticks)], rates: Option<(u64, u64)>) -> Option<Self> {
+        let points = rising(moments.iter().copied());
+        let (run, rise) = match (rates, &points[..]) {
+            (Some((from_hz @ 1.., to_hz @ 1..)), [_, ..]) => (from_hz.into(), to_hz.into()),
+            (None, [first, .., last]) => (last.0 - first.0, last.1 - first.1),
+            _ => return None,
+        };
+        Some(Self { curves: vec![Curve::through(&points, slope(run, rise))], ..Self::default() })
+    }
+
+    /// This map, and after it `next`.
+    pub fn then(&self, next: &Self) -> Self {
+        let mut both = self.clone();
+        if !next.curves.is_empty() && both.shift != 0 {
+            both.curves.push(Curve::through(&[(0, both.shift)], slope(1, 1)));
+            both.shift = 0;
+        }
+        both.curves.extend_from_slice(&next.curves);
+        both.by_wall_clock |= next.by_wall_clock;
+        both.shifted(next.shift)
+    }
+
     /// Moves all `maps` later if one of them would take its start to before tick 0. Returns the
     /// clock that they then lead to, which was `clock`.
     pub fn keep_after_zero(clock: &Clock, maps: &mut [Self], starts: &[Option<Ticks>]) -> Clock {
         let mapped =
             maps.iter().zip(starts).filter_map(|(map, &start)| Some(map.unclamped(start?)));
         let shift = -mapped.min().unwrap_or(0).min(0);
-        let mut clock = clock.clone();
-        if shift > 0 {
-            for map in maps {
-                map.shift += shift;
-            }
-            let later = Self::default().shifted(shift);
-            for reading in &mut clock.readings {
-                reading.ticks = later.apply(reading.ticks);
-            }
-            clock.name += ", shifted";
+        for map in maps {
+            map.shift += shift;
         }
-        clock
+        clock.shifted(shift)
     }
 
     fn shifted(self, by: i128) -> Self {
         Self { shift: self.shift + by, ..self }
     }
 
+    /// `time` on the other clock, where it may lie before tick 0.
     #[inline]
-    fn unclamped(&self, time: Ticks) -> i128 {
+    pub fn unclamped(&self, time: Ticks) -> i128 {
         self.curves.iter().fold(time.into(), |time, curve| curve.at(time)) + self.shift
     }
 
@@ -120,6 +137,18 @@ fn slope(run: i128, rise: i128) -> i128 {
     ((rise << FRACTION_BITS) + run / 2) / run.max(1)
 }
 
+/// The moments that are later on both clocks than all before them.
+fn rising(moments: impl Iterator<Item = (u64, u64)>) -> Vec<(i128, i128)> {
+    let mut points: Vec<(i128, i128)> = Vec::new();
+    for (from, to) in moments {
+        let point = (from.into(), to.into());
+        if points.last().is_none_or(|last| last.0 < point.0 && last.1 < point.1) {
+            points.push(point);
+        }
+    }
+    points
+}
+
 impl Curve {
     fn through(points: &[(i128, i128)], outer_slope: i128) -> Self {
         let point = |(index, &(x, y)): (usize, &(i128, i128))| {
@@ -134,14 +163,8 @@ impl Curve {
         clock: &Clock,
         host: impl Fn(&ClockReading) -> u64,
     ) -> Result<(Self, Self), &'static str> {
-        let mut points: Vec<(i128, i128)> = Vec::new();
-        for reading in &clock.readings {
-            // A wall clock can be set back; the readings that it spoils are passed over.
-            let point = (reading.ticks.into(), host(reading).into());
-            if points.last().is_none_or(|last| last.0 < point.0 && last.1 < point.1) {
-                points.push(point);
-            }
-        }
+        // A wall clock can be set back; the readings that it spoils are passed over.
+        let points = rising(clock.readings.iter().map(|reading| (reading.ticks, host(reading))));
         let (ticks, ns) = match (clock.hz.filter(|&hz| hz > 0), points.as_slice()) {
             (_, []) => return Err("nothing ties one of the clocks to a host's clock"),
             (Some(hz), _) => (hz.into(), NANOSECOND_HZ.into()),

@@ -5,7 +5,7 @@ mod retime;
 
 pub use clock_map::ClockMap;
 
-use crate::{Clock, SystemId, Ticks, Totals, Trace, Track};
+use crate::{Clock, Source, SystemId, Ticks, Totals, Trace, Track};
 
 impl Trace {
     /// Says that the tracks' times are on `clock` already, whatever their sources' own clocks.
@@ -25,11 +25,15 @@ impl Trace {
             return self;
         }
         let starts: Vec<_> = (0..sources.len()).map(|source| self.start_of(source)).collect();
+        // A guest is not trusted, so its times decide nothing for the others.
+        let trusted_starts: Vec<_> = (sources.iter().zip(&starts))
+            .map(|(source, start)| start.filter(|_| source.system.host.is_none()))
+            .collect();
         // A source with no events may have no usable clock either.
-        let leader = starts.iter().position(Option::is_some).unwrap_or(0);
+        let leader = trusted_starts.iter().position(Option::is_some).unwrap_or(0);
         let mut maps: Vec<_> =
             (0..sources.len()).map(|source| self.relate(source, leader, &starts)).collect();
-        let clock = ClockMap::keep_after_zero(&sources[leader].clock, &mut maps, &starts);
+        let clock = ClockMap::keep_after_zero(&sources[leader].clock, &mut maps, &trusted_starts);
 
         let mut whole = self.with_sources_on(clock);
         if self.system_count() == 1 {
@@ -76,6 +80,19 @@ impl Trace {
         }
     }
 
+    /// The same trace, with only the sources that it `keeps` and their tracks.
+    pub fn only_sources(&self, keeps: impl Fn(&Source) -> bool) -> Self {
+        let mut part = self.without_sources(self.clock.clone());
+        for (index, source) in self.sources().iter().enumerate().filter(|(_, it)| keeps(it)) {
+            let added = part.add_source(source.clone(), self.interpreters(index).clone());
+            for track in self.tracks_of(index) {
+                part.add_track(retime::track(track, added, &ClockMap::default()));
+            }
+        }
+        part.clock = self.clock.clone();
+        part
+    }
+
     /// One more than the highest id of a system.
     pub fn system_count(&self) -> u16 {
         let ids = self.sources().iter().map(|source| source.system.id.0);
@@ -94,16 +111,21 @@ impl Trace {
     fn relate(&self, source: usize, leader: usize, starts: &[Option<Ticks>]) -> ClockMap {
         let from = &self.sources()[source];
         let to = &self.sources()[leader];
-        let why = match ClockMap::within_recording(&from.clock, &to.clock) {
+        // The session fits such a guest to its host's events, and says how that went.
+        let awaits_fit = from.system.host.is_some() && from.clock.readings.is_empty();
+        let failure = match ClockMap::within_recording(&from.clock, &to.clock) {
+            _ if awaits_fit => None,
             Ok(map) => return map,
-            Err(why) => why,
+            Err(why) => Some(why),
         };
         let (Some(own_start), Some(leaders_start)) = (starts[source], starts[leader]) else {
             return ClockMap::default();
         };
-        self.diagnostics.note("unrelated_clock", || {
-            format!("{:?} is shown as starting with {:?}, because {why}", from.name, to.name)
-        });
+        if let Some(why) = failure {
+            self.diagnostics.note("unrelated_clock", || {
+                format!("{:?} is shown as starting with {:?}, because {why}", from.name, to.name)
+            });
+        }
         let rates = from.clock.hz.zip(to.clock.hz).unwrap_or((1, 1));
         ClockMap::pinned(own_start, leaders_start.into(), rates)
     }

@@ -1,13 +1,15 @@
 //! Which times each file tells of. After a file's end, nothing is known of its CPUs until another
 //! file takes them up.
 
+use std::ops::Range;
+
 use hvtrace_model::{Batch, Cursor, Mark, Ticks, Trace};
 
 use super::file::Span;
 
 /// The file of each track of a joined trace. By default, all tracks are of one file.
 #[derive(Default)]
-pub(super) struct Coverage {
+pub(crate) struct Coverage {
     /// For each track, the number of its file.
     files: Vec<usize>,
     /// For each track, the span of its file on the common clock.
@@ -36,7 +38,7 @@ impl Coverage {
     /// Whether the files of two tracks have any time in common.
     pub fn overlap(&self, track: usize, other: usize) -> bool {
         match (self.of_track(track), self.of_track(other)) {
-            (Some(one), Some(other)) => one.first <= other.last && other.first <= one.last,
+            (Some(one), Some(other)) => one.overlaps(other),
             _ => false,
         }
     }
@@ -66,6 +68,18 @@ impl Coverage {
             uncovered: uncovered[index],
         })
     }
+
+    /// The same trace, with each track masked from the trace's start until its own file's. No two
+    /// files may share a CPU.
+    pub fn mark_starts(&self, trace: &Trace) -> Trace {
+        let spans = self.spans.clone();
+        let trace_start = spans.iter().flatten().map(|span| span.first).min().unwrap_or(0);
+        trace.through(move |index, track| {
+            let file_start = spans[index].map(|span| span.first);
+            let until = file_start.filter(|&start| trace_start < start);
+            MarkedAtStart { cursor: track.cursor(), uncovered: until.map(|it| trace_start..it) }
+        })
+    }
 }
 
 impl Uncovered {
@@ -76,6 +90,24 @@ impl Uncovered {
             Some(next_start) if next_start <= end => None,
             until => Some(Self { from: end, until }),
         }
+    }
+}
+
+struct MarkedAtStart {
+    cursor: Box<dyn Cursor>,
+    uncovered: Option<Range<Ticks>>,
+}
+
+impl Cursor for MarkedAtStart {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        let Some(uncovered) = self.uncovered.take() else { return self.cursor.next_batch(batch) };
+        batch.push_mark(uncovered.start, Mark::Masked(true));
+        batch.push_mark(uncovered.end, Mark::Masked(false));
+        true
+    }
+
+    fn fork(&self) -> Option<Box<dyn Cursor>> {
+        Some(Box::new(Self { cursor: self.cursor.fork()?, uncovered: self.uncovered.clone() }))
     }
 }
 

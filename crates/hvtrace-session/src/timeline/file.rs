@@ -1,6 +1,6 @@
 //! One of the files that are joined.
 
-use hvtrace_model::{ClockMap, Ticks, Trace};
+use hvtrace_model::{ClockMap, Ticks, Totals, Trace};
 
 use crate::files::Offset;
 
@@ -17,9 +17,28 @@ pub struct OpenedFile {
 
 /// The times of a file's first and last events.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub first: Ticks,
     pub last: Ticks,
+}
+
+impl Span {
+    /// `None` if no event was counted.
+    pub fn of(totals: &Totals) -> Option<Self> {
+        Some(Self { first: totals.first()?, last: totals.last()? })
+    }
+
+    pub fn through(self, map: &ClockMap) -> Self {
+        Self { first: map.apply(self.first), last: map.apply(self.last) }
+    }
+
+    pub fn joined(self, other: Self) -> Self {
+        Self { first: self.first.min(other.first), last: self.last.max(other.last) }
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
 }
 
 /// A file whose span is known.
@@ -34,14 +53,8 @@ pub(super) struct SurveyedFile {
 impl SurveyedFile {
     /// Reads the whole file, for its end.
     pub fn new(OpenedFile { name, trace, offset }: OpenedFile) -> Self {
-        let totals = trace.totals();
-        let span = totals.first().zip(totals.last()).map(|(first, last)| Span { first, last });
+        let span = Span::of(&trace.totals());
         Self { name, trace, offset, span }
-    }
-
-    /// Its name without its folder.
-    pub fn short_name(&self) -> String {
-        self.name.rsplit('/').next().unwrap_or_default().into()
     }
 
     pub fn start(&self) -> Option<Ticks> {
@@ -49,6 +62,6 @@ impl SurveyedFile {
     }
 
     pub fn span_through(&self, map: &ClockMap) -> Option<Span> {
-        self.span.map(|span| Span { first: map.apply(span.first), last: map.apply(span.last) })
+        self.span.map(|span| span.through(map))
     }
 }

@@ -9,10 +9,14 @@ use hvtrace_model::{ClockMap, Diagnostics, Source, SystemId, Trace, first_system
 
 use crate::error::OpenError;
 use crate::files::Offset;
-use coverage::Coverage;
+pub(crate) use coverage::Coverage;
 pub use file::OpenedFile;
+pub(crate) use file::Span;
 use file::SurveyedFile;
 pub(crate) use repeats::{each_event_once, may_repeat};
+
+/// The rate that is assumed of a counter whose own is not known.
+pub(crate) const USUAL_HZ: u64 = 2_000_000_000;
 
 /// Joins two or more files.
 ///
@@ -52,7 +56,7 @@ pub(crate) fn combine(files: Vec<OpenedFile>) -> Result<Trace, OpenError> {
         let leader = same_machine().next().unwrap_or(index);
         let starts_late = same_machine().filter_map(|other| starts[other]).min() < starts[index];
         for source in &mut whole.sources_mut()[first_source..] {
-            move_to_system(source, systems[index], &files[leader]);
+            move_to_system(source, systems[index], &files[leader].name);
             if starts_late {
                 forget_initial_states(source);
             }
@@ -79,13 +83,13 @@ pub(crate) fn combine(files: Vec<OpenedFile>) -> Result<Trace, OpenError> {
 
 /// Renumbers a source's systems to start from `first`. Any but the trace's first is named after
 /// `file`, unless it has a name.
-fn move_to_system(source: &mut Source, first: SystemId, file: &SurveyedFile) {
+pub(crate) fn move_to_system(source: &mut Source, first: SystemId, file: &str) {
     if first == SystemId::default() {
         return;
     }
     let system = &mut source.system;
     system.id.0 = system.id.0.saturating_add(first.0);
-    system.name.get_or_insert_with(|| file.short_name());
+    system.name.get_or_insert_with(|| file.rsplit('/').next().unwrap_or_default().into());
     if let Some(host) = &mut system.host {
         host.system.0 = host.system.0.saturating_add(first.0);
     }

@@ -1,6 +1,8 @@
 //! A session through its public interface.
 
 mod filters;
+mod guests;
+mod nested;
 mod repeats;
 mod support;
 mod timeline;

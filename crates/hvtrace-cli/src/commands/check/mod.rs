@@ -64,7 +64,7 @@ pub fn run(mut args: Args) -> Result<Status> {
         args.junit != Some("-".into()),
         "--junit takes a file: the results go to standard output"
     );
-    let guard = args.force.guard(args.input.paths.iter().chain([&args.rules]));
+    let guard = args.force.guard(args.input.all_paths().chain([&args.rules]));
     let junit = args.junit.as_ref().map(|path| Destination::open(path, &guard, Kind::Text));
     let junit = junit.transpose().context("--junit")?;
     let judged = judge(&args);

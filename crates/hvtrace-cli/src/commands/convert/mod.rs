@@ -23,7 +23,7 @@ use targets::{Job, TARGETS, Target, Writer};
 Examples:
   hvtrace convert trace.bin -o trace.hvt --hz 2.4GHz
   hvtrace convert long.hvt -o spike.hvt --from 61.5s --until 62s
-  hvtrace convert host.hvt guest.hvt -o both.hvt
+  hvtrace convert host.hvt --guest guest.hvt -o both.hvt
   hvtrace convert host.hvt --to perfetto -o host.pftrace --vm web")]
 pub struct Args {
     /// The file to write; - is standard output
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<Status> {
         Writer::Binary(write) => to_file(&args, Kind::Binary, write)?,
         Writer::Text(write) => to_file(&args, Kind::Text, write)?,
         Writer::Folder(write) => {
-            let guard = args.force.guard(&args.input.paths);
+            let guard = args.force.guard(args.input.all_paths());
             let (folder, _leftover) = destination::open_folder(&args.output, &guard)?;
             let failure = destination::cannot_write(&args.output);
             let outcome = convert(&args, |job| write(job, folder.draft_path()).context(failure))?;
@@ -91,7 +91,7 @@ fn to_file(
     kind: Kind,
     write: fn(Job<'_>, &mut (dyn Write + Send)) -> Result<()>,
 ) -> Result<(Trace, Status)> {
-    let guard = args.force.guard(&args.input.paths);
+    let guard = args.force.guard(args.input.all_paths());
     let mut destination = Destination::open(&args.output, &guard, kind)?;
     let failure = destination.failure();
     let outcome = convert(args, |job| write(job, destination.writer()).context(failure))?;

@@ -79,7 +79,7 @@ pub fn run(args: Args) -> Result<Status> {
     };
     let format = args.format.unwrap_or(by_name);
     let (symbols, mut inputs) = symbol_files::load(&args.symbols)?;
-    inputs.extend_from_slice(&args.input.paths);
+    inputs.extend(args.input.all_paths().cloned());
     let kind = if format == Format::Pprof { Kind::Binary } else { Kind::Text };
     let mut destination = Destination::open(&args.output, &args.force.guard(inputs), kind)?;
     let session = args.input.open()?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::scanner::{Scan, Scanner, text_of};
+use super::time_shift::TimeShift;
 use super::unpack::Packing;
 use crate::ftrace::{BufferStats, CPU_LIMIT, PageLayout};
 
@@ -16,6 +17,7 @@ const CPU_STAT: u64 = 2;
 const UNAME: u64 = 5;
 const OFFSET: u64 = 7;
 const RECORDER_VERSION: u64 = 9;
+const TRACE_ID: u64 = 11;
 const TIME_SHIFT: u64 = 12;
 const GUEST: u64 = 13;
 const TSC_TO_NANOSECONDS: u64 = 14;
@@ -37,8 +39,17 @@ pub(super) struct Area {
 /// A VM that was traced along with its host.
 pub(super) struct Guest {
     pub name: String,
+    /// The [`Contents::id`] of its own file.
+    pub id: u64,
     /// Each vCPU's number and thread.
     pub vcpus: Vec<(u32, u32)>,
+}
+
+impl Guest {
+    /// Those whose thread trace-cmd found.
+    pub fn known_vcpus(&self) -> impl Iterator<Item = (u32, u32)> {
+        self.vcpus.iter().copied().filter(|&(_, tid)| tid as i32 > 0)
+    }
 }
 
 pub(super) struct Contents {
@@ -59,8 +70,10 @@ pub(super) struct Contents {
     /// Microseconds from the trace's clock to the time of day.
     pub date: Option<i64>,
     pub tsc_hz: Option<u64>,
-    /// It is a guest's file, with corrections towards its host's clock.
-    pub time_shifted: bool,
+    /// The number by which its host's or its guests' files name it.
+    pub id: Option<u64>,
+    /// A guest's file has corrections towards its host's clock.
+    pub time_shift: Option<TimeShift>,
     /// The instance that statistics are now about.
     stats_of: String,
 }
@@ -80,7 +93,8 @@ impl Contents {
             offset: 0,
             date: None,
             tsc_hz: None,
-            time_shifted: false,
+            id: None,
+            time_shift: None,
             stats_of: String::new(),
         }
     }
@@ -127,7 +141,9 @@ impl Contents {
             RECORDER_VERSION => _ = self.properties.insert("trace-cmd".into(), text()?),
             TRACE_CLOCK => _ = self.clocks.entry(String::new()).or_insert(text()?),
             CPU_STAT => self.take_stats(&text()?),
-            TIME_SHIFT => self.time_shifted = true,
+            TRACE_ID => self.id = Some(data.number(8)?),
+            // A file with a damaged one is still good by itself.
+            TIME_SHIFT => self.time_shift = TimeShift::read(data, size).ok(),
             TSC_TO_NANOSECONDS => {
                 let (multiplier, shift) = (data.number(4)?, data.number(4)?);
                 let hz = (1_000_000_000u128 << shift.min(64)).checked_div(multiplier.into());
@@ -135,11 +151,11 @@ impl Contents {
             }
             GUEST => {
                 let name = data.string()?;
-                data.skip(8);
+                let id = data.number(8)?;
                 let count = data.number(4)?;
                 let vcpus =
                     (0..count).map(|_| Ok((data.number(4)? as u32, data.number(4)? as u32)));
-                self.guests.push(Guest { name, vcpus: vcpus.collect::<Scan<_>>()? });
+                self.guests.push(Guest { name, id, vcpus: vcpus.collect::<Scan<_>>()? });
             }
             _ => {}
         }

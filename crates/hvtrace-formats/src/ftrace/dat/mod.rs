@@ -5,6 +5,7 @@ mod cursor;
 mod salvage;
 mod scanner;
 mod survey;
+mod time_shift;
 mod unpack;
 mod v6;
 mod v7;
@@ -12,7 +13,8 @@ mod v7;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hvtrace_model::{
-    Clock, ClockReading, GroupInfo, Place, Source, TaskInfo, TaskKey, TaskKind, Trace, Track,
+    Clock, ClockReading, GroupInfo, PairedGuest, Pairing, Place, Source, TaskInfo, TaskKey,
+    TaskKind, Trace, Track,
 };
 
 use super::source::set_isa;
@@ -44,6 +46,7 @@ fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let mut source = describe(&contents, input);
     source.clock = clock(&contents, input);
     source.clock.hz = source.clock.hz.or(options.hz);
+    source.pairing = pairing(&contents, &source.clock);
 
     let tracks = tracks(&contents, input, &source.clock);
     let found = survey(&source.schema, &tracks);
@@ -132,9 +135,6 @@ fn clock(contents: &Contents, input: &Input) -> Clock {
             )
         });
     }
-    if contents.time_shifted {
-        input.diagnostics().note("time_shift", || "times are the guest's own: the stored corrections towards its host's clock are not applied".into());
-    }
     if contents.tsc_hz.is_some() {
         clock = Clock::new("tsc", contents.tsc_hz);
     }
@@ -149,13 +149,30 @@ fn clock(contents: &Contents, input: &Input) -> Clock {
     clock
 }
 
+/// What `trace-cmd record --ts-offset` adds to every time.
+fn added_ticks(contents: &Contents, clock: &Clock) -> i64 {
+    match clock.hz {
+        Some(hz) => (i128::from(contents.offset) * i128::from(hz) / 1_000_000_000) as i64,
+        None => contents.offset,
+    }
+}
+
+fn pairing(contents: &Contents, clock: &Clock) -> Pairing {
+    let added_ticks = added_ticks(contents, clock);
+    let guests = contents.guests.iter().map(|guest| PairedGuest {
+        id: guest.id,
+        name: guest.name.clone(),
+        vcpus: guest.known_vcpus().map(|(number, tid)| (number, TaskKey::thread(tid))).collect(),
+    });
+    let host = contents.time_shift.as_ref().map(|shift| shift.paired_host(added_ticks));
+    let pairing = Pairing { id: contents.id, added_ticks, host, guests: guests.collect() };
+    if pairing.is_empty() { Pairing::default() } else { pairing }
+}
+
 /// A track for each CPU of each instance that was used; of every instance, if none was.
 fn tracks(contents: &Contents, input: &Input, clock: &Clock) -> Vec<Track> {
     let used: BTreeSet<_> = used_instances(contents).collect();
-    let shift = match clock.hz {
-        Some(hz) => (i128::from(contents.offset) * i128::from(hz) / 1_000_000_000) as i64,
-        None => contents.offset,
-    };
+    let shift = added_ticks(contents, clock);
     let areas = contents
         .areas
         .iter()
@@ -193,10 +210,9 @@ fn name_tasks(contents: &Contents, found: &Survey, source: &mut Source, input: &
         task.vcpu = number.or_else(|| vcpu_in_name(task.name.as_deref()?));
     }
     for guest in &contents.guests {
-        let vcpus = || guest.vcpus.iter().filter(|&&(_, tid)| tid as i32 > 0);
-        let Some(&(_, id)) = vcpus().next() else { continue };
+        let Some((_, id)) = guest.known_vcpus().next() else { continue };
         source.groups.push(GroupInfo { id, name: Some(guest.name.clone()), kind: None });
-        for &(number, tid) in vcpus() {
+        for (number, tid) in guest.known_vcpus() {
             let task = task(&mut tasks, tid);
             (task.group, task.vcpu) = (Some(id), Some(number));
         }

@@ -22,6 +22,7 @@ use hvtrace_model::{
     Batch, Cursor, Entry, Mark, Place, Source, SystemId, Ticks, Trace, TrackReader,
 };
 
+use super::USUAL_HZ;
 use super::coverage::Coverage;
 use fingerprint::Fingerprints;
 use lookout::Lookout;
@@ -29,8 +30,6 @@ use lookout::Lookout;
 /// Each ftrace instance reads the clock for itself, so its copy of an event is a little later or
 /// earlier. That is well under a microsecond, unless an interrupt comes between.
 const INSTANCE_SKEW: std::time::Duration = std::time::Duration::from_micros(100);
-/// The rate that is assumed of a counter whose own is not known.
-const USUAL_HZ: u64 = 2_000_000_000;
 /// A track is compared with this many before it. Each costs another reading.
 const MOST_EARLIER_TRACKS: usize = 8;
 
