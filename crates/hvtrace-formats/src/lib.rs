@@ -24,6 +24,7 @@
 mod addresses;
 mod batch_limit;
 pub mod boot_log;
+mod clock_rate;
 mod container;
 mod error;
 pub mod eventlib;

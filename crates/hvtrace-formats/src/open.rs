@@ -10,7 +10,7 @@ use crate::batch_limit::limit_batches;
 use crate::input::Cost;
 use crate::registry::{format_named, format_names, recognise};
 use crate::{Confidence, DIALECTS, Error, Foreign, Format, Input, Refusal, Result};
-use crate::{boot_log, container, pool};
+use crate::{boot_log, clock_rate, container, pool};
 
 /// What a user can say about a file that it does not say itself.
 #[derive(Clone, Debug, Default)]
@@ -55,14 +55,15 @@ pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
 /// Opens an input of any format, or the one trace in an archive.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let input = &container::unwrap(input)?;
-    let mut trace = match &options.format {
+    let trace = match &options.format {
         Some(name) => open_as(format_named(name)?, input, options)?,
         None => open_by_content(input, options)?,
     };
     input.afford(label_bytes(&trace), Cost::Parsed)?;
     note_ignored_vendor(&trace, options);
-    apply_clock_rate(&mut trace, options);
-    Ok(limit_batches(&trace, input))
+    let mut trace = limit_batches(&trace, input);
+    clock_rate::supply(&mut trace, options.hz);
+    Ok(trace)
 }
 
 fn open_by_content(input: &Input, options: &OpenOptions) -> Result<Trace> {
@@ -119,18 +120,6 @@ fn note_ignored_vendor(trace: &Trace, options: &OpenOptions) {
                  give it when converting"
             )
         });
-    }
-}
-
-fn apply_clock_rate(trace: &mut Trace, options: &OpenOptions) {
-    match (trace.clock.hz, options.hz.filter(|&hz| hz > 0)) {
-        (None, given) => trace.clock.hz = given,
-        (Some(own), Some(given)) if own != given => trace.diagnostics.note("hz_ignored", || {
-            format!(
-                "the given clock rate, {given} Hz, is ignored: the file gives its own, {own} Hz"
-            )
-        }),
-        _ => {}
     }
 }
 

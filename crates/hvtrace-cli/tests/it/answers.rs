@@ -78,14 +78,14 @@ fn rules_may_be_saved_by_a_windows_editor() {
 
 #[test]
 fn rules_that_cannot_be_applied_are_errors() {
-    for (rules, cause) in [
-        ("", "no [[rule]]"),
-        ("[[rule]]\n\nrequire = 'max(exit) < 1ms'\nvpcu = 1", "line 4"),
-        ("[[rule]]\nrequire = 'max(exit) < 1ms'", "--hz"),
-    ] {
+    for (rules, cause) in
+        [("", "no [[rule]]"), ("[[rule]]\n\nrequire = 'max(exit) < 1ms'\nvpcu = 1", "line 4")]
+    {
         let error = check(rules.as_bytes(), &[]).error();
         assert!(error.contains(cause), "{error}");
     }
+    let without_rate = ["check", "samples/eventlib/two-cpus.txt", "samples/faults/budget.toml"];
+    assert!(hvtrace(without_rate).error().contains("--hz"));
 }
 
 #[test]

@@ -29,7 +29,7 @@ fn number(value: &Value) -> u64 {
 fn print_lists_in_time_order_what_info_counts() {
     let (info, events) = (run("info", &["--json"]).json(), printed(&[]));
     assert_eq!(info["events"], events.len());
-    assert_eq!((&info["hz"], &info["truncated"]), (&Value::Null, &false.into()));
+    assert_eq!(info["truncated"], false);
     assert_eq!(info["first"], events[0]["time"]);
     assert_eq!(info["last"], events[events.len() - 1]["time"]);
     assert!(events.is_sorted_by_key(|event| number(&event["time"])));
@@ -95,7 +95,8 @@ fn a_closed_pipe_is_quiet_and_a_full_disk_is_not() {
 
 #[test]
 fn filters_that_cannot_apply_say_what_to_do() {
-    assert!(run("print", &["--from", "1s"]).error().contains("--hz"));
+    let without_rate = "samples/eventlib/two-cpus.txt";
+    assert!(hvtrace(["print", without_rate, "--from", "1s"]).error().contains("--hz"));
     assert!(run("print", &["--where", "resaon == 1"]).error().contains("did you mean `reason`"));
     assert!(run("info", &["--cpu", "77"]).stderr.contains("the trace's CPUs are: 0-"));
 }

@@ -1,6 +1,7 @@
 //! Tests of every format, a module each.
 
 mod boot_log;
+mod clock_rate;
 mod containers;
 mod eventlib;
 mod ftrace;

@@ -21,7 +21,8 @@ pub(super) fn relate(file: &SurveyedFile, first: &SurveyedFile) -> Result<ClockM
     };
     let rates = match (from.hz, to.hz) {
         (Some(from), Some(to)) => (from, to),
-        (None, None) => (1, 1),
+        // Neither file states a rate, so they are taken to have the same.
+        _ if [from, to].iter().all(|clock| clock.hz.is_none() || clock.is_rate_inferred) => (1, 1),
         _ => return Err(Unplaced::UnknownRate),
     };
     let start = i128::from(first.start().unwrap_or(0)) + distance;
