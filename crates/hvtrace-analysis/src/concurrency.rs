@@ -10,11 +10,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::ops::Range;
 
-use hvtrace_model::{Activity, Origin, RunState, Selector, TaskKind, Ticks, Trace};
+use hvtrace_engine::{Fact, Machine, Observer, StateSpan, TaskId};
+use hvtrace_model::{RunState, Selector, SystemId, TaskKind, Ticks, Trace};
 use serde::Serialize;
 
-use crate::{Distribution, Histogram, Machine, Observer};
-use hvtrace_engine::{StateSpan, TaskId};
+use crate::{Distribution, Histogram};
 
 /// Spans that one vCPU may be ahead of the others. Beyond that, the others' open spans are believed,
 /// so that one long sleep cannot hold a whole trace in memory.
@@ -147,8 +147,8 @@ fn classify(counts: [usize; 5]) -> Provisional {
 struct Sweeper {
     window: Range<Ticks>,
     ended: Vec<StateSpan>,
-    /// By id and generation.
-    vms: BTreeMap<(u32, u32), Vm>,
+    /// By system, id and generation.
+    vms: BTreeMap<(SystemId, u32, u32), Vm>,
 }
 
 impl Sweeper {
@@ -157,16 +157,17 @@ impl Sweeper {
             self.ended.drain(..).filter(|span| machine.task(span.task).kind == TaskKind::Vcpu)
         {
             let Some(group) = machine.group(span.task) else { continue };
+            let Range { start, end } = span.period.ticks();
             let vm = self
                 .vms
-                .entry((group.id, group.generation))
-                .or_insert_with(|| Vm { swept: span.start, ..Vm::default() });
+                .entry((group.system, group.id, group.generation))
+                .or_insert_with(|| Vm { swept: start, ..Vm::default() });
             if !vm.queues.contains_key(&span.task) {
-                vm.push(span.task, span.start, RunState::Blocked);
+                vm.push(span.task, start, RunState::Blocked);
             }
-            if vm.push(span.task, span.end, span.state) > BACKLOG {
+            if vm.push(span.task, end, span.state) > BACKLOG {
                 for task in Vec::from_iter(vm.queues.keys().copied()) {
-                    vm.push(task, machine.now(), machine.open_span(task).state);
+                    vm.push(task, machine.now().ticks(), machine.open_span(task).state);
                 }
             }
             vm.sweep(&self.window);
@@ -175,14 +176,12 @@ impl Sweeper {
 }
 
 impl Observer for Sweeper {
-    fn state(&mut self, span: &StateSpan) {
-        self.ended.push(*span);
-    }
-
-    #[inline]
-    fn activity(&mut self, machine: &Machine, _: &Origin, _: Ticks, _: &Activity) {
-        if !self.ended.is_empty() {
-            self.settle(machine);
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::State(span) => self.ended.push(*span),
+            Fact::Activity(machine, ..) if !self.ended.is_empty() => self.settle(machine),
+            _ => {}
         }
     }
 }
@@ -197,8 +196,7 @@ pub fn concurrency(trace: &Trace, selector: &Selector) -> Report {
     let (machine, _) = crate::replay(trace, selector, &mut sweeper);
     sweeper.settle(&machine);
     hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
-    let span = selector.window.clip(machine.start()..machine.now());
-    let duration = span.end - span.start;
+    let duration = machine.period_in(selector.window).length().ticks();
 
     let row = |mut vm: Vm| {
         let member =

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
+use hvtrace_engine::{Exit, Fact, Moment, Observer, StateSpan, Stretch, TaskId, Usage};
 use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Trace};
 use serde::{Serialize, Serializer};
 
-use crate::Observer;
 use crate::summary::CpuTime;
-use hvtrace_engine::{Call, Exit, Irq, StateSpan, Stretch, TaskId, Usage};
 
 /// Each costs memory for every task that is active in it.
 pub const MOST_INTERVALS: u64 = 100_000;
@@ -104,7 +103,8 @@ struct Bins {
 impl Bins {
     /// The interval of a moment. The very last one belongs to the last interval.
     #[inline]
-    fn at(&self, lane: Option<usize>, time: Ticks) -> Option<usize> {
+    fn at(&self, lane: Option<usize>, time: Moment) -> Option<usize> {
+        let time = time.ticks();
         let wanted = self.span.contains(&time) && lane.is_none_or(|lane| self.lanes[lane]);
         (wanted && self.work.len() <= MOST_CELLS).then(|| {
             (((time - self.span.start) / self.every) as usize).min(self.intervals.len() - 1)
@@ -119,7 +119,7 @@ impl Bins {
         add: impl Fn(&mut Self, usize, Ticks),
     ) {
         let mut start = span.start.max(self.span.start);
-        while let Some(index) = self.at(lane, start) {
+        while let Some(index) = self.at(lane, Moment::at(start)) {
             let end = span.end.min(self.intervals[index].start + self.intervals[index].duration);
             if end <= start {
                 break;
@@ -132,15 +132,9 @@ impl Bins {
     fn work(&mut self, index: usize, task: TaskId) -> &mut Work {
         self.work.entry((index, task)).or_default()
     }
-}
 
-impl Observer for Bins {
-    fn needs_time_order(&self) -> bool {
-        false
-    }
-
-    fn stretch(&mut self, stretch: &Stretch) {
-        self.spread(Some(stretch.lane), stretch.start..stretch.end, |bins, index, ticks| {
+    fn add_stretch(&mut self, stretch: &Stretch) {
+        self.spread(Some(stretch.lane), stretch.period.ticks(), |bins, index, ticks| {
             let time = &mut bins.intervals[index].time;
             let sum = match stretch.usage {
                 Usage::Guest => &mut time.guest,
@@ -153,46 +147,62 @@ impl Observer for Bins {
         });
     }
 
-    fn state(&mut self, span: &StateSpan) {
+    fn add_span(&mut self, span: &StateSpan) {
         if matches!(span.state, RunState::Running | RunState::Runnable) {
-            self.spread(span.lane, span.start..span.end, |bins, index, ticks| {
+            self.spread(span.lane, span.period.ticks(), |bins, index, ticks| {
                 let work = bins.work(index, span.task);
-                *if span.state == RunState::Running {
-                    &mut work.running
-                } else {
-                    &mut work.runnable
-                } += ticks;
+                match span.state {
+                    RunState::Running => work.running += ticks,
+                    _ => work.runnable += ticks,
+                }
             });
         }
-        if let Some(index) = self.at(span.lane, span.start).filter(|_| span.is_wake_latency()) {
+        if let Some(index) =
+            self.at(span.lane, span.period.start).filter(|_| span.is_wake_latency())
+        {
+            let worst_wake_latency = span.period.length().ticks();
             self.work(index, span.task).add(&Work {
                 wakeups: 1,
-                worst_wake_latency: span.end - span.start,
+                worst_wake_latency,
                 ..Work::default()
             });
         }
     }
 
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        if let Some(index) = self.at(Some(exit.lane), exit.start).filter(|_| exit.selected) {
+    fn add_exit(&mut self, task: TaskId, exit: &Exit) {
+        if let Some(index) = self.at(Some(exit.lane), exit.period.start) {
             self.work(index, task).add(&Work {
                 exits: 1,
-                exit_time: exit.handling,
+                exit_time: exit.handling.ticks(),
                 ..Work::default()
             });
         }
     }
+}
 
-    fn call(&mut self, call: &Call) {
-        if let Some(index) = self.at(Some(call.lane), call.start).filter(|_| call.selected) {
-            self.work(index, call.task).calls += 1;
+impl Observer for Bins {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.add_stretch(stretch),
+            Fact::State(span) => self.add_span(span),
+            Fact::Exit(task, exit) if exit.selected => self.add_exit(task, exit),
+            Fact::Call(call) if call.selected => {
+                if let Some(index) = self.at(Some(call.lane), call.start) {
+                    self.work(index, call.task).calls += 1;
+                }
+            }
+            Fact::Irq(irq) if irq.selected => {
+                if let Some(index) = self.at(Some(irq.lane), irq.start) {
+                    self.intervals[index].interrupts += 1;
+                }
+            }
+            _ => {}
         }
     }
 
-    fn irq(&mut self, irq: &Irq) {
-        if let Some(index) = self.at(Some(irq.lane), irq.start).filter(|_| irq.selected) {
-            self.intervals[index].interrupts += 1;
-        }
+    fn needs_time_order(&self) -> bool {
+        false
     }
 }
 

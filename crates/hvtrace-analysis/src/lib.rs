@@ -32,9 +32,9 @@
 pub mod boot;
 pub mod check;
 pub mod concurrency;
-mod delays;
 pub mod devices;
 pub mod diff;
+pub mod figures;
 mod histogram;
 pub mod intervals;
 pub mod live;
@@ -43,8 +43,9 @@ pub mod profile;
 pub mod summary;
 pub mod symbols;
 pub mod threads;
+mod who;
 pub mod why;
 
-pub use delays::{Delay, DelayKind, Delays};
 pub use histogram::{Distribution, Histogram, LogScale};
-pub use hvtrace_engine::{Machine, Observer, Selection, replay};
+pub use hvtrace_engine::{Delay, DelayKind, Fact, Machine, Observer, Selection, replay};
+pub use who::Who;

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_model::{AddressSpace, Selector, Ticks, Trace};
+use hvtrace_engine::{CodeId, Exit, Fact, Machine, Observer, PerTask, Period, TaskId};
+use hvtrace_model::{Activity, AddressSpace, Selector, Ticks, Trace};
 use serde::Serialize;
-
-use crate::{Machine, Observer};
-use hvtrace_engine::{CodeId, Exit, TaskId};
 
 /// The most places that are told apart. A guest can fault on each of its pages.
 const PLACE_LIMIT: usize = 1 << 19;
@@ -19,6 +17,10 @@ pub enum By {
     Address,
     /// The guest's program counter.
     Pc,
+    /// Both of those.
+    AddressAndPc,
+    /// The guest's thread that ran, where the trace has the guest's own events.
+    GuestThread,
 }
 
 /// What `hvtrace exits` shows. Field names are JSON keys; times are ticks.
@@ -26,7 +28,7 @@ pub enum By {
 pub struct Report {
     /// The clock's rate.
     pub hz: Option<u64>,
-    /// Dearest first, the VMM's time included.
+    /// By total time, the VMM's time included.
     pub places: Vec<PlaceRow>,
     /// Exits for which the trace gives no place.
     pub without_place: u64,
@@ -43,9 +45,14 @@ pub struct PlaceRow {
     pub label: String,
     pub reason: String,
     pub code: Option<u32>,
-    /// `None` for a program counter.
+    /// `None` for a program counter, or a thread.
     pub space: Option<AddressSpace>,
+    /// For a thread, its id.
     pub address: u64,
+    /// The name of that port, register or thread, if it has one.
+    pub name: Option<String>,
+    /// The program counter, where places are both an address and that.
+    pub pc: Option<u64>,
     #[serde(flatten)]
     pub cost: Cost,
 }
@@ -73,70 +80,133 @@ impl Cost {
     }
 }
 
-type Place = (Option<CodeId>, Option<AddressSpace>, u64);
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Place {
+    space: Option<AddressSpace>,
+    address: u64,
+    pc: Option<u64>,
+    thread: Option<TaskId>,
+}
 
-struct Places<'a> {
+struct Places {
     by: By,
-    selector: &'a Selector,
+    window: Period,
     wanted_lanes: Vec<bool>,
-    costs: HashMap<(TaskId, Place), Cost>,
+    /// For each vCPU, the guest's thread that ran when its open exit began.
+    guest_threads: PerTask<Option<TaskId>>,
+    costs: HashMap<(TaskId, Option<CodeId>, Place), Cost>,
     without_place: HashMap<TaskId, u64>,
     beyond_limit: HashMap<TaskId, u64>,
 }
 
-impl Observer for Places<'_> {
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        if !(exit.selected
-            && self.wanted_lanes[exit.lane]
-            && self.selector.window.contains(exit.start))
+impl Places {
+    fn place(&self, task: TaskId, exit: &Exit) -> Option<Place> {
+        let pc = Some(exit.pc).filter(|&pc| pc != 0);
+        let accessed = exit.access.map(|(space, address, _)| Place {
+            space: Some(space),
+            address,
+            ..Place::default()
+        });
+        match self.by {
+            By::Address => accessed,
+            By::Pc => Some(Place { address: pc?, ..Place::default() }),
+            By::AddressAndPc => Some(Place { pc, ..accessed? }),
+            By::GuestThread => {
+                Some(Place { thread: Some((*self.guest_threads.get(task)?)?), ..Place::default() })
+            }
+        }
+    }
+
+    fn add_exit(&mut self, task: TaskId, exit: &Exit) {
+        if !exit.selected
+            || !self.wanted_lanes[exit.lane]
+            || !self.window.contains(exit.period.start)
         {
             return;
         }
-        let place = match (self.by, exit.access) {
-            (By::Address, Some((space, address, _))) => (exit.reason, Some(space), address),
-            (By::Pc, _) if exit.pc != 0 => (exit.reason, None, exit.pc),
-            _ => return *self.without_place.entry(task).or_default() += 1,
+        let Some(place) = self.place(task, exit) else {
+            *self.without_place.entry(task).or_default() += 1;
+            return;
         };
-        if self.costs.len() >= PLACE_LIMIT && !self.costs.contains_key(&(task, place)) {
-            return *self.beyond_limit.entry(task).or_default() += 1;
+        let key = (task, exit.reason, place);
+        if self.costs.len() >= PLACE_LIMIT && !self.costs.contains_key(&key) {
+            *self.beyond_limit.entry(task).or_default() += 1;
+            return;
         }
         let write = exit.access.and_then(|(.., write)| write);
-        self.costs.entry((task, place)).or_default().add(Cost {
+        self.costs.entry(key).or_default().add(Cost {
             count: 1,
             reads: u64::from(write == Some(false)),
             writes: u64::from(write == Some(true)),
-            total: exit.handling,
-            max: exit.handling,
-            user_space: exit.user_space,
+            total: exit.handling.ticks(),
+            max: exit.handling.ticks(),
+            user_space: exit.user_space.ticks(),
         });
+    }
+
+    fn note_guest_thread(&mut self, machine: &Machine, lane: usize) {
+        if let Some(vcpu) = machine.current(lane) {
+            *self.guest_threads.entry(vcpu) =
+                machine.guest_lane(vcpu).and_then(|lane| machine.current(lane));
+        }
+    }
+}
+
+impl Observer for Places {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Exit(task, exit) => self.add_exit(task, exit),
+            Fact::Activity(machine, origin, Activity::GuestExit { .. })
+                if self.by == By::GuestThread =>
+            {
+                self.note_guest_thread(machine, origin.lane);
+            }
+            _ => {}
+        }
     }
 }
 
 /// Reads a whole trace and groups the exits that `selector` takes.
 pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
-    let wanted_lanes = selector.lanes(trace);
-    let (costs, without_place, beyond_limit) = Default::default();
-    let mut found = Places { by, selector, wanted_lanes, costs, without_place, beyond_limit };
+    let mut found = Places {
+        by,
+        window: selector.window.into(),
+        wanted_lanes: selector.lanes(trace),
+        guest_threads: PerTask::default(),
+        costs: HashMap::default(),
+        without_place: HashMap::default(),
+        beyond_limit: HashMap::default(),
+    };
     let (machine, _) = crate::replay(trace, selector, &mut found);
     hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
-    let wanted = |task: TaskId| machine.is_in(task, &selector.vms);
+    let is_wanted = |task: TaskId| machine.is_in(task, &selector.vms);
 
     let mut merged = BTreeMap::<_, Cost>::new();
-    for (&(task, (reason, space, address)), &cost) in
-        found.costs.iter().filter(|(key, _)| wanted(key.0))
+    for (&(task, reason, place), &cost) in
+        found.costs.iter().filter(|((task, ..), _)| is_wanted(*task))
     {
         let reason = reason.map(|code| machine.code_name(trace.sources(), code));
-        merged.entry((owner(&machine, task), reason, space, address)).or_default().add(cost);
+        merged.entry((owner(&machine, task), reason, place)).or_default().add(cost);
     }
     let mut places = Vec::with_capacity(merged.len());
-    for (((vm, _, label), reason, space, address), cost) in merged {
-        let (reason, code) =
-            reason.map_or(("unknown".into(), None), |name| (name.name, name.number));
-        places.push(PlaceRow { vm, label, reason, code, space, address, cost });
+    for (((vm, _, label), reason, place), cost) in merged {
+        let thread_id = place.thread.and_then(|thread| machine.task(thread).number());
+        places.push(PlaceRow {
+            vm,
+            label,
+            code: reason.as_ref().and_then(|reason| reason.number),
+            reason: reason.map_or("unknown".into(), |reason| reason.name),
+            space: place.space,
+            address: thread_id.map_or(place.address, u64::from),
+            name: name_of(trace, &machine, place),
+            pc: place.pc,
+            cost,
+        });
     }
     places.sort_by_key(|row| std::cmp::Reverse(row.cost.total.saturating_add(row.cost.user_space)));
     let sum = |counts: &HashMap<TaskId, u64>| {
-        counts.iter().filter(|(task, _)| wanted(**task)).map(|(_, n)| n).sum()
+        counts.iter().filter(|(task, _)| is_wanted(**task)).map(|(_, count)| count).sum()
     };
     Report {
         hz: trace.clock.hz,
@@ -146,13 +216,21 @@ pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
     }
 }
 
+fn name_of(trace: &Trace, machine: &Machine, place: Place) -> Option<String> {
+    if let Some(thread) = place.thread {
+        return Some(machine.label(thread));
+    }
+    let key = (place.space?, place.address);
+    trace.sources().iter().find_map(|source| source.address_names.get(&key)).cloned()
+}
+
 /// A task's VM, that VM's generation, and what to call it.
 fn owner(machine: &Machine, task: TaskId) -> (Option<u32>, u32, String) {
-    let Some(group) = machine.group(machine.resolve(task)) else {
-        return (None, 0, machine.label(task));
-    };
-    let id = group.id;
-    let label =
-        group.name.as_ref().map_or_else(|| format!("VM {id}"), |name| format!("{name} (VM {id})"));
-    (Some(id), group.generation, label)
+    match machine.task(machine.resolve(task)).group() {
+        Some(id) => {
+            let group = machine.group_by_id(id);
+            (Some(group.id), group.generation, machine.vm_label(id))
+        }
+        None => (None, 0, machine.label(task)),
+    }
 }

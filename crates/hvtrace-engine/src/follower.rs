@@ -34,6 +34,11 @@ impl Follower {
         &self.machine
     }
 
+    /// See [`Machine::retire`].
+    pub fn retire(&mut self) {
+        self.machine.retire();
+    }
+
     /// Takes the next entry in time order, and tells `observer` the facts that it closes.
     #[inline]
     pub fn follow(&mut self, origin: &Origin, entry: &Entry<'_>, observer: &mut impl Observer) {

@@ -22,8 +22,10 @@ pub(crate) enum Ownership {
 impl Ownership {
     /// Takes one of the event's activities, which `machine` has just applied.
     #[inline]
-    pub fn note(&mut self, machine: &Machine, vms: &VmSelector, activity: &Activity) {
-        let Some(task) = named_task(activity).and_then(|key| machine.find(key)) else { return };
+    pub fn note(&mut self, machine: &Machine, vms: &VmSelector, lane: usize, activity: &Activity) {
+        let Some(task) = named_task(activity).and_then(|key| machine.find_on(lane, key)) else {
+            return;
+        };
         if machine.is_in(task, vms) {
             *self = Self::SelectedVm;
         } else if let Self::NoTaskNamed = self {
@@ -43,9 +45,10 @@ impl Ownership {
             Self::SelectedVm => true,
             Self::OtherVms => false,
             Self::NoTaskNamed => match vm_field() {
-                Some(id) => {
-                    vms.matches(id, machine.find_group(id).and_then(|vm| vm.name.as_deref()))
-                }
+                Some(id) => vms.matches(
+                    id,
+                    machine.find_group_on(origin.lane, id).and_then(|vm| vm.name.as_deref()),
+                ),
                 None => machine.current(origin.lane).is_some_and(|task| machine.is_in(task, vms)),
             },
         }
@@ -57,6 +60,7 @@ fn named_task(activity: &Activity) -> Option<TaskKey> {
         Activity::Running(task)
         | Activity::State { task, .. }
         | Activity::Wake(task)
+        | Activity::WakeByInterrupt(task)
         | Activity::TaskEnded(task)
         | Activity::VirqInjected { target: VirqTarget::Task(task), .. } => Some(task),
         Activity::Describe(ref description) => match **description {

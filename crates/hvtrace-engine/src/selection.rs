@@ -59,7 +59,7 @@ impl ByVm {
     ) -> bool {
         let mut ownership = Ownership::default();
         self.follower.follow_and(origin, entry, &mut (), |machine, activity| {
-            ownership.note(machine, vms, activity);
+            ownership.note(machine, vms, origin.lane, activity);
         });
         // What a gap hides might have been the VM's.
         let Entry::Event(event) = entry else { return true };

@@ -68,6 +68,8 @@ pub enum Activity {
     SleptIn(Code),
     /// The task becomes runnable, unless it is so already or is running.
     Wake(TaskKey),
+    /// As [`Activity::Wake`], by an interrupt's handler. The running task had no part in it.
+    WakeByInterrupt(TaskKey),
     /// The task's priority from now on. Greater is more urgent.
     Priority {
         task: TaskKey,

@@ -22,6 +22,20 @@ pub enum ConditionKind {
     DeepIdle,
 }
 
+impl ConditionKind {
+    /// What a task or a CPU in this condition is, as a table or a timeline says it.
+    pub const fn words(self) -> &'static str {
+        match self {
+            Self::Throttled => "throttled",
+            Self::Paused => "paused",
+            Self::WaitingForPage => "waiting for a page",
+            Self::Reclaiming => "reclaiming memory",
+            Self::WaitingForDisk => "waiting for a disk",
+            Self::DeepIdle => "in deep idle",
+        }
+    }
+}
+
 /// What is in a condition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {

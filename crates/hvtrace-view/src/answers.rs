@@ -7,7 +7,7 @@ use hvtrace_analysis::{DelayKind, boot, profile};
 use hvtrace_model::{Selector, Trace, Window};
 
 use crate::error::{Error, Result};
-use crate::findings::{Findings, Words};
+use crate::findings::Findings;
 use crate::flames::Flames;
 use crate::index::Layout;
 use crate::moments::{self, Moments};
@@ -22,7 +22,6 @@ pub struct Asker<'a> {
     pub trace: &'a Trace,
     pub layout: &'a Layout,
     pub window: Window,
-    pub words: Option<&'a dyn Words>,
 }
 
 impl Asker<'_> {
@@ -53,7 +52,7 @@ impl Asker<'_> {
 
     pub fn findings(&self) -> Findings {
         let question = Question { worst_cases: true, ..self.question() };
-        Findings::new(&why::ask(self.trace, &question), self.layout, self.words)
+        Findings::new(&why::ask(self.trace, &question), self.layout)
     }
 
     /// The findings about the task on `track`.
@@ -69,7 +68,7 @@ impl Asker<'_> {
             question.selector.vms = vm.to_string().parse()?;
         }
         let report = why::ask(self.trace, &question);
-        let mut findings = Findings::new(&report, self.layout, self.words);
+        let mut findings = Findings::new(&report, self.layout);
         let label = &self.layout.tracks[track].label;
         findings.delays.retain(|delay| delay.task.label == *label);
         Ok(findings)

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use foldhash::HashMap;
+use hvtrace_analysis::why::words::{CauseLine, cause_lines};
 use hvtrace_analysis::why::{self, BlameRow, CauseRow, DelayRow, KindRow, PatternKind, Who};
 use hvtrace_analysis::{DelayKind, summary};
 use hvtrace_model::Ticks;
@@ -13,18 +14,6 @@ use crate::index::Layout;
 /// The rows of "Who delays whom".
 const RANKED: usize = 50;
 const MOST_PATTERNS: usize = 200;
-
-/// Puts the findings of `why` into sentences, so that the page says what the command line does.
-pub trait Words: Send + Sync {
-    /// What happened.
-    fn delay(&self, report: &why::Report, delay: &DelayRow) -> String;
-    /// Its causes as lines: the time and the words of each, and the first cause that it stands for.
-    fn causes(&self, delay: &DelayRow) -> Vec<(Ticks, String, usize)>;
-    /// A cause, as seen by `victim`.
-    fn cause(&self, cause: &CauseRow, victim: &Who) -> String;
-    /// What was found, and what to do.
-    fn pattern(&self, report: &why::Report, pattern: &why::Pattern) -> String;
-}
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -152,8 +141,8 @@ impl From<&summary::Caveat> for Caveat {
 }
 
 impl Findings {
-    pub fn new(report: &why::Report, layout: &Layout, words: Option<&dyn Words>) -> Self {
-        let writer = Writer { report, layout, tracks: TracksByLabel::new(layout), words };
+    pub fn new(report: &why::Report, layout: &Layout) -> Self {
+        let writer = Writer { layout, tracks: TracksByLabel::new(layout) };
         let patterns = report.patterns.iter().take(MOST_PATTERNS);
         Self {
             duration: report.duration,
@@ -200,10 +189,8 @@ impl<'a> TracksByLabel<'a> {
 
 /// Turns the rows of one report into the page's.
 struct Writer<'a> {
-    report: &'a why::Report,
     layout: &'a Layout,
     tracks: TracksByLabel<'a>,
-    words: Option<&'a dyn Words>,
 }
 
 impl Writer<'_> {
@@ -223,19 +210,19 @@ impl Writer<'_> {
 
     fn cause(&self, row: &CauseRow, offset: Ticks) -> Cause {
         Cause {
-            kind: row.kind,
+            kind: row.kind.name(),
             name: row.name.clone(),
             task: self.party(&row.who, offset),
             via: row.via.iter().filter_map(|who| self.party(who, offset)).collect(),
             ticks: row.ticks,
-            text: String::new(),
+            text: row.text.clone(),
         }
     }
 
     fn delay(&self, row: &DelayRow) -> Delay {
         let Range { start, end } = self.range(row.start..row.end);
         let mut causes = Vec::new();
-        for (ticks, text, first) in self.words.iter().flat_map(|words| words.causes(row)) {
+        for CauseLine { ticks, text, first } in cause_lines(row) {
             causes.push(Cause { ticks, text, ..self.cause(&row.causes[first], end) });
         }
         Delay {
@@ -246,7 +233,7 @@ impl Writer<'_> {
             duration: row.duration,
             cpu: row.cpu,
             alarm: row.alarm,
-            text: self.words.map(|words| words.delay(self.report, row)).unwrap_or_default(),
+            text: row.text.clone(),
             causes,
         }
     }
@@ -254,12 +241,7 @@ impl Writer<'_> {
     fn blame(&self, row: &BlameRow) -> Blame {
         let worst = row.worst.clone().map(|times| self.range(times));
         let offset = worst.as_ref().map_or(Ticks::MAX, |worst| worst.end);
-        let text = self.words.map(|words| words.cause(&row.cause, &row.who)).unwrap_or_default();
-        Blame {
-            task: self.victim(&row.who, offset),
-            cause: Cause { text, ..self.cause(&row.cause, offset) },
-            worst,
-        }
+        Blame { task: self.victim(&row.who, offset), cause: self.cause(&row.cause, offset), worst }
     }
 
     fn pattern(&self, pattern: &why::Pattern) -> Pattern {
@@ -273,7 +255,7 @@ impl Writer<'_> {
             task: self.party(&pattern.who, offset),
             culprit: pattern.culprit.clone(),
             cpu: pattern.cpu,
-            text: self.words.map(|words| words.pattern(self.report, pattern)).unwrap_or_default(),
+            text: pattern.text.clone(),
             storm,
             worst,
         }

@@ -52,6 +52,5 @@ mod waterfall;
 
 pub use cache::Cache;
 pub use error::Error;
-pub use findings::Words;
 pub use server::Server;
 pub use viewer::{Options, Viewer};

@@ -4,9 +4,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_analysis::{Delay, DelayKind, Delays, LogScale, Machine, Observer};
-use hvtrace_engine::{Call, CodeId, Exit, Irq, StateSpan, TaskId, Virq};
-use hvtrace_model::{Activity, Origin, Selector, TaskKind, Ticks, Trace, Window};
+use hvtrace_analysis::LogScale;
+use hvtrace_engine::{
+    Audience, CodeId, Delay, DelayKind, Duration, Fact, Machine, Observer, Period, Proviso, TaskId,
+};
+use hvtrace_model::{Selector, Ticks, Trace, Window};
 use serde::Serialize;
 
 /// What `summary` calls exits without a reason.
@@ -46,9 +48,16 @@ impl Moment {
         }
     }
 
-    fn of(delay: &Delay) -> Self {
-        let &Delay { start, end, duration, lane, task, .. } = delay;
-        Self { start, end, duration, lane, task: Some(task), count: 1 }
+    fn new(period: Period, duration: Duration, lane: Option<usize>, task: Option<TaskId>) -> Self {
+        let times = period.ticks();
+        Self {
+            start: times.start,
+            end: times.end,
+            duration: duration.ticks(),
+            lane,
+            task,
+            count: 1,
+        }
     }
 }
 
@@ -77,11 +86,11 @@ pub struct Moments {
     waits: Vec<Moment>,
 }
 
+#[derive(Default)]
 struct Finder {
-    window: Window,
-    delays: Delays,
-    /// By kind; then for other tasks, and for vCPUs; then by bar.
-    bars: [[Vec<Moment>; 2]; DelayKind::ALL.len()],
+    window: Period,
+    /// By bar. Whose delays count is known only at the end.
+    bars: HashMap<(TaskId, DelayKind, Option<Proviso>), BTreeMap<usize, Moment>>,
     exits: HashMap<Option<CodeId>, Moment>,
     exits_in_vmm: HashMap<Option<CodeId>, Moment>,
     calls: HashMap<Option<CodeId>, Moment>,
@@ -92,43 +101,10 @@ struct Finder {
 
 /// Reads the whole trace. The histograms count the delays that `why` does.
 pub fn find(trace: &Trace, window: Window) -> Moments {
-    let fresh = || Finder {
-        window,
-        delays: Delays::new(trace),
-        bars: Default::default(),
-        exits: HashMap::default(),
-        exits_in_vmm: HashMap::default(),
-        calls: HashMap::default(),
-        interrupts: HashMap::default(),
-        virtual_interrupts: HashMap::default(),
-        waits: HashMap::default(),
-    };
-    let is_vcpu = |machine: &Machine, id| machine.task(machine.resolve(id)).kind == TaskKind::Vcpu;
-    let any_vcpu = |machine: &Machine| machine.tasks().any(|(id, _)| is_vcpu(machine, id));
-    let reports_waits = |_: &Finder, machine: &Machine, id| {
-        is_vcpu(machine, id) || (machine.task(id).kind != TaskKind::Idle && !any_vcpu(machine))
-    };
-    let (mut finder, machine, _) =
-        Delays::replay(trace, &Selector::default(), fresh, reports_waits);
-    finder.delays.finish(&machine);
-    finder.settle(&machine);
-    let first = machine.start();
-
-    let any_vcpu = any_vcpu(&machine);
-    let histogram = |(kind, [others, vcpus]): (DelayKind, [Vec<Moment>; 2])| {
-        let always = kind.is_between_threads();
-        let mut bars = BTreeMap::<usize, Moment>::new();
-        let others = others.into_iter().enumerate().filter(|_| always || !any_vcpu);
-        for (bar, moment) in others.chain(vcpus.into_iter().enumerate()).filter(|it| it.1.count > 0)
-        {
-            bars.entry(bar).or_default().add(moment.counted_from(first));
-        }
-        let bar = |(bar, longest)| {
-            let (low, greatest) = BARS.bounds(bar);
-            Bar { low, high: greatest.saturating_add(1), longest }
-        };
-        (kind, bars.into_iter().map(bar).collect())
-    };
+    let mut finder = Finder { window: window.into(), ..Finder::default() };
+    let (machine, _) = hvtrace_engine::replay(trace, &Selector::default(), &mut finder);
+    let first = machine.start().ticks();
+    let histograms = finder.histograms(&machine);
     let by_name = |moments: HashMap<Option<CodeId>, Moment>| {
         let mut named = BTreeMap::<String, Moment>::new();
         for (code, moment) in moments.into_iter().collect::<BTreeMap<_, _>>() {
@@ -141,7 +117,7 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
         named
     };
     Moments {
-        histograms: DelayKind::ALL.into_iter().zip(finder.bars).map(histogram).collect(),
+        histograms,
         exits: by_name(finder.exits),
         exits_in_vmm: by_name(finder.exits_in_vmm),
         calls: by_name(finder.calls),
@@ -155,84 +131,86 @@ pub fn find(trace: &Trace, window: Window) -> Moments {
 }
 
 impl Finder {
-    fn settle(&mut self, machine: &Machine) {
-        while let Some(delay) = self.delays.pop() {
-            let kind = machine.task(machine.resolve(delay.task)).kind;
-            let is_inside = self.window.contains(delay.start)
-                || !self.window.clip(delay.start..delay.end).is_empty();
-            if kind == TaskKind::Idle || !is_inside {
-                continue;
-            }
-            let bars = &mut self.bars[delay.kind as usize][usize::from(kind == TaskKind::Vcpu)];
-            let (bar, moment) = (BARS.bucket_of(delay.duration), Moment::of(&delay));
-            bars.resize(bars.len().max(bar + 1), Moment::default());
-            bars[bar].add(moment);
-            match delay.kind {
-                DelayKind::InterruptLatency => {
-                    self.virtual_interrupts.entry(delay.code).or_default().add(moment)
-                }
-                DelayKind::WakeLatency if delay.finished => {
-                    self.waits.entry(delay.task).or_default().add(moment)
-                }
-                _ => {}
+    fn histograms(&self, machine: &Machine) -> BTreeMap<DelayKind, Vec<Bar>> {
+        let audience = Audience::new(machine, |_| true);
+        let mut by_kind =
+            BTreeMap::from(DelayKind::ALL.map(|kind| (kind, BTreeMap::<usize, Moment>::new())));
+        for (&(task, kind, proviso), bars) in BTreeMap::from_iter(&self.bars) {
+            // `why` lists exits that are too short to be an alarm, even if the guest may have slept.
+            let stands = proviso == Some(Proviso::SleepsShown) || machine.upholds(task, proviso);
+            if stands && audience.counts(machine, task, kind) {
+                let all = by_kind.entry(kind).or_default();
+                bars.iter().for_each(|(&bar, &moment)| {
+                    all.entry(bar).or_default().add(moment.counted_from(machine.start().ticks()))
+                });
             }
         }
+        let bar = |(bar, longest)| {
+            let (low, greatest) = BARS.bounds(bar);
+            Bar { low, high: greatest.saturating_add(1), longest }
+        };
+        by_kind
+            .into_iter()
+            .map(|(kind, bars)| (kind, bars.into_iter().map(bar).collect()))
+            .collect()
     }
-}
 
-impl AsMut<Delays> for Finder {
-    fn as_mut(&mut self) -> &mut Delays {
-        &mut self.delays
+    fn add_delay(&mut self, delay: &Delay) {
+        let duration = delay.duration - delay.hung_asleep;
+        let moment = Moment::new(delay.period, duration, delay.lane, Some(delay.task));
+        let bars = self.bars.entry((delay.task, delay.kind, delay.proviso)).or_default();
+        bars.entry(BARS.bucket_of(duration.ticks())).or_default().add(moment);
+        match delay.kind {
+            DelayKind::InterruptLatency => {
+                self.virtual_interrupts.entry(delay.code).or_default().add(moment)
+            }
+            DelayKind::WakeLatency if delay.finished => {
+                self.waits.entry(delay.task).or_default().add(moment)
+            }
+            _ => {}
+        }
     }
 }
 
 impl Observer for Finder {
-    fn state(&mut self, span: &StateSpan) {
-        self.delays.state(span);
-    }
-
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        self.delays.exit(task, exit);
-        let &Exit { start, end, handling: duration, lane, .. } = exit;
-        if self.window.contains(start) {
-            let moment =
-                Moment { start, end, duration, lane: Some(lane), task: Some(task), count: 1 };
-            self.exits.entry(exit.reason).or_default().add(moment);
-            if exit.user_space > 0 {
-                let in_vmm = Moment { duration: exit.user_space, ..moment };
-                self.exits_in_vmm.entry(exit.reason).or_default().add(in_vmm);
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Exit(task, exit) if self.window.contains(exit.period.start) => {
+                let moment = Moment::new(exit.period, exit.handling, Some(exit.lane), Some(task));
+                self.exits.entry(exit.reason).or_default().add(moment);
+                if !exit.user_space.is_zero() {
+                    let in_vmm = Moment { duration: exit.user_space.ticks(), ..moment };
+                    self.exits_in_vmm.entry(exit.reason).or_default().add(in_vmm);
+                }
             }
+            Fact::Call(call) if self.window.contains(call.start) => {
+                let moment = Moment::new(
+                    call.period(),
+                    call.period().length(),
+                    Some(call.lane),
+                    Some(call.task),
+                );
+                self.calls.entry(Some(call.code)).or_default().add(moment);
+            }
+            Fact::Irq(irq) if self.window.contains(irq.start) => {
+                let moment = Moment::new(
+                    irq.period(),
+                    irq.own_time().unwrap_or_default(),
+                    Some(irq.lane),
+                    None,
+                );
+                self.interrupts.entry(Some(irq.code)).or_default().add(moment);
+            }
+            Fact::Delay(_, delay) if delay.period.touches(self.window) && delay.error.is_none() => {
+                self.add_delay(delay)
+            }
+            _ => {}
         }
     }
 
-    fn call(&mut self, call: &Call) {
-        let (start, end) = (call.start, call.end.unwrap_or(call.start));
-        if self.window.contains(start) {
-            let (lane, task) = (Some(call.lane), Some(call.task));
-            let moment = Moment { start, end, duration: end - start, lane, task, count: 1 };
-            self.calls.entry(Some(call.code)).or_default().add(moment);
-        }
-    }
-
-    fn irq(&mut self, irq: &Irq) {
-        let (start, end) = (irq.start, irq.end.unwrap_or(irq.start));
-        if self.window.contains(start) {
-            let duration = (end - start).saturating_sub(irq.nested);
-            let moment =
-                Moment { start, end, duration, lane: Some(irq.lane), task: None, count: 1 };
-            self.interrupts.entry(Some(irq.code)).or_default().add(moment);
-        }
-    }
-
-    fn virq(&mut self, virq: &Virq) {
-        self.delays.virq(virq);
-    }
-
-    #[inline]
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.delays.activity(machine, origin, time, activity);
-        if !self.delays.is_empty() {
-            self.settle(machine);
-        }
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
     }
 }

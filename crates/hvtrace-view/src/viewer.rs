@@ -16,7 +16,6 @@ use crate::answers::Asker;
 use crate::bookmarks::Bookmarks;
 use crate::error::{Error, Result};
 use crate::files::Files;
-use crate::findings::Words;
 use crate::flames::Flames;
 use crate::index::Index;
 
@@ -33,8 +32,6 @@ pub struct Options {
     pub cache: Option<Cache>,
     /// For the flame graph.
     pub symbols: Symbols,
-    /// Without them, findings have figures but no sentences.
-    pub words: Option<Box<dyn Words>>,
 }
 
 /// How far the first pass has come.
@@ -83,7 +80,6 @@ pub struct Viewer {
     pub(crate) files: Files,
     cache: Option<Cache>,
     symbols: Mutex<Symbols>,
-    words: Option<Box<dyn Words>>,
     /// The events indexed so far. Relaxed everywhere: it guards no other data.
     progress: Arc<AtomicU64>,
     index: Awaited<Index>,
@@ -95,7 +91,7 @@ pub struct Viewer {
 impl Viewer {
     /// A viewer that knows only what its cache holds, until [`Viewer::read`] gives it the trace.
     pub fn new(options: Options) -> Self {
-        let Options { title, files, cache, symbols, words } = options;
+        let Options { title, files, cache, symbols } = options;
         let cached = |part| cache.as_ref()?.open(part);
         let report = |name| {
             let mut bytes = Vec::new();
@@ -111,7 +107,6 @@ impl Viewer {
             files: Files::watch(&files),
             title,
             cache,
-            words,
         }
     }
 
@@ -192,7 +187,7 @@ impl Viewer {
 
     pub(crate) fn asker(&self, window: Window) -> Result<Asker<'_>> {
         let trace = self.opened()?.0.trace();
-        Ok(Asker { trace, layout: &self.index()?.layout, window, words: self.words.as_deref() })
+        Ok(Asker { trace, layout: &self.index()?.layout, window })
     }
 
     pub(crate) fn flames(&self, asker: &Asker<'_>) -> Flames {

@@ -2,62 +2,73 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
+use hvtrace_engine::{
+    CodeId, Delay, DelayKind, Duration, Fact, Grounds, Machine, Moment, Observer, Period, Proviso,
+    TaskId,
+};
+use hvtrace_model::{Activity, ConditionKind, Selector};
 
-use super::requirement::{Measure, Relation};
-use crate::{Delay, DelayKind, Delays, Histogram, Machine, Observer};
-use hvtrace_engine::{CodeId, Exit, StateSpan, Stretch, TaskId, Usage, Virq};
+use super::requirement::Relation;
+use crate::Histogram;
 
 /// Offending moments that are kept for each rule.
 pub(super) const MOMENTS: usize = 5;
 
-/// The delays of one task and code, measured against one rule.
+/// Some delays, measured against one rule.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Seen {
     pub all: Histogram,
     /// Counted exactly, since the histogram's percentiles are rounded.
     pub over: u64,
     pub worst: Vec<Delay>,
-    /// Those still under the limit when the trace ended, and the longest that did end.
+    /// Those still under the limit when the trace ended.
     pub open: Vec<Delay>,
-    pub longest_ended: Ticks,
+    pub longest_ended: Duration,
 }
 
 impl Seen {
-    pub fn keep_worst(&mut self) {
-        self.worst.sort_by_key(|delay| (Reverse(delay.duration), delay.start));
+    fn add(&mut self, delay: &Delay, breaks_limit: bool, is_open: bool) {
+        self.all.record(delay.duration.ticks());
+        if breaks_limit {
+            self.over += 1;
+            self.worst.push(*delay);
+            self.keep_worst();
+        } else if is_open {
+            self.open.push(*delay);
+        }
+        if !is_open {
+            self.longest_ended = self.longest_ended.max(delay.duration);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.all.merge(&other.all);
+        self.over += other.over;
+        self.worst.extend(&other.worst);
+        self.keep_worst();
+        self.open.extend(&other.open);
+        self.longest_ended = self.longest_ended.max(other.longest_ended);
+    }
+
+    fn keep_worst(&mut self) {
+        self.worst.sort_by_key(|delay| (Reverse(delay.duration), delay.period.start));
         self.worst.truncate(MOMENTS);
     }
 }
 
+/// What one rule looks for, and what it has seen.
 #[derive(Clone, Debug)]
 pub(super) struct Watch {
     pub kind: Option<DelayKind>,
     /// The limit on one delay, where the rule has one.
-    pub limit: Option<(Relation, Ticks)>,
+    pub limit: Option<(Relation, Duration)>,
     pub lanes: Vec<bool>,
-    pub seen: BTreeMap<(TaskId, Option<CodeId>), Seen>,
+    pub seen: BTreeMap<(TaskId, Option<CodeId>, Option<Proviso>), Seen>,
 }
 
-impl Measure {
-    pub(super) fn is_of_no_task(self) -> bool {
-        matches!(self, Self::Lost(_) | Self::CpuShare(Usage::Idle, _))
-    }
-
-    pub(super) fn delay_kind(self) -> Option<DelayKind> {
-        match self {
-            Self::Percentile(kind, ..)
-            | Self::Mean(kind, _)
-            | Self::Count(kind, _)
-            | Self::Rate(kind, _) => Some(kind),
-            Self::StateShare(..) | Self::CpuShare(..) | Self::Lost(_) => None,
-        }
-    }
-}
-
+/// A sort of delay that the trace has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Sort {
     pub kind: DelayKind,
@@ -66,110 +77,118 @@ pub(super) struct Sort {
     pub code: Option<CodeId>,
 }
 
+/// Indexed by `Usage` or by `RunState`. Both have unknown time last.
+pub(super) type Times = [Duration; 5];
+
 pub(super) struct Evidence {
-    pub window: Range<Ticks>,
-    pub delays: Delays,
+    window: Period,
     pub watches: Vec<Watch>,
     /// Each sort of delay in the window, whether or not a rule is about it.
     pub sorts: HashSet<Sort>,
-    /// For each lane and its holder by `Usage`, and for each task and its lane by `RunState`.
-    pub usage: HashMap<(usize, Option<TaskId>), [Ticks; 5]>,
-    pub states: HashMap<(TaskId, Option<usize>), [Ticks; RunState::ALL.len()]>,
+    /// By lane and its holder.
+    pub usage: HashMap<(usize, Option<TaskId>), Times>,
+    /// By task and its lane.
+    pub states: HashMap<(TaskId, Option<usize>), Times>,
+    pub conditions: HashMap<(TaskId, ConditionKind, Grounds), Duration>,
     open_gaps: u32,
     /// Whether events were lost or masked inside the window.
     pub has_gap: bool,
+    /// The delays that the last activity left open may be cut short by the end of the trace.
+    unfinished: Vec<Delay>,
 }
 
 impl Evidence {
-    pub fn new(trace: &Trace, selector: &Selector, watches: Vec<Watch>) -> Self {
+    pub fn new(selector: &Selector, watches: Vec<Watch>) -> Self {
         Self {
-            window: selector.window.clip(0..Ticks::MAX),
-            delays: Delays::new(trace),
+            window: selector.window.into(),
             watches,
             sorts: HashSet::default(),
             usage: HashMap::default(),
             states: HashMap::default(),
+            conditions: HashMap::default(),
             open_gaps: 0,
             has_gap: false,
+            unfinished: Vec::new(),
         }
-    }
-
-    fn overlap(&self, start: Ticks, end: Ticks) -> Ticks {
-        end.min(self.window.end).saturating_sub(start.max(self.window.start))
     }
 
     /// Takes the delays that the end of the trace cut short.
     pub fn finish(&mut self, machine: &Machine) {
-        self.delays.finish(machine);
-        self.settle(machine.now(), true);
-    }
-
-    /// Takes the delays that have ended, whole if any part is in the window, and notes an open gap.
-    fn settle(&mut self, now: Ticks, is_end: bool) {
-        self.has_gap |= self.open_gaps > 0 && now >= self.window.start;
-        while let Some(delay @ Delay { kind, task, lane, code, .. }) = self.delays.pop() {
-            if !self.window.contains(&delay.start) && self.overlap(delay.start, delay.end) == 0 {
-                continue;
-            }
-            self.sorts.insert(Sort { kind, task, lane, code });
-            let is_open = is_end && !delay.finished;
-            let applies = |watch: &&mut Watch| {
-                watch.kind == Some(delay.kind) && delay.lane.is_none_or(|lane| watch.lanes[lane])
-            };
-            for watch in self.watches.iter_mut().filter(applies) {
-                let seen = watch.seen.entry((delay.task, delay.code)).or_default();
-                seen.all.record(delay.duration);
-                if watch
-                    .limit
-                    .is_some_and(|(relation, limit)| !relation.holds(delay.duration, limit))
-                {
-                    seen.over += 1;
-                    seen.worst.push(delay);
-                    seen.keep_worst();
-                } else if is_open {
-                    seen.open.push(delay);
-                }
-                if !is_open {
-                    seen.longest_ended = seen.longest_ended.max(delay.duration);
-                }
-            }
+        self.note_open_gap(machine.now());
+        for delay in std::mem::take(&mut self.unfinished) {
+            self.measure(&delay, !machine.task(delay.task).ended);
         }
     }
-}
 
-impl AsMut<Delays> for Evidence {
-    fn as_mut(&mut self) -> &mut Delays {
-        &mut self.delays
+    fn time_in_window(&self, period: Period) -> Duration {
+        period.within(self.window).length()
+    }
+
+    fn note_open_gap(&mut self, now: Moment) {
+        self.has_gap |= self.open_gaps > 0 && now >= self.window.start;
+    }
+
+    fn take_activity(&mut self, now: Moment, activity: &Activity) {
+        while let Some(delay) = self.unfinished.pop() {
+            self.measure(&delay, false);
+        }
+        if matches!(activity, Activity::GapBegin) && now < self.window.end {
+            self.open_gaps += 1;
+        }
+        self.note_open_gap(now);
+        if matches!(activity, Activity::GapEnd) {
+            self.open_gaps = self.open_gaps.saturating_sub(1);
+        }
+    }
+
+    /// Takes a delay whole, if any part of it is in the window.
+    fn measure(&mut self, delay: &Delay, is_open: bool) {
+        let Delay { kind, task, lane, code, proviso, period, duration, .. } = *delay;
+        if !period.touches(self.window) {
+            return;
+        }
+        self.sorts.insert(Sort { kind, task, lane, code });
+        for watch in &mut self.watches {
+            let is_watched = watch.kind.is_some_and(|kind| kind.includes(delay));
+            if is_watched && lane.is_none_or(|lane| watch.lanes[lane]) {
+                let breaks_limit =
+                    watch.limit.is_some_and(|(relation, limit)| !relation.holds(duration, limit));
+                watch.seen.entry((task, code, proviso)).or_default().add(
+                    delay,
+                    breaks_limit,
+                    is_open,
+                );
+            }
+        }
     }
 }
 
 impl Observer for Evidence {
-    fn stretch(&mut self, stretch: &Stretch) {
-        let ticks = self.overlap(stretch.start, stretch.end);
-        self.usage.entry((stretch.lane, stretch.task)).or_default()[stretch.usage as usize] +=
-            ticks;
-    }
-
-    fn state(&mut self, span: &StateSpan) {
-        let ticks = self.overlap(span.start, span.end);
-        self.states.entry((span.task, span.lane)).or_default()[span.state as usize] += ticks;
-        self.delays.state(span);
-    }
-
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        self.delays.exit(task, exit);
-    }
-
-    fn virq(&mut self, virq: &Virq) {
-        self.delays.virq(virq);
-    }
-
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.delays.activity(machine, origin, time, activity);
-        self.open_gaps += u32::from(*activity == Activity::GapBegin && time < self.window.end);
-        self.settle(time, false);
-        if *activity == Activity::GapEnd {
-            self.open_gaps = self.open_gaps.saturating_sub(1);
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => {
+                let time = self.time_in_window(stretch.period);
+                self.usage.entry((stretch.lane, stretch.task)).or_default()
+                    [stretch.usage as usize] += time;
+            }
+            Fact::State(span) => {
+                let time = self.time_in_window(span.period);
+                self.states.entry((span.task, span.lane)).or_default()[span.state as usize] += time;
+            }
+            Fact::Condition(span) => {
+                let time = self.time_in_window(span.period);
+                *self.conditions.entry((span.task, span.kind, span.grounds)).or_default() += time;
+            }
+            Fact::Activity(machine, _, activity) => self.take_activity(machine.now(), activity),
+            Fact::Delay(_, delay) if delay.finished => self.measure(delay, false),
+            Fact::Delay(_, delay) => self.unfinished.push(*delay),
+            _ => {}
         }
+    }
+
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
     }
 }

@@ -2,17 +2,8 @@
 
 use std::str::FromStr;
 
-use hvtrace_model::{RunState, Span};
-
-use crate::DelayKind;
-use hvtrace_engine::Usage;
-
-const USAGES: [(&str, Usage); 4] = [
-    ("guest", Usage::Guest),
-    ("hypervisor", Usage::Hypervisor),
-    ("host", Usage::Host),
-    ("idle", Usage::Idle),
-];
+use hvtrace_engine::{DelayKind, Usage};
+use hvtrace_model::{ConditionKind, RunState, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Relation {
@@ -53,8 +44,28 @@ pub(super) enum Measure {
     Rate(DelayKind, f64),
     /// Limits of shares are from 0 to 1.
     StateShare(RunState, f64),
+    ConditionShare(ConditionKind, f64),
     CpuShare(Usage, f64),
     Lost(f64),
+}
+
+impl Measure {
+    pub fn is_of_no_task(self) -> bool {
+        matches!(self, Self::Lost(_) | Self::CpuShare(Usage::Idle, _))
+    }
+
+    pub fn delay_kind(self) -> Option<DelayKind> {
+        match self {
+            Self::Percentile(kind, ..)
+            | Self::Mean(kind, _)
+            | Self::Count(kind, _)
+            | Self::Rate(kind, _) => Some(kind),
+            Self::StateShare(..)
+            | Self::ConditionShare(..)
+            | Self::CpuShare(..)
+            | Self::Lost(_) => None,
+        }
+    }
 }
 
 /// One demand on a trace.
@@ -74,8 +85,9 @@ impl FromStr for Requirement {
             "expected a comparison, such as `p99(wake_latency) < 200us`, `share(runnable) < 5%` or `lost_events == 0`",
         )?;
         let mut words = left.split(['(', ')', ' ']).filter(|word| !word.is_empty());
-        let (function, subject, limit) =
-            (words.next().unwrap_or(""), words.next().unwrap_or(""), limit.trim());
+        let function = words.next().unwrap_or("");
+        let subject = words.next().unwrap_or("");
+        let limit = limit.trim();
         if let Some(extra) = words.next() {
             return Err(format!(
                 "`{extra}` is one word too many; a rule's `vm`, `vcpu` and `reason` narrow it"
@@ -128,14 +140,21 @@ fn kind(name: &str) -> Result<DelayKind, String> {
 
 fn share(subject: &str, limit: &str) -> Result<Measure, String> {
     let limit = number(limit.strip_suffix('%').ok_or("write a share in percent, as 5%")?)? / 100.0;
-    let states = &RunState::ALL[..RunState::Unknown as usize];
-    let state = states
-        .iter()
-        .find(|state| state.name() == subject)
-        .map(|&it| Measure::StateShare(it, limit));
-    let usage =
-        USAGES.iter().find(|usage| usage.0 == subject).map(|it| Measure::CpuShare(it.1, limit));
-    state.or(usage).ok_or_else(|| {
-        format!("`{subject}` is none of running, runnable, blocked, offline, guest, hypervisor, host, idle")
+    Ok(match subject {
+        "running" => Measure::StateShare(RunState::Running, limit),
+        "runnable" => Measure::StateShare(RunState::Runnable, limit),
+        "blocked" => Measure::StateShare(RunState::Blocked, limit),
+        "offline" => Measure::StateShare(RunState::Offline, limit),
+        "throttled" => Measure::ConditionShare(ConditionKind::Throttled, limit),
+        "paused" => Measure::ConditionShare(ConditionKind::Paused, limit),
+        "guest" => Measure::CpuShare(Usage::Guest, limit),
+        "hypervisor" => Measure::CpuShare(Usage::Hypervisor, limit),
+        "host" => Measure::CpuShare(Usage::Host, limit),
+        "idle" => Measure::CpuShare(Usage::Idle, limit),
+        _ => {
+            return Err(format!(
+                "`{subject}` is none of running, runnable, blocked, offline, throttled, paused, guest, hypervisor, host, idle"
+            ));
+        }
     })
 }

@@ -315,6 +315,7 @@ fn describe(metric: &Metric<String>) -> (String, Measure) {
         ),
         Metric::Running => ("running".into(), Measure::Share),
         Metric::Runnable => ("runnable".into(), Measure::Share),
+        Metric::Condition(kind) => (format!("time {}", kind.words()), Measure::Share),
         Metric::Switches => ("context switch".into(), Measure::Rate),
         Metric::Irq(name) => (format!("interrupt {name}"), Measure::Rate),
         Metric::Call(name) => (name.clone(), Measure::Rate),

@@ -1,18 +1,19 @@
 //! One trace's shares, rates and latencies, by VM and by name: what can be compared with another's.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use foldhash::HashMap;
+use hvtrace_engine::{
+    CodeId, Delay, DelayKind, Duration, Fact, Grounds, Machine, Moment, Observer, Period, Proviso,
+    StateSpan, SwitchStep, TaskId, Usage,
+};
 use hvtrace_model::{
-    Activity, DeviceAction, DeviceId, Devices, Origin, RunState, Selector, TaskKind, Ticks, Trace,
+    Activity, ConditionKind, DeviceAction, DeviceActivity, DeviceId, Devices, Origin, RunState,
+    Selector, Ticks, Trace,
 };
 
 use super::series::Series;
-use crate::{DelayKind, Delays, Histogram, Machine, Observer};
-use hvtrace_engine::{
-    Call, CodeId, Exit, Irq, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
-};
+use crate::Histogram;
 
 /// What is measured; `C` is a code, and later its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,6 +22,7 @@ pub(super) enum Metric<C> {
     Usage(u8),
     Running,
     Runnable,
+    Condition(ConditionKind),
     Switches,
     Irq(C),
     /// A call, or an access that a device handles. Its name says which.
@@ -36,6 +38,15 @@ pub(super) struct Measured {
 }
 
 impl Measured {
+    /// Counts one occurrence, so long after the start.
+    #[inline]
+    fn count(&mut self, offset: Duration, took: Option<Duration>) {
+        self.series.count(offset.ticks());
+        if let Some(took) = took {
+            self.durations.record(took.ticks());
+        }
+    }
+
     fn merge(&mut self, other: &Self) {
         self.series.merge(&other.series);
         self.durations.merge(&other.durations);
@@ -63,11 +74,36 @@ pub struct Profile {
     pub(super) owners: BTreeMap<Owner, Metrics>,
 }
 
+/// A metric of a task or of the host, and what must be borne out for it to count.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    task: Option<TaskId>,
+    metric: Metric<CodeId>,
+    proviso: Option<Proviso>,
+    grounds: Option<Grounds>,
+}
+
+impl Key {
+    fn new(task: Option<TaskId>, metric: Metric<CodeId>) -> Self {
+        Self { task, metric, proviso: None, grounds: None }
+    }
+
+    fn stands(&self, machine: &Machine, task: TaskId) -> bool {
+        // Only a guest's I/O has a latency. An exit is compared as it is, with any sleep in it.
+        let is_hosts_io = self.metric == Metric::Delay(DelayKind::IoLatency)
+            && !machine.always_counts(task, DelayKind::IoLatency);
+        let is_proven =
+            matches!(self.metric, Metric::Exit(_)) || machine.upholds(task, self.proviso);
+        !is_hosts_io
+            && is_proven
+            && self.grounds.is_none_or(|it| machine.confirm(task, it).is_some())
+    }
+}
+
 struct Collector {
-    window: Range<Ticks>,
+    window: Period,
     lanes: Vec<bool>,
-    delays: Delays,
-    metrics: HashMap<(Option<TaskId>, Metric<CodeId>), Measured>,
+    metrics: HashMap<Key, Measured>,
     devices: Devices,
     /// By `DeviceId`.
     accesses: BTreeMap<usize, Measured>,
@@ -76,42 +112,36 @@ struct Collector {
 impl Profile {
     /// Reads a whole trace.
     pub fn of(trace: &Trace, selector: &Selector) -> Self {
-        let start = || Collector {
-            window: selector.window.clip(trace.first_time().unwrap_or(0)..Ticks::MAX),
+        let mut collector = Collector {
+            window: selector.window.clip(trace.first_time().unwrap_or(0)..Ticks::MAX).into(),
             lanes: selector.lanes(trace),
-            delays: Delays::new(trace),
             metrics: HashMap::default(),
             devices: Devices::new(trace.sources()),
             accesses: BTreeMap::new(),
         };
-        let reports_waits = |_: &Collector, machine: &Machine, task| {
-            machine.task(task).kind != TaskKind::Idle && machine.is_in(task, &selector.vms)
-        };
-        let (mut collector, machine, totals) =
-            Delays::replay(trace, selector, start, reports_waits);
-        collector.settle();
+        let (machine, totals) = crate::replay(trace, selector, &mut collector);
         hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
-        let span = selector.window.clip(machine.start()..machine.now());
         let mut profile = Self {
             hz: trace.clock.hz,
-            duration: span.end - span.start,
+            duration: machine.period_in(selector.window).length().ticks(),
             cpus: collector.lanes.iter().filter(|&&wanted| wanted).count(),
             has_holes: totals.sum(|tally| tally.gaps) > 0 || machine.contradictions() > 0,
             host: Metrics::new(),
             owners: BTreeMap::new(),
         };
-        for (&(task, metric), measured) in &collector.metrics {
-            let metrics = match task.map(|task| machine.resolve(task)) {
+        for (key, measured) in &collector.metrics {
+            let metrics = match key.task.map(|task| machine.resolve(task)) {
                 None if selector.vms.is_all() => &mut profile.host,
                 Some(task)
-                    if machine.task(task).kind != TaskKind::Idle
-                        && machine.is_in(task, &selector.vms) =>
+                    if !machine.is_idle(task)
+                        && machine.is_in(task, &selector.vms)
+                        && key.stands(&machine, task) =>
                 {
                     profile.owners.entry(owner(&machine, task)).or_default()
                 }
                 _ => continue,
             };
-            metrics.entry(named(metric, &machine, trace)).or_default().merge(measured);
+            metrics.entry(named(key.metric, &machine, trace)).or_default().merge(measured);
         }
         for (&device, measured) in collector.accesses.iter().filter(|_| selector.vms.is_all()) {
             let name = format!("device {}", collector.devices.name(DeviceId(device)));
@@ -123,8 +153,8 @@ impl Profile {
 
 fn owner(machine: &Machine, id: TaskId) -> Owner {
     let task = machine.task(id);
-    let is_vm = task.kind == TaskKind::Vcpu;
-    match machine.group(id) {
+    let is_vm = machine.is_vcpu(id);
+    let owner = match machine.group(id) {
         // A process's id differs from run to run, and so may a named VM's.
         Some(group) => Owner {
             is_vm,
@@ -132,6 +162,10 @@ fn owner(machine: &Machine, id: TaskId) -> Owner {
             name: group.name.clone(),
         },
         None => Owner { is_vm, id: None, name: task.name.clone() },
+    };
+    match (machine.system_of(id).name(), &owner.name) {
+        (Some(system), Some(name)) => Owner { name: Some(format!("{name} in {system}")), ..owner },
+        _ => owner,
     }
 }
 
@@ -141,6 +175,7 @@ fn named(metric: Metric<CodeId>, machine: &Machine, trace: &Trace) -> Metric<Str
         Metric::Usage(usage) => Metric::Usage(usage),
         Metric::Running => Metric::Running,
         Metric::Runnable => Metric::Runnable,
+        Metric::Condition(kind) => Metric::Condition(kind),
         Metric::Switches => Metric::Switches,
         Metric::Irq(code) => Metric::Irq(name(code).name),
         Metric::Call(code) => Metric::Call(format!("{} {}", name(code).kind, name(code).name)),
@@ -150,118 +185,96 @@ fn named(metric: Metric<CodeId>, machine: &Machine, trace: &Trace) -> Metric<Str
 }
 
 impl Collector {
-    fn cover(&mut self, task: Option<TaskId>, metric: Metric<CodeId>, start: Ticks, end: Ticks) {
-        let [start, end] = [start, end]
-            .map(|time| time.clamp(self.window.start, self.window.end) - self.window.start);
-        if start < end {
-            self.metrics.entry((task, metric)).or_default().series.cover(start, end);
+    /// Adds time that was spent on a metric.
+    fn cover(&mut self, key: Key, period: Period) {
+        let period = period.within(self.window);
+        if !period.is_empty() {
+            let start = (period.start - self.window.start).ticks();
+            let end = (period.end - self.window.start).ticks();
+            self.metrics.entry(key).or_default().series.cover(start, end);
         }
     }
 
+    /// Adds one occurrence of a metric.
     #[inline]
-    fn count(
-        &mut self,
-        key: (Option<TaskId>, Metric<CodeId>),
-        lane: Option<usize>,
-        time: Ticks,
-        took: Option<Ticks>,
-    ) {
-        if self.window.contains(&time) && lane.is_none_or(|lane| self.lanes[lane]) {
-            let measured = self.metrics.entry(key).or_default();
-            measured.series.count(time - self.window.start);
-            took.into_iter().for_each(|ticks| measured.durations.record(ticks));
+    fn count(&mut self, key: Key, lane: Option<usize>, time: Moment, took: Option<Duration>) {
+        if self.window.contains(time) && lane.is_none_or(|lane| self.lanes[lane]) {
+            self.metrics.entry(key).or_default().count(time - self.window.start, took);
         }
     }
 
-    fn settle(&mut self) {
-        while let Some(delay) = self.delays.pop() {
-            let metric = if delay.kind == DelayKind::LongExit {
-                Metric::Exit(delay.code)
-            } else {
-                Metric::Delay(delay.kind)
-            };
-            self.count(
-                (Some(delay.task), metric),
-                delay.lane,
-                delay.start,
-                delay.finished.then_some(delay.duration),
-            );
-        }
-    }
-}
-
-impl AsMut<Delays> for Collector {
-    fn as_mut(&mut self) -> &mut Delays {
-        &mut self.delays
-    }
-}
-
-impl Observer for Collector {
-    fn stretch(&mut self, stretch: &Stretch) {
-        if self.lanes[stretch.lane] && stretch.usage != Usage::Unknown {
-            self.cover(None, Metric::Usage(stretch.usage as u8), stretch.start, stretch.end);
-        }
-    }
-
-    fn state(&mut self, span: &StateSpan) {
-        self.delays.state(span);
+    fn add_span(&mut self, span: &StateSpan) {
         let metric = match span.state {
             _ if span.lane.is_some_and(|lane| !self.lanes[lane]) => return,
             RunState::Running => Metric::Running,
             RunState::Runnable => Metric::Runnable,
-            _ => return,
+            RunState::Blocked | RunState::Offline | RunState::Unknown => return,
         };
-        self.cover(Some(span.task), metric, span.start, span.end);
+        self.cover(Key::new(Some(span.task), metric), span.period);
     }
 
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        self.delays.exit(task, exit);
+    fn add_delay(&mut self, delay: &Delay) {
+        let metric = match delay.kind {
+            DelayKind::LongExit => Metric::Exit(delay.code),
+            kind => Metric::Delay(kind),
+        };
+        let key = Key { proviso: delay.proviso, ..Key::new(Some(delay.task), metric) };
+        self.count(key, delay.lane, delay.period.start, delay.finished.then_some(delay.duration));
     }
 
-    fn call(&mut self, call: &Call) {
-        if call.selected {
-            self.count(
-                (Some(call.task), Metric::Call(call.code)),
-                Some(call.lane),
-                call.start,
-                call.end.map(|end| end - call.start),
-            );
+    fn add_device_activity(
+        &mut self,
+        machine: &Machine,
+        origin: &Origin,
+        activity: &DeviceActivity,
+    ) {
+        let device = self.devices.apply(origin.source, activity);
+        let now = machine.now();
+        let is_selected =
+            machine.is_selected() && self.lanes[origin.lane] && self.window.contains(now);
+        if is_selected && matches!(activity.action, DeviceAction::Access(_)) {
+            let measured = self.accesses.entry(device.0).or_default();
+            measured.count(now - self.window.start, activity.ticks.map(Duration::of));
         }
     }
+}
 
-    fn irq(&mut self, irq: &Irq) {
-        if irq.selected {
-            self.count(
-                (None, Metric::Irq(irq.code)),
-                Some(irq.lane),
-                irq.start,
-                irq.end.map(|end| end - irq.start),
-            );
-        }
-    }
-
-    fn virq(&mut self, virq: &Virq) {
-        self.delays.virq(virq);
-    }
-
-    fn switch(&mut self, lane: usize, time: Ticks, step: SwitchStep) {
-        if let SwitchStep::Changed(..) = step {
-            self.count((None, Metric::Switches), Some(lane), time, None);
-        }
-    }
-
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.delays.activity(machine, origin, time, activity);
-        self.settle();
-        if let Activity::Device(what) = activity {
-            let device = self.devices.apply(origin.source, what);
-            let is_selected =
-                machine.is_selected() && self.lanes[origin.lane] && self.window.contains(&time);
-            if is_selected && matches!(what.action, DeviceAction::Access(_)) {
-                let measured = self.accesses.entry(device.0).or_default();
-                measured.series.count(time - self.window.start);
-                what.ticks.into_iter().for_each(|ticks| measured.durations.record(ticks));
+impl Observer for Collector {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch)
+                if self.lanes[stretch.lane] && stretch.usage != Usage::Unknown =>
+            {
+                self.cover(Key::new(None, Metric::Usage(stretch.usage as u8)), stretch.period);
             }
+            Fact::State(span) => self.add_span(span),
+            // Requests to a disk overlap, and are compared as I/O latency.
+            Fact::Condition(span) if span.kind != ConditionKind::WaitingForDisk => {
+                let key = Key::new(Some(span.task), Metric::Condition(span.kind));
+                self.cover(Key { grounds: Some(span.grounds), ..key }, span.period);
+            }
+            Fact::Call(call) if call.selected => {
+                let key = Key::new(Some(call.task), Metric::Call(call.code));
+                self.count(key, Some(call.lane), call.start, call.duration());
+            }
+            Fact::Irq(irq) if irq.selected => {
+                let took = irq.end.map(|end| end - irq.start);
+                self.count(Key::new(None, Metric::Irq(irq.code)), Some(irq.lane), irq.start, took);
+            }
+            Fact::Switch(switch) if matches!(switch.step, SwitchStep::Changed(..)) => {
+                self.count(Key::new(None, Metric::Switches), Some(switch.lane), switch.time, None);
+            }
+            Fact::Activity(machine, origin, Activity::Device(activity)) => {
+                self.add_device_activity(machine, origin, activity);
+            }
+            Fact::Delay(_, delay) => self.add_delay(delay),
+            _ => {}
         }
+    }
+
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
     }
 }

@@ -6,24 +6,28 @@ mod trigger;
 pub use monitor::{Frame, Latency, Monitor};
 pub use trigger::{Firing, Trigger, Triggers};
 
-use hvtrace_engine::Follower;
+use hvtrace_engine::{Delay, Fact, Follower, Observer};
 use hvtrace_model::Trace;
-
-/// A machine remembers every task, and a host makes new threads for ever. Beyond this many it
-/// starts afresh, and learns who runs from the next events.
-const MOST_TASKS: usize = 100_000;
 
 /// A follower for a recording of which nothing is known yet.
 fn new_follower() -> Follower {
     Follower::new(&Trace::growing(""))
 }
 
-/// Returns whether the follower started afresh, which makes every task id meaningless.
-fn restart_if_full(follower: &mut Follower, trace: &Trace) -> bool {
-    let is_full = follower.machine().task_count() > MOST_TASKS;
-    if is_full {
-        *follower = new_follower();
-        follower.grow(trace);
+/// Collects delays, for its owner to take.
+#[derive(Default)]
+struct Delays(Vec<Delay>);
+
+impl Observer for Delays {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        if let Fact::Delay(_, delay) = fact {
+            self.0.push(*delay);
+        }
     }
-    is_full
+
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
+    }
 }

@@ -1,17 +1,15 @@
 //! Cuts a live recording into frames, each the summary of the time since the one before.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use hvtrace_model::{
-    Activity, Entry, Origin, Selector, Tally, TaskKind, Ticks, Totals, Trace, Window,
-};
+use hvtrace_engine::{Delay, DelayKind, Follower, Machine, TaskId};
+use hvtrace_model::{Entry, Origin, Selector, Tally, Ticks, Totals, Trace, Window};
 use serde::Serialize;
 
-use super::{Follower, new_follower, restart_if_full};
+use super::{Delays, new_follower};
 use crate::summary::{Report, Sums};
-use crate::why::Who;
-use crate::{DelayKind, Delays, Distribution, Histogram, Machine, Observer};
-use hvtrace_engine::{Call, Exit, Irq, StateSpan, Stretch, SwitchStep, TaskId, Virq};
+use crate::{Distribution, Histogram, Who};
 
 /// One stretch of a recording.
 #[derive(Clone, Debug, Serialize)]
@@ -19,7 +17,8 @@ pub struct Frame {
     /// An exit that is open at the frame's end counts in it, with its time so far.
     #[serde(flatten)]
     pub summary: Report,
-    /// The delays that ended in it, however long before they began; longest first.
+    /// The delays that ended in it, however long before they began, and the sleeps that still hold
+    /// a task back; longest first.
     pub latencies: Vec<Latency>,
 }
 
@@ -34,19 +33,40 @@ pub struct Latency {
     pub time: Distribution,
 }
 
-struct Counters {
-    sums: Sums,
-    delays: Delays,
-    latencies: BTreeMap<(TaskId, DelayKind), Histogram>,
+#[derive(Default)]
+struct Latencies(BTreeMap<(TaskId, DelayKind), Histogram>);
+
+impl Latencies {
+    fn add(&mut self, machine: &Machine, delay: &Delay) {
+        let is_hosts_io =
+            delay.kind == DelayKind::IoLatency && !machine.always_counts(delay.task, delay.kind);
+        if !machine.may_be_rest(delay) && !is_hosts_io {
+            self.0.entry((delay.task, delay.kind)).or_default().record(delay.duration.ticks());
+        }
+    }
+
+    fn rows(self, machine: &Machine) -> Vec<Latency> {
+        let shown = self.0.into_iter().filter(|&((task, _), _)| !machine.is_idle(task));
+        let rows = shown.map(|((task, kind), all)| Latency {
+            kind,
+            who: Who::of(machine, Some(task)),
+            time: all.distribution(),
+        });
+        let mut rows: Vec<_> = rows.collect();
+        rows.sort_by_key(|latency| Reverse(latency.time.max));
+        rows
+    }
 }
 
 /// Takes entries in time order, and gives a [`Frame`] whenever asked.
 pub struct Monitor {
     follower: Follower,
-    counters: Counters,
+    observers: (Sums, Delays),
+    latencies: Latencies,
     totals: Totals,
-    /// The frame's first and latest moments.
-    span: Option<(Ticks, Ticks)>,
+    /// The frame's first moment; `None` before the first entry.
+    start: Option<Ticks>,
+    latest: Ticks,
 }
 
 fn from(start: Option<Ticks>) -> Selector {
@@ -55,10 +75,14 @@ fn from(start: Option<Ticks>) -> Selector {
 
 impl Default for Monitor {
     fn default() -> Self {
-        let nothing = Trace::growing("");
-        let (sums, delays) = (Sums::new(&nothing, &from(None)), Delays::new(&nothing));
-        let counters = Counters { sums, delays, latencies: BTreeMap::new() };
-        Self { follower: new_follower(), counters, totals: Totals::default(), span: None }
+        Self {
+            follower: new_follower(),
+            observers: (Sums::new(&Trace::growing(""), &from(None)), Delays::default()),
+            latencies: Latencies::default(),
+            totals: Totals::default(),
+            start: None,
+            latest: 0,
+        }
     }
 }
 
@@ -66,10 +90,8 @@ impl Monitor {
     /// Takes in new sources and tracks.
     pub fn reshape(&mut self, trace: &Trace) {
         self.follower.grow(trace);
-        self.counters.delays.reshape(trace);
-        let mut wider = Sums::new(trace, &from(self.span.map(|span| span.0)));
-        wider.merge(&self.counters.sums);
-        self.counters.sums = wider;
+        let narrower = self.restart_sums(trace);
+        self.observers.0.merge(&narrower);
         self.totals.tracks.resize(trace.tracks().len(), Tally::default());
     }
 
@@ -77,89 +99,54 @@ impl Monitor {
     #[inline]
     pub fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) {
         self.totals.count(origin, entry);
-        match &mut self.span {
-            Some((_, latest)) => *latest = entry.time().max(*latest),
-            None => {
-                self.span = Some((entry.time(), entry.time()));
-                self.counters.sums = Sums::new(trace, &from(Some(entry.time())));
-            }
+        self.latest = self.latest.max(entry.time());
+        if self.start.is_none() {
+            self.start = Some(entry.time());
+            self.restart_sums(trace);
         }
-        self.follower.follow(origin, entry, &mut self.counters);
+        self.follower.follow(origin, entry, &mut self.observers);
+        let (_, Delays(ended)) = &mut self.observers;
+        for delay in ended.drain(..) {
+            self.latencies.add(self.follower.machine(), &delay);
+        }
     }
 
     /// Ends the frame; `None` before the first entry.
     pub fn frame(&mut self, trace: &Trace) -> Option<Frame> {
+        let selector = from(Some(self.start?));
         // The frame takes in its last tick, so that what begins then is not counted again.
-        let (start, latest) = self.span?;
-        let end = latest.saturating_add(1);
-        self.span = Some((end, latest));
-        let mut sums =
-            std::mem::replace(&mut self.counters.sums, Sums::new(trace, &from(Some(end))));
+        let end = self.latest.saturating_add(1);
+        self.start = Some(end);
         let mut machine = self.follower.machine().clone();
-        machine.finish(end, &mut sums);
-        let fresh = Totals::zero(trace);
-        let summary = Report::new(
-            trace,
-            &from(Some(start)),
-            &machine,
-            &std::mem::replace(&mut self.totals, fresh),
-            &sums,
-        );
+        let mut observers = (self.restart_sums(trace), Delays::default());
+        machine.finish(end, &mut observers);
+        let (sums, Delays(open)) = observers;
 
-        let all = std::mem::take(&mut self.counters.latencies).into_iter();
-        let shown = all
-            .filter(|((task, _), _)| machine.task(machine.resolve(*task)).kind != TaskKind::Idle);
-        let mut latencies: Vec<_> = shown
-            .map(|((task, kind), all)| Latency {
-                kind,
-                who: Who::of(&machine, Some(task)),
-                time: all.distribution(),
-            })
-            .collect();
-        latencies.sort_by_key(|latency| std::cmp::Reverse(latency.time.max));
-        if restart_if_full(&mut self.follower, trace) {
-            self.counters.delays = Delays::new(trace);
+        let mut latencies = std::mem::take(&mut self.latencies);
+        for delay in open.iter().filter(|delay| is_still_asleep(delay)) {
+            latencies.add(&machine, delay);
         }
-        Some(Frame { summary, latencies })
+        let totals = std::mem::replace(&mut self.totals, Totals::zero(trace));
+        let summary = Report::new(trace, &selector, &machine, &totals, &sums);
+        // Nothing is kept under a task's id from one frame to the next.
+        self.follower.retire();
+        Some(Frame { summary, latencies: latencies.rows(&machine) })
+    }
+
+    /// Returns the sums so far.
+    fn restart_sums(&mut self, trace: &Trace) -> Sums {
+        std::mem::replace(&mut self.observers.0, Sums::new(trace, &from(self.start)))
     }
 }
 
-impl Observer for Counters {
-    fn stretch(&mut self, stretch: &Stretch) {
-        self.sums.stretch(stretch);
-    }
-
-    fn state(&mut self, span: &StateSpan) {
-        self.sums.state(span);
-        self.delays.state(span);
-    }
-
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        self.sums.exit(task, exit);
-        self.delays.exit(task, exit);
-    }
-
-    fn call(&mut self, call: &Call) {
-        self.sums.call(call);
-    }
-
-    fn irq(&mut self, irq: &Irq) {
-        self.sums.irq(irq);
-    }
-
-    fn virq(&mut self, virq: &Virq) {
-        self.sums.virq(virq);
-        self.delays.virq(virq);
-    }
-
-    fn switch(&mut self, lane: usize, time: Ticks, step: SwitchStep) {
-        self.sums.switch(lane, time, step);
-    }
-
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.delays.activity(machine, origin, time, activity);
-        for delay in self.delays.drain() {
-            self.latencies.entry((delay.task, delay.kind)).or_default().record(delay.duration);
-        }
-    }
+/// A paused or stuck VM logs nothing, and must not vanish from the frames for that.
+fn is_still_asleep(delay: &Delay) -> bool {
+    !delay.finished
+        && matches!(
+            delay.kind,
+            DelayKind::Paused
+                | DelayKind::BlockedInHost
+                | DelayKind::PageWait
+                | DelayKind::IoLatency
+        )
 }

@@ -2,13 +2,21 @@
 
 use std::str::FromStr;
 
+use foldhash::HashSet;
+use hvtrace_engine::{Audience, Delay, DelayKind, Duration, Follower, Moment, TaskId};
 use hvtrace_model::{
-    Condition, Entry, EventPattern, EventSelector, Mark, Origin, Source, Span, TaskKind, Ticks,
-    Trace, VmSelector,
+    Condition, Entry, EventPattern, EventSelector, Mark, Origin, Source, Span, Ticks, Trace,
+    VmSelector,
 };
 
-use super::{Follower, new_follower, restart_if_full};
-use crate::{DelayKind, Delays};
+use super::{Delays, new_follower};
+
+/// A hang never ends, so this often the delays that are still open are looked at too.
+const HANG_CHECK_PERIOD: std::time::Duration = std::time::Duration::from_millis(250);
+/// The same, for a clock whose rate is not known.
+const HANG_CHECK_TICKS: Ticks = 1 << 29;
+/// Ended tasks are forgotten whenever this many more have been met.
+const RETIRE_AFTER_TASKS: usize = 10_000;
 
 /// `wake_latency > 1ms`, `long_exit > 200us in web`, `hvm_vmexit where reason == HLT`, or `lost`.
 #[derive(Clone, Debug)]
@@ -71,7 +79,7 @@ pub struct Firing {
 /// What a trigger is for the sources seen so far; or why it cannot come true.
 enum Armed {
     /// With the shortest delay that fires.
-    Delay(DelayKind, Ticks, VmSelector),
+    Delay(DelayKind, Duration, VmSelector),
     Event(EventSelector),
     Loss,
     Never(String),
@@ -85,50 +93,32 @@ pub struct Triggers {
     has_judged: Vec<bool>,
     follower: Follower,
     delays: Delays,
-    any_vcpu: bool,
+    audience: Audience,
+    hang_check_period: Duration,
+    next_hang_check: Moment,
+    /// The open delays that have fired, by task and start. They must not do so again.
+    hangs: HashSet<(TaskId, Moment)>,
+    tasks_after_retiring: usize,
 }
 
-impl Triggers {
-    /// Before any source is known.
-    pub fn new(triggers: Vec<Trigger>) -> Self {
-        let delays = Delays::new(&Trace::growing(""));
-        Self {
-            has_judged: vec![false; triggers.len()],
-            triggers,
-            armed: Vec::new(),
-            follower: new_follower(),
-            delays,
-            any_vcpu: false,
-        }
-    }
-
-    /// Takes in new sources and tracks.
-    pub fn reshape(&mut self, trace: &Trace) {
-        self.follower.grow(trace);
-        self.delays.reshape(trace);
-        let arm = |trigger: &Trigger| match &trigger.test {
+impl Trigger {
+    fn arm(&self, trace: &Trace) -> Armed {
+        match &self.test {
             Test::Delay { kind, .. } if trace.how_to_enable(kind.topic()).is_none() => {
                 Armed::Never("no source has the events for it".into())
             }
-            Test::Delay { kind, limit, or_equal, vms } => limit.ticks(&trace.clock).map_or_else(
-                |_| {
+            Test::Delay { kind, limit, or_equal, vms } => match limit.ticks(&trace.clock) {
+                Ok(limit) => {
+                    let shortest = Duration::of(limit) + Duration::of(u64::from(!or_equal));
+                    Armed::Delay(*kind, shortest, vms.clone())
+                }
+                Err(_) => {
                     Armed::Never("the clock's rate is not known, so give the limit in ticks".into())
-                },
-                |limit| {
-                    Armed::Delay(*kind, limit.saturating_add(u64::from(!or_equal)), vms.clone())
-                },
-            ),
+                }
+            },
             Test::Event(pattern, conditions) => {
-                let may_match = |selector: &EventSelector, source: &Source| {
-                    source
-                        .schema
-                        .iter()
-                        .any(|event| selector.compile(source, event).constant() != Some(false))
-                };
                 match EventSelector::new(trace, std::slice::from_ref(pattern), conditions) {
-                    Ok(selector)
-                        if trace.sources().iter().any(|source| may_match(&selector, source)) =>
-                    {
+                    Ok(selector) if trace.sources().iter().any(|it| may_match(&selector, it)) => {
                         Armed::Event(selector)
                     }
                     Ok(_) => Armed::Never("no source has such an event".into()),
@@ -136,8 +126,37 @@ impl Triggers {
                 }
             }
             Test::Loss => Armed::Loss,
-        };
-        self.armed = self.triggers.iter().map(arm).collect();
+        }
+    }
+}
+
+fn may_match(selector: &EventSelector, source: &Source) -> bool {
+    source.schema.iter().any(|event| selector.compile(source, event).constant() != Some(false))
+}
+
+impl Triggers {
+    /// Before any source is known.
+    pub fn new(triggers: Vec<Trigger>) -> Self {
+        Self {
+            has_judged: vec![false; triggers.len()],
+            triggers,
+            armed: Vec::new(),
+            follower: new_follower(),
+            delays: Delays::default(),
+            audience: Audience::default(),
+            hang_check_period: Duration::MAX,
+            next_hang_check: Moment::default(),
+            hangs: HashSet::default(),
+            tasks_after_retiring: 0,
+        }
+    }
+
+    /// Takes in new sources and tracks.
+    pub fn reshape(&mut self, trace: &Trace) {
+        self.follower.grow(trace);
+        self.armed = self.triggers.iter().map(|trigger| trigger.arm(trace)).collect();
+        let period = trace.clock.ticks(HANG_CHECK_PERIOD).unwrap_or(HANG_CHECK_TICKS);
+        self.hang_check_period = Duration::of(period);
     }
 
     /// Why some triggers cannot come true with the sources so far.
@@ -153,50 +172,81 @@ impl Triggers {
     /// Takes the next entry, and returns the first trigger that it makes true.
     pub fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) -> Option<Firing> {
         self.follower.follow(origin, entry, &mut self.delays);
+        self.look_for_hangs(Moment::at(entry.time()));
         let mut fired = None;
-        let mut fire = |index: usize, time, delay| {
-            fired.get_or_insert_with(|| Firing {
-                trigger: self.triggers[index].text.clone(),
-                time,
-                delay,
-            });
-        };
+        let mut delays = std::mem::take(&mut self.delays.0);
+        for delay in delays.drain(..) {
+            fired = fired.or(self.judge(&delay));
+        }
+        self.delays.0 = delays;
+        if self.follower.machine().task_count() > self.tasks_after_retiring + RETIRE_AFTER_TASKS {
+            self.follower.retire();
+            self.tasks_after_retiring = self.follower.machine().task_count();
+        }
+        fired.or_else(|| self.match_entry(trace, origin, entry))
+    }
+
+    /// Now and then, adds the delays that have been open for long to those that have ended.
+    #[inline]
+    fn look_for_hangs(&mut self, now: Moment) {
+        if now < self.next_hang_check || !self.armed.iter().any(|it| matches!(it, Armed::Delay(..)))
+        {
+            return;
+        }
+        self.next_hang_check = now + self.hang_check_period;
+        let mut open = Delays::default();
+        self.follower.machine().clone().finish(now.ticks(), &mut open);
+        open.0.retain(|delay| {
+            !delay.finished && !delay.is_unanswered() && delay.duration >= self.hang_check_period
+        });
+        let ending = self.delays.0.iter();
+        let current: HashSet<_> =
+            open.0.iter().chain(ending).map(|it| (it.task, it.period.start)).collect();
+        self.hangs.retain(|hang| current.contains(hang));
+        self.delays.0.append(&mut open.0);
+    }
+
+    fn judge(&mut self, delay: &Delay) -> Option<Firing> {
         let machine = self.follower.machine();
-        for delay in self.delays.drain() {
-            let kind = machine.task(machine.resolve(delay.task)).kind;
-            self.any_vcpu |= kind == TaskKind::Vcpu;
-            // Beside vCPUs, a host's other threads wait all the time and are not what is hunted.
-            let is_hunted =
-                kind == TaskKind::Vcpu || !self.any_vcpu || delay.kind.is_between_threads();
-            for (index, armed) in self.armed.iter().enumerate() {
-                if let Armed::Delay(wanted, limit, vms) = armed
-                    && *wanted == delay.kind
-                    && (delay.duration >= *limit || !self.has_judged[index])
-                    && kind != TaskKind::Idle
-                    && if vms.is_all() { is_hunted } else { machine.is_in(delay.task, vms) }
-                {
-                    self.has_judged[index] = true;
-                    if delay.duration >= *limit {
-                        fire(index, delay.start, Some((machine.label(delay.task), delay.duration)));
-                    }
-                }
-            }
+        self.audience.add(machine, delay.task);
+        if machine.may_be_rest(delay) {
+            return None;
         }
-        for (index, armed) in self.armed.iter_mut().enumerate() {
-            let is_true = match (armed, entry) {
-                (Armed::Event(selector), Entry::Event(event)) => {
-                    selector.accepts(trace.sources(), origin.source, event)
-                }
-                (Armed::Loss, Entry::Mark(_, Mark::Lost(_))) => true,
-                _ => false,
+        let mut first = None;
+        for (index, armed) in self.armed.iter().enumerate() {
+            let Armed::Delay(kind, shortest, vms) = armed else { continue };
+            let is_long = delay.duration >= *shortest;
+            if !kind.includes(delay) || (!is_long && self.has_judged[index]) {
+                continue;
+            }
+            let is_hunted = if vms.is_all() {
+                self.audience.counts(machine, delay.task, delay.kind)
+            } else {
+                machine.is_in(delay.task, vms) && !machine.is_idle(delay.task)
             };
-            if is_true {
-                fire(index, entry.time(), None);
+            self.has_judged[index] |= is_hunted;
+            if is_hunted && is_long {
+                first.get_or_insert(index);
             }
         }
-        if restart_if_full(&mut self.follower, trace) {
-            self.delays = Delays::new(trace);
-        }
-        fired
+        let trigger = &self.triggers[first?];
+        let key = (delay.task, delay.period.start);
+        let is_new = if delay.finished { !self.hangs.remove(&key) } else { self.hangs.insert(key) };
+        is_new.then(|| Firing {
+            trigger: trigger.text.clone(),
+            time: delay.period.start.ticks(),
+            delay: Some((machine.label(delay.task), delay.duration.ticks())),
+        })
+    }
+
+    fn match_entry(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>) -> Option<Firing> {
+        let index = self.armed.iter_mut().position(|armed| match (armed, entry) {
+            (Armed::Event(selector), Entry::Event(event)) => {
+                selector.accepts(trace.sources(), origin.source, event)
+            }
+            (Armed::Loss, Entry::Mark(_, Mark::Lost(_))) => true,
+            _ => false,
+        })?;
+        Some(Firing { trigger: self.triggers[index].text.clone(), time: entry.time(), delay: None })
     }
 }

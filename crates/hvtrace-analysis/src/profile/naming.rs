@@ -1,7 +1,7 @@
 //! From counted addresses to a [`Profile`]. Each address is looked up once.
 
 use foldhash::HashMap;
-use hvtrace_model::Trace;
+use hvtrace_model::{SystemId, Trace};
 
 use super::{Basis, Family, FrameKind, Function, Line, Location, Owner, Profile, Stacks};
 use crate::Machine;
@@ -63,7 +63,8 @@ impl<'a> Builder<'a> {
         owners.sort_by_key(|&(owner, _)| owner);
         let mut spaces = HashMap::default();
         for (&Owner { vm, sidekick, user }, counts) in owners {
-            let name = vm.and_then(|id| self.machine.find_group(id)?.name.as_deref());
+            let name =
+                vm.and_then(|id| self.machine.find_group(SystemId::default(), id)?.name.as_deref());
             if !stacks.vms.matches(vm.unwrap_or(u32::MAX), name) {
                 continue;
             }

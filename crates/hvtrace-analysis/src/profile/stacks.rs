@@ -1,10 +1,10 @@
 //! Counts stacks as raw addresses: the part of a profile that sees every sample.
 
 use foldhash::HashMap;
-use hvtrace_model::{Activity, Origin, Selector, Ticks, Trace, VmSelector, Window};
+use hvtrace_model::{Activity, Selector, Trace, VmSelector, Window};
 
 use super::{Basis, Owner, Period, Sampled, Sampler};
-use crate::{Machine, Observer};
+use crate::{Fact, Observer};
 use hvtrace_engine::{CodeId, Exit, TaskId};
 
 /// The samples of one owner. Most differ only in their program counter, so callers are kept once.
@@ -82,6 +82,19 @@ impl Stacks {
         self.sampler.finish(&mut |_, _, sampled| self.found.add(sampled));
     }
 
+    #[inline]
+    fn add_exit(&mut self, task: TaskId, exit: &Exit) {
+        let is_wanted = self.wanted.map_or(!self.saw_sample, |basis| basis == Basis::Exits);
+        let is_selected = exit.selected && self.wanted_lanes[exit.lane];
+        if is_wanted
+            && exit.pc != 0
+            && is_selected
+            && self.window.contains(exit.period.start.ticks())
+        {
+            *self.exits.entry((task, exit.reason, exit.pc)).or_default() += 1;
+        }
+    }
+
     pub(super) fn basis(&self) -> Basis {
         let only_exits = !self.saw_sample && !self.exits.is_empty();
         self.wanted.unwrap_or(if only_exits { Basis::Exits } else { Basis::Samples })
@@ -89,25 +102,20 @@ impl Stacks {
 }
 
 impl Observer for Stacks {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Exit(task, exit) => self.add_exit(task, exit),
+            Fact::Activity(machine, origin, activity) if self.wanted != Some(Basis::Exits) => {
+                self.saw_sample |= matches!(activity, Activity::Sample(_));
+                let add = &mut |_, _, sampled: Sampled<'_>| self.found.add(sampled);
+                self.sampler.activity(machine, origin, machine.now().ticks(), activity, add);
+            }
+            _ => {}
+        }
+    }
+
     fn needs_time_order(&self) -> bool {
         false
-    }
-
-    #[inline]
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        let is_wanted = self.wanted.map_or(!self.saw_sample, |basis| basis == Basis::Exits);
-        let is_selected = exit.selected && self.wanted_lanes[exit.lane];
-        if is_wanted && exit.pc != 0 && is_selected && self.window.contains(exit.start) {
-            *self.exits.entry((task, exit.reason, exit.pc)).or_default() += 1;
-        }
-    }
-
-    #[inline]
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        if self.wanted != Some(Basis::Exits) {
-            self.saw_sample |= matches!(activity, Activity::Sample(_));
-            let add = &mut |_, _, sampled: Sampled<'_>| self.found.add(sampled);
-            self.sampler.activity(machine, origin, time, activity, add);
-        }
     }
 }

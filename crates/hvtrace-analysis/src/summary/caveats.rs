@@ -49,7 +49,7 @@ pub(super) fn find(
     }
     if let Some(how) = trace
         .how_to_enable(Topic::Scheduling)
-        .filter(|_| !machine.saw_states && !report.exits.is_empty())
+        .filter(|_| !machine.records(Topic::Scheduling) && !report.exits.is_empty())
     {
         say(
             "no_switches",
@@ -57,6 +57,12 @@ pub(super) fn find(
                 "No event says when a vCPU leaves its CPU, so the time of exits, and the hypervisor's, includes any sleep, idling and other tasks' work. To tell them apart, {how}."
             ),
         );
+    }
+    if let Some(how) = trace.how_to_enable(Topic::Exits).filter(|_| machine.lacks_entries()) {
+        let text = format!(
+            "The trace has exits but no entries, so exits are counted and not timed. To time them, {how}."
+        );
+        say("only_exits", text);
     }
     if let Some(first) = report.vcpus.iter().find(|row| row.partly_seen) {
         let others = report.vcpus.iter().filter(|row| row.partly_seen).count() as u64 - 1;
@@ -103,7 +109,7 @@ pub(super) fn find(
     }
 
     let named_tasks = || machine.tasks().filter(|(_, task)| task.key.is_some());
-    if report.events > 0 && named_tasks().all(|(_, task)| task.last_lane.is_none()) {
+    if report.events > 0 && named_tasks().all(|(id, _)| machine.last_lane(id).is_none()) {
         let text = match trace.how_to_enable(Topic::Scheduling) {
             Some(how) => format!("No event says who runs. To see VMs and their states, {how}."),
             None => "No event of this trace says who runs, so it has no run states.".into(),
@@ -126,8 +132,8 @@ pub(super) fn find(
     let mut undivided: Vec<_> = named_tasks()
         .filter(|(id, task)| {
             task.kind == TaskKind::Vcpu
-                && task.last_lane.is_some()
-                && !task.has_entries
+                && machine.last_lane(*id).is_some()
+                && !machine.has_entries(*id)
                 && machine.is_in(*id, &selector.vms)
         })
         .filter_map(|(id, _)| Some(machine.group(id)?.id))
@@ -136,7 +142,7 @@ pub(super) fn find(
     undivided.dedup();
     if !undivided.is_empty() {
         let remedy = match trace.how_to_enable(Topic::Exits) {
-            Some(how) if machine.tasks().all(|(_, task)| !task.has_entries) => {
+            Some(how) if machine.tasks().all(|(id, _)| !machine.has_entries(id)) => {
                 format!(" For other kinds of guest, {how}.")
             }
             _ => String::new(),

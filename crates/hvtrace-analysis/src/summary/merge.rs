@@ -3,6 +3,7 @@
 use std::hash::Hash;
 
 use foldhash::HashMap;
+use hvtrace_engine::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Histogram;
@@ -15,6 +16,12 @@ pub(super) trait Merge {
 impl Merge for u64 {
     fn merge(&mut self, other: &Self) {
         *self = self.saturating_add(*other);
+    }
+}
+
+impl Merge for Duration {
+    fn merge(&mut self, other: &Self) {
+        *self += *other;
     }
 }
 

@@ -12,7 +12,7 @@ mod sums;
 
 pub use caveats::Caveat;
 pub use report::{
-    CallRow, CpuRow, CpuTime, ExitRow, IrqRow, Report, StateTime, Switches, TaskRow,
+    CallRow, CpuRow, CpuTime, ExitRow, HeldTime, IrqRow, Report, StateTime, Switches, TaskRow,
     UnattributedRow, VirqRow, VmRow, WaitRow,
 };
 pub use sums::Sums;

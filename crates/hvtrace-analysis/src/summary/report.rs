@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Caveat;
 use crate::Distribution;
 
-/// Everything that `hvtrace summary` shows. Lists of reasons come dearest first.
+/// Everything that `hvtrace summary` shows. Lists of reasons come by total time, greatest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
     pub hz: Option<u64>,
@@ -55,6 +55,8 @@ pub struct CpuRow {
     pub cpu: u32,
     /// False for a process's ring.
     pub physical: bool,
+    /// For a guest's CPU, its VM. Its time is then part of a CPU's of the host.
+    pub of_guest: Option<String>,
     #[serde(flatten)]
     pub time: CpuTime,
     /// The part of `hypervisor` that went on context switches.
@@ -75,6 +77,22 @@ pub struct StateTime {
     pub unknown: Ticks,
 }
 
+/// What held a task back. These times lie within those of its states.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct HeldTime {
+    /// By a quota, a cap or the limit on real-time tasks.
+    pub throttled: Ticks,
+    /// The part of `throttled` that no event announced.
+    pub throttled_inferred: Ticks,
+    pub paused: Ticks,
+    /// Waiting for pages, or freeing memory.
+    pub memory: Ticks,
+    /// For a guest's thread: the part of `running` in which the host withheld its vCPU.
+    pub stolen: Ticks,
+    /// Its requests to the host's disks. They may overlap.
+    pub disk_requests: Distribution,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TaskRow {
     #[serde(skip)]
@@ -91,10 +109,14 @@ pub struct TaskRow {
     pub partly_seen: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tid: Option<u32>,
+    /// The VM whose kernel it belongs to; `None` on the host.
+    pub guest: Option<String>,
     /// How many tasks had its ids before.
     pub generation: u32,
     #[serde(flatten)]
     pub states: StateTime,
+    #[serde(flatten)]
+    pub held: HeldTime,
     /// CPU time in its own code.
     pub own: Ticks,
     /// CPU time in the hypervisor, in the VMM's user space and in halt polling, on its behalf.
@@ -124,8 +146,12 @@ pub struct VmRow {
     /// `vcpu` if it has any vCPU: then only its vCPUs are summed.
     pub kind: TaskKind,
     pub vcpus: usize,
+    /// For a process in a guest, the VM whose kernel it belongs to.
+    pub guest: Option<String>,
     #[serde(flatten)]
     pub states: StateTime,
+    #[serde(flatten)]
+    pub held: HeldTime,
     pub own: Ticks,
     pub handling: Ticks,
     pub user_space: Ticks,

@@ -2,25 +2,24 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Totals, Trace};
+use hvtrace_engine::{CodeId, CodeName, Duration, Evidence, Machine, Phase, TaskId};
+use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Topic, Totals, Trace};
 
 use super::merge::Merge;
 use super::sums::{ExitSums, Handled, LaneSums, TaskSums};
 use super::{
-    CallRow, CpuRow, CpuTime, ExitRow, Report, StateTime, Sums, Switches, TaskRow, UnattributedRow,
-    VirqRow, VmRow, WaitRow, caveats,
+    CallRow, CpuRow, CpuTime, ExitRow, HeldTime, Report, StateTime, Sums, Switches, TaskRow,
+    UnattributedRow, VirqRow, VmRow, WaitRow, caveats,
 };
-use crate::Machine;
-use hvtrace_engine::{CodeId, CodeName, Phase, TaskId};
+use crate::who::{guest_name, guest_of};
 
 struct Rows<'a> {
     trace: &'a Trace,
     machine: &'a Machine,
     lanes: Vec<Lane>,
     duration: Ticks,
-    unseen: BTreeSet<TaskId>,
 }
 
 impl Report {
@@ -32,10 +31,9 @@ impl Report {
         totals: &Totals,
         sums: &Sums,
     ) -> Self {
-        let span = selector.window.clip(machine.start()..machine.now());
-        let duration = span.end - span.start;
-        let rows =
-            Rows { trace, machine, lanes: trace.lanes(), duration, unseen: machine.unseen_tasks() };
+        let period = machine.period_in(selector.window);
+        let duration = period.length().ticks();
+        let rows = Rows { trace, machine, lanes: trace.lanes(), duration };
         let (named, anonymous) = rows.wanted_tasks(selector, sums);
         let mut all = TaskSums::default();
         for sums in named.iter().map(|(_, sums)| &**sums).chain(anonymous.values()) {
@@ -53,7 +51,15 @@ impl Report {
         let cpus: Vec<_> = lanes.map(|(lane, sums)| rows.cpu(lane, sums)).collect();
         let mut vcpus: Vec<_> = named.iter().map(|(id, sums)| rows.task(*id, sums)).collect();
         vcpus.sort_by_key(|row| {
-            (row.vm.is_none(), row.vm, row.kind, row.vcpu, row.tid, row.generation)
+            (
+                machine.task(row.id).system,
+                row.vm.is_none(),
+                row.vm,
+                row.kind,
+                row.vcpu,
+                row.tid,
+                row.generation,
+            )
         });
         let unattributed = anonymous.iter().map(|(&cpu, sums)| UnattributedRow {
             cpu,
@@ -62,7 +68,7 @@ impl Report {
         });
         let mut report = Self {
             hz: trace.clock.hz,
-            start: span.start,
+            start: period.start.ticks(),
             duration,
             events: totals.events(),
             lost: totals.lost(),
@@ -109,7 +115,7 @@ impl Rows<'_> {
             if task.key.is_some() {
                 let add = |earlier: &mut Cow<'_, TaskSums>| earlier.to_mut().merge(sums);
                 named.entry(id).and_modify(add).or_insert(Cow::Borrowed(sums));
-            } else if let Some(lane) = task.last_lane {
+            } else if let Some(lane) = self.machine.last_lane(id) {
                 anonymous.entry(self.lanes[lane].cpu).or_default().merge(sums);
             }
         }
@@ -121,30 +127,52 @@ impl Rows<'_> {
     }
 
     fn cpu(&self, lane: &Lane, sums: &LaneSums) -> CpuRow {
-        let [guest, hypervisor, host, idle, _] = sums.usage;
+        let [guest, hypervisor, host, idle, _] = sums.usage.map(Duration::ticks);
         let unknown = self.duration - (guest + hypervisor + host + idle);
         CpuRow {
             cpu: lane.cpu,
             physical: lane.physical,
+            of_guest: guest_name(self.machine.system(lane.system)),
             time: CpuTime { guest, hypervisor, host, idle, unknown },
-            switching: sums.switching,
+            switching: sums.switching.ticks(),
             switches: sums.switches,
             interrupts: sums.interrupts,
-            interrupt_time: sums.interrupt_time,
+            interrupt_time: sums.interrupt_time.ticks(),
         }
     }
 
     /// The states of `tasks` tasks. Time before a task's first mention is unknown too.
     fn states(&self, sums: &TaskSums, tasks: usize) -> StateTime {
-        let [running, runnable, blocked, offline, _] = sums.states;
-        let whole = self.duration.saturating_mul(tasks as u64);
-        let known = &sums.states[..RunState::Unknown as usize];
-        let unknown = known.iter().fold(whole, |rest, &ticks| rest.saturating_sub(ticks));
-        StateTime { running, runnable, blocked, offline, unknown }
+        let [running, runnable, blocked, offline, _] = sums.states.map(Duration::ticks);
+        let known: Duration = sums.states[..RunState::Unknown as usize].iter().copied().sum();
+        let unknown = Duration::of(self.duration) * tasks as u64 - known;
+        StateTime { running, runnable, blocked, offline, unknown: unknown.ticks() }
+    }
+
+    /// What held these tasks back, in all.
+    fn held(&self, tasks: &[(TaskId, &TaskSums)]) -> HeldTime {
+        let mut held = HeldTime::default();
+        let mut disk_requests = crate::Histogram::default();
+        for &(id, sums) in tasks {
+            held.stolen.merge(&sums.stolen.ticks());
+            let Some(conditions) = &sums.conditions else { continue };
+            held.paused.merge(&conditions.paused.ticks());
+            held.memory.merge(&conditions.memory.ticks());
+            disk_requests.merge(&conditions.disk_requests);
+            for (&grounds, time) in &conditions.throttled {
+                let Some(grounds) = self.machine.confirm(id, grounds) else { continue };
+                held.throttled.merge(&time.ticks());
+                if grounds.evidence != Evidence::Measured {
+                    held.throttled_inferred.merge(&time.ticks());
+                }
+            }
+        }
+        HeldTime { disk_requests: disk_requests.distribution(), ..held }
     }
 
     fn task(&self, id: TaskId, sums: &TaskSums) -> TaskRow {
-        let (task, group) = (self.machine.task(id), self.machine.group(id));
+        let task = self.machine.task(id);
+        let group = self.machine.group(id);
         let wait = |(name, time): (CodeName, Cow<'_, crate::Histogram>)| WaitRow {
             state: name.name,
             code: name.number,
@@ -159,14 +187,17 @@ impl Rows<'_> {
             kind: task.kind,
             name: task.name.clone().or_else(|| group?.name.clone()),
             label: self.machine.label(id),
-            partly_seen: self.machine.saw_states && self.unseen.contains(&id),
+            partly_seen: self.machine.system_of(id).records(Topic::Scheduling)
+                && self.machine.is_partly_seen(id),
+            guest: guest_of(self.machine, id),
             tid: task.tid(),
             generation: task.generation,
             states: self.states(sums, 1),
-            own: sums.phases[Phase::Own as usize],
-            handling: sums.phases[Phase::Handling as usize],
-            user_space: sums.phases[Phase::UserSpace as usize],
-            polling: sums.phases[Phase::Polling as usize],
+            held: self.held(&[(id, sums)]),
+            own: sums.phases[Phase::Own as usize].ticks(),
+            handling: sums.phases[Phase::Handling as usize].ticks(),
+            user_space: sums.phases[Phase::UserSpace as usize].ticks(),
+            polling: sums.phases[Phase::Polling as usize].ticks(),
             cpus: sums.lanes.iter().map(|lane| self.lanes[lane].cpu).collect(),
             migrations: sums.migrations,
             wake_latency: sums.wake_latency.distribution(),
@@ -182,35 +213,40 @@ impl Rows<'_> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for (id, sums) in tasks {
             if let Some(group) = self.machine.group(*id) {
-                let member = (self.machine.task(*id).kind, &**sums);
-                groups.entry((group.id, group.generation, &group.name)).or_default().push(member);
+                let key = (group.system, group.id, group.generation);
+                groups.entry(key).or_default().push((*id, &**sums));
             }
         }
-        let row = |((vm, generation, name), mut members): (
-            (_, _, &Option<String>),
-            Vec<(TaskKind, &TaskSums)>,
-        )| {
-            let kind = members.iter().map(|member| member.0).min().unwrap_or_default();
-            members.retain(|member| kind != TaskKind::Vcpu || member.0 == kind);
-            let mut sums = TaskSums::default();
-            members.iter().for_each(|member| sums.merge(member.1));
-            VmRow {
-                vm,
-                generation,
-                name: name.clone(),
-                kind,
-                vcpus: members.len(),
-                states: self.states(&sums, members.len()),
-                own: sums.phases[Phase::Own as usize],
-                handling: sums.phases[Phase::Handling as usize],
-                user_space: sums.phases[Phase::UserSpace as usize],
-                polling: sums.phases[Phase::Polling as usize],
-                wake_latency: sums.wake_latency.distribution(),
-                exits: self.exits(&sums),
-                calls: self.handled(sums.calls.iter()),
-            }
-        };
-        groups.into_iter().map(row).collect()
+        groups.into_values().filter_map(|members| self.vm(members)).collect()
+    }
+
+    /// Of a VM's members, only its vCPUs are summed.
+    fn vm(&self, mut members: Vec<(TaskId, &TaskSums)>) -> Option<VmRow> {
+        let &(first, _) = members.first()?;
+        let group = self.machine.group(first)?;
+        let kind = members.iter().map(|&(id, _)| self.machine.task(id).kind).min()?;
+        members.retain(|&(id, _)| kind != TaskKind::Vcpu || self.machine.is_vcpu(id));
+        let mut sums = TaskSums::default();
+        for (_, member) in &members {
+            sums.merge(member);
+        }
+        Some(VmRow {
+            vm: group.id,
+            generation: group.generation,
+            name: group.name.clone(),
+            kind,
+            vcpus: members.len(),
+            guest: guest_of(self.machine, first),
+            states: self.states(&sums, members.len()),
+            held: self.held(&members),
+            own: sums.phases[Phase::Own as usize].ticks(),
+            handling: sums.phases[Phase::Handling as usize].ticks(),
+            user_space: sums.phases[Phase::UserSpace as usize].ticks(),
+            polling: sums.phases[Phase::Polling as usize].ticks(),
+            wake_latency: sums.wake_latency.distribution(),
+            exits: self.exits(&sums),
+            calls: self.handled(sums.calls.iter()),
+        })
     }
 
     fn by_name<'s, V: Merge + Clone + 's>(
@@ -232,8 +268,8 @@ impl Rows<'_> {
             reason,
             code,
             time: sums.handling.distribution(),
-            user_space: sums.user_space,
-            polling: sums.polling,
+            user_space: sums.user_space.ticks(),
+            polling: sums.polling.ticks(),
             unfinished: sums.unfinished,
         };
         let named = self.by_name(sums.exits.iter()).into_iter();

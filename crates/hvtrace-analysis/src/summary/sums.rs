@@ -1,18 +1,16 @@
 //! Running totals of a machine's facts. Everything here adds, so pieces merge exactly.
 
-use std::ops::Range;
-
 use foldhash::HashMap;
-use hvtrace_model::{RunState, Selector, Ticks, Trace};
+use hvtrace_engine::{
+    Call, CodeId, ConditionSpan, Duration, Exit, Fact, Grounds, Irq, Moment, Observer, Period,
+    Phase, RoundTrip, StateSpan, Stretch, Switch, SwitchStep, TaskId, Usage, Virq, VirqStep,
+};
+use hvtrace_model::{ConditionKind, RunState, Selector, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::code_map::CodeMap;
 use super::merge::{LaneSet, Merge};
-use crate::{Histogram, Observer};
-use hvtrace_engine::{
-    Call, CodeId, Exit, Irq, Phase, RoundTrip, StateSpan, Stretch, SwitchStep, TaskId, Usage, Virq,
-    VirqStep,
-};
+use crate::Histogram;
 
 /// Declares a struct whose every field is merged, so that none can be forgotten.
 macro_rules! sums {
@@ -31,17 +29,17 @@ macro_rules! sums {
 sums! {
     struct LaneSums {
         /// Indexed by `Usage`.
-        usage: [Ticks; 5],
-        switching: Ticks,
+        usage: [Duration; 5],
+        switching: Duration,
         interrupts: u64,
-        interrupt_time: Ticks,
+        interrupt_time: Duration,
         switches: u64,
     }
     struct TaskSums {
         /// Indexed by `RunState`.
-        states: [Ticks; 5],
+        states: [Duration; 5],
         /// Indexed by `Phase`.
-        phases: [Ticks; 6],
+        phases: [Duration; 6],
         waits: HashMap<CodeId, Histogram>,
         wake_latency: Histogram,
         preemptions: Histogram,
@@ -51,11 +49,21 @@ sums! {
         unexplained_exits: ExitSums,
         calls: CodeMap<Handled>,
         virqs: HashMap<CodeId, VirqSums>,
+        stolen: Duration,
+        /// Few tasks have any.
+        conditions: Option<Box<ConditionSums>>,
+    }
+    struct ConditionSums {
+        /// Some grounds are only a suspicion, until the trace has ended.
+        throttled: HashMap<Grounds, Duration>,
+        paused: Duration,
+        memory: Duration,
+        disk_requests: Histogram,
     }
     struct ExitSums {
         handling: Histogram,
-        user_space: Ticks,
-        polling: Ticks,
+        user_space: Duration,
+        polling: Duration,
         unfinished: u64,
     }
     struct Handled {
@@ -90,7 +98,7 @@ impl TaskSums {
 /// The totals of a trace or of a piece of one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sums {
-    window: Range<Ticks>,
+    window: Period,
     wanted_lanes: Vec<bool>,
     pub(super) totals: Totals,
 }
@@ -100,8 +108,8 @@ impl Sums {
     pub fn new(trace: &Trace, selector: &Selector) -> Self {
         let wanted_lanes = selector.lanes(trace);
         let lanes = vec![LaneSums::default(); wanted_lanes.len()];
-        let window = selector.window.clip(0..Ticks::MAX);
-        Self { window, wanted_lanes, totals: Totals { lanes, ..Totals::default() } }
+        let totals = Totals { lanes, ..Totals::default() };
+        Self { window: selector.window.into(), wanted_lanes, totals }
     }
 
     /// Adds the totals of another piece of the same trace.
@@ -110,18 +118,18 @@ impl Sums {
     }
 
     #[inline]
-    fn overlap(&self, start: Ticks, end: Ticks) -> Ticks {
-        end.min(self.window.end).saturating_sub(start.max(self.window.start))
+    fn time_in_window(&self, period: Period) -> Duration {
+        period.within(self.window).length()
     }
 
     #[inline]
-    fn wants(&self, lane: usize, time: Ticks) -> bool {
-        self.window.contains(&time) && self.wanted_lanes[lane]
+    fn wants(&self, lane: usize, time: Moment) -> bool {
+        self.window.contains(time) && self.wanted_lanes[lane]
     }
 
     #[inline]
     fn takes_all_of(&self, lane: usize) -> bool {
-        self.window == (0..Ticks::MAX) && self.wanted_lanes[lane]
+        self.window == Period::ALWAYS && self.wanted_lanes[lane]
     }
 
     #[inline(always)]
@@ -138,67 +146,147 @@ impl Sums {
         self.totals.tasks.resize_with(id.index() + 1, TaskSums::default);
         &mut self.totals.tasks[id.index()]
     }
-}
-
-impl Observer for Sums {
-    fn needs_time_order(&self) -> bool {
-        false
-    }
 
     #[inline(always)]
-    fn stretch(&mut self, stretch: &Stretch) {
-        let ticks = self.overlap(stretch.start, stretch.end);
+    fn add_stretch(&mut self, stretch: &Stretch) {
         if stretch.usage == Usage::Unknown || !self.wanted_lanes[stretch.lane] {
             return;
         }
+        let time = self.time_in_window(stretch.period);
         let lane = &mut self.totals.lanes[stretch.lane];
-        lane.usage[stretch.usage as usize] += ticks;
+        lane.usage[stretch.usage as usize] += time;
         if stretch.phase == Phase::Switching {
-            lane.switching += ticks;
+            lane.switching += time;
         } else if let Some(task) = stretch.task {
-            self.task(task).phases[stretch.phase as usize] += ticks;
+            self.task(task).phases[stretch.phase as usize] += time;
         }
     }
 
-    fn state(&mut self, span: &StateSpan) {
-        let ticks = self.overlap(span.start, span.end);
-        let counts = self.window.contains(&span.start)
+    fn add_span(&mut self, span: &StateSpan) {
+        let time = self.time_in_window(span.period);
+        let counts = self.window.contains(span.period.start)
             && span.lane.is_none_or(|lane| self.wanted_lanes[lane]);
         let task = self.task(span.task);
-        task.states[span.state as usize] += ticks;
-        if let Some(why) = span.why.filter(|_| ticks > 0) {
-            task.waits.entry(why).or_default().record(ticks);
+        task.states[span.state as usize] += time;
+        task.stolen += span.stolen.min(time);
+        if let Some(why) = span.why.filter(|_| !time.is_zero()) {
+            task.waits.entry(why).or_default().record(time.ticks());
         }
-        if let Some(lane) =
-            span.lane.filter(|_| span.state == RunState::Running && (counts || ticks > 0))
-        {
+        let has_run = span.state == RunState::Running && (counts || !time.is_zero());
+        if let Some(lane) = span.lane.filter(|_| has_run) {
             task.lanes.insert(lane);
         }
         if counts {
             task.migrations += u64::from(span.migrates);
             if span.is_wake_latency() {
-                task.wake_latency.record(span.end - span.start);
+                task.wake_latency.record(span.period.length().ticks());
             } else if span.is_preemption() {
-                task.preemptions.record(span.end - span.start);
+                task.preemptions.record(span.period.length().ticks());
             }
         }
     }
 
-    #[inline(always)]
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        if exit.selected && self.wants(exit.lane, exit.start) {
-            let task = self.task(task);
-            if exit.vain_polling > 0 {
-                let moved = exit.vain_polling.min(task.phases[Phase::Handling as usize]);
-                task.phases[Phase::Handling as usize] -= moved;
-                task.phases[Phase::Polling as usize] += moved;
+    fn add_condition(&mut self, span: &ConditionSpan) {
+        let time = self.time_in_window(span.period);
+        let begins_in_window = self.window.contains(span.period.start);
+        let sums = self.task(span.task).conditions.get_or_insert_default();
+        match span.kind {
+            ConditionKind::Throttled => *sums.throttled.entry(span.grounds).or_default() += time,
+            ConditionKind::Paused => sums.paused += time,
+            ConditionKind::WaitingForPage | ConditionKind::Reclaiming => sums.memory += time,
+            ConditionKind::WaitingForDisk if begins_in_window => {
+                sums.disk_requests.record(span.period.length().ticks());
             }
-            let sums = task.exits_for(exit.reason);
-            sums.handling.record(exit.handling);
-            sums.user_space += exit.user_space;
-            sums.polling += exit.polling;
-            sums.unfinished += u64::from(!exit.finished);
+            ConditionKind::WaitingForDisk | ConditionKind::DeepIdle => {}
         }
+    }
+
+    #[inline(always)]
+    fn add_exit(&mut self, task: TaskId, exit: &Exit) {
+        if !exit.selected || !self.wants(exit.lane, exit.period.start) {
+            return;
+        }
+        let task = self.task(task);
+        if !exit.vain_polling.is_zero() {
+            let moved = exit.vain_polling.min(task.phases[Phase::Handling as usize]);
+            task.phases[Phase::Handling as usize] -= moved;
+            task.phases[Phase::Polling as usize] += moved;
+        }
+        let sums = task.exits_for(exit.reason);
+        sums.handling.record(exit.handling.ticks());
+        sums.user_space += exit.user_space;
+        sums.polling += exit.polling;
+        sums.unfinished += u64::from(!exit.finished);
+    }
+
+    #[inline(always)]
+    fn add_call(&mut self, call: &Call) {
+        if call.selected && self.wants(call.lane, call.start) {
+            let sums = self.task(call.task).calls.slot(call.code);
+            sums.count += 1;
+            if let Some(duration) = call.duration() {
+                sums.timed.get_or_insert_default().record(duration.ticks());
+            }
+        }
+    }
+
+    fn add_irq(&mut self, irq: &Irq) {
+        if irq.selected && self.wants(irq.lane, irq.start) {
+            let lane = &mut self.totals.lanes[irq.lane];
+            let sums = self.totals.irqs.entry(irq.code).or_default();
+            lane.interrupts += 1;
+            sums.count += 1;
+            if let Some(time) = irq.own_time() {
+                lane.interrupt_time += time;
+                sums.timed.get_or_insert_default().record(time.ticks());
+            }
+        }
+    }
+
+    fn add_virq(&mut self, virq: &Virq) {
+        if virq.selected && self.wants(virq.lane, virq.time) {
+            let sums = self.task(virq.task).virqs.entry(virq.code).or_default();
+            match virq.step {
+                VirqStep::Injected => sums.injected += 1,
+                VirqStep::Taken => sums.taken += 1,
+                VirqStep::Delivered(injected) => {
+                    sums.latency.record((virq.time - injected).ticks())
+                }
+            }
+        }
+    }
+
+    fn add_switch(&mut self, &Switch { lane, time, step }: &Switch) {
+        if self.wants(lane, time) {
+            match step {
+                SwitchStep::Changed(..) => self.totals.lanes[lane].switches += 1,
+                SwitchStep::Timed(start) => self.totals.switch_cost.record((time - start).ticks()),
+                SwitchStep::Entered(left) => {
+                    self.totals.switch_to_entry.record((time - left).ticks())
+                }
+            }
+        }
+    }
+}
+
+impl Observer for Sums {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.add_stretch(stretch),
+            Fact::State(span) => self.add_span(span),
+            Fact::Condition(span) => self.add_condition(span),
+            Fact::Exit(task, exit) => self.add_exit(task, exit),
+            Fact::Call(call) => self.add_call(call),
+            Fact::Irq(irq) => self.add_irq(irq),
+            Fact::Virq(virq) => self.add_virq(virq),
+            Fact::Switch(switch) => self.add_switch(switch),
+            Fact::DeepIdle(_) | Fact::Activity(..) | Fact::Delay(..) => {}
+        }
+    }
+
+    fn needs_time_order(&self) -> bool {
+        false
     }
 
     #[inline(always)]
@@ -206,11 +294,13 @@ impl Observer for Sums {
         if !self.takes_all_of(lane) {
             return trips.for_each(|trip| trip.tell(task, self));
         }
-        let (sums, mut own, mut handling) = (self.task(task), 0, 0);
+        let sums = self.task(task);
+        let mut own = Duration::ZERO;
+        let mut handling = Duration::ZERO;
         for RoundTrip { entered, exit } in trips {
-            own += exit.start - entered;
+            own += exit.period.start - entered;
             handling += exit.handling;
-            sums.exits_for(exit.reason).handling.record(exit.handling);
+            sums.exits_for(exit.reason).handling.record(exit.handling.ticks());
         }
         sums.phases[Phase::Own as usize] += own;
         sums.phases[Phase::Handling as usize] += handling;
@@ -220,58 +310,13 @@ impl Observer for Sums {
     }
 
     #[inline(always)]
-    fn call(&mut self, call: &Call) {
-        if call.selected && self.wants(call.lane, call.start) {
-            let sums = self.task(call.task).calls.slot(call.code);
-            sums.count += 1;
-            if let Some(end) = call.end {
-                sums.timed.get_or_insert_default().record(end - call.start);
-            }
+    fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Moment, CodeId)>) {
+        if self.takes_all_of(lane) {
+            let sums = &mut self.task(task).calls;
+            return calls.for_each(|(_, code)| sums.slot(code).count += 1);
         }
-    }
-
-    #[inline(always)]
-    fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
-        if !self.takes_all_of(lane) {
-            let call = |(start, code)| Call { lane, task, code, start, end: None, selected: true };
-            return calls.for_each(|made| self.call(&call(made)));
-        }
-        let sums = &mut self.task(task).calls;
-        calls.for_each(|(_, code)| sums.slot(code).count += 1);
-    }
-
-    fn irq(&mut self, irq: &Irq) {
-        if irq.selected && self.wants(irq.lane, irq.start) {
-            let lane = &mut self.totals.lanes[irq.lane];
-            let sums = self.totals.irqs.entry(irq.code).or_default();
-            lane.interrupts += 1;
-            sums.count += 1;
-            if let Some(end) = irq.end {
-                let own = (end - irq.start).saturating_sub(irq.nested);
-                lane.interrupt_time = lane.interrupt_time.saturating_add(own);
-                sums.timed.get_or_insert_default().record(own);
-            }
-        }
-    }
-
-    fn virq(&mut self, virq: &Virq) {
-        if virq.selected && self.wants(virq.lane, virq.time) {
-            let sums = self.task(virq.task).virqs.entry(virq.code).or_default();
-            match virq.step {
-                VirqStep::Injected => sums.injected += 1,
-                VirqStep::Taken => sums.taken += 1,
-                VirqStep::Delivered(injected) => sums.latency.record(virq.time - injected),
-            }
-        }
-    }
-
-    fn switch(&mut self, lane: usize, time: Ticks, step: SwitchStep) {
-        if self.wants(lane, time) {
-            match step {
-                SwitchStep::Changed(..) => self.totals.lanes[lane].switches += 1,
-                SwitchStep::Timed(start) => self.totals.switch_cost.record(time - start),
-                SwitchStep::Entered(left) => self.totals.switch_to_entry.record(time - left),
-            }
+        for (start, code) in calls {
+            self.add_call(&Call { lane, task, code, start, end: None, selected: true });
         }
     }
 }

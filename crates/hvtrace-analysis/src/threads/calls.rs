@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use hvtrace_model::{RunState, Ticks};
 
 use crate::Histogram;
-use hvtrace_engine::{Call, CodeId, StateSpan, TaskId};
+use hvtrace_engine::{Call, CodeId, Duration, Moment, StateSpan, TaskId};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Cost {
@@ -24,9 +24,9 @@ impl Cost {
 #[derive(Default)]
 struct Caller {
     /// Its time off any CPU so far.
-    away: Ticks,
+    away: Duration,
     /// When each open call began, and `away` then. The machine bounds how many are open.
-    open: Vec<(Ticks, Ticks)>,
+    open: Vec<(Moment, Duration)>,
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn begin(&mut self, task: TaskId, time: Ticks) {
+    pub fn begin(&mut self, task: TaskId, time: Moment) {
         let caller = self.callers.entry(task).or_default();
         caller.open.push((time, caller.away));
     }
@@ -45,7 +45,7 @@ impl Calls {
         if span.state != RunState::Running
             && let Some(caller) = self.callers.get_mut(&span.task)
         {
-            caller.away += span.end - span.start;
+            caller.away += span.period.length();
         }
     }
 
@@ -59,9 +59,10 @@ impl Calls {
         }
         let cost = self.costs.entry((call.task, call.code)).or_default();
         cost.count += 1;
-        if let Some(latency) = call.end.map(|end| end - call.start) {
-            cost.latency.record(latency);
-            cost.on_cpu = cost.on_cpu.saturating_add(latency.saturating_sub(away.unwrap_or(0)));
+        if let Some(latency) = call.duration() {
+            cost.latency.record(latency.ticks());
+            let on_cpu = latency - away.unwrap_or_default();
+            cost.on_cpu = cost.on_cpu.saturating_add(on_cpu.ticks());
         }
     }
 }

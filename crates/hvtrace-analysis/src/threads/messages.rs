@@ -8,10 +8,10 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_model::{MessageStep, TaskKey, Ticks};
+use hvtrace_model::{MessageStep, Origin, TaskKey};
 
 use crate::{Histogram, Machine};
-use hvtrace_engine::TaskId;
+use hvtrace_engine::{Duration, GroupId, Moment, TaskId};
 
 /// The most messages that are followed at once. Beyond it, they count without their times.
 const OPEN_LIMIT: usize = 1 << 16;
@@ -23,7 +23,7 @@ pub(super) struct Step {
     pub token: u32,
     pub peer: Option<TaskKey>,
     pub task: TaskId,
-    pub source: usize,
+    pub origin: Origin,
     /// Whether the filters take it. A message counts if they take its sending.
     pub wanted: bool,
 }
@@ -32,7 +32,7 @@ pub(super) struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Receiver {
     Task(TaskId),
-    Process(u32),
+    Process(GroupId),
     Unknown,
 }
 
@@ -59,8 +59,8 @@ type Key = (usize, u32, u64);
 struct Open {
     sender: TaskId,
     receiver: Receiver,
-    sent: Ticks,
-    queued: Option<Ticks>,
+    sent: Moment,
+    queued: Option<Duration>,
     wants_reply: bool,
     wanted: bool,
 }
@@ -77,17 +77,20 @@ pub(super) struct Messages {
 impl Messages {
     pub fn take(&mut self, machine: &Machine, it: Step) {
         let now = machine.now();
-        let peer = it.peer.and_then(|key| machine.find(key));
+        let peer = it.peer.and_then(|key| machine.find_on(it.origin.lane, key));
         if matches!(it.step, MessageStep::Send | MessageStep::Notify) {
-            let process =
-                it.peer.and_then(TaskKey::group).filter(|&id| machine.find_group(id).is_some());
+            let process = it
+                .peer
+                .and_then(TaskKey::group)
+                .and_then(|id| machine.find_group_id_on(it.origin.lane, id));
             let receiver = peer.map(Receiver::Task).or(process.map(Receiver::Process));
             return self.send(it, receiver.unwrap_or(Receiver::Unknown), now);
         }
         let Some(key) = self.find(it, peer) else { return };
         let Some(open) = self.open.get_mut(&key) else { return };
         if it.step == MessageStep::Receive {
-            (open.receiver, open.queued) = (Receiver::Task(it.task), Some(now - open.sent));
+            open.receiver = Receiver::Task(it.task);
+            open.queued = Some(now - open.sent);
             if !open.wants_reply {
                 self.close(key, None);
             }
@@ -100,8 +103,9 @@ impl Messages {
         }
     }
 
-    fn send(&mut self, it: Step, receiver: Receiver, sent: Ticks) {
-        let (key, wants_reply) = ((it.source, it.token, self.serial), it.step == MessageStep::Send);
+    fn send(&mut self, it: Step, receiver: Receiver, sent: Moment) {
+        let (key, wants_reply) =
+            ((it.origin.source, it.token, self.serial), it.step == MessageStep::Send);
         self.serial += 1;
         // A client that sends again has given up on its last message, as after a timeout.
         if let Some(&last) = self.awaited.get(&it.task).filter(|_| wants_reply) {
@@ -127,13 +131,15 @@ impl Messages {
         if is_reply && it.peer.is_some() {
             return awaited.copied();
         }
-        let alike = self.open.range((it.source, it.token, 0)..=(it.source, it.token, u64::MAX));
+        let alike = self
+            .open
+            .range((it.origin.source, it.token, 0)..=(it.origin.source, it.token, u64::MAX));
         let mut alike = alike.take(256).filter(|(_, open)| fits(open));
         let by_token = alike.find(|(_, open)| client.is_none_or(|client| open.sender == client));
         by_token.map(|(key, _)| key).or(awaited).copied()
     }
 
-    fn close(&mut self, key: Key, replied: Option<Ticks>) {
+    fn close(&mut self, key: Key, replied: Option<Moment>) {
         let Some(open) = self.open.remove(&key) else { return };
         if open.wants_reply {
             self.awaited.remove(&open.sender);
@@ -142,8 +148,12 @@ impl Messages {
             let traffic = self.traffic.entry((open.sender, open.receiver)).or_default();
             traffic.messages += u64::from(open.wants_reply);
             traffic.notifications += u64::from(!open.wants_reply);
-            open.queued.into_iter().for_each(|ticks| traffic.queued.record(ticks));
-            replied.into_iter().for_each(|time| traffic.round_trip.record(time - open.sent));
+            if let Some(queued) = open.queued {
+                traffic.queued.record(queued.ticks());
+            }
+            if let Some(replied) = replied {
+                traffic.round_trip.record((replied - open.sent).ticks());
+            }
         }
     }
 

@@ -10,11 +10,10 @@ mod report;
 pub use report::{CallRow, MessageRow, MigrationRow, Party, ProcessRow, Report, ThreadRow};
 
 use foldhash::HashMap;
-use hvtrace_model::{Activity, Origin, RunState, Selector, Ticks, Trace};
+use hvtrace_engine::{Fact, Machine, Moment, Observer, StateSpan, TaskId};
+use hvtrace_model::{Activity, Origin, RunState, Selector, Trace};
 
 use crate::summary::{self, Sums};
-use crate::{Machine, Observer};
-use hvtrace_engine::{Call, Irq, StateSpan, Stretch, SwitchStep, TaskId};
 
 /// Who counts as one sender or receiver of messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,22 +53,15 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    fn wants(&self, lane: usize, time: Ticks) -> bool {
-        self.wanted_lanes[lane] && self.selector.window.contains(time)
-    }
-}
-
-impl Observer for Found<'_> {
-    fn stretch(&mut self, stretch: &Stretch) {
-        self.sums.stretch(stretch);
+    fn wants(&self, lane: usize, time: Moment) -> bool {
+        self.wanted_lanes[lane] && self.selector.window.contains(time.ticks())
     }
 
-    fn state(&mut self, span: &StateSpan) {
-        self.sums.state(span);
+    fn add_span(&mut self, span: &StateSpan) {
         self.calls.state(span);
         let Some(lane) = span.lane else { return };
         if span.migrates
-            && self.wants(lane, span.start)
+            && self.wants(lane, span.period.start)
             && let Some(&from) = self.last_lanes.get(&span.task)
         {
             *self.migrations.entry((span.task, from, lane)).or_default() += 1;
@@ -79,29 +71,35 @@ impl Observer for Found<'_> {
         }
     }
 
-    fn call(&mut self, call: &Call) {
-        self.sums.call(call);
-        self.calls.end(call, call.selected && self.wants(call.lane, call.start));
-    }
-
-    fn irq(&mut self, irq: &Irq) {
-        self.sums.irq(irq);
-    }
-
-    fn switch(&mut self, lane: usize, time: Ticks, step: SwitchStep) {
-        self.sums.switch(lane, time, step);
-    }
-
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+    fn add_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
         match (activity, machine.current(origin.lane)) {
-            (Activity::CallBegin(_), Some(task)) => self.calls.begin(task, time),
+            (Activity::CallBegin(_), Some(task)) => self.calls.begin(task, machine.now()),
             (&Activity::Message { step, token, peer }, Some(task)) => {
-                let wanted = machine.is_selected() && self.wants(origin.lane, time);
-                let step =
-                    messages::Step { step, token, peer, task, source: origin.source, wanted };
+                let wanted = machine.is_selected() && self.wants(origin.lane, machine.now());
+                let step = messages::Step { step, token, peer, task, origin: *origin, wanted };
                 self.messages.take(machine, step);
             }
             (Activity::GapBegin | Activity::GapEnd, _) => self.messages.give_up(),
+            _ => {}
+        }
+    }
+}
+
+impl Observer for Found<'_> {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        // A kernel's view has no use for sums of exits and of virtual interrupts.
+        if !matches!(fact, Fact::Exit(..) | Fact::Virq(_)) {
+            self.sums.observe(fact);
+        }
+        match fact {
+            Fact::State(span) => self.add_span(span),
+            Fact::Call(call) => {
+                self.calls.end(call, call.selected && self.wants(call.lane, call.start))
+            }
+            Fact::Activity(machine, origin, activity) => {
+                self.add_activity(machine, origin, activity)
+            }
             _ => {}
         }
     }

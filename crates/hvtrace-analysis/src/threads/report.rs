@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::calls::Cost;
 use super::messages::{Receiver, Traffic};
 use super::{By, Found};
-use crate::summary::{self, Caveat, CpuRow, IrqRow, StateTime, WaitRow};
+use crate::summary::{self, Caveat, CpuRow, HeldTime, IrqRow, StateTime, WaitRow};
 use crate::{Distribution, Machine};
 use hvtrace_engine::TaskId;
 
@@ -58,9 +58,13 @@ pub struct ThreadRow {
     pub name: Option<String>,
     pub label: String,
     /// The last that it was seen to have.
+    /// The VM whose kernel it belongs to; `None` on the host.
+    pub guest: Option<String>,
     pub priority: Option<i32>,
     #[serde(flatten)]
     pub states: StateTime,
+    #[serde(flatten)]
+    pub held: HeldTime,
     /// Time in the source's own finer states.
     pub waits: Vec<WaitRow>,
     pub calls: u64,
@@ -182,7 +186,7 @@ fn tasks(
             let (pid, generation) = (group.id, group.generation);
             let new =
                 || ProcessRow { pid, generation, name: group.name.clone(), ..Default::default() };
-            let sum = processes.entry((pid, generation)).or_insert_with(new);
+            let sum = processes.entry((group.system, pid, generation)).or_insert_with(new);
             sum.threads += 1;
             sum.running = sum.running.saturating_add(row.states.running);
             sum.runnable = sum.runnable.saturating_add(row.states.runnable);
@@ -198,7 +202,9 @@ fn tasks(
             name: row.name,
             label: row.label,
             priority: machine.task(row.id).priority,
+            guest: row.guest,
             states: row.states,
+            held: row.held,
             waits: row.waits,
             calls,
             sent,
@@ -245,9 +251,10 @@ fn messages(machine: &Machine, found: &Found<'_>, by: By, counts: &mut Counts) -
                 counts.entry(machine.resolve(task)).or_default()[2] += received;
                 (party(machine, task, by), machine.is_in(task, vms))
             }
-            Receiver::Process(pid) => {
-                let name = machine.find_group(pid).and_then(|group| group.name.as_deref());
-                (process(pid, name), vms.matches(pid, name))
+            Receiver::Process(group) => {
+                let group = machine.group_by_id(group);
+                let name = group.name.as_deref();
+                (process(group.id, name), vms.matches(group.id, name))
             }
             Receiver::Unknown => (Party { pid: None, tid: None, label: "unknown".into() }, false),
         };

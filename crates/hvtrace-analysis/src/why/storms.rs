@@ -6,58 +6,58 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_model::{AddressSpace, RunState, Ticks};
-
-use hvtrace_engine::{CodeId, Exit, Irq, StateSpan, TaskId};
+use hvtrace_engine::{CodeId, Duration, Exit, Irq, Moment, PerTask, StateSpan, TaskId};
+use hvtrace_model::{AddressSpace, RunState};
 
 const BLOCK: u64 = 128;
 /// A block is a storm if handling it takes one part in this many of its time,
 const BUSY_ONE_IN: u64 = 4;
 /// or if it comes at this many a second.
 const STORM_RATE: u64 = 50_000;
+/// Polling sites remembered; a guest can make any number.
+const MOST_SITES: usize = 4096;
+/// How many exits from elsewhere, such as the timer's, a run can outlast.
+const LONGEST_LEAD: u32 = 8;
 
 /// The stormy blocks of one stream, added up.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Storm {
-    pub start: Ticks,
+    pub start: Moment,
     pub count: u64,
     /// How long it lasted.
-    pub span: Ticks,
+    pub span: Duration,
     /// How long handling it took.
-    pub busy: Ticks,
+    pub busy: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-struct Block {
-    start: Ticks,
-    count: u64,
-    busy: Ticks,
-}
+impl Storm {
+    /// Whether its rate alone makes it one.
+    pub fn is_fast(&self, hz: Option<u64>) -> bool {
+        hz.is_some_and(|hz| (self.span * STORM_RATE).ticks() <= hz.saturating_mul(self.count))
+    }
 
-impl Block {
-    /// Adds one, and returns the block if that fills it.
+    fn is_stormy(&self, hz: Option<u64>) -> bool {
+        self.is_fast(hz) || (!self.busy.is_zero() && self.busy * BUSY_ONE_IN >= self.span)
+    }
+
+    /// Adds one event to a block, and returns the block if that fills it.
     #[inline]
-    fn add(&mut self, start: Ticks, busy: Ticks) -> Option<Self> {
+    fn add_event(&mut self, start: Moment, end: Moment, busy: Duration) -> Option<Self> {
         if self.count == 0 {
             self.start = start;
         }
-        (self.count, self.busy) = (self.count + 1, self.busy.saturating_add(busy));
-        (self.count == BLOCK).then(|| std::mem::take(self))
+        self.count += 1;
+        self.busy += busy;
+        (self.count == BLOCK).then(|| Self { span: end - self.start, ..std::mem::take(self) })
     }
 
-    fn is_stormy(&self, span: Ticks, hz: Option<u64>) -> bool {
-        let fast =
-            hz.is_some_and(|hz| span.saturating_mul(STORM_RATE) <= hz.saturating_mul(self.count));
-        fast || (self.busy > 0 && self.busy.saturating_mul(BUSY_ONE_IN) >= span)
-    }
-
-    fn add_to(&self, storm: &mut Storm, span: Ticks) {
-        if storm.count == 0 {
-            storm.start = self.start;
+    fn add_block(&mut self, block: Self) {
+        if self.count == 0 {
+            self.start = block.start;
         }
-        storm.count += self.count;
-        (storm.span, storm.busy) =
-            (storm.span.saturating_add(span), storm.busy.saturating_add(self.busy));
+        self.count += block.count;
+        self.span += block.span;
+        self.busy += block.busy;
     }
 }
 
@@ -67,15 +67,46 @@ pub(super) struct Site {
     pub reason: Option<CodeId>,
     pub space: Option<AddressSpace>,
     pub address: u64,
+    /// For a fault, the instruction too. Otherwise 0.
+    pub pc: u64,
 }
 
-/// A vCPU's latest run of exits from one site. Other exits, such as the timer's, may come between,
-/// as long as they are no more than the site's own.
+impl Site {
+    /// A write is work, however often it comes, so it has no site.
+    #[inline]
+    fn of(exit: &Exit) -> Option<Self> {
+        let reason = exit.reason;
+        match exit.access {
+            Some((space @ AddressSpace::Memory, address, _)) => {
+                Some(Self { reason, space: Some(space), address, pc: exit.pc })
+            }
+            Some((_, _, Some(true))) => None,
+            Some((space, address, _)) => Some(Self { reason, space: Some(space), address, pc: 0 }),
+            None => (exit.pc != 0).then_some(Self { reason, space: None, address: exit.pc, pc: 0 }),
+        }
+    }
+}
+
+/// A vCPU's latest run of exits from one site. Others may come between, as long as they are no more
+/// than the site's own.
 #[derive(Clone, Copy, Debug, Default)]
 struct Run {
     site: Option<Site>,
     lead: u32,
-    block: Block,
+    block: Storm,
+}
+
+/// Whether all of a vCPU's exits have found its guest at one instruction.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Whereabouts {
+    #[default]
+    Unseen,
+    OneAddress {
+        pc: u64,
+        reason: Option<CodeId>,
+        exits: Storm,
+    },
+    Moves,
 }
 
 /// What wakes a task most, by a majority vote: `lead` is its wake-ups less all others.
@@ -86,49 +117,57 @@ struct Wakes {
     all: u64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Storms {
     hz: Option<u64>,
-    irq_blocks: HashMap<(usize, CodeId), Block>,
-    runs: Vec<Run>,
-    wakes: Vec<Wakes>,
-    pub irqs: BTreeMap<(usize, CodeId), Storm>,
-    pub exits: BTreeMap<(TaskId, Site), Storm>,
+    irq_blocks: HashMap<(usize, CodeId), Storm>,
+    runs: PerTask<(Run, Whereabouts)>,
+    wakes: PerTask<Wakes>,
+    irqs: BTreeMap<(usize, CodeId), Storm>,
+    exits: BTreeMap<(TaskId, Site), Storm>,
 }
-
-/// Polling sites remembered; a guest can make any number.
-const SITES: usize = 4096;
 
 impl Storms {
     pub fn new(hz: Option<u64>) -> Self {
-        Self {
-            hz,
-            irq_blocks: HashMap::default(),
-            runs: Vec::new(),
-            wakes: Vec::new(),
-            irqs: BTreeMap::new(),
-            exits: BTreeMap::new(),
-        }
+        Self { hz, ..Self::default() }
     }
 
-    pub fn irq(&mut self, irq: &Irq, busy: Ticks) {
+    /// By lane and interrupt.
+    pub fn of_irqs(&self) -> &BTreeMap<(usize, CodeId), Storm> {
+        &self.irqs
+    }
+
+    pub fn of_exits(&self) -> &BTreeMap<(TaskId, Site), Storm> {
+        &self.exits
+    }
+
+    pub fn whereabouts(&self) -> impl Iterator<Item = (TaskId, Whereabouts)> {
+        self.runs.iter().map(|(task, &(_, whereabouts))| (task, whereabouts))
+    }
+
+    /// The storm that a task serves: most of its interrupts wake the task, and little else does.
+    pub fn served_by(&self, task: TaskId) -> Option<CodeId> {
+        let Wakes { irq, lead, all } = *self.wakes.get(task)?;
+        let mut storms = self.irqs.iter().filter(|((_, code), _)| Some(*code) == irq);
+        irq.filter(|_| lead >= all / 2 && storms.any(|(_, storm)| lead >= storm.count / 2))
+    }
+
+    pub fn add_irq(&mut self, irq: &Irq, busy: Duration) {
         let key = (irq.lane, irq.code);
-        if let Some(block) = self.irq_blocks.entry(key).or_default().add(irq.start, busy) {
-            let span = irq.end.unwrap_or(irq.start).saturating_sub(block.start);
-            if block.is_stormy(span, self.hz) {
-                block.add_to(self.irqs.entry(key).or_default(), span);
-            }
+        let open = self.irq_blocks.entry(key).or_default();
+        if let Some(block) = open.add_event(irq.start, irq.period().end, busy)
+            && block.is_stormy(self.hz)
+        {
+            self.irqs.entry(key).or_default().add_block(block);
         }
     }
 
     #[inline]
-    pub fn slept(&mut self, span: &StateSpan) {
+    pub fn add_span(&mut self, span: &StateSpan) {
         if span.state != RunState::Blocked {
             return;
-        } else if span.task.index() >= self.wakes.len() {
-            self.wakes.resize(span.task.index() + 1, Wakes::default());
         }
-        let wakes = &mut self.wakes[span.task.index()];
+        let wakes = self.wakes.entry(span.task);
         wakes.all += 1;
         if wakes.lead == 0 {
             wakes.irq = span.waking_irq;
@@ -136,32 +175,11 @@ impl Storms {
         wakes.lead = if wakes.irq == span.waking_irq { wakes.lead + 1 } else { wakes.lead - 1 };
     }
 
-    /// The storm that a task serves: most of its interrupts wake the task, and little else does.
-    pub fn served_by(&self, task: TaskId) -> Option<CodeId> {
-        let Wakes { irq, lead, all } = *self.wakes.get(task.index())?;
-        let is_it = |(&(_, code), storm): (&(usize, CodeId), &Storm)| {
-            Some(code) == irq && lead >= storm.count / 2
-        };
-        irq.filter(|_| lead >= all / 2 && self.irqs.iter().any(is_it))
-    }
-
     #[inline]
-    pub fn exit(&mut self, task: TaskId, exit: &Exit) {
-        let site = match exit.access {
-            Some((_, _, Some(true)) | (AddressSpace::Memory, ..)) => None,
-            Some((space, address, _)) => {
-                Some(Site { reason: exit.reason, space: Some(space), address })
-            }
-            None => (exit.pc != 0).then_some(Site {
-                reason: exit.reason,
-                space: None,
-                address: exit.pc,
-            }),
-        };
-        if task.index() >= self.runs.len() {
-            self.runs.resize(task.index() + 1, Run::default());
-        }
-        let run = &mut self.runs[task.index()];
+    pub fn add_exit(&mut self, task: TaskId, exit: &Exit) {
+        let (run, whereabouts) = self.runs.entry(task);
+        whereabouts.add_exit(exit);
+        let site = Site::of(exit);
         if run.site != site {
             if run.lead > 0 {
                 run.lead -= 1;
@@ -169,14 +187,32 @@ impl Storms {
             }
             *run = Run { site, ..Run::default() };
         }
-        run.lead = (run.lead + 1).min(8);
+        run.lead = (run.lead + 1).min(LONGEST_LEAD);
         let Some(site) = site else { return };
-        if let Some(block) = run.block.add(exit.start, exit.handling + exit.user_space) {
-            let span = exit.end - block.start;
-            let has_room = self.exits.len() < SITES || self.exits.contains_key(&(task, site));
-            if has_room && block.is_stormy(span, self.hz) {
-                block.add_to(self.exits.entry((task, site)).or_default(), span);
+        let busy = exit.handling + exit.user_space;
+        if let Some(block) = run.block.add_event(exit.period.start, exit.period.end, busy)
+            && block.is_stormy(self.hz)
+            && (self.exits.len() < MOST_SITES || self.exits.contains_key(&(task, site)))
+        {
+            self.exits.entry((task, site)).or_default().add_block(block);
+        }
+    }
+}
+
+impl Whereabouts {
+    #[inline]
+    fn add_exit(&mut self, exit: &Exit) {
+        match self {
+            Self::Moves => {}
+            Self::Unseen => {
+                let exits = Storm { start: exit.period.start, count: 1, ..Storm::default() };
+                *self = Self::OneAddress { pc: exit.pc, reason: exit.reason, exits };
             }
+            Self::OneAddress { pc, exits, .. } if *pc == exit.pc => {
+                exits.count += 1;
+                exits.span = exit.period.start - exits.start;
+            }
+            Self::OneAddress { .. } => *self = Self::Moves,
         }
     }
 }

@@ -6,14 +6,14 @@ use hvtrace_model::RunState::{Blocked, Runnable};
 use hvtrace_model::{MessageStep, Selector, Window};
 use serde_json::json;
 
-use crate::script::{Script, change, exit, vcpu};
+use crate::script::{IOIO, Script, change, exit, vcpu};
 
 /// 100 exits of VM 1, one every 10,000 ticks, that take 1,001 to 1,100 ticks.
 fn exits() -> Script {
     let mut script = Script::default();
     script.at(0, 0, Running(vcpu(1)));
     for n in 0..100 {
-        script.at(0, n * 10_000, exit(2)).at(0, n * 10_000 + 1001 + n, GuestEntry);
+        script.at(0, n * 10_000, exit(IOIO)).at(0, n * 10_000 + 1001 + n, GuestEntry);
     }
     script
 }

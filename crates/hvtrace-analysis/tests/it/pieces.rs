@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_engine::{Exit, InTimeOrder, StateSpan, Stretch, TaskId};
+use hvtrace_engine::{Exit, Fact, InTimeOrder, StateSpan, Stretch};
 use hvtrace_model::{Activity, AddressSpace, RunState, Selector, TaskKey, Ticks};
 use proptest::prelude::*;
 
@@ -75,10 +75,11 @@ fn two_pieces_split_anywhere_give_the_summary_of_the_whole() {
                 machine.apply(origin, *time, activity, &mut first)
             });
 
-            // Now and then the state travels as text, as it would to another computer.
+            // Now and then the state travels as bytes, as it would to another computer.
             if cut % 16 == 0 {
-                (machine, first) =
-                    serde_json::from_str(&serde_json::to_string(&(machine, first))?)?;
+                let mut bytes = Vec::new();
+                ciborium::into_writer(&(machine, first), &mut bytes)?;
+                (machine, first) = ciborium::from_reader(&bytes[..])?;
             }
             let mut second = Sums::new(&trace, &selector);
             all[cut..].iter().for_each(|(origin, time, activity)| {
@@ -101,15 +102,27 @@ struct Tiling {
 }
 
 impl Observer for Tiling {
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.stretch(stretch),
+            Fact::State(span) => self.state(span),
+            _ => {}
+        }
+    }
+}
+
+impl Tiling {
     fn stretch(&mut self, stretch: &Stretch) {
-        let (_, end) = self.lanes.entry(stretch.lane).or_insert((stretch.start, stretch.start));
-        assert!(*end == stretch.start && stretch.start < stretch.end, "{stretch:?} after {end}");
-        *end = stretch.end;
+        let times = stretch.period.ticks();
+        let (_, end) = self.lanes.entry(stretch.lane).or_insert((times.start, times.start));
+        assert!(*end == times.start && times.start < times.end, "{stretch:?} after {end}");
+        *end = times.end;
     }
 
     fn state(&mut self, span: &StateSpan) {
-        let end = self.tasks.insert(span.task.index(), span.end).unwrap_or(span.start);
-        assert!(end == span.start && span.start <= span.end, "{span:?} after {end}");
+        let times = span.period.ticks();
+        let end = self.tasks.insert(span.task.index(), times.end).unwrap_or(times.start);
+        assert!(end == times.start && times.start <= times.end, "{span:?} after {end}");
     }
 }
 
@@ -119,7 +132,7 @@ fn every_tick_of_every_cpu_and_task_is_told_exactly_once() {
         let (trace, mut tiling) = (script.trace(), Tiling::default());
         let (machine, totals) = replay(&trace, &Selector::default(), &mut tiling);
         let (Some(first), Some(last)) = (totals.first(), totals.last()) else { return Ok(()) };
-        prop_assert_eq!(machine.now(), last);
+        prop_assert_eq!(machine.now().ticks(), last);
         prop_assert!(tiling.lanes.values().all(|&covered| covered == (first, last)));
         let mut real = machine.tasks().filter(|&(id, _)| machine.resolve(id) == id);
         prop_assert!(real.all(|(id, _)| tiling.tasks[&id.index()] == last));
@@ -190,13 +203,16 @@ impl Observer for Told {
         false
     }
 
-    fn stretch(&mut self, stretch: &Stretch) {
-        // Anonymous tasks are numbered in the order in which they are met.
-        self.stretches.entry(stretch.lane).or_default().push(Stretch { task: None, ..*stretch });
-    }
-
-    fn exit(&mut self, _: TaskId, exit: &Exit) {
-        self.exits.push(*exit);
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            // Anonymous tasks are numbered in the order in which they are met.
+            Fact::Stretch(stretch) => {
+                let stretches = self.stretches.entry(stretch.lane).or_default();
+                stretches.push(Stretch { task: None, ..*stretch });
+            }
+            Fact::Exit(_, exit) => self.exits.push(*exit),
+            _ => {}
+        }
     }
 }
 
@@ -210,8 +226,9 @@ fn taking_activities_in_runs_tells_the_same_facts() {
         machine.finish(totals.last().unwrap_or(0), &mut in_order);
         replay(&trace, &Selector::default(), &mut in_runs);
         for told in [&mut in_order, &mut in_runs] {
-            told.exits
-                .sort_by_key(|exit| (exit.lane, exit.start, exit.end, exit.reason, exit.finished));
+            told.exits.sort_by_key(|exit| {
+                (exit.lane, exit.period.start, exit.period.end, exit.reason, exit.finished)
+            });
         }
         prop_assert_eq!(in_runs, in_order);
         Ok(())

@@ -6,14 +6,14 @@ use hvtrace_model::{
     Access, AddressSpace, Bus, DeviceAction, DeviceActivity, MessageStep, TaskKey,
 };
 
-use crate::script::{Script, change, code, exit, idle, vcpu};
+use crate::script::{IOIO, Script, change, code, exit, idle, vcpu};
 
 fn why(script: &Script) -> Report {
     ask(&script.trace(), &Question { threshold: Some(50), ..Question::default() })
 }
 
 fn causes(delay: &DelayRow) -> Vec<(&str, Option<u32>, u64)> {
-    delay.causes.iter().map(|row| (row.kind, row.irq.or(row.who.vm), row.ticks)).collect()
+    delay.causes.iter().map(|row| (row.kind.name(), row.irq.or(row.who.vm), row.ticks)).collect()
 }
 
 fn alarms(report: &Report) -> Vec<PatternKind> {
@@ -45,7 +45,7 @@ fn a_wait_is_split_among_the_holder_its_exits_and_interrupts() {
     let ranking: Vec<_> = report
         .ranking
         .iter()
-        .map(|row| (row.who.vm.unwrap(), row.cause.kind, row.cause.ticks))
+        .map(|row| (row.who.vm.unwrap(), row.cause.kind.name(), row.cause.ticks))
         .collect();
     assert_eq!(ranking, [(1, "vcpu", 70), (1, "irq", 20), (2, "irq", 20), (2, "exit", 10)]);
     assert_eq!((report.alarms, alarms(&report)), (2, vec![PatternKind::NoisyNeighbour]));
@@ -192,7 +192,7 @@ fn storms_are_told_from_steady_work() {
         script.at(0, 0, Running(vcpu(1))).at(1, 0, Running(vcpu(2)));
         for time in (0..300).map(|n| n * period) {
             script.at(0, time, IrqBegin(code(9))).at(0, time + 6, IrqEnd(code(9)));
-            script.at(1, time, Activity::GuestExit { reason: Some(code(2)), pc: 0x1000 }).at(
+            script.at(1, time, Activity::GuestExit { reason: Some(code(IOIO)), pc: 0x1000 }).at(
                 1,
                 time + 5,
                 GuestEntry,
@@ -215,7 +215,7 @@ fn the_main_cause_is_that_of_the_alarms_and_spares_the_noisy_neighbour() {
     let report = why(&script);
     let main = report.main_cause.as_ref().unwrap();
     assert_eq!((main.who.vm, main.cause.who.vm, main.cause.ticks), (Some(1), Some(2), 60));
-    assert_eq!((report.ranking[0].who.vm, report.ranking[1].cause.kind), (Some(2), "exit"));
+    assert_eq!((report.ranking[0].who.vm, report.ranking[1].cause.kind.name()), (Some(2), "exit"));
     assert_eq!(alarms(&report), [PatternKind::NoisyNeighbour]);
 }
 
@@ -334,7 +334,7 @@ fn only_the_part_of_a_delay_in_the_window_is_ranked() {
 #[test]
 fn the_exit_in_which_a_vcpu_ends_is_no_delay() {
     let mut script = Script::default();
-    script.at(0, 0, Running(vcpu(1))).at(0, 0, GuestEntry).at(0, 10, exit(2));
+    script.at(0, 0, Running(vcpu(1))).at(0, 0, GuestEntry).at(0, 10, exit(IOIO));
     assert_eq!(why(script.at(0, 500, Running(vcpu(1)))).alarms, 1);
     script.switch(0, 500, vcpu(1), Runnable, idle(0)).switch(0, 590, idle(0), Runnable, vcpu(1));
     let report = why(script.at(0, 600, Activity::TaskEnded(vcpu(1))));

@@ -109,7 +109,7 @@ fn causes_agree_with_the_simulator_with_and_without_losses() {
                 .for_each(|tick| *truth.entry(run.ticks[tick as usize][wait.3]).or_default() += 1);
             let mut told = BTreeMap::<Cause, u64>::new();
             for row in &delay.causes {
-                *told.entry((row.kind, row.irq.or(row.who.vm))).or_default() += row.ticks;
+                *told.entry((row.kind.name(), row.irq.or(row.who.vm))).or_default() += row.ticks;
             }
             if loss.is_none() {
                 prop_assert_eq!(told, truth);

@@ -35,6 +35,11 @@ pub struct Report {
 }
 
 impl Report {
+    /// Whether the user has said how many rows to show.
+    pub fn has_row_count(&self) -> bool {
+        self.all || self.top.is_some()
+    }
+
     /// The rows to show of a table that shows `usual` unless asked.
     pub fn rows(&self, usual: usize) -> usize {
         if self.all { usize::MAX } else { self.top.unwrap_or(usual) }

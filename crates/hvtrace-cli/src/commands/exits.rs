@@ -1,7 +1,7 @@
 //! `hvtrace exits`.
 
-use anyhow::Result;
-use hvtrace_analysis::places::{By, Report, group_exits};
+use anyhow::{Result, bail};
+use hvtrace_analysis::places::{By, PlaceRow, Report, group_exits};
 use hvtrace_model::AddressSpace;
 
 use crate::render::{Page, Style, Table, Time, count, counted, shorten};
@@ -13,9 +13,9 @@ use crate::{Status, args};
   hvtrace exits trace.hvt
   hvtrace exits --by pc --vm web --top 50 trace.dat")]
 pub struct Args {
-    /// What exits must share
-    #[arg(long, value_enum, default_value = "address")]
-    by: Key,
+    /// What exits must share; address,pc takes both
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "address")]
+    by: Vec<Key>,
     #[command(flatten)]
     reading: args::Reading,
 }
@@ -27,14 +27,36 @@ enum Key {
     /// The guest's program counter
     #[value(alias = "rip")]
     Pc,
+    /// The guest's thread that ran, if the trace has the guest's own events
+    Thread,
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let by = if args.by == Key::Pc { By::Pc } else { By::Address };
+    let by = match [Key::Address, Key::Pc, Key::Thread].map(|key| args.by.contains(&key)) {
+        [_, false, false] => By::Address,
+        [false, true, false] => By::Pc,
+        [true, true, false] => By::AddressAndPc,
+        [false, false, true] => By::GuestThread,
+        [.., true] => bail!("--by thread cannot be combined with another key"),
+    };
     args.reading.answer(
         |trace, selector| Ok(group_exits(trace, &selector, by)),
         |report, _| page(report, args.reading.report),
     )
+}
+
+fn place(row: &PlaceRow) -> String {
+    let space = match (row.space, &row.name) {
+        (Some(AddressSpace::Port), _) => "port",
+        (Some(AddressSpace::Mmio), _) => "MMIO",
+        (Some(AddressSpace::Memory), _) => "memory",
+        (Some(AddressSpace::Register), _) => "register",
+        (None, Some(thread)) => return thread.clone(),
+        (None, None) => "pc",
+    };
+    let name = row.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    let pc = row.pc.map(|pc| format!(" from {pc:#x}")).unwrap_or_default();
+    format!("{space} {:#x}{name}{pc}", row.address)
 }
 
 fn page(report: &Report, limits: args::Report) -> Page {
@@ -42,18 +64,11 @@ fn page(report: &Report, limits: args::Report) -> Page {
     let columns = ["", "reason", "place", ">count", ">writes", ">total", ">max", ">in the VMM"];
     let mut table = Table::new(columns).top(limits.rows(20));
     for row in &report.places {
-        let space = match row.space {
-            Some(AddressSpace::Port) => "port",
-            Some(AddressSpace::Mmio) => "MMIO",
-            Some(AddressSpace::Memory) => "memory",
-            Some(AddressSpace::Register) => "register",
-            None => "pc",
-        };
         let cost = row.cost;
         table.row([
             shorten(&row.label, 30).into(),
             row.reason.clone(),
-            format!("{space} {:#x}", row.address),
+            place(row),
             count(cost.count),
             if cost.reads + cost.writes == 0 { "-".into() } else { count(cost.writes) },
             time.duration(cost.total),
@@ -62,7 +77,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
         ]);
     }
     if !report.places.is_empty() {
-        page.heading("Exits by place, dearest first");
+        page.heading("Exits by place, by total time");
         page.table(&table);
     } else if report.without_place == 0 {
         page.paragraph(

@@ -138,6 +138,13 @@ impl Sheet<'_> {
         let titles =
             ["", ">priority", ">running", ">of a CPU", ">ready", ">blocked", ">migrations"];
         self.section("Threads, busiest first", titles, rows);
+
+        let of_guests = report.threads.iter().filter(|row| row.guest.is_some());
+        let rows = of_guests.map(|row| {
+            let real = row.states.running.saturating_sub(row.held.stolen);
+            [name(&row.label), time.duration(real), time.duration(row.held.stolen)]
+        });
+        self.section("Running time of guests' threads", ["", ">real", ">stolen by the host"], rows);
     }
 
     fn waits(&mut self) {

@@ -6,15 +6,12 @@ use std::sync::Arc;
 use std::{env, fs, thread};
 
 use anyhow::{Result, anyhow};
-use hvtrace_analysis::why::{CauseRow, DelayRow, Pattern, Report, Who};
-use hvtrace_model::{Filter, Moment, Ticks};
-use hvtrace_view::{Cache, Options, Server, Viewer, Words};
+use hvtrace_model::{Filter, Moment};
+use hvtrace_view::{Cache, Options, Server, Viewer};
 
 use super::profile::symbol_files;
-use super::why::words;
 use crate::destination::{Destination, Force, Kind};
 use crate::progress::Progress;
-use crate::render::Time;
 use crate::{Status, args, output};
 
 /// A smaller trace is indexed in a moment.
@@ -67,8 +64,7 @@ pub fn run(args: Args) -> Result<Status> {
     let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
     let title = args.input.paths.iter().map(name).collect::<Vec<_>>().join(" + ");
     let files = args.input.paths.clone();
-    let options =
-        Options { title, files, cache: cache(&args), symbols, words: Some(Box::new(English)) };
+    let options = Options { title, files, cache: cache(&args), symbols };
     let viewer = Viewer::new(options);
     match &args.export {
         Some(path) => export(&args, &viewer, path, symbol_paths),
@@ -140,24 +136,4 @@ fn open_browser(address: &str) -> bool {
     // In a group of its own, so that Ctrl-C leaves the browser alone.
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     command.spawn().map(|mut child| thread::spawn(move || child.wait())).is_ok()
-}
-
-struct English;
-
-impl Words for English {
-    fn delay(&self, report: &Report, delay: &DelayRow) -> String {
-        words::delay(delay, Time::at(report.hz))
-    }
-
-    fn causes(&self, delay: &DelayRow) -> Vec<(Ticks, String, usize)> {
-        words::causes(delay)
-    }
-
-    fn cause(&self, cause: &CauseRow, victim: &Who) -> String {
-        words::cause(cause, victim)
-    }
-
-    fn pattern(&self, report: &Report, pattern: &Pattern) -> String {
-        words::pattern(pattern, report.duration, Time::at(report.hz))
-    }
 }

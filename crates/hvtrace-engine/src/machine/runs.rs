@@ -7,47 +7,54 @@ use std::slice;
 
 use hvtrace_model::{Activity, Origin, RunState, TaskKey, TaskKind, Ticks, VirqTarget};
 
-use super::{CodeId, Exit, Machine, Observer, RoundTrip, Task};
+use super::Machine;
+use crate::facts::{Exit, RoundTrip};
+use crate::ids::CodeId;
 use crate::merge::RunConsumer;
+use crate::observer::Observer;
+use crate::time::Moment;
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
-pub struct Unordered<'a, O>(pub &'a mut Machine, pub &'a mut O);
+pub struct Unordered<'a, O> {
+    /// The machine.
+    pub machine: &'a mut Machine,
+    /// Its observer.
+    pub out: &'a mut O,
+}
+
+type Run<'a> = slice::Iter<'a, (Ticks, Activity)>;
 
 impl Machine {
     /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
     #[inline(never)]
-    fn take_calls(
-        &mut self,
-        origin: &Origin,
-        run: &mut slice::Iter<'_, (Ticks, Activity)>,
-        out: &mut impl Observer,
-    ) {
-        let Some(task) = self.cpus[origin.lane].task else { return };
-        let (mut now, mut rest) = (self.now, run.as_slice());
+    fn take_calls(&mut self, origin: &Origin, run: &mut Run<'_>, out: &mut impl Observer) {
+        let Some(task) = self.cpus[origin.lane].holder() else { return };
+        let mut now = self.now;
+        let mut rest = run.as_slice();
         let calls = std::iter::from_fn(|| {
             let [(time, Activity::Call(code)), after @ ..] = rest else { return None };
-            (now, rest) = (now.max(*time), after);
+            now = now.max(Moment::at(*time));
+            rest = after;
             Some((now, CodeId::new(origin.source, *code)))
         });
         out.calls(origin.lane, task, calls);
-        (self.now, *run) = (now, rest.iter());
+        self.now = now;
+        *run = rest.iter();
     }
 
     /// Just after an entry, takes the exits at the start of `run` that the next entry ends at once.
     /// Each leaves the machine as it found it, but for the time.
     #[inline(never)]
-    fn take_round_trips(
-        &mut self,
-        origin: &Origin,
-        run: &mut slice::Iter<'_, (Ticks, Activity)>,
-        out: &mut impl Observer,
-    ) {
-        let (lane, cpu) = (origin.lane, &self.cpus[origin.lane]);
-        let is_plain = |task: &Task| task.kind == TaskKind::Vcpu && task.pending_virqs.is_empty();
-        let Some(task) = cpu.task.filter(|&id| cpu.gaps == 0 && is_plain(self.task(id))) else {
+    fn take_round_trips(&mut self, origin: &Origin, run: &mut Run<'_>, out: &mut impl Observer) {
+        let lane = origin.lane;
+        let Some(task) = self.cpus[lane].holder() else { return };
+        let is_plain =
+            self.task(task).kind == TaskKind::Vcpu && self.virqs.pending(task).is_empty();
+        if !is_plain || self.cpus[lane].is_in_gap() {
             return;
-        };
-        let (mut now, mut rest) = (self.now, run.as_slice());
+        }
+        let mut now = self.now;
+        let mut rest = run.as_slice();
         let trips = std::iter::from_fn(
             #[inline(always)]
             || {
@@ -63,12 +70,13 @@ impl Machine {
                     ] => (Some((space, address, write)), back.max(time), after),
                     _ => return None,
                 };
-                let (entered, start) = (now, now.max(*left));
-                (now, rest) = (start.max(back), after);
+                let entered = now;
+                let start = now.max(Moment::at(*left));
+                now = start.max(Moment::at(back));
+                rest = after;
                 let exit = Exit {
                     lane,
-                    start,
-                    end: now,
+                    period: start.until(now),
                     reason: reason.map(|reason| CodeId::new(origin.source, reason)),
                     pc: *pc,
                     access,
@@ -81,21 +89,34 @@ impl Machine {
             },
         );
         out.round_trips(lane, task, trips);
-        (self.now, self.cpus[lane].since, *run) = (now, now, rest.iter());
+        self.now = now;
+        self.cpus[lane].start_stretch(now);
+        *run = rest.iter();
+    }
+
+    /// The state of the task with this key, if it holds a lane other than `lane`.
+    #[inline]
+    fn state_elsewhere(&self, lane: usize, key: TaskKey) -> Option<RunState> {
+        if self.cpus[lane].holder().is_some_and(|own| self.task(own).key == Some(key)) {
+            return None;
+        }
+        let id = self.find_on(lane, key).filter(|&id| self.lane_of(id).is_some())?;
+        Some(self.states.of(id).logged())
     }
 }
 
 impl<O: Observer> RunConsumer for Unordered<'_, O> {
     #[inline]
     fn take(&mut self, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.0.apply(origin, time, activity, self.1);
+        self.machine.apply(origin, time, activity, self.out);
     }
 
     #[inline(never)]
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
-        let Self(machine, out) = self;
+        let Self { machine, out } = self;
+        let latest = machine.now;
         // Time may have stepped back to before the first event.
-        let now = std::mem::replace(&mut machine.now, since.max(machine.start));
+        machine.now = Moment::at(since).max(machine.start);
         let mut run = run.iter();
         while let Some((time, activity)) = run.next() {
             machine.apply(origin, *time, activity, *out);
@@ -109,42 +130,38 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
                 _ => {}
             }
         }
-        machine.now = machine.now.max(now);
+        machine.now = machine.now.max(latest);
     }
 
     #[inline]
     fn may_defer(&self, origin: &Origin) -> bool {
-        self.0.cpus[origin.lane].task.is_some()
+        self.machine.cpus[origin.lane].holder().is_some()
     }
 
     #[inline]
     fn reaches_others(&self, origin: &Origin, activity: &Activity) -> bool {
-        let (machine, cpu) = (&*self.0, &self.0.cpus[origin.lane]);
-        // The state of the task, if it holds some other lane.
-        let elsewhere = |key: TaskKey| {
-            if cpu.task.is_some_and(|own| machine.task(own).key == Some(key)) {
-                return None;
+        let machine = &*self.machine;
+        if machine.cpus[origin.lane].writer().is_some() {
+            return true;
+        }
+        match *activity {
+            Activity::Running(task)
+            | Activity::State { task, .. }
+            | Activity::VirqInjected { target: VirqTarget::Task(task), .. } => {
+                machine.state_elsewhere(origin.lane, task).is_some()
             }
-            let id = machine.find(key).filter(|&id| machine.lane_of(id).is_some())?;
-            Some(machine.task(id).state)
-        };
-        cpu.writer.is_some()
-            || match *activity {
-                Activity::Running(task)
-                | Activity::State { task, .. }
-                | Activity::VirqInjected { target: VirqTarget::Task(task), .. } => {
-                    elsewhere(task).is_some()
-                }
-                Activity::Wake(task) => {
-                    elsewhere(task).is_some_and(|state| state != RunState::Running)
-                }
-                Activity::VirqInjected { target: VirqTarget::Running, .. }
-                | Activity::VirqTaken(_)
-                | Activity::UserSpace(_)
-                | Activity::Priority { .. }
-                | Activity::HaltWaited { .. }
-                | Activity::HaltPolled { .. } => false,
-                _ => !activity.is_local(),
+            Activity::Wake(task) | Activity::WakeByInterrupt(task) => {
+                machine.state_elsewhere(origin.lane, task).is_some_and(|it| it != RunState::Running)
             }
+            Activity::VirqInjected { target: VirqTarget::Running, .. }
+            | Activity::VirqTaken(_)
+            | Activity::UserSpace(_)
+            | Activity::Priority { .. }
+            | Activity::IdleState(_)
+            | Activity::SleptIn(_)
+            | Activity::HaltWaited { .. }
+            | Activity::HaltPolled { .. } => false,
+            _ => !activity.is_local(),
+        }
     }
 }

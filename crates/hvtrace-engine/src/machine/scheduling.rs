@@ -1,185 +1,19 @@
-//! Who holds each CPU, and each task's run state.
+//! Who holds each CPU, and how tasks change their run state.
 
-use hvtrace_model::{AddressSpace, Origin, RunState, TaskKind};
+use hvtrace_model::{CodeClass, Origin, RunState, TaskKind, Topic};
 
-use super::tasks::Side;
-use super::{CodeId, Machine, Observer, Phase, StateSpan, Stretch, SwitchStep, TaskId, Usage};
+use super::spans::SpanEnd;
+use super::{Cutoff, Machine};
+use crate::facts::{Phase, Switch, SwitchStep};
+use crate::ids::{CodeId, TaskId};
+use crate::observer::{Fact, Observer};
+use crate::state::run_states::{Fit, Waker};
+
+/// A wake-up can be logged this long before the sleep that it ends.
+const EARLY_WAKE_US: u64 = 100;
 
 impl Machine {
-    /// What the open stretch has been, if the record that ends it agrees with those before.
-    #[inline]
-    pub(super) fn phase(&self, lane: usize) -> Phase {
-        let cpu = &self.cpus[lane];
-        let Some(task) = cpu.task.map(|task| self.task(task)) else {
-            return if cpu.left.is_some() { Phase::Switching } else { Phase::Unknown };
-        };
-        match task.side {
-            Side::Inside if task.kind == TaskKind::Vcpu && !cpu.irqs.is_empty() => Phase::Handling,
-            Side::Inside => Phase::Own,
-            Side::UserSpace => Phase::UserSpace,
-            Side::Outside => Phase::Handling,
-            Side::Untold if task.has_entries => Phase::Handling,
-            // It may be the idle task.
-            Side::Untold if task.key.is_none() => Phase::Unknown,
-            Side::Untold => Phase::Own,
-        }
-    }
-
-    /// Ends the open stretch now, as `phase`.
-    #[inline]
-    pub(super) fn close_stretch(&mut self, lane: usize, phase: Phase, out: &mut impl Observer) {
-        self.close_stretch_at(lane, self.now, phase, out);
-    }
-
-    #[inline(always)]
-    pub(super) fn close_stretch_at(
-        &mut self,
-        lane: usize,
-        end: u64,
-        phase: Phase,
-        out: &mut impl Observer,
-    ) {
-        if self.cpus[lane].since == end {
-            return;
-        }
-        let stretch = self.stretch_until(lane, end, phase);
-        self.cpus[lane].since = end;
-        if let Some(exit) = stretch.task.and_then(|task| self.tasks[task.index()].exit.as_mut()) {
-            match stretch.phase {
-                Phase::Handling | Phase::Switching => exit.handling += end - stretch.start,
-                Phase::UserSpace => exit.user_space += end - stretch.start,
-                Phase::Polling => exit.polling += end - stretch.start,
-                _ => {}
-            }
-        }
-        out.stretch(&stretch);
-    }
-
-    #[inline(always)]
-    fn stretch_until(&self, lane: usize, end: u64, mut phase: Phase) -> Stretch {
-        let cpu = &self.cpus[lane];
-        if cpu.gaps > 0 {
-            phase = Phase::Unknown;
-        } else if cpu.switching_since.is_some() {
-            phase = Phase::Switching;
-        }
-        let task = cpu.task.map(|task| self.task(task));
-        let usage = Usage::of(phase, task.map_or(TaskKind::Hypervisor, |task| task.kind));
-        let reason = task.and_then(|task| task.exit.as_ref()?.reason);
-        Stretch { lane, start: cpu.since, end, task: cpu.task, phase, usage, reason }
-    }
-
-    /// The stretch that a lane is in, up to now. It may be empty, and later records may deny it.
-    pub fn open_stretch(&self, lane: usize) -> Stretch {
-        self.stretch_until(lane, self.now, self.phase(lane))
-    }
-
-    /// The span that a task is in, up to now. Later records may deny it.
-    pub fn open_span(&self, id: TaskId) -> StateSpan {
-        self.span(id, RunState::Unknown, None)
-    }
-
-    #[inline]
-    fn span(&self, id: TaskId, after: RunState, logged_on: Option<usize>) -> StateSpan {
-        let task = self.task(id);
-        let state = if task.doubtful { RunState::Unknown } else { task.state };
-        // Xen takes a vCPU offline, inside its exit, while a device model works for it.
-        let sleeps =
-            state == RunState::Blocked || (state == RunState::Offline && task.exit.is_some());
-        let woken_on = logged_on.filter(|_| sleeps);
-        let waking_irq = woken_on.and_then(|lane| self.open_irq(lane)).map(|irq| irq.code);
-        let could_wake = |&other: &TaskId| other != id && self.task(other).kind != TaskKind::Idle;
-        let runs_next = after == RunState::Running;
-        let access = task.exit.as_ref().and_then(|exit| exit.access);
-        StateSpan {
-            task: id,
-            start: task.since,
-            end: self.now,
-            state,
-            why: task.why.filter(|_| !task.doubtful),
-            before: task.before,
-            after,
-            lane: if runs_next { logged_on } else { task.last_lane },
-            migrates: runs_next && task.last_lane.is_some() && task.last_lane != logged_on,
-            waker: woken_on
-                .filter(|_| waking_irq.is_none())
-                .and_then(|lane| self.current(lane))
-                .filter(could_wake),
-            waking_irq,
-            reason: task.exit.as_ref().and_then(|exit| exit.reason),
-            needs_host: task.side == Side::UserSpace
-                || access.is_some_and(|(space, ..)| space != AddressSpace::Register),
-        }
-    }
-
-    /// Ends the open stretch with no record to confirm it.
-    pub(super) fn cut_stretch(&mut self, lane: usize, out: &mut impl Observer) {
-        let task = self.cpus[lane].task.map(|task| self.task(task));
-        let unsure = task.is_none_or(|task| task.side == Side::Untold && task.has_entries);
-        self.close_stretch(lane, if unsure { Phase::Unknown } else { self.phase(lane) }, out);
-    }
-
-    /// Tells the task's present state span, and starts an empty one of the same state.
-    pub(super) fn close_state(
-        &mut self,
-        id: TaskId,
-        after: RunState,
-        logged_on: Option<usize>,
-        out: &mut impl Observer,
-    ) {
-        out.state(&self.span(id, after, logged_on));
-        let task = &mut self.tasks[id.index()];
-        (task.since, task.told) = (self.now, true);
-    }
-
-    /// Starts a state, once the one before is closed.
-    pub(super) fn enter_state(&mut self, id: TaskId, state: RunState, why: Option<CodeId>) {
-        let blind = self.blinding_gaps > 0 || self.now < self.blind_until;
-        let task = &mut self.tasks[id.index()];
-        task.doubtful = match task.last_lane.filter(|_| state == RunState::Running) {
-            Some(lane) => self.cpus[lane].gaps > 0,
-            None => blind,
-        };
-        (task.before, task.state, task.why) = (task.state, state, why);
-        task.presumed = false;
-        if !task.doubtful && !std::mem::replace(&mut task.listed, true) {
-            self.trusted.push(id);
-        }
-    }
-
-    /// The lane that a task holds.
-    pub(super) fn lane_of(&self, id: TaskId) -> Option<usize> {
-        self.task(id).last_lane.filter(|&lane| self.cpus[lane].task == Some(id))
-    }
-
-    /// Frees a lane. The open stretch is closed already.
-    fn vacate(&mut self, lane: usize) {
-        if let Some(id) = self.cpus[lane].task.take() {
-            self.cpus[lane].left = Some((id, self.now));
-            let task = &mut self.tasks[id.index()];
-            if task.side == Side::Inside {
-                task.side = Side::Untold;
-            }
-            if let Some(exit) = &mut task.exit {
-                exit.descheduled.get_or_insert(self.now);
-            }
-        }
-    }
-
-    /// Notes that records of a task are missing: its present state and stretch are unknown.
-    fn contradict(&mut self, id: TaskId, out: &mut impl Observer) {
-        let task = &mut self.tasks[id.index()];
-        if !std::mem::replace(&mut task.doubtful, true) {
-            task.contradictions += 1;
-            self.contradictions += 1;
-        }
-        if let Some(lane) = self.lane_of(id) {
-            self.close_stretch(lane, Phase::Unknown, out);
-            self.vacate(lane);
-            self.cpus[lane].left = None;
-        }
-    }
-
+    /// A record says that a task changes state, and perhaps which state it leaves.
     pub(super) fn change_state(
         &mut self,
         lane: usize,
@@ -189,53 +23,146 @@ impl Machine {
         why: Option<CodeId>,
         out: &mut impl Observer,
     ) {
-        self.saw_states = true;
-        if from == Some(RunState::Running) && self.cpus[lane].task != Some(id) {
+        self.systems.get_mut(self.cpus[lane].system()).note_state_change();
+        if from == Some(RunState::Running) && self.cpus[lane].holder() != Some(id) {
             self.identify(lane, id, out);
         }
-        if let Some(from) = from.filter(|&from| from != self.task(id).state) {
-            if self.task(id).state != RunState::Unknown && !self.task(id).presumed {
-                self.contradict(id, out);
-            }
-            // Some kernels log the old task's state just after the new one has arrived.
-            let task = &mut self.tasks[id.index()];
-            let just_displaced = (task.state, task.before, from)
-                == (RunState::Unknown, RunState::Running, RunState::Running)
-                && self.cpus[lane].left == Some((id, task.since));
-            (task.state, task.doubtful) = (from, !just_displaced);
-            if from == RunState::Running && self.cpus[lane].task.is_none() {
-                self.close_stretch(lane, Phase::Unknown, out);
-                self.cpus[lane].left = Some((id, self.now));
-                self.tasks[id.index()].last_lane = Some(lane);
-            }
+        if let Some(from) = from {
+            self.reconcile(lane, id, from, out);
         }
         if to == RunState::Running {
+            self.cpus[lane].note_logged_switch();
             return self.occupy(lane, id, out);
         }
-        let task = self.task(id);
-        if (task.state, task.why, task.doubtful) == (to, why, false) {
+        let task = self.states.of(id);
+        if task.logged() == to && task.why() == why && !task.is_doubted() {
             return;
         }
         if let Some(held) = self.lane_of(id) {
             self.close_stretch(held, self.phase(held), out);
-            self.vacate(held);
+            self.vacate(held, to);
         }
-        self.close_state(id, to, Some(lane), out);
-        self.enter_state(id, to, why);
+        let waker = self.waker_on(lane, id);
+        self.close_span(id, SpanEnd { waker, ..SpanEnd::at(self.now, to) }, out);
+        if to == RunState::Blocked {
+            let recently = self.microseconds_ago(EARLY_WAKE_US);
+            self.states.fall_asleep(id, why, recently, self.is_blind_to(id));
+            self.note_worker_asleep(id);
+            self.release_held_before_halt(id);
+        } else {
+            self.enter_state(id, to, why);
+        }
     }
 
-    /// A wake-up shows that the task was waiting, even if nothing had said so.
-    pub(super) fn wake(&mut self, lane: usize, id: TaskId, out: &mut impl Observer) {
-        self.close_state(id, RunState::Runnable, Some(lane), out);
-        self.tasks[id.index()].state = RunState::Blocked;
-        self.enter_state(id, RunState::Runnable, None);
+    /// Makes the task's state the one that a record says it leaves.
+    #[inline]
+    fn reconcile(&mut self, lane: usize, id: TaskId, from: RunState, out: &mut impl Observer) {
+        let state = self.states.of(id);
+        let departure = self.cpus[lane].departure();
+        let just_left = departure.is_some_and(|left| left.task == id && left.time == state.since());
+        let fit = state.fit(from, just_left);
+        match fit {
+            Fit::Agrees => return,
+            Fit::LateDeparture => {}
+            // If it was presumed to hold a CPU, it did not.
+            Fit::Reveals => self.lose_track_of(id, out),
+            Fit::Contradicts => {
+                self.states.contradict(id);
+                self.lose_track_of(id, out);
+            }
+        }
+        self.states.adopt(id, from, fit);
+        // It leaves this CPU, so it was here, but since when is not known.
+        if from == RunState::Running && self.cpus[lane].holder().is_none() {
+            self.close_stretch(lane, Phase::Unknown, out);
+            self.cpus[lane].note_departure(id, self.now, RunState::Unknown);
+            self.states.place(id, lane);
+        }
     }
 
+    /// The task has left the lane that it was thought to hold, at a moment that is not known.
+    fn lose_track_of(&mut self, id: TaskId, out: &mut impl Observer) {
+        if let Some(lane) = self.lane_of(id) {
+            self.close_stretch(lane, Phase::Unknown, out);
+            self.vacate(lane, RunState::Unknown);
+            self.cpus[lane].take_departure();
+        }
+    }
+
+    /// Frees a lane, whose open stretch is closed already. Its holder leaves for `state`.
+    #[inline]
+    pub(super) fn vacate(&mut self, lane: usize, state: RunState) {
+        let Some(id) = self.cpus[lane].vacate(self.now, state) else { return };
+        self.exits.note_descheduled(id, self.now);
+        let handler = self.open_irq(lane).map(|irq| irq.code);
+        if self.class(handler) == Some(CodeClass::SoftInterrupt) {
+            self.irqs.suspend(lane, id, self.now);
+        }
+        if state == RunState::Runnable {
+            self.claim_run_queue(lane, id);
+        }
+    }
+
+    pub(super) fn wake(&mut self, lane: usize, id: TaskId, waker: Waker, out: &mut impl Observer) {
+        self.note_topic(lane, Topic::Wakeups);
+        match self.states.of(id).logged() {
+            // A kernel may log both the start and the end of one wake-up.
+            RunState::Runnable => {}
+            RunState::Running => self.states.note_early_wake(id, self.now, waker),
+            RunState::Blocked | RunState::Offline | RunState::Unknown => {
+                self.timers.note_wake(lane, id, self.states.of(id).since());
+                self.close_span(
+                    id,
+                    SpanEnd { waker, ..SpanEnd::at(self.now, RunState::Runnable) },
+                    out,
+                );
+                self.states.wake(id, self.is_blind_to(id));
+                if let Some(waker) = waker.task.filter(|_| out.wants_delays()) {
+                    self.follow_io_through_wake(lane, waker, id);
+                }
+            }
+        }
+    }
+
+    /// A record shows that a task is on a lane, though it is no record of a switch.
     #[inline]
     pub(super) fn seen_running(&mut self, lane: usize, id: TaskId, out: &mut impl Observer) {
-        if self.cpus[lane].task != Some(id) {
-            self.identify(lane, id, out);
-            self.occupy(lane, id, out);
+        if self.cpus[lane].holder() == Some(id) {
+            return;
+        }
+        self.identify(lane, id, out);
+        if let Some(holder) = self.cpus[lane].holder().filter(|&holder| holder != id) {
+            self.doubt_unlogged_switch(lane, holder, id, out);
+        }
+        self.occupy(lane, id, out);
+    }
+
+    /// `newcomer` shows up on the lane that `holder` was thought to hold.
+    fn doubt_unlogged_switch(
+        &mut self,
+        lane: usize,
+        holder: TaskId,
+        newcomer: TaskId,
+        out: &mut impl Observer,
+    ) {
+        let logs_every_switch = self.system_of_lane(lane).declares(Topic::Scheduling)
+            && self.cpus[lane].has_logged_switch();
+        let is_in_doubt = self.states.of(holder).is_doubted();
+        let is_hole = logs_every_switch && !is_in_doubt;
+        if is_hole || self.states.of(holder).is_presumed() {
+            self.close_stretch(lane, Phase::Unknown, out);
+            self.states.doubt(holder);
+        }
+        // It has arrived at some moment that the trace does not give.
+        if is_hole && !self.is_idle(newcomer) {
+            self.states.doubt(newcomer);
+            self.abandon_work(newcomer, Cutoff::MissingRecords, out);
+        }
+        // Some kernels log nothing as they leave their deepest idle states.
+        if is_hole && !self.is_idle(holder) {
+            self.states.count_contradiction();
+            self.cpus[lane].note_hole(self.now);
+            self.abandon_work(holder, Cutoff::MissingRecords, out);
         }
     }
 
@@ -243,28 +170,58 @@ impl Machine {
     fn occupy(&mut self, lane: usize, id: TaskId, out: &mut impl Observer) {
         match self.lane_of(id) {
             Some(held) if held == lane => return,
-            Some(_) => self.contradict(id, out),
+            // Its move would have been logged, so records are missing.
+            Some(_) if self.system_of_lane(lane).shows_states() => {
+                self.states.contradict(id);
+                self.lose_track_of(id, out);
+            }
+            // No switch is recorded, so a move is nothing odd.
+            Some(_) => self.lose_track_of(id, out),
             None => {}
         }
         self.close_stretch(lane, self.phase(lane), out);
-        if let Some(displaced) = self.cpus[lane].task {
-            self.vacate(lane);
-            self.close_state(displaced, RunState::Unknown, None, out);
-            self.enter_state(displaced, RunState::Unknown, None);
+        let is_idle = self.task(id).kind == TaskKind::Idle;
+        if let Some(displaced) = self.cpus[lane].holder() {
+            let rests = is_idle && self.exits.open(displaced).is_some();
+            self.vacate(lane, RunState::Unknown);
+            self.cut_span(displaced, RunState::Unknown, out);
+            self.states.displace(displaced, rests, self.is_blind_to(displaced));
         }
-        match self.cpus[lane].left {
-            Some((old, _)) if old != id => out.switch(lane, self.now, SwitchStep::Changed(old, id)),
-            _ => self.cpus[lane].left = None,
+        match self.cpus[lane].departure() {
+            Some(departure) if departure.task != id => {
+                let step = SwitchStep::Changed(departure.task, id);
+                out.observe(Fact::Switch(&Switch { lane, time: self.now, step }));
+                self.judge_succession(departure, id);
+            }
+            _ => _ = self.cpus[lane].take_departure(),
         }
-        self.close_state(id, RunState::Running, Some(lane), out);
-        self.cpus[lane].task = Some(id);
-        let task = &mut self.tasks[id.index()];
-        (task.last_lane, task.arrivals) = (Some(lane), task.arrivals + 1);
+        self.apply_early_wake(id, out);
+
+        let waker = self.waker_on(lane, id);
+        let end = SpanEnd { time: self.now, after: RunState::Running, lane: Some(lane), waker };
+        self.close_span(id, end, out);
         // It may have come from the CPU whose records are missing, and taken them there.
-        if task.doubtful && self.blinding_gaps > 0 {
-            task.pending_virqs.clear();
+        if self.states.of(id).is_doubted() && self.system_of_lane(lane).is_in_gap() {
+            self.virqs.forget(id);
         }
+        self.cpus[lane].occupy(id, self.now, is_idle);
+        self.states.note_arrival(id, lane);
         self.enter_state(id, RunState::Running, None);
+        self.irqs.resume(lane, id, self.now);
+        self.find_timer_latency(lane, id);
+    }
+
+    /// A task runs again with no wake-up since it slept, so the one just before was meant for that.
+    #[inline]
+    fn apply_early_wake(&mut self, id: TaskId, out: &mut impl Observer) {
+        let state = self.states.of(id);
+        let Some(waker) = state.early_waker().filter(|_| !state.is_doubted()) else { return };
+        self.close_span(
+            id,
+            SpanEnd { waker, ..SpanEnd::at(state.since(), RunState::Runnable) },
+            out,
+        );
+        self.states.wake(id, false);
     }
 
     /// The task that an activity with no task is about. If nothing has said who runs, it is an
@@ -277,81 +234,65 @@ impl Machine {
     /// As [`Machine::actor`], for activities that only the holder of a CPU can have.
     #[inline]
     pub(super) fn holder(&mut self, origin: &Origin, out: &mut impl Observer) -> TaskId {
-        self.cpus[origin.lane].task.unwrap_or_else(|| self.occupy_anonymously(origin, out))
+        self.cpus[origin.lane].holder().unwrap_or_else(|| self.occupy_anonymously(origin, out))
     }
 
     #[cold]
     fn occupy_anonymously(&mut self, origin: &Origin, out: &mut impl Observer) -> TaskId {
-        let kind = self.sources[origin.source].default_kind;
-        let id = self.cpus[origin.lane].writer.unwrap_or_else(|| self.add_task(None, kind));
+        let writer = self.cpus[origin.lane].writer();
+        let id = writer.unwrap_or_else(|| self.add_anonymous(origin.source));
         self.close_stretch(origin.lane, Phase::Unknown, out);
-        self.cpus[origin.lane].left = None;
+        self.cpus[origin.lane].take_departure();
         self.occupy(origin.lane, id, out);
         id
     }
 
     /// If the lane's task is anonymous, it has been `id` all along.
     fn identify(&mut self, lane: usize, id: TaskId, out: &mut impl Observer) {
-        let Some(anonymous) = self.cpus[lane].task.filter(|&task| self.task(task).key.is_none())
-        else {
-            return;
-        };
-        let since = self.task(anonymous).since;
-        let task = self.task(id);
-        // A record of `id` from that time says that it was elsewhere; so does another CPU.
-        if (task.since > since && task.state != RunState::Unknown) || self.lane_of(id).is_some() {
+        let holder = self.cpus[lane].holder();
+        let Some(anonymous) = holder.filter(|&task| self.task(task).key.is_none()) else { return };
+        let arrived = self.states.of(anonymous).since();
+        let state = self.states.of(id);
+        let was_seen_since = state.since() > arrived && state.logged() != RunState::Unknown;
+        if was_seen_since || self.lane_of(id).is_some() {
             return;
         }
-        self.abandon_work(id, out);
-        let task = &mut self.tasks[id.index()];
-        let since = if task.told { since.max(task.since) } else { since };
-        if task.since < since {
+        let since = if state.has_spans() { arrived.max(state.since()) } else { arrived };
+        self.abandon_work(id, Cutoff::MissingRecords, out);
+        if self.states.of(id).since() < since {
             // Its arrival is not in the trace, so the end of its last state is not either.
-            task.doubtful |= task.state != RunState::Running;
-            let now = std::mem::replace(&mut self.now, since);
-            self.close_state(id, RunState::Unknown, None, out);
-            self.now = now;
+            if self.states.of(id).logged() != RunState::Running {
+                self.states.doubt(id);
+            }
+            self.close_span(id, SpanEnd::at(since, RunState::Unknown), out);
         }
 
-        let stand_in = &mut self.tasks[anonymous.index()];
-        (stand_in.identified_as, stand_in.state) = (Some(id), RunState::Unknown);
-        (stand_in.since, stand_in.ended) = (self.now, true);
-        let (side, exit, has_entries) = (stand_in.side, stand_in.exit.take(), stand_in.has_entries);
-        let calls = std::mem::take(&mut stand_in.calls);
-        let task = &mut self.tasks[id.index()];
-        (task.side, task.exit, task.calls) = (side, exit, calls);
-        (task.since, task.state, task.last_lane) = (since, RunState::Unknown, Some(lane));
-        if has_entries {
-            self.note_entries(id);
+        self.identities.identify(anonymous, id);
+        self.states.restart(anonymous, self.now);
+        self.exits.hand_over(anonymous, id);
+        self.calls.hand_over(anonymous, id);
+        if self.exits.has_entries(id) {
+            self.identities.note_enters_guest(id);
         }
-        self.cpus[lane].task = Some(id);
+        self.cpus[lane].rename_holder(id);
+        self.states.restart(id, since);
+        self.states.place(id, lane);
         self.enter_state(id, RunState::Running, None);
     }
 
-    pub(super) fn end_task(&mut self, id: TaskId, out: &mut impl Observer) {
-        if let Some(lane) = self.lane_of(id) {
-            self.close_stretch(lane, self.phase(lane), out);
-            self.vacate(lane);
-        }
-        self.abandon_work(id, out);
-        self.close_state(id, RunState::Offline, None, out);
-        self.enter_state(id, RunState::Offline, None);
-        let task = &mut self.tasks[id.index()];
-        (task.ended, task.doubtful) = (true, false);
-    }
-
     pub(super) fn switch_begin(&mut self, lane: usize, out: &mut impl Observer) {
+        self.note_topic(lane, Topic::Scheduling);
         self.close_stretch(lane, self.phase(lane), out);
-        (self.cpus[lane].switching_since, self.saw_states) = (Some(self.now), true);
+        self.cpus[lane].begin_switch(self.now);
     }
 
     pub(super) fn switch_end(&mut self, lane: usize, switched: bool, out: &mut impl Observer) {
-        if let Some(start) = self.cpus[lane].switching_since {
-            self.close_stretch(lane, Phase::Switching, out);
-            self.cpus[lane].switching_since = None;
-            if switched {
-                out.switch(lane, self.now, SwitchStep::Timed(start));
-            }
+        let Some(start) = self.cpus[lane].switching_since() else { return };
+        self.close_stretch(lane, Phase::Switching, out);
+        self.cpus[lane].end_switch();
+        if switched {
+            let step = SwitchStep::Timed(start);
+            out.observe(Fact::Switch(&Switch { lane, time: self.now, step }));
         }
     }
 }

@@ -35,7 +35,7 @@ pub(super) fn replay(
                 machine.select(*is_selected);
                 machine.apply(&head.origin, *time, activity, observer);
                 if selected.is_some() {
-                    ownership.note(machine, &selector.vms, activity);
+                    ownership.note(machine, &selector.vms, head.origin.lane, activity);
                 }
             }
             ((_, Step::Event { time, vm, is_selected }), Some(selected)) => {

@@ -54,10 +54,10 @@ fn run(trace: &Trace, selector: &Selector, counts: bool, observer: &mut impl Obs
     let mut by_vm = counts_by_vm.then(|| Totals::zero(trace));
     let all = if counts_by_vm || !selector.events.is_all() {
         filtered::replay(trace, selector, &mut machine, by_vm.as_mut(), observer)
-    } else if observer.needs_time_order() {
+    } else if observer.needs_time_order() || observer.wants_delays() {
         trace.activities(|origin, time, activity| machine.apply(origin, time, activity, observer))
     } else {
-        trace.activities_in_runs(&mut Unordered(&mut machine, observer))
+        trace.activities_in_runs(&mut Unordered { machine: &mut machine, out: observer })
     };
     machine.finish(all.last().unwrap_or(0), observer);
 

@@ -1,9 +1,10 @@
 //! The machine's facts that take time, selected as `summary` selects them.
 
-use std::ops::Range;
-
 use hvtrace_analysis::{Observer, replay};
-use hvtrace_engine::{Call, CodeId, Exit, Irq, StateSpan, Stretch, TaskId, Usage, Virq, VirqStep};
+use hvtrace_engine::{
+    Call, CodeId, Duration, Exit, Fact, Irq, Moment, Period, StateSpan, Stretch, TaskId, Usage,
+    Virq, VirqStep,
+};
 use hvtrace_model::{Selector, TaskKind, Ticks};
 
 use super::IntervalKind;
@@ -24,14 +25,16 @@ pub struct Interval {
 }
 
 impl Interval {
-    fn over(span: Range<Ticks>, lane: Option<usize>, task: Option<TaskId>) -> Self {
-        let length = Some(span.end.saturating_sub(span.start));
-        Self { time: span.start, duration: length, ticks: length, lane, task, ..Self::default() }
+    fn over(period: Period, lane: Option<usize>, task: Option<TaskId>) -> Self {
+        let length = Some(period.length().ticks());
+        let time = period.start.ticks();
+        Self { time, duration: length, ticks: length, lane, task, ..Self::default() }
     }
 
     /// A call or an interrupt, whose end may not be logged.
-    fn handler(time: Ticks, end: Option<Ticks>, lane: usize, code: CodeId) -> Self {
-        let duration = end.map(|end| end.saturating_sub(time));
+    fn handler(start: Moment, end: Option<Moment>, lane: usize, code: CodeId) -> Self {
+        let time = start.ticks();
+        let duration = end.map(|end| (end - start).ticks());
         let (lane, finished) = (Some(lane), Some(end.is_some()));
         let (name, detail) = (Name::Code(code), Name::FamilyOf(code));
         Self { time, duration, ticks: duration, lane, name, detail, finished, ..Self::default() }
@@ -73,18 +76,33 @@ impl<F: FnMut(IntervalKind, Interval)> Finder<'_, F> {
         }
     }
 
-    fn includes(&self, time: Ticks) -> bool {
-        self.directory.selector.window.contains(time)
+    fn includes(&self, time: Moment) -> bool {
+        self.directory.selector.window.contains(time.ticks())
     }
 
-    fn clipped(&self, span: Range<Ticks>) -> Option<Range<Ticks>> {
-        Some(self.directory.selector.window.clip(span)).filter(|it| !it.is_empty())
+    fn clipped(&self, period: Period) -> Option<Period> {
+        Some(period.within(self.directory.selector.window.into())).filter(|it| !it.is_empty())
     }
 }
 
 impl<F: FnMut(IntervalKind, Interval)> Observer for Finder<'_, F> {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.stretch(stretch),
+            Fact::State(span) => self.state(span),
+            Fact::Exit(task, exit) => self.exit(task, exit),
+            Fact::Call(call) => self.call(call),
+            Fact::Irq(irq) => self.irq(irq),
+            Fact::Virq(virq) => self.virq(virq),
+            _ => {}
+        }
+    }
+}
+
+impl<F: FnMut(IntervalKind, Interval)> Finder<'_, F> {
     fn stretch(&mut self, stretch: &Stretch) {
-        let Some(span) = self.clipped(stretch.start..stretch.end) else { return };
+        let Some(span) = self.clipped(stretch.period) else { return };
         let name = Name::Word(match stretch.usage {
             Usage::Guest => "guest",
             Usage::Hypervisor => "hypervisor",
@@ -99,26 +117,26 @@ impl<F: FnMut(IntervalKind, Interval)> Observer for Finder<'_, F> {
 
     fn state(&mut self, state: &StateSpan) {
         let over = |span| Interval::over(span, state.lane, Some(state.task));
-        if let Some(span) = self.clipped(state.start..state.end) {
+        if let Some(span) = self.clipped(state.period) {
             let (name, why) = (Name::Word(state.state.name()), state.why);
             let detail = why.map_or(Name::Absent, Name::Code);
             self.tell(IntervalKind::State, Interval { name, detail, ..over(span) });
         }
-        if self.includes(state.start) && state.is_wake_latency() {
-            self.tell(IntervalKind::WakeLatency, over(state.start..state.end));
-        } else if self.includes(state.start) && state.is_preemption() {
-            self.tell(IntervalKind::Preemption, over(state.start..state.end));
+        if self.includes(state.period.start) && state.is_wake_latency() {
+            self.tell(IntervalKind::WakeLatency, over(state.period));
+        } else if self.includes(state.period.start) && state.is_preemption() {
+            self.tell(IntervalKind::Preemption, over(state.period));
         }
     }
 
     fn exit(&mut self, task: TaskId, exit: &Exit) {
-        if exit.selected && self.includes(exit.start) {
+        if exit.selected && self.includes(exit.period.start) {
             let interval = Interval {
-                ticks: Some(exit.handling),
+                ticks: Some(exit.handling.ticks()),
                 name: exit.reason.map_or(Name::Word(crate::NO_REASON), Name::Code),
                 pc: Some(exit.pc).filter(|&pc| pc != 0),
                 finished: Some(exit.finished),
-                ..Interval::over(exit.start..exit.end, Some(exit.lane), Some(task))
+                ..Interval::over(exit.period, Some(exit.lane), Some(task))
             };
             self.tell(IntervalKind::Exit, interval);
         }
@@ -134,7 +152,7 @@ impl<F: FnMut(IntervalKind, Interval)> Observer for Finder<'_, F> {
     fn irq(&mut self, irq: &Irq) {
         if irq.selected && self.includes(irq.start) {
             let handler = Interval::handler(irq.start, irq.end, irq.lane, irq.code);
-            let ticks = handler.duration.map(|it| it.saturating_sub(irq.nested));
+            let ticks = irq.own_time().map(Duration::ticks);
             self.tell(IntervalKind::Interrupt, Interval { task: irq.task, ticks, ..handler });
         }
     }
@@ -144,7 +162,7 @@ impl<F: FnMut(IntervalKind, Interval)> Observer for Finder<'_, F> {
             && virq.selected
             && self.includes(virq.time)
         {
-            let over = Interval::over(injected..virq.time, Some(virq.lane), Some(virq.task));
+            let over = Interval::over(injected.until(virq.time), Some(virq.lane), Some(virq.task));
             self.tell(
                 IntervalKind::VirtualInterrupt,
                 Interval { name: Name::Code(virq.code), ..over },

@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use hvtrace_analysis::profile::{Owner, Period, Sampled, Sampler};
-use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_model::{Activity, Origin, Selector, Ticks, Trace};
+use hvtrace_analysis::{Fact, Observer, replay};
+use hvtrace_model::{Selector, Ticks, Trace};
 
 use super::batches::{Batches, Cell, Column, Type};
 
@@ -24,8 +24,11 @@ pub const COLUMNS: &[Column] = &[
 struct Samples<F>(Sampler, F);
 
 impl<F: FnMut(usize, Ticks, Sampled<'_>)> Observer for Samples<F> {
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.0.activity(machine, origin, time, activity, &mut self.1);
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        if let Fact::Activity(machine, origin, activity) = fact {
+            self.0.activity(machine, origin, machine.now().ticks(), activity, &mut self.1);
+        }
     }
 }
 
@@ -36,7 +39,7 @@ pub fn read(trace: &Trace, selector: &Selector, out: &mut Batches<'_>) {
     let write = |lane: usize, time: Ticks, sampled: Sampled<'_>| {
         let (kind, count, rest) = match sampled {
             Sampled::Stack(Owner { vm, sidekick, user }, pc, callers) => {
-                let name = vm.and_then(|id| names.find_group(id)?.name.as_deref());
+                let name = vm.and_then(|id| names.find_group_on(lane, id)?.name.as_deref());
                 if !selector.vms.matches(vm.unwrap_or(u32::MAX), name) {
                     return;
                 }

@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_analysis::{Machine, Observer};
-use hvtrace_engine::{Call, CodeId, Exit, Irq, Phase, StateSpan, Stretch, TaskId, Virq, VirqStep};
+use hvtrace_engine::{
+    Call, CodeId, ConditionSpan, Evidence, Exit, Fact, Irq, Phase, StateSpan, Stretch, TaskId,
+    Virq, VirqStep,
+};
 use hvtrace_model::{Activity, MessageStep, Origin, Ticks};
 
 use super::Canvas;
@@ -88,8 +91,26 @@ impl<'a, C: Canvas> Slices<'a, C> {
 }
 
 impl<C: Canvas> Observer for Slices<'_, C> {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.stretch(stretch),
+            Fact::State(span) => self.state(span),
+            Fact::Condition(span) => self.condition(span),
+            Fact::Exit(task, exit) => self.exit(task, exit),
+            Fact::Call(call) => self.call(call),
+            Fact::Irq(irq) => self.irq(irq),
+            Fact::Virq(virq) => self.virq(virq),
+            Fact::Activity(machine, origin, activity) => self.activity(machine, origin, activity),
+            Fact::Switch(_) | Fact::DeepIdle(_) | Fact::Delay(..) => {}
+        }
+    }
+}
+
+impl<C: Canvas> Slices<'_, C> {
     fn stretch(&mut self, stretch: &Stretch) {
-        let &Stretch { lane, start, end, task, phase, reason, .. } = stretch;
+        let &Stretch { lane, period, task, phase, reason, .. } = stretch;
+        let Range { start, end } = period.ticks();
         let holder = match task {
             _ if phase == Phase::Unknown => Holder::Unknown,
             Some(task) => Holder::Task(self.real(task)),
@@ -116,34 +137,48 @@ impl<C: Canvas> Observer for Slices<'_, C> {
 
     fn state(&mut self, span: &StateSpan) {
         let task = self.real(span.task);
+        let Range { start, end } = span.period.ticks();
         if let Some(waker) = self.wakers.remove(&task).filter(|_| span.is_wake_latency()) {
-            self.draw(|tracks| tracks.flow("wake", [(waker, span.start), (task, span.end)]));
+            self.draw(|tracks| tracks.flow("wake", [(waker, start), (task, end)]));
         }
         self.wakers.extend(span.waker.map(|waker| (task, waker)));
-        if span.start < span.end {
+        if start < end {
             let name = span.state.name();
-            self.draw(|tracks| tracks.slice(Key::States(task), span.start..span.end, name, None));
+            self.draw(|tracks| tracks.slice(Key::States(task), start..end, name, None));
         }
+    }
+
+    fn condition(&mut self, span: &ConditionSpan) {
+        let Some(grounds) = self.tracks.names.confirm(span.task, span.grounds) else { return };
+        let mut name = span.kind.words().to_owned();
+        if let Some(detail) = grounds.detail {
+            name += &format!(": {}", self.tracks.code_name(detail));
+        }
+        if grounds.evidence != Evidence::Measured {
+            name += " (inferred)";
+        }
+        let key = Key::Conditions(self.real(span.task));
+        self.draw(|tracks| tracks.slice(key, span.period.ticks(), &name, None));
     }
 
     fn exit(&mut self, task: TaskId, exit: &Exit) {
         let name = exit.reason.map_or(crate::NO_REASON.into(), |it| self.tracks.code_name(it));
         let key = Key::Exits(self.real(task));
-        self.draw(|tracks| tracks.slice(key, exit.start..exit.end, &name, Some(exit.handling)));
+        self.draw(|tracks| {
+            tracks.slice(key, exit.period.ticks(), &name, Some(exit.handling.ticks()))
+        });
     }
 
     fn call(&mut self, call: &Call) {
         let (key, name) = (Key::Calls(self.real(call.task)), self.tracks.code_name(call.code));
-        self.draw(|tracks| {
-            tracks.slice(key, call.start..call.end.unwrap_or(call.start), &name, None)
-        });
+        self.draw(|tracks| tracks.slice(key, call.period().ticks(), &name, None));
     }
 
     fn irq(&mut self, irq: &Irq) {
         if self.tracks.wants(irq.task) {
-            let (span, name) =
-                (irq.start..irq.end.unwrap_or(irq.start), self.tracks.code_name(irq.code));
-            let own = (span.end - span.start).saturating_sub(irq.nested);
+            let span = irq.period().ticks();
+            let name = self.tracks.code_name(irq.code);
+            let own = irq.own_time().unwrap_or_default().ticks();
             self.draw(|tracks| tracks.slice(Key::Interrupts(irq.lane), span, &name, Some(own)));
         }
     }
@@ -151,12 +186,15 @@ impl<C: Canvas> Observer for Slices<'_, C> {
     fn virq(&mut self, virq: &Virq) {
         if let VirqStep::Delivered(injected) = virq.step {
             let name = self.tracks.code_name(virq.code);
-            self.draw(|tracks| tracks.flow(&name, [(virq.task, injected), (virq.task, virq.time)]));
+            let ends = [injected, virq.time].map(|time| (virq.task, time.ticks()));
+            self.draw(|tracks| tracks.flow(&name, ends));
         }
     }
 
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        let (lane, task) = (origin.lane, machine.current(origin.lane));
+    fn activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
+        let lane = origin.lane;
+        let task = machine.current(lane);
+        let time = machine.now().ticks();
         match *activity {
             Activity::Message { step, token, .. } => {
                 task.into_iter().for_each(|task| self.message(step, token, (task, time)));

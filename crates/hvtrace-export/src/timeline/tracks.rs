@@ -19,6 +19,7 @@ pub enum Key {
     Events(usize),
     Spans(usize),
     States(TaskId),
+    Conditions(TaskId),
     Exits(TaskId),
     Calls(TaskId),
     TaskSpans(TaskId),
@@ -42,6 +43,7 @@ impl Key {
             Self::Spans(lane) => (Owner::Lane(lane), "span"),
             Self::CpuCounter(lane, _) => (Owner::Lane(lane), "counter"),
             Self::States(task) => (Owner::Task(task), "state"),
+            Self::Conditions(task) => (Owner::Task(task), "condition"),
             Self::Exits(task) => (Owner::Task(task), "exit"),
             Self::Calls(task) => (Owner::Task(task), "call"),
             Self::TaskSpans(task) => (Owner::Task(task), "span"),
@@ -163,7 +165,7 @@ impl<'a, C: Canvas> Tracks<'a, C> {
     }
 
     fn ns(&self, time: Ticks) -> u64 {
-        crate::nanoseconds(time.saturating_sub(self.names.start()), self.hz)
+        crate::nanoseconds(time.saturating_sub(self.names.start().ticks()), self.hz)
     }
 
     /// A place for `span` on the track's first free row: a nested slice is known before the one

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use hvtrace_engine::{Exit, Machine, Observer, StateSpan, TaskId, replay};
+use hvtrace_engine::{Fact, Machine, Observer, TaskId, replay};
 use hvtrace_model::{Hosting, RunState, SystemId, TaskKey, TaskKind, Ticks, Trace, VmSelector};
 
 use crate::timeline::Span;
@@ -109,7 +109,7 @@ impl Host {
             let task = machine.task(id);
             let Some(key) = task.key else { continue };
             let vcpu = self.vcpus.entry((lanes[lane].system, key)).or_insert_with(|| Vcpu {
-                number: task.vcpu.or(key.group().map(|_| key.id())),
+                number: task.vcpu_number().or(key.group().map(|_| key.id())),
                 vm: machine.group(id).map(|group| (group.id, group.name.clone())),
                 absences: Vec::new(),
             });
@@ -189,9 +189,12 @@ impl Observer for Exits<'_> {
         false
     }
 
-    fn exit(&mut self, task: TaskId, exit: &Exit) {
-        if exit.finished {
-            self.0.add(task, exit.lane, exit.start..exit.end);
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        if let Fact::Exit(task, exit) = fact
+            && exit.finished
+        {
+            self.0.add(task, exit.lane, exit.period.ticks());
         }
     }
 }
@@ -207,7 +210,9 @@ impl Observer for Waits<'_> {
         false
     }
 
-    fn state(&mut self, span: &StateSpan) {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        let Fact::State(span) = fact else { return };
         let is_off_cpu = !matches!(span.state, RunState::Running | RunState::Unknown);
         let is_whole = span.after != RunState::Unknown;
         if let Some(lane) = span.lane
@@ -215,7 +220,7 @@ impl Observer for Waits<'_> {
             && is_whole
             && self.tasks.contains(&span.task)
         {
-            self.found.add(span.task, lane, span.start..span.end);
+            self.found.add(span.task, lane, span.period.ticks());
         }
     }
 }

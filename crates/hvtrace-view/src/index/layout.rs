@@ -145,8 +145,8 @@ pub fn arrange(
     let layout = Layout {
         format: trace.format.clone(),
         hz: trace.clock.hz.filter(|&hz| hz > 0),
-        first: machine.start(),
-        duration: machine.now() - machine.start(),
+        first: machine.start().ticks(),
+        duration: (machine.now() - machine.start()).ticks(),
         events: totals.events(),
         lost: totals.lost().saturating_sub(totals.sum(|tally| tally.lost_before)),
         gaps: totals.sum(|tally| tally.gaps),
@@ -176,7 +176,7 @@ pub fn arrange(
     // What was done for an idle or unidentified task is shown on its CPU.
     let home = |owner| match owner {
         Owner::Lane(lane) => Some(lane),
-        Owner::Task(id) => usize::try_from(homes[id.index()]).ok().or(machine.task(id).last_lane),
+        Owner::Task(id) => usize::try_from(homes[id.index()]).ok().or(machine.last_lane(id)),
     };
     for ((id, _), rows) in machine.tasks().zip(recorder.tasks) {
         if let Ok(track) = usize::try_from(homes[id.index()]) {

@@ -77,8 +77,8 @@ impl Links {
         Some(Link {
             sender: sender?,
             target: span.task,
-            start: span.start,
-            end: span.end,
+            start: span.period.start.ticks(),
+            end: span.period.end.ticks(),
             kind: LinkKind::Wake,
         })
     }
@@ -102,8 +102,8 @@ impl Links {
                 return Some(Link {
                     sender: Sender::Lane(self.injectors.remove(&which)?),
                     target: virq.task,
-                    start,
-                    end: virq.time,
+                    start: start.ticks(),
+                    end: virq.time.ticks(),
                     kind: LinkKind::Interrupt,
                 });
             }
@@ -117,7 +117,7 @@ impl Links {
         actor: TaskId,
         (step, token, peer): (MessageStep, u32, Option<TaskKey>),
     ) -> Option<Link> {
-        let now = machine.now();
+        let now = machine.now().ticks();
         match step {
             MessageStep::Send | MessageStep::Notify => {
                 if self.sent.len() > OPEN_LIMIT {
@@ -139,7 +139,9 @@ impl Links {
             }
             MessageStep::Reply => {
                 let sender = self.sent.remove(&token).map(|sent| sent.0);
-                let target = peer.and_then(|key| machine.find(key)).or(sender)?;
+                let target = peer
+                    .and_then(|key| machine.find_on(machine.last_lane(actor).unwrap_or(0), key))
+                    .or(sender)?;
                 Some(Link {
                     sender: Sender::Task(actor),
                     target,

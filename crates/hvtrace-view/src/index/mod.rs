@@ -49,7 +49,7 @@ impl Index {
         let mut recorder = Recorder::new(trace, Store::new(file)?);
         let (machine, totals) =
             hvtrace_analysis::replay(trace, &Selector::default(), &mut recorder);
-        recorder.close(machine.now());
+        recorder.close(machine.now().ticks());
         let (layout, rows, store) = layout::arrange(trace, &machine, &totals, recorder);
         Ok(Self { layout, rows, file: store.finish()? })
     }

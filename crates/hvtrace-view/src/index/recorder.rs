@@ -1,13 +1,12 @@
 //! The observer that turns a machine's facts into rows.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-
 use hvtrace_analysis::{Machine, Observer};
 use hvtrace_engine::{
-    Call, CodeId, Irq, Phase, RoundTrip, StateSpan, Stretch, TaskId, Usage, Virq,
+    Call, CodeId, Fact, Irq, Moment, Period, Phase, RoundTrip, StateSpan, Stretch, TaskId, Usage,
+    Virq,
 };
 use hvtrace_model::{Activity, Origin, Ticks, Trace};
+use std::collections::BTreeMap;
 
 use super::devices::DeviceRows;
 use super::links::{Link, Links, Sender};
@@ -234,8 +233,57 @@ impl Recorder {
 }
 
 impl Observer for Recorder {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.stretch(stretch),
+            Fact::State(span) => self.state(span),
+            Fact::Call(call) => self.call(call),
+            Fact::Irq(irq) => self.irq(irq),
+            Fact::Virq(virq) => self.virq(virq),
+            Fact::Activity(machine, origin, activity) => self.activity(machine, origin, activity),
+            _ => {}
+        }
+    }
+
     fn needs_time_order(&self) -> bool {
         false
+    }
+
+    #[inline(always)]
+    fn calls(&mut self, _: usize, task: TaskId, calls: impl Iterator<Item = (Moment, CodeId)>) {
+        self.task(task);
+        let row = &mut self.tasks[task.index()].calls;
+        for (time, code) in calls {
+            let (start, key) =
+                (time.ticks().saturating_sub(self.start), self.names.code(Some(code)));
+            row.push(Span { start, end: start, key }, &mut self.store);
+        }
+    }
+
+    #[inline(always)]
+    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        self.lanes[lane].last_to_exit = Some(task);
+        let mut held = None;
+        for RoundTrip { entered, exit } in trips {
+            held = Some(held.map_or(entered, |it: Period| it.start).until(exit.period.end));
+            if !exit.period.is_empty() {
+                let key = self.names.code(exit.reason) << 2;
+                let span = self.span_of(exit.period, key);
+                self.lanes[lane].exits.push(span, &mut self.store);
+            }
+        }
+        if let Some(held) = held.filter(|held| !held.is_empty()) {
+            let span = self.span_of(held, FIRST_TASK + task.index() as u64);
+            self.lanes[lane].holders.extend(span, &mut self.store);
+        }
+    }
+}
+
+impl Recorder {
+    #[inline(always)]
+    fn span_of(&self, period: Period, key: u64) -> Span {
+        self.span(period.start.ticks(), period.end.ticks(), key)
     }
 
     #[inline(always)]
@@ -246,7 +294,7 @@ impl Observer for Recorder {
             (Phase::Unknown, _) | (_, None) => UNKNOWN,
             (_, Some(task)) => FIRST_TASK + task.index() as u64,
         };
-        let span = self.span(stretch.start, stretch.end, holder);
+        let span = self.span_of(stretch.period, holder);
         let lane = &mut self.lanes[stretch.lane];
         lane.holders.extend(span, &mut self.store);
         let phase = match stretch.phase {
@@ -267,9 +315,9 @@ impl Observer for Recorder {
     fn state(&mut self, state: &StateSpan) {
         let link = self.links.state(state);
         self.link(link);
-        if state.start < state.end {
+        if !state.period.is_empty() {
             let key = self.names.code(state.why) << 3 | state.state as u64;
-            let span = self.span(state.start, state.end, key);
+            let span = self.span_of(state.period, key);
             let (rows, store) = self.task(state.task);
             rows.states.push(span, store);
         }
@@ -278,42 +326,14 @@ impl Observer for Recorder {
     #[inline(always)]
     fn call(&mut self, call: &Call) {
         let key = self.names.code(Some(call.code));
-        let span = self.span(call.start, call.end.unwrap_or(call.start), key);
+        let span = self.span_of(call.period(), key);
         let (rows, store) = self.task(call.task);
         rows.calls.push(span, store);
     }
 
-    #[inline(always)]
-    fn calls(&mut self, _: usize, task: TaskId, calls: impl Iterator<Item = (Ticks, CodeId)>) {
-        self.task(task);
-        let row = &mut self.tasks[task.index()].calls;
-        for (time, code) in calls {
-            let (start, key) = (time.saturating_sub(self.start), self.names.code(Some(code)));
-            row.push(Span { start, end: start, key }, &mut self.store);
-        }
-    }
-
-    #[inline(always)]
-    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
-        self.lanes[lane].last_to_exit = Some(task);
-        let mut held = None;
-        for RoundTrip { entered, exit } in trips {
-            held = Some(held.map_or(entered, |it: Range<Ticks>| it.start)..exit.end);
-            if exit.start < exit.end {
-                let key = self.names.code(exit.reason) << 2;
-                let span = self.span(exit.start, exit.end, key);
-                self.lanes[lane].exits.push(span, &mut self.store);
-            }
-        }
-        if let Some(held) = held.filter(|held| !held.is_empty()) {
-            let span = self.span(held.start, held.end, FIRST_TASK + task.index() as u64);
-            self.lanes[lane].holders.extend(span, &mut self.store);
-        }
-    }
-
     fn irq(&mut self, irq: &Irq) {
         let key = self.names.code(Some(irq.code));
-        let span = self.span(irq.start, irq.end.unwrap_or(irq.start), key);
+        let span = self.span_of(irq.period(), key);
         self.lanes[irq.lane].interrupts.push(span, &mut self.store);
     }
 
@@ -323,11 +343,13 @@ impl Observer for Recorder {
     }
 
     #[inline(always)]
-    fn activity(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
+    fn activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
         match activity {
             Activity::Call(_) | Activity::GuestEntry | Activity::GuestExit { .. } => {}
-            Activity::State { .. } | Activity::Wake(_) => self.links.logged_on(origin.lane),
-            _ => self.rarer(machine, origin, time, activity),
+            Activity::State { .. } | Activity::Wake(_) | Activity::WakeByInterrupt(_) => {
+                self.links.logged_on(origin.lane)
+            }
+            _ => self.rarer(machine, origin, machine.now().ticks(), activity),
         }
     }
 }

@@ -62,7 +62,12 @@ impl<'a> Sheet<'a> {
             .top(self.limits.rows(12));
         for (owner, row) in &rows {
             let names = [shorten(&owner.name, 24).into(), shorten(&row.reason, 22).into()];
-            table.row(names.into_iter().chain(self.cells(&row.time)));
+            let mut cells = self.cells(&row.time);
+            // None of them was seen to end.
+            if row.unfinished == row.time.count && row.time.total == 0 {
+                cells[1..].fill("-".into());
+            }
+            table.row(names.into_iter().chain(cells));
         }
         self.page.table(&table);
 

@@ -28,7 +28,7 @@ pub fn run(args: Args) -> Result<Status> {
 }
 
 /// The caveats that change how all the rest reads. They go in the headline.
-const URGENT: [&str; 3] = ["lost_events", "no_switches", "partly_seen"];
+const URGENT: [&str; 4] = ["lost_events", "only_exits", "no_switches", "partly_seen"];
 
 /// A report on its way to a page.
 struct Sheet<'a> {

@@ -8,9 +8,10 @@ use hvtrace_model::{TaskKind, Ticks};
 use super::{Sheet, URGENT};
 use crate::render::{Style, Table, bar, count, counted, share};
 
-/// A process's ring is no CPU, unless its events say what it runs.
+/// A process's ring is no CPU, unless its events say what it runs. Nor is a guest's.
 fn cpus(report: &Report) -> Vec<&CpuRow> {
-    report.cpus.iter().filter(|cpu| cpu.physical || cpu.time.unknown < report.duration).collect()
+    let of_host = report.cpus.iter().filter(|cpu| cpu.of_guest.is_none());
+    of_host.filter(|cpu| cpu.physical || cpu.time.unknown < report.duration).collect()
 }
 
 impl Sheet<'_> {
@@ -155,7 +156,47 @@ impl Sheet<'_> {
         let (vcpus, others): (Vec<_>, Vec<_>) =
             self.report.vcpus.iter().partition(|row| row.kind == TaskKind::Vcpu);
         self.task_table("vCPU", vcpus, 16);
-        self.task_table("Thread", others, 8);
+        let (of_guests, of_host): (Vec<_>, Vec<_>) =
+            others.into_iter().partition(|row| row.guest.is_some());
+        self.task_table("Thread", of_host, 8);
+        self.task_table("Guest thread", of_guests, 8);
+        self.held_back();
+    }
+
+    fn held_back(&mut self) {
+        let times = |row: &TaskRow| {
+            let held = row.held;
+            [held.throttled, held.paused, held.memory, held.stolen]
+        };
+        let total = |row: &TaskRow| times(row).into_iter().fold(0, Ticks::saturating_add);
+        let mut tasks: Vec<_> = self.report.vcpus.iter().collect();
+        tasks.retain(|row| total(row) > 0 || row.held.disk_requests.count > 0);
+        tasks.sort_by_key(|row| Reverse((total(row), row.held.disk_requests.total)));
+        if tasks.is_empty() {
+            return;
+        }
+        self.page.heading(
+            "What held tasks back (stolen: a guest's thread seemed to run, and its vCPU did not)",
+        );
+        let titles =
+            ["", ">throttled", ">paused", ">memory", ">stolen", ">disk requests", ">slowest"];
+        let mut table = Table::new(titles).top(self.limits.rows(8));
+        for row in &tasks {
+            let mut shares = times(row).map(|ticks| share(ticks, self.report.duration));
+            if row.held.throttled_inferred > 0 {
+                shares[0].insert(0, '~');
+            }
+            let [requests, .., slowest] = self.cells(&row.held.disk_requests);
+            table
+                .row([self.label(&row.label)].into_iter().chain(shares).chain([requests, slowest]));
+        }
+        self.page.table(&table);
+        if tasks.iter().any(|row| row.held.throttled_inferred > 0) {
+            self.page.styled(
+                Style::Faint,
+                "  ~ inferred from the task's waits; `hvtrace why` gives the evidence",
+            );
+        }
     }
 
     fn task_table(&mut self, noun: &str, mut tasks: Vec<&TaskRow>, usual: usize) {

@@ -128,12 +128,13 @@ fn tasks(frame: &Frame, view: &View, rows: usize) -> Table {
         .vcpus
         .iter()
         .map(|row| (row, figures(row)))
-        .filter(|(_, figures)| figures != &[0; 4])
+        .filter(|(row, figures)| figures != &[0; 4] || held_back(row).is_some())
         .collect();
     tasks.sort_by_key(|(_, figures)| Reverse((figures[view.order % ORDERS.len()], figures[1])));
-    let mut table = Table::new(["", ">CPU", ">steal", ">in exits", ">exits", ">slowest wake"])
-        .top(rows)
-        .without_hint();
+    let mut table =
+        Table::new(["", ">CPU", ">steal", ">in exits", ">exits", ">slowest wake", "held back"])
+            .top(rows)
+            .without_hint();
     for (row, [steal, running, exits, wake]) in tasks {
         let [running, steal, handling] = [running, steal, row.handling + row.user_space]
             .map(|ticks| share(ticks, report.duration));
@@ -145,9 +146,19 @@ fn tasks(frame: &Frame, view: &View, rows: usize) -> Table {
             handling,
             pace(report, exits),
             wake,
+            held_back(row).map_or(String::new(), |(what, ticks)| {
+                format!("{what} {}", share(ticks, report.duration))
+            }),
         ]);
     }
     table
+}
+
+/// What held a task back most in the frame, and for how long.
+fn held_back(row: &TaskRow) -> Option<(&'static str, u64)> {
+    let held = row.held;
+    let all = [("throttled", held.throttled), ("paused", held.paused), ("memory", held.memory)];
+    all.into_iter().filter(|&(_, ticks)| ticks > 0).max_by_key(|&(_, ticks)| ticks)
 }
 
 fn exits(report: &Report, rows: usize) -> Table {

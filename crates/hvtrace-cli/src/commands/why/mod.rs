@@ -1,7 +1,6 @@
 //! `hvtrace why`.
 
 mod page;
-pub(super) mod words;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -65,7 +64,7 @@ fn question(args: &Args, trace: &Trace, selector: Selector) -> Result<Question> 
         vcpu: args.vcpu,
         at: args.at.map(|at| at.resolve(trace)).transpose().context("--at")?,
         kinds: args.kind.clone(),
-        worst: report.rows(if report.json { 20 } else { 5 }).min(MOST_DELAYS),
+        worst: report.rows(20).min(MOST_DELAYS),
         threshold: threshold.transpose().context("--threshold")?,
         pattern_share: args.pattern_threshold / 100.0,
         ..Question::default()

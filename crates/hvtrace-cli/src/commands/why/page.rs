@@ -1,174 +1,206 @@
-//! The answer as a page: the verdict, patterns, the worst delays, then who delays whom.
+//! The answer as a page: the headline, further findings, patterns, the worst delays, then who
+//! delays whom.
 
-use hvtrace_analysis::why::{DelayRow, Report, Who};
+use hvtrace_analysis::Who;
+use hvtrace_analysis::why::words::{self, CauseLine};
+use hvtrace_analysis::why::{DelayRow, Report, Verdict};
 use hvtrace_model::Ticks;
 
-use super::words;
 use crate::args;
 use crate::render::{Page, Style, Table, Time, count, counted, share, shorten};
 
+/// A report on its way to a page.
+struct Sheet<'a> {
+    report: &'a Report,
+    limits: args::Report,
+    time: Time,
+    page: Page,
+}
+
 pub fn page(report: &Report, limits: args::Report) -> Page {
-    let (mut page, time) = (Page::default(), Time::at(report.hz));
-    verdict(&mut page, report, time);
-
-    for (index, pattern) in report.patterns.iter().take(limits.rows(5)).enumerate() {
-        if index == 0 {
-            page.heading("Patterns");
-        }
-        let mut text =
-            format!("  {}{}", mark(pattern.alarm), words::pattern(pattern, report.duration, time));
-        if let Some(start) = pattern.start {
-            text += &format!(" See {}.", time.offset(start.saturating_sub(report.first)));
-        }
-        page.paragraph(if pattern.alarm { Style::Warning } else { Style::Plain }, text);
-    }
-    for (index, delay) in report.delays.iter().enumerate() {
-        if index == 0 {
-            page.heading("Worst delays");
-        } else {
-            page.blank();
-        }
-        let at = time.offset(delay.start.saturating_sub(report.first));
-        let style = if delay.alarm { Style::Warning } else { Style::Plain };
-        page.paragraph(
-            style,
-            format!("  {}At {at}, {}:", mark(delay.alarm), words::delay(delay, time)),
-        );
-        causes(&mut page, delay, time, limits.rows(4).max(4));
-    }
-    ranking(&mut page, report, time, limits.rows(8));
-    all_delays(&mut page, report, time);
-    page.caveats(&report.caveats);
-    page
+    let mut sheet = Sheet { report, limits, time: Time::at(report.hz), page: Page::default() };
+    sheet.headline();
+    sheet.other_findings();
+    sheet.patterns();
+    sheet.worst_delays();
+    sheet.ranking();
+    sheet.all_delays();
+    sheet.blind_spots();
+    sheet.page.caveats(&report.caveats);
+    sheet.page
 }
 
-fn mark(alarm: bool) -> &'static str {
-    if alarm { "ALARM " } else { "" }
+fn mark(alarm: bool) -> (&'static str, Style) {
+    if alarm { ("ALARM ", Style::Warning) } else { ("", Style::Plain) }
 }
 
-fn verdict(page: &mut Page, report: &Report, time: Time) {
-    let within = time.spelled(report.duration);
-    let patterns = report.patterns.iter().filter(|pattern| pattern.alarm).count() as u64;
-    let delays = report.alarms - patterns;
-    let limit = report.threshold.map(|threshold| time.spelled(threshold));
-    let mut found = Vec::new();
-    found.extend(
-        limit
-            .iter()
-            .filter(|_| delays > 0)
-            .map(|limit| format!("{} of {limit} or more", counted(delays, "delay"))),
-    );
-    found.extend((patterns > 0).then(|| counted(patterns, "known pattern")));
-    match (found.is_empty(), limit) {
-        _ if report.kinds.is_empty() && patterns == 0 => {
-            page.styled(Style::Strong, format!("No delay found in {within}."))
-        }
-        (false, _) => {
-            page.styled(Style::Bad, format!("Alarm: {} in {within}.", found.join(" and ")))
-        }
-        (true, Some(limit))
-            if report.kinds.iter().any(|row| Some(row.time.max) >= report.threshold) =>
-        {
-            page.styled(
-                Style::Good,
-                format!(
-                    "No alarm in {within}: in each delay of {limit} or more, the other side slept."
-                ),
-            )
-        }
-        (true, Some(limit)) => page.styled(
-            Style::Good,
-            format!("No alarm in {within}: no delay reaches {limit} (--threshold)."),
-        ),
-        (true, None) => {
-            page.styled(Style::Strong, format!("No known pattern is an alarm in {within}."))
+impl Sheet<'_> {
+    /// Its lines are not wrapped, so that they can be pasted into a ticket.
+    fn headline(&mut self) {
+        let mut style = match self.report.verdict {
+            Verdict::Alarm => Style::Bad,
+            Verdict::NoAlarm => Style::Good,
+            Verdict::CannotTell => Style::Warning,
+        };
+        for line in &self.report.headline {
+            self.page.styled(style, line);
+            style = Style::Plain;
         }
     }
-    if let Some(top) = &report.main_cause {
-        let (victim, lost) = (words::name(&top.who), share(top.cause.ticks, report.duration));
-        page.paragraph(
-            Style::Plain,
-            format!(
-                "Biggest cause: {victim} lost {lost} of the time while {}.",
-                words::cause(&top.cause, &top.who)
-            ),
-        );
-    }
-}
 
-fn causes(page: &mut Page, delay: &DelayRow, time: Time, rows: usize) {
-    let with_chain =
-        |(ticks, text, first): (_, _, usize)| (ticks, text, &delay.causes[first].via[..]);
-    let mut lines: Vec<(Ticks, String, &[Who])> =
-        words::causes(delay).into_iter().map(with_chain).collect();
-    let rest = lines.split_off(lines.len().min(if lines.len().saturating_sub(rows) == 1 {
-        usize::MAX
-    } else {
-        rows
-    }));
-    let line = |page: &mut Page, ticks, text: &str| {
-        page.line(format!(
-            "    {:>6} {:>8}  {text}",
-            share(ticks, delay.duration),
-            time.duration(ticks)
-        ));
-    };
-    // Causes that were reached by the same chain of waits stand together, under it.
-    let chains: Vec<_> = lines.iter().map(|line| line.2).collect();
-    lines.sort_by_key(|line| chains.iter().position(|&via| via == line.2));
-    for group in lines.chunk_by(|a, b| a.2 == b.2) {
-        let chain: Vec<_> = group[0].2.iter().map(words::name).collect();
-        if !chain.is_empty() {
-            page.paragraph(
-                Style::Faint,
-                format!("    While it waited for {}:", chain.join(", and that for ")),
+    fn other_findings(&mut self) {
+        let others = self.report.findings.iter().take(self.limits.rows(4)).skip(1);
+        for (index, finding) in others.enumerate() {
+            if index == 0 {
+                self.page.heading("Other causes");
+            }
+            let advice = finding.advice.as_deref().unwrap_or_default();
+            self.page.paragraph(Style::Plain, format!("  {} {advice}", finding.text));
+        }
+    }
+
+    fn patterns(&mut self) {
+        for (index, pattern) in self.report.patterns.iter().take(self.limits.rows(5)).enumerate() {
+            if index == 0 {
+                self.page.heading("Patterns");
+            }
+            let (mark, style) = mark(pattern.alarm);
+            let place = pattern.start.map(|start| format!(" See {}.", self.offset(start)));
+            self.page
+                .paragraph(style, format!("  {mark}{}{}", pattern.text, place.unwrap_or_default()));
+        }
+    }
+
+    /// Delays that tell the same story are shown once, by the worst.
+    fn worst_delays(&mut self) {
+        let mut stories: Vec<(&DelayRow, u64)> = Vec::new();
+        for delay in &self.report.delays {
+            match stories.iter_mut().find(|(worst, _)| tell_same_story(worst, delay)) {
+                Some((_, repeats)) if !self.limits.has_row_count() => *repeats += 1,
+                _ => stories.push((delay, 0)),
+            }
+        }
+        for (index, (delay, repeats)) in stories.into_iter().take(self.limits.rows(5)).enumerate() {
+            if index == 0 {
+                self.page.heading("Worst delays");
+            } else {
+                self.page.blank();
+            }
+            let (mark, style) = mark(delay.alarm);
+            self.page.paragraph(
+                style,
+                format!("  {mark}At {}, {}:", self.offset(delay.start), delay.text),
             );
-        } else if group.len() < lines.len() {
-            page.paragraph(Style::Faint, "    On its own:");
-        }
-        for (ticks, text, _) in group {
-            line(page, *ticks, text);
+            self.causes(delay);
+            if repeats > 0 {
+                let others = counted(repeats, "more delay");
+                self.page.styled(
+                    Style::Faint,
+                    format!("    Of the worst, {others} had the same main cause."),
+                );
+            }
         }
     }
-    if !rest.is_empty() {
-        line(page, rest.iter().map(|line| line.0).sum(), &format!("{} smaller causes", rest.len()));
+
+    fn causes(&mut self, delay: &DelayRow) {
+        let chain = |line: &CauseLine| &delay.causes[line.first].via[..];
+        let mut lines = words::cause_lines(delay);
+        let room = self.limits.rows(4).max(4);
+        // One more line takes no more room than the remark that it is left out.
+        let rest =
+            if lines.len().saturating_sub(room) > 1 { lines.split_off(room) } else { Vec::new() };
+
+        // Causes that were reached by the same chain of waits stand together, under it.
+        let chains: Vec<_> = lines.iter().map(chain).collect();
+        lines.sort_by_key(|line| chains.iter().position(|&via| via == chain(line)));
+        for group in lines.chunk_by(|one, other| chain(one) == chain(other)) {
+            let waited_for: Vec<_> = chain(&group[0]).iter().map(Who::name).collect();
+            if !waited_for.is_empty() {
+                let tasks = waited_for.join(", and that for ");
+                self.page.paragraph(Style::Faint, format!("    While it waited for {tasks}:"));
+            } else if group.len() < lines.len() {
+                self.page.paragraph(Style::Faint, "    On its own:");
+            }
+            for line in group {
+                self.cause(delay, line.ticks, &line.text);
+            }
+        }
+        if !rest.is_empty() {
+            let ticks = rest.iter().map(|line| line.ticks).sum();
+            self.cause(delay, ticks, &format!("{} smaller causes", rest.len()));
+        }
+    }
+
+    fn cause(&mut self, delay: &DelayRow, ticks: Ticks, text: &str) {
+        let part = share(ticks, delay.duration);
+        self.page.line(format!("    {part:>6} {:>8}  {text}", self.time.duration(ticks)));
+    }
+
+    fn ranking(&mut self) {
+        let mut table = Table::new(["", ">lost", ">of the time", "while"]).top(self.limits.rows(8));
+        for row in &self.report.ranking {
+            table.row([
+                &*shorten(row.who.name(), 28),
+                &self.time.duration(row.cause.ticks),
+                &share(row.cause.ticks, self.report.duration),
+                &shorten(&row.cause.text, 45),
+            ]);
+        }
+        if !table.is_empty() {
+            self.page.heading("Who delays whom, over the whole trace");
+            self.page.table(&table);
+        }
+    }
+
+    fn all_delays(&mut self) {
+        let mut table = Table::new(["", ">count", ">p50", ">p99", ">max", ">alarms"]);
+        for row in &self.report.kinds {
+            let [p50, p99, max] =
+                [row.time.p50, row.time.p99, row.time.max].map(|it| self.time.duration(it));
+            table.row([
+                words::kind(row.kind),
+                &count(row.time.count),
+                &p50,
+                &p99,
+                &max,
+                &count(row.alarms),
+            ]);
+        }
+        if !table.is_empty() {
+            self.page.heading("All delays");
+            self.page.table(&table);
+        }
+    }
+
+    /// The lesser ones take one line together. JSON says how to record each.
+    fn blind_spots(&mut self) {
+        let (grave, lesser): (Vec<_>, Vec<_>) =
+            self.report.blind_spots.iter().partition(|spot| spot.is_grave);
+        let is_in_headline = |text: &String| self.report.headline.contains(text);
+        let mut lines: Vec<_> =
+            grave.iter().map(|spot| spot.text.clone()).filter(|it| !is_in_headline(it)).collect();
+        if !lesser.is_empty() && self.report.verdict != Verdict::NoAlarm {
+            let subjects: Vec<_> = lesser.iter().map(|spot| spot.subject).collect();
+            lines.push(format!("It could not have shown: {}.", subjects.join("; ")));
+        }
+        for (index, line) in lines.iter().enumerate() {
+            if index == 0 {
+                self.page.heading("What the trace lacks");
+            }
+            self.page.paragraph(Style::Plain, format!("  {line}"));
+        }
+    }
+
+    fn offset(&self, time: Ticks) -> String {
+        self.time.offset(time.saturating_sub(self.report.first))
     }
 }
 
-fn ranking(page: &mut Page, report: &Report, time: Time, rows: usize) {
-    let mut table = Table::new(["", ">lost", ">of the time", "while"]).top(rows);
-    for row in &report.ranking {
-        let (lost, part) =
-            (time.duration(row.cause.ticks), share(row.cause.ticks, report.duration));
-        table.row([
-            &*shorten(words::name(&row.who), 28),
-            &lost,
-            &part,
-            &shorten(&words::cause(&row.cause, &row.who), 45),
-        ]);
-    }
-    if !table.is_empty() {
-        page.heading("Who delays whom, over the whole trace");
-        page.table(&table);
-    }
-}
-
-fn all_delays(page: &mut Page, report: &Report, time: Time) {
-    let mut table = Table::new(["", ">count", ">p50", ">p99", ">max", ">alarms"]);
-    for row in &report.kinds {
-        let [p50, p99, max] =
-            [row.time.p50, row.time.p99, row.time.max].map(|ticks| time.duration(ticks));
-        table.row([
-            words::kind(row.kind),
-            &count(row.time.count),
-            &p50,
-            &p99,
-            &max,
-            &count(row.alarms),
-        ]);
-    }
-    if !table.is_empty() {
-        page.heading("All delays");
-        page.table(&table);
-    }
+/// Whether two delays are of one task and kind, and have one main cause.
+fn tell_same_story(one: &DelayRow, other: &DelayRow) -> bool {
+    let [ones, others] = [one, other].map(|delay| {
+        let main = delay.causes.iter().max_by_key(|cause| cause.ticks)?;
+        Some((main.kind, &main.name, &main.who))
+    });
+    one.kind == other.kind && one.who == other.who && one.alarm == other.alarm && ones == others
 }

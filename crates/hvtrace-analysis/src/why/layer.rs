@@ -1,0 +1,79 @@
+//! A layer is one account of the recent past. Painting lays several over one another.
+
+use std::collections::VecDeque;
+
+use hvtrace_engine::{Duration, Period};
+
+use super::cause::Cause;
+
+/// A damaged trace could nest without end.
+const MOST_NESTED: usize = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Segment {
+    pub period: Period,
+    pub cause: Cause,
+}
+
+/// Segments in time order that do not overlap, but may leave holes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Layer(VecDeque<Segment>);
+
+impl Layer {
+    /// Adds a segment that starts no earlier than the last one ends, and keeps `limit` of them.
+    #[inline]
+    pub fn push(&mut self, period: Period, cause: Cause, limit: usize) {
+        match self.0.back_mut() {
+            Some(last) if last.period.end == period.start && last.cause == cause => {
+                last.period.end = period.end;
+            }
+            _ if period.is_empty() => {}
+            _ => {
+                if self.0.len() >= limit {
+                    self.0.pop_front();
+                }
+                self.0.push_back(Segment { period, cause });
+            }
+        }
+    }
+
+    /// As [`Layer::push`], for a segment that may have begun before the latest ones. It fills the
+    /// holes between them, as an interrupt does around those nested in it.
+    pub fn push_beneath(&mut self, period: Period, cause: Cause, limit: usize) {
+        let latest = self.0.iter().rev().take(MOST_NESTED);
+        let nested = latest.take_while(|it| it.period.start >= period.start).count();
+        let nested: Vec<_> = self.0.drain(self.0.len() - nested..).collect();
+        let mut start =
+            self.0.back().map_or(period.start, |last| last.period.end.max(period.start));
+        for inner in nested {
+            self.push(start.until(inner.period.start), cause, limit);
+            self.push(inner.period, inner.cause, limit);
+            start = inner.period.end;
+        }
+        self.push(start.until(period.end.max(start)), cause, limit);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The parts of segments that lie in `period`, latest first. Periods are recent, so searching
+    /// from the end costs no more than visiting them.
+    #[inline]
+    pub fn within(&self, period: Period) -> impl Iterator<Item = Segment> {
+        let has_later = self.0.back().is_some_and(|last| last.period.start >= period.end);
+        let end = if has_later {
+            self.0.partition_point(|it| it.period.start < period.end)
+        } else {
+            self.0.len()
+        };
+        let touching = self.0.range(..end).rev().take_while(move |it| it.period.end > period.start);
+        touching.map(move |it| Segment { period: it.period.within(period), cause: it.cause })
+    }
+
+    /// How much of `period` it covers.
+    #[inline]
+    pub fn time_within(&self, period: Period) -> Duration {
+        self.within(period).map(|segment| segment.period.length()).sum()
+    }
+}

@@ -1,0 +1,267 @@
+//! Takes the engine's facts, and deals with each delay while its history is at hand.
+
+use foldhash::HashSet;
+use hvtrace_engine::{
+    Delay, DelayKind, Duration, Fact, Irq, Machine, Moment, Observer, Period, Proviso, TaskId,
+};
+use hvtrace_model::{Activity, Origin, RunState, Totals, Trace};
+
+use super::explanation::Explanation;
+use super::handlers::Handlers;
+use super::history::History;
+use super::ledger::{Booking, Ledger};
+use super::painter::Past;
+use super::placement::Placement;
+use super::question::{DEFAULT_THRESHOLD, Question};
+use super::report::{self, Gathered};
+use super::rows::Report;
+use super::storms::Storms;
+use super::worst::{Standing, Worst};
+
+/// The observer behind [`super::ask`], for a caller that shares its pass with other analyses.
+#[derive(Clone)]
+pub struct Why {
+    question: Question,
+    threshold: Option<Duration>,
+    window: Period,
+    wanted_lanes: Vec<bool>,
+    history: History,
+    handlers: Handlers,
+    ledger: Ledger,
+    worst: Worst,
+    placement: Placement,
+    storms: Storms,
+    /// The clients and servers of messages. They are ranked even beside vCPUs.
+    correspondents: HashSet<TaskId>,
+    /// The tasks that went from a sleep to a CPU with no wake-up between.
+    unwoken: HashSet<TaskId>,
+    /// What the end of the trace left open: long unanswered messages, and exits that met an error.
+    loose_ends: Vec<Delay>,
+    /// The kinds of delay that the trace has, whoever's they are.
+    occurring: [bool; DelayKind::ALL.len()],
+}
+
+impl Why {
+    /// Starts at the beginning of `trace`.
+    pub fn new(trace: &Trace, question: &Question) -> Self {
+        let lanes = trace.lanes();
+        let threshold = question.threshold.or_else(|| trace.clock.ticks(DEFAULT_THRESHOLD));
+        let threshold = threshold.map(Duration::of);
+        Self {
+            question: question.clone(),
+            threshold,
+            window: question.selector.window.into(),
+            wanted_lanes: question.selector.lanes(trace),
+            history: History::new(lanes.len()),
+            handlers: Handlers::new(trace),
+            ledger: Ledger::new(question.worst_cases),
+            worst: Worst::new(question.worst, question.at.is_some(), threshold),
+            placement: Placement::new(lanes),
+            storms: Storms::new(trace.clock.hz),
+            correspondents: HashSet::default(),
+            unwoken: HashSet::default(),
+            loose_ends: Vec::new(),
+            occurring: Default::default(),
+        }
+    }
+
+    /// The answer, once `machine` has finished.
+    pub fn report(&self, trace: &Trace, machine: &Machine, totals: &Totals) -> Report {
+        hvtrace_engine::note_unmatched_vms(trace, &self.question.selector.vms, machine);
+        let long_shutdown = machine.shutdowns().iter().find(|&&(task, period)| {
+            self.is_long(period.length())
+                && self.wants_time(None, period)
+                && self.question.chooses(machine, task)
+        });
+        let gathered = Gathered {
+            question: &self.question,
+            threshold: self.threshold,
+            history: &self.history,
+            handlers: &self.handlers,
+            ledger: &self.ledger,
+            worst: &self.worst,
+            placement: &self.placement,
+            storms: &self.storms,
+            correspondents: &self.correspondents,
+            unwoken: &self.unwoken,
+            loose_ends: &self.loose_ends,
+            occurring: self.occurring,
+            long_shutdown: long_shutdown.map(|&(task, _)| task),
+        };
+        report::build(&gathered, trace, machine, totals)
+    }
+
+    #[inline]
+    fn is_long(&self, duration: Duration) -> bool {
+        self.threshold.is_some_and(|threshold| duration >= threshold)
+    }
+
+    #[inline]
+    fn wants_time(&self, lane: Option<usize>, period: Period) -> bool {
+        let spans = |at| (period.start..=period.end).contains(&Moment::at(at));
+        lane.is_none_or(|lane| self.wanted_lanes[lane])
+            && period.touches(self.window)
+            && self.question.at.is_none_or(spans)
+    }
+
+    fn take_irq(&mut self, irq: &Irq) {
+        self.history.add_irq(irq);
+        if irq.selected && self.wants_time(Some(irq.lane), irq.period()) {
+            let in_window = irq.period().within(self.window).length();
+            let time = irq.own_time().unwrap_or_default().min(in_window);
+            self.storms.add_irq(irq, time);
+            self.ledger.book_irq(irq, time);
+        }
+    }
+
+    #[inline]
+    fn take_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
+        match activity {
+            Activity::Device(device) => self.handlers.add(machine, origin, device),
+            Activity::State { .. }
+            | Activity::Running(_)
+            | Activity::Leave { .. }
+            | Activity::GapBegin => {
+                self.placement.look_at_lane(machine, origin.lane);
+            }
+            _ => {}
+        }
+    }
+
+    fn take_delay(&mut self, machine: &Machine, delay: &Delay) {
+        self.occurring[delay.kind as usize] = true;
+        if !self.wants_time(delay.lane, delay.period) {
+            return;
+        }
+        let is_chosen = self.question.chooses(machine, delay.task);
+        if !is_chosen && !self.question.may_come_to_choose(machine, delay.task) {
+            return;
+        }
+        if delay.error.is_some() {
+            return self.loose_ends.push(*delay);
+        }
+        // The sleep in an exit that hung is a delay of its own.
+        let mut delay = Delay { duration: delay.duration - delay.hung_asleep, ..*delay };
+        // A short exit is worth listing even if the guest may have slept in it.
+        if delay.proviso == Some(Proviso::SleepsShown) && !self.is_long(delay.duration) {
+            delay.proviso = None;
+        }
+        let is_asked = self.question.asks_about(&delay);
+        let always_counts = machine.always_counts(delay.task, delay.kind);
+        self.book(machine, &delay, is_asked && self.is_long(delay.duration), always_counts);
+        if is_asked {
+            let standing = Standing {
+                always_counts,
+                is_in_scope: is_chosen && machine.upholds(delay.task, delay.proviso),
+                is_settled: always_counts
+                    && is_chosen
+                    && delay.proviso.is_none()
+                    && !self.question.vm_totals,
+            };
+            self.offer(machine, &delay, standing);
+        }
+    }
+
+    /// A delay is listed whole, but only its part in the window is a share of that window.
+    #[inline]
+    fn book(&mut self, machine: &Machine, delay: &Delay, is_alarm: bool, always_counts: bool) {
+        let past = Past { history: &self.history, handlers: &self.handlers, machine };
+        let period = delay.period.within(machine.period_in(self.window));
+        let booking =
+            Booking { delay, period, duration: duration_within(past, delay, period), is_alarm };
+        match delay.kind {
+            DelayKind::WakeLatency | DelayKind::Preempted => {
+                let unavoidable = self.ledger.book_wait(past, booking);
+                self.placement.add_wait(delay, period, unavoidable);
+            }
+            DelayKind::LongExit => self.ledger.book_exit(past, booking),
+            DelayKind::IoLatency if !always_counts || machine.may_be_rest(delay) => {}
+            DelayKind::IoLatency => self.ledger.book_request(past, booking),
+            DelayKind::PageWait if delay.is_asynchronous => self.ledger.book_request(past, booking),
+            // A pause stops a VM's workers too, and its vCPUs tell of it.
+            DelayKind::Paused if machine.is_worker(delay.task) => {}
+            DelayKind::BlockedInHost | DelayKind::PageWait | DelayKind::Paused => {
+                self.ledger.book_sleep(past, booking);
+            }
+            DelayKind::TimerLatency => self.ledger.book_late_timer(past, booking),
+            // These overlap the others, or are waits that the task chose.
+            DelayKind::InterruptLatency | DelayKind::LockWait => {}
+            DelayKind::MessageRoundTrip if delay.finished => {
+                self.correspondents.extend(delay.peer.into_iter().chain([delay.task]));
+            }
+            DelayKind::MessageRoundTrip => self.loose_ends.extend(is_alarm.then_some(*delay)),
+        }
+    }
+
+    #[inline]
+    fn offer(&mut self, machine: &Machine, delay: &Delay, standing: Standing) {
+        let past = Past { history: &self.history, handlers: &self.handlers, machine };
+        self.worst.offer(delay, standing, || {
+            let explanation = Explanation::new(past, delay);
+            let period = delay.period.within(self.window);
+            if delay.is_unanswered() && explanation.avoidable().is_zero() {
+                return explanation;
+            }
+            if period == delay.period {
+                self.placement.add_explanation(machine, &explanation);
+            } else {
+                let part =
+                    Delay { period, duration: duration_within(past, delay, period), ..*delay };
+                self.placement.add_explanation(machine, &Explanation::new(past, &part));
+            }
+            explanation
+        });
+    }
+}
+
+/// How much of a delay's duration lies in `period`, which is within it.
+#[inline]
+fn duration_within(past: Past<'_>, delay: &Delay, period: Period) -> Duration {
+    if period == delay.period {
+        return delay.duration;
+    }
+    let mut duration = period.length();
+    if delay.kind == DelayKind::LongExit {
+        for span in past.spans(past.machine.resolve(delay.task), period) {
+            if !matches!(span.state, RunState::Running | RunState::Unknown) {
+                duration -= span.period.length();
+            }
+        }
+    }
+    duration.min(delay.duration)
+}
+
+impl Observer for Why {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.history.add_stretch(stretch),
+            Fact::State(span) => {
+                self.history.add_span(span);
+                self.placement.add_span(span);
+                self.storms.add_span(span);
+                if span.state == RunState::Blocked && span.after == RunState::Running {
+                    self.unwoken.insert(span.task);
+                }
+            }
+            Fact::Condition(span) => self.history.add_condition(span),
+            Fact::DeepIdle(idle) => self.history.add_deep_idle(idle),
+            Fact::Exit(task, exit) => {
+                if exit.selected && self.wants_time(Some(exit.lane), exit.period) {
+                    self.storms.add_exit(task, exit);
+                }
+            }
+            Fact::Irq(irq) => self.take_irq(irq),
+            Fact::Activity(machine, origin, activity) => {
+                self.take_activity(machine, origin, activity)
+            }
+            Fact::Delay(machine, delay) => self.take_delay(machine, delay),
+            Fact::Call(_) | Fact::Virq(_) | Fact::Switch(_) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
+    }
+}
