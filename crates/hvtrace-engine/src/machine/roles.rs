@@ -99,10 +99,12 @@ impl Machine {
     fn is_guest_of(&self, id: TaskId, vms: &VmSelector) -> bool {
         let system = self.system_of(id);
         let Some(host) = system.host() else { return false };
-        host.vm.is_some_and(|vm| {
-            let name = self.find_group(host.system, vm).and_then(|group| group.name.as_deref());
-            vms.matches(vm, name.or(system.name()))
-        })
+        // A trace.dat names its guests, but does not say which process each is.
+        let Some(vm) = host.vm else {
+            return system.name().is_some_and(|name| vms.matches_name(name));
+        };
+        let name = self.find_group(host.system, vm).and_then(|group| group.name.as_deref());
+        vms.matches(vm, name.or(system.name()))
     }
 
     /// Whether the trace so far bears out a proviso on a delay of this task.

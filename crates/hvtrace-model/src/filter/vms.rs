@@ -34,9 +34,12 @@ impl VmSelector {
 
     /// Whether the VM or process with this id and name is selected.
     pub fn matches(&self, id: u32, name: Option<&str>) -> bool {
-        self.is_all()
-            || self.ids.contains(&id)
-            || name.is_some_and(|name| self.names.iter().any(|glob| glob.matches(name)))
+        self.is_all() || self.ids.contains(&id) || name.is_some_and(|name| self.matches_name(name))
+    }
+
+    /// Whether one of its names or patterns matches this one.
+    pub fn matches_name(&self, name: &str) -> bool {
+        self.names.iter().any(|glob| glob.matches(name))
     }
 }
 
