@@ -16,6 +16,9 @@ pub struct Sources {
     /// Pools in files, each as `FILE` or `FILE@OFFSET`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pools: Vec<String>,
+    /// Pools that boards send, each through `PATH[@BAUD]`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub streams: Vec<String>,
     /// Pools of the Arm hypervisor that this machine runs on, by id or name, or `all`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mempools: Vec<String>,
@@ -43,6 +46,9 @@ impl Sources {
         if self.kvm.is_some() || self.linux.is_some() {
             sources.push(Box::new(kvm::Kernel::open(self.kvm.as_ref(), self.linux.as_ref())?));
         }
+        for place in &self.streams {
+            sources.push(Box::new(pool::Stream::new(place)?));
+        }
         if let Some(options) = &self.xen {
             sources.push(Box::new(xen::Xen::new(options)?));
         }
@@ -66,7 +72,7 @@ impl Sources {
     /// The files that hold its pools, and the pools of processes that it may come to read.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = hvtrace::process::list(hvtrace::process::directory()).unwrap_or_default();
-        files.extend(self.pools.iter().map(PathBuf::from));
+        files.extend(self.pools.iter().chain(&self.streams).map(PathBuf::from));
         files
     }
 

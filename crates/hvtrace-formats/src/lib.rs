@@ -26,6 +26,7 @@ mod batch_limit;
 pub mod boot_log;
 mod clock_rate;
 mod container;
+pub mod corrections;
 mod error;
 pub mod eventlib;
 mod exit_classes;

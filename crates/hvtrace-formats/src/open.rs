@@ -59,6 +59,7 @@ pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
         Some(name) => open_as(format_named(name)?, input, options)?,
         None => open_by_content(input, options)?,
     };
+    crate::corrections::apply(&mut trace, input, options)?;
     input.afford(label_bytes(&trace), Cost::Parsed)?;
     note_ignored_vendor(&trace, options);
     let mut trace = limit_batches(&trace, input);

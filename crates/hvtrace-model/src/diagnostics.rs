@@ -86,6 +86,11 @@ impl Diagnostics {
         self.report(Severity::Note, kind, 0, message);
     }
 
+    /// Takes back this file's note of `kind`, which no longer holds.
+    pub fn withdraw_note(&self, kind: &'static str) {
+        self.lock().remove(&(Severity::Note, Arc::clone(&self.file), kind));
+    }
+
     /// All that was reported so far, worst first.
     pub fn all(&self) -> Vec<Diagnostic> {
         let found = self.lock();

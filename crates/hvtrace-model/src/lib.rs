@@ -77,7 +77,7 @@ pub use filter::{
     Condition, CpuSet, EventPattern, EventSelector, EventTest, Filter, FilterError, Glob, Moment,
     Selector, VmSelector, Window, did_you_mean, glob_matches,
 };
-pub use meaning::{DECLARED, MeaningError};
+pub use meaning::{CorrectionError, Corrections, DECLARED, MeaningError};
 pub use pairing::{Correction, PairedGuest, PairedHost, Pairing};
 pub use read::{Totals, TrackReader};
 pub use scheduler::{ControlGroup, CpuQuota, MemoryLimit, Remedy, SchedulerRules};

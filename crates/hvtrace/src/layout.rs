@@ -199,6 +199,18 @@ impl Layout {
         start(ring)..start(ring.saturating_add(1))
     }
 
+    /// The descriptors of all rings. The history follows them.
+    #[doc(hidden)]
+    pub fn descriptor_bytes(&self) -> Range<usize> {
+        self.descriptors..self.history
+    }
+
+    /// The size of one entry of the history.
+    #[doc(hidden)]
+    pub fn settings_bytes(&self) -> usize {
+        self.settings_words * 4
+    }
+
     pub(crate) fn ring<'a>(&self, pool: Region<'a>, ring: u32) -> Option<Ring<'a>> {
         let (index, chunks) = (ring as usize, self.ring_bytes(ring));
         let entry = |table: usize, words: usize| pool.slice(table / 4 + index * words, words);

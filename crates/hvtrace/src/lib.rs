@@ -78,6 +78,8 @@ pub use header::{Control, Header, MAGIC, Policy};
 pub use layout::{Geometry, Layout, MAX_EVENT_ID, MAX_PAYLOAD_BYTES};
 pub use name::Name;
 pub use owner::Owner;
+#[doc(hidden)]
+pub use piece::Position;
 pub use piece::{Item, Items, Loss, Piece, Record};
 pub use pool::{Config, Describe, Pool};
 pub use reader::PoolReader;

@@ -5,8 +5,10 @@ use crate::region::{join, put_words, split, words_of};
 use crate::{MAX_EVENT_ID, Owner};
 
 /// What a reader knows of a ring between two records. A mark holds the same.
+#[doc(hidden)]
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Position {
+pub struct Position {
+    /// The time of the last record.
     pub time: u64,
     /// Events that the writer has put into the ring.
     pub stored: u64,
@@ -121,7 +123,8 @@ impl<'a> Piece<'a> {
 
     /// Checks the `words` words of records in `buffer`, puts a header before them, and moves
     /// `position` past them.
-    pub(crate) fn seal(
+    #[doc(hidden)]
+    pub fn seal(
         buffer: &'a mut [u8],
         words: usize,
         ring: u32,
@@ -163,6 +166,12 @@ impl<'a> Piece<'a> {
     /// The piece as it is stored, header included.
     pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// Where its ring stood before it.
+    #[doc(hidden)]
+    pub fn start(&self) -> Position {
+        self.start
     }
 
     /// The sequence number of its first event or loss.

@@ -114,6 +114,12 @@ impl<'a> RingReader<'a> {
         self.position.seq()
     }
 
+    /// How far it has come.
+    #[doc(hidden)]
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
     /// Chunks that broke the format's rules. Their unread events count as lost at the next mark.
     pub fn damaged_chunks(&self) -> u64 {
         self.damaged_chunks

@@ -4,3 +4,4 @@
 mod headers;
 mod producer;
 mod protocol;
+mod stream;

@@ -114,7 +114,7 @@ pub struct Producer {
     child: RefCell<Child>,
     answers: RefCell<BufReader<ChildStderr>>,
     memory: &'static [AtomicU32],
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Producer {
@@ -137,7 +137,7 @@ impl Producer {
         }
         let mut child = command.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let answers = BufReader::new(child.stderr.take().unwrap()).into();
-        Self { child: child.into(), answers, memory: map(&memory), _folder: folder }
+        Self { child: child.into(), answers, memory: map(&memory), folder }
     }
 
     /// Sends a command, and does not wait for it to be carried out.
@@ -173,6 +173,15 @@ impl Producer {
 
     pub fn words(&self, pool: &PoolReader<'_>) -> &'static [AtomicU32] {
         &self.memory[GUARD_WORDS..][..pool.layout().bytes() / 4]
+    }
+
+    /// What the C producer has sent since the last call.
+    pub fn take_line(&self) -> Vec<u8> {
+        self.sync();
+        let path = self.folder.path().join("stream");
+        let bytes = std::fs::read(&path).unwrap();
+        File::create(path).unwrap();
+        bytes
     }
 
     pub fn stayed_in(&self, pool: &PoolReader<'_>, shape: Shape) -> bool {

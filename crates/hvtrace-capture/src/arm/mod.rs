@@ -10,6 +10,7 @@ mod guest;
 mod host;
 mod mapping;
 mod paced;
+mod plain;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,6 +69,12 @@ impl Hypervisor {
     /// The one whose memory is `FILE`, or whose mailbox or pool is at `FILE@OFFSET`.
     pub fn in_file(place: &str) -> Result<Option<Self>> {
         host::open(place)
+    }
+
+    /// The pools in `FILE` or at `FILE@OFFSET`, of a hypervisor that has no directory or mailbox
+    /// beside them. They are numbered in the order in which they lie.
+    pub fn of_plain_pools(place: &str) -> Result<Self> {
+        plain::open(place)
     }
 
     /// The chosen pools. It is an error if this VM may see none.

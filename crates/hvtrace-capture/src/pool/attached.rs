@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use hvtrace::{Policy, PoolReader, RingReader, Settings, Take};
+use hvtrace_formats::pool::Backlog;
 
 use super::shield::Shield;
 use super::tracks::Tracks;
@@ -105,7 +106,7 @@ impl Attached {
         }
         // Events logged under other switches would make the rest of the trace look masked.
         if is_alive && !awaited && (plan.from_now || this.changed.is_some()) {
-            this.skip_backlog();
+            this.skip_backlog(capture)?;
         }
         // Any request has a kernel describe what exists. It comes after the backlog is skipped.
         let settings = access::settings(&*this.pool);
@@ -116,19 +117,38 @@ impl Attached {
         Ok(this)
     }
 
-    fn skip_backlog(&mut self) {
+    /// Skips what the rings hold, but starts each CPU's with the state that it was left in.
+    fn skip_backlog(&mut self, capture: &Capture) -> Result<()> {
+        let changes = self.reader.changes().filter_map(|number| self.reader.change(number));
+        let mut backlog = Backlog::new(&access::catalog(&*self.pool), &changes.collect::<Vec<_>>());
+        self.skip_rings(&mut backlog);
+        let start = self.counter.map_or(backlog.newest(), |read| read());
+        // Again, so that no ring goes on with an event from before `start`.
+        self.skip_rings(&mut backlog);
+        self.tracks.skip_ringless(self.reader);
+        // A kernel describes what exists by itself.
+        if self.reader.header().is_kernel {
+            return Ok(());
+        }
+        for (index, ring) in self.rings.iter().enumerate() {
+            if let Some(restated) = backlog.restate(index as u32, start, ring.position()) {
+                self.tracks.store(index, &restated.piece(), capture)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn skip_rings(&mut self, backlog: &mut Backlog) {
         let chunks = self.reader.header().geometry.chunks;
         for ring in &mut self.rings {
             for _ in 0..chunks + 2 {
-                if ring.read(Take::All, &mut self.buffer).is_none() {
-                    break;
-                }
+                let Some(piece) = ring.read(Take::All, &mut self.buffer) else { break };
+                backlog.skip(&piece);
             }
             if self.consumes {
                 ring.release();
             }
         }
-        self.tracks.skip_ringless(self.reader);
     }
 
     pub fn location(&self) -> String {

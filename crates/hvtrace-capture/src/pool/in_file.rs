@@ -24,7 +24,7 @@ const CONSUMER: u64 = 1;
 const SETTINGS: u64 = 2;
 
 /// The pool at `FILE@OFFSET`, or every pool in `FILE`.
-pub(super) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
+pub(crate) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
     if let Some((path, offset)) = pool::split_offset(Path::new(place)) {
         return Ok(vec![at(path, offset)?]);
     }
@@ -48,6 +48,14 @@ pub(super) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
 /// The pool at `offset`, to which requests can be posted if the file is writable.
 pub(crate) fn at(path: &Path, offset: u64) -> Result<Arc<dyn PoolAccess>> {
     Ok(Arc::new(Mapped::open(path, offset)?))
+}
+
+/// Whether the pool's pages are known to lie apart in the file. Mapping it as one run would read
+/// others' memory, and write cursors and requests into it.
+fn is_scattered(path: &Path, offset: u64) -> bool {
+    let Ok(input) = Input::open(path) else { return false };
+    pool::Found::at(&input, offset)
+        .is_ok_and(|found| pool::gather_scattered(&input, &found).is_some())
 }
 
 struct Mapped {
@@ -80,6 +88,12 @@ impl Mapped {
             return Err(invalid(&"a live pool starts at a multiple of four bytes"));
         } else if metadata.is_file() {
             bytes = metadata.len().saturating_sub(offset).min(bytes as u64) as usize;
+        }
+
+        if metadata.is_file() && is_scattered(path, offset) {
+            return Err(invalid(
+                &"the pool lies in scattered pages, so it can be read only as a dump",
+            ));
         }
 
         let mut options = MmapOptions::new();

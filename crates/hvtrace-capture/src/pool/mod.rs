@@ -7,6 +7,7 @@ pub(crate) mod in_file;
 mod launch;
 mod processes;
 mod shield;
+mod stream;
 mod tracks;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use access::PoolAccess;
 pub use launch::Launch;
 pub use processes::remove_stale;
+pub use stream::Stream;
 
 use crate::{Capture, Drain, Filter, LiveSource, Plan, Provider, Result};
 use attached::Attached;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace::{Change, Owner, Piece, PoolReader, RingReader};
-use hvtrace_formats::pool::{self, Catalog, Masking};
+use hvtrace::{Change, Header, Owner, Piece, PoolReader, RingReader};
+use hvtrace_formats::pool::{self, Catalog, Masking, Unwrapper};
 use hvtrace_model::{Mark, Place, Ticks};
 
 use crate::{Capture, Counter, Pass, Result, SourceId, TrackId};
@@ -13,6 +13,8 @@ const HISTORY: usize = 32;
 
 pub(super) struct Tracks {
     source: SourceId,
+    header: Header,
+    clock: Unwrapper,
     rings: Vec<Ring>,
     /// Threads that the source has yet to name.
     new_threads: Vec<Owner>,
@@ -50,6 +52,8 @@ impl Tracks {
     ) -> Result<Self> {
         let rings = pool.header().geometry.rings;
         let mut this = Self {
+            header: *pool.header(),
+            clock: Unwrapper::new(pool.header()),
             masking: Masking::new(&catalog),
             source: capture.add_source(catalog.source, counter)?,
             rings: vec![Ring { track: None, owner: Owner::None, dropped: None }; rings as usize],
@@ -96,6 +100,8 @@ impl Tracks {
     }
 
     pub fn store(&mut self, index: usize, piece: &Piece<'_>, capture: &Capture) -> Result<()> {
+        let corrected = self.clock.correct(piece);
+        let piece = &corrected.as_ref().map_or(*piece, pool::OwnedPiece::piece);
         if std::mem::replace(&mut self.rings[index].owner, piece.owner) != piece.owner {
             self.new_threads.push(piece.owner);
         }
@@ -104,6 +110,19 @@ impl Tracks {
         capture.chunk_now(self.track(index, capture)?, piece.first_time, piece.as_bytes())?;
         capture.count(piece.events.into(), piece.lost);
         Ok(())
+    }
+
+    /// Notes that a streamed ring exists, and that it has sent all its events before `settled`.
+    pub fn note_quiet(
+        &mut self,
+        index: usize,
+        owner: Owner,
+        settled: Option<Ticks>,
+        capture: &Capture,
+    ) -> Result<()> {
+        self.rings[index].owner = owner;
+        let track = self.track(index, capture)?;
+        settled.map_or(Ok(()), |time| capture.mark(track, time, Mark::Complete))
     }
 
     pub fn drop_piece(&mut self, index: usize, piece: &Piece<'_>) {
@@ -144,6 +163,9 @@ impl Tracks {
             if self.rings[index].dropped.is_some() {
                 self.track(index, capture)?;
             }
+        }
+        if let Some(warning) = self.clock.warning(&self.header) {
+            capture.warn(warning);
         }
         self.describe(capture)?;
         self.store_marks(capture)?;

@@ -58,7 +58,7 @@ impl fmt::Display for SerialPort {
 }
 
 impl SerialPort {
-    pub(super) fn open(&self) -> io::Result<OwnedFd> {
+    pub(crate) fn open(&self) -> io::Result<OwnedFd> {
         let kind = std::fs::metadata(&self.path)?.file_type();
         if kind.is_socket() {
             return Ok(UnixStream::connect(&self.path)?.into());

@@ -126,6 +126,12 @@ impl Service {
         if let Some(pool) = sources.pools.iter().find(|pool| !self.options.pools.contains(pool)) {
             return Err(RemoteError::PoolNotServed(pool.clone()).into());
         }
+        // A stream is any path on the target, which no client may choose.
+        if let Some(stream) = sources.streams.first() {
+            return Err(Error::new(format!(
+                "an agent reads no stream; record {stream} where it arrives"
+            )));
+        }
         if sources.is_empty() {
             sources.pools.clone_from(&self.options.pools);
         }

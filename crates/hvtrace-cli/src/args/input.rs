@@ -45,9 +45,10 @@ impl Input {
         })
     }
 
-    /// Every file that is read, the guests' too.
+    /// Every file that is read, the guests' and the meanings too.
     pub fn all_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.paths.iter().chain(self.guest.iter().map(|guest| &guest.path))
+        let meanings = self.options.meanings.iter().map(|file| &file.path);
+        self.paths.iter().chain(self.guest.iter().map(|guest| &guest.path)).chain(meanings)
     }
 
     /// See [`InputOptions::finish`].
@@ -72,6 +73,10 @@ pub struct InputOptions {
     #[arg(long, value_parser = ["intel", "amd", "arm"], ignore_case = true)]
     pub vendor: Option<String>,
 
+    /// Correct or add to the meanings of a pool's events, with the lines of this file
+    #[arg(long, value_name = "FILE", value_parser = MeaningsFile::read)]
+    pub meanings: Option<MeaningsFile>,
+
     /// Exit with status 2 if part of a file cannot be read
     #[arg(long)]
     pub strict: bool,
@@ -79,6 +84,24 @@ pub struct InputOptions {
     /// Of a memory dump, read the boot log rather than the pools.
     #[arg(skip)]
     pub prefers_boot_log: bool,
+}
+
+/// A file of meanings, whose form has been checked.
+#[derive(Clone, Debug)]
+pub struct MeaningsFile {
+    path: PathBuf,
+    pub text: String,
+}
+
+impl MeaningsFile {
+    pub fn read(path: &str) -> Result<Self, String> {
+        const MOST_MIB: u64 = 16;
+        let bytes = hvtrace_formats::Input::open(path).and_then(|file| file.bytes(MOST_MIB));
+        let bytes = bytes.map_err(|error| error.to_string())?;
+        let text = String::from_utf8(bytes).map_err(|_| "it is not UTF-8 text")?;
+        text.parse::<hvtrace_model::Corrections>().map_err(|error| error.to_string())?;
+        Ok(Self { path: path.into(), text })
+    }
 }
 
 fn format_names() -> PossibleValuesParser {
@@ -96,6 +119,9 @@ impl InputOptions {
             OpenOptions { format: self.input_format.clone(), hz: self.hz, ..Default::default() };
         if let Some(vendor) = &self.vendor {
             options = options.with("vendor", &vendor.to_lowercase());
+        }
+        if let Some(file) = &self.meanings {
+            options = options.with(hvtrace_formats::corrections::MEANINGS, &file.text);
         }
         if self.prefers_boot_log {
             options = options.with(hvtrace_formats::boot_log::PREFERRED, "yes");

@@ -8,6 +8,7 @@ mod sources;
 
 pub use devices::DeviceArgs;
 pub use filters::Filters;
+pub use input::MeaningsFile;
 pub use input::{Input, InputOptions};
 pub use reading::Reading;
 pub use sources::{RemoteArgs, SourceArgs, SwitchArgs};

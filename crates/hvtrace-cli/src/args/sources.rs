@@ -19,6 +19,10 @@ pub struct SourceArgs {
     #[arg(long = "pool", value_name = "FILE[@OFFSET]")]
     pools: Vec<String>,
 
+    /// A pool that a board sends: a serial port, a socket, a pipe, or - for standard input
+    #[arg(long = "stream", value_name = "PATH[@BAUD]")]
+    streams: Vec<String>,
+
     /// In a guest of an Arm hypervisor: its pools, by id or name, or `all` (needs root)
     #[arg(long = "mempool", value_name = "ID", value_delimiter = ',')]
     mempools: Vec<String>,
@@ -55,6 +59,7 @@ impl SourceArgs {
         Sources {
             providers: self.providers.clone(),
             pools: self.pools.clone(),
+            streams: self.streams.clone(),
             mempools: self.mempools.clone(),
             xen: self.xen.then(|| xen::Options { cpus: self.xen_cpus.clone() }),
             kvm: self.kvm.then(|| kvm::Options { vm: self.vm.clone(), buffer_size }),

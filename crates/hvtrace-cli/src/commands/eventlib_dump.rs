@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hvtrace::{Owner, Piece};
 use hvtrace_capture::arm::Hypervisor;
 use hvtrace_capture::{FileSink, Filter, Item, LiveSource, Plan, Recorder, Sink};
@@ -67,8 +67,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let mut hypervisor = match &args.pool {
-        Some(place) => Hypervisor::in_file(place)?
-            .with_context(|| format!("cannot read a hypervisor's mailbox from {place}"))?,
+        Some(place) => match Hypervisor::in_file(place)? {
+            Some(hypervisor) => hypervisor,
+            None => Hypervisor::of_plain_pools(place)?,
+        },
         None => Hypervisor::required()?,
     };
     if args.list {

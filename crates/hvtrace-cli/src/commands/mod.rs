@@ -20,6 +20,7 @@ mod mask;
 mod print;
 mod profile;
 mod record;
+mod schema;
 mod summary;
 mod threads;
 mod top;
@@ -83,6 +84,7 @@ commands! {
     #[cfg(feature = "view")]
     "view" => View(view),
     "convert" => Convert(convert),
+    "schema" => Schema(schema),
     "xentrace" => Xentrace(xentrace),
     "eventlib_dump" => EventlibDump(eventlib_dump),
     "eventlib_format" => EventlibFormat(eventlib_format),

@@ -18,6 +18,7 @@ mod live;
 mod outputs;
 mod over_time;
 mod planted;
+mod producers;
 mod profile;
 mod qnx;
 mod record;

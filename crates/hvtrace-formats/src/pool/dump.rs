@@ -1,21 +1,18 @@
 //! Reading all that the pools in a file still hold.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::Arc;
 
 use hvtrace::{Layout, Owner, PoolReader, Region, Take};
-use hvtrace_model::{Batch, Cursor, Mark, Place, Source, Ticks, Trace, Track};
+use hvtrace_model::Trace;
 
-use super::decode::Decoder;
+use super::rings::{self, RingCopy};
 use super::scan::parse_offset;
-use super::{Catalog, Found, Masking, describe_masks, find, name_thread, place_of};
+use super::{Catalog, Found, find, gather_scattered, stream};
 use crate::input::is_zero;
-use crate::{BadOption, ChunkDecoder, Input, OpenOptions, Result};
+use crate::{BadOption, Input, OpenOptions, Result};
 
 /// A pool is copied into memory. A larger one is read as if the file ended here.
 const MOST_BYTES: u64 = 4 << 30;
-const BATCH_BYTES: usize = 48 << 10;
 const BLOCK_BYTES: usize = 1 << 20;
 
 pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
@@ -26,11 +23,17 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let pools = match options.get("offset") {
         Some(text) => {
             let offset = parse_offset(text).ok_or_else(|| BadOption::Offset(text.into()))?;
-            vec![at(offset)?]
+            match at(offset) {
+                Ok(pool) => vec![pool],
+                Err(error) => return stream::file::open(input, offset).unwrap_or(Err(error)),
+            }
         }
         None => find(input),
     };
     let Some(first) = pools.first() else {
+        if let Some(stream) = stream::file::open(input, 0) {
+            return stream;
+        }
         return Err(match at(0) {
             Err(error) if input.head().starts_with(&hvtrace::MAGIC) => error,
             _ => input.invalid("there is no pool in it"),
@@ -92,20 +95,27 @@ fn snapshot(input: &Input, found: &Found, layout: &Layout) -> Option<(Vec<u8>, b
 }
 
 fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
-    let (log, offset, name) = (input.diagnostics(), found.offset, found.header.provider);
-    let pool = format!("pool {name:?} at offset {offset:#x}");
+    let log = input.diagnostics();
+    let offset = found.offset;
+    let pool = format!("pool {:?} at offset {offset:#x}", found.header.provider);
     let Ok(layout) = found.header.layout() else { return };
-    let Some((bytes, is_running)) = snapshot(input, found, &layout) else {
+    let gathered = gather_scattered(input, found).inspect(|_| {
+        log.note("scattered_pool", || format!("{pool} was gathered from scattered pages"));
+    });
+    let copy = gathered.map(|bytes| (bytes, false)).or_else(|| snapshot(input, found, &layout));
+    let Some((bytes, is_running)) = copy else {
         return log.damage("no_memory", offset, || format!("there is no memory for {pool}"));
     };
     let Ok(reader) = PoolReader::open(Region::from_bytes(&bytes)) else {
         return log.damage("bad_pool", offset, || format!("{pool} changed while it was read"));
     };
-    let mut catalog = Catalog::new(&found.header, &found.schema);
+    let mut text = vec![0; found.header.schema_bytes as usize];
+    let schema = reader.schema(&mut text);
+    let catalog = Catalog::new(&found.header, schema.as_deref().unwrap_or(&found.schema));
     if let missing @ 1.. = reader.missing_bytes() {
         log.truncated(offset, || format!("{pool} lacks its last {missing} bytes"));
     }
-    if !found.is_intact {
+    if schema.is_err() {
         log.damage("bad_schema", offset, || {
             format!("the schema of {pool} is damaged, so names and fields may be wrong")
         });
@@ -116,94 +126,38 @@ fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
         log.note("pool_in_use", || format!("{pool} is in use; `hvtrace record` would lose less"));
     }
 
-    let rings = (0..found.header.geometry.rings).filter_map(|ring| {
+    let mut copies = Vec::new();
+    for ring in 0..found.header.geometry.rings {
         let start = layout.ring_bytes(ring).start;
-        let copy = (start < bytes.len()).then(|| copy_ring(&reader, ring, &mut catalog.source))?;
-        if copy.damaged > 0 && !is_running {
-            let (count, place) = (copy.damaged, offset + start as u64);
-            log.damage("bad_chunk", place, || {
-                format!("ring {ring} of {pool} has {count} damaged chunk(s); the rest was read")
+        if start >= bytes.len() {
+            break;
+        }
+        let (mut copy, damaged) = copy_ring(&reader, ring);
+        // A writer that moved on during the copy leaves chunks that only look damaged.
+        copy.ends_in_damage &= !is_running;
+        if damaged > 0 && !is_running {
+            log.damage("bad_chunk", offset + start as u64, || {
+                format!("ring {ring} of {pool} has {damaged} damaged chunk(s); the rest was read")
             });
         }
-        (!copy.batches.is_empty() || matches!(copy.place, Place::Cpu(_))).then_some(copy)
-    });
-    let rings: Vec<_> = rings.collect();
-    let start = rings.iter().map(|ring| ring.first_time).min().filter(|&time| time < Ticks::MAX);
-    let start = start.unwrap_or(found.header.created);
-    let changes: Vec<_> = reader.changes().filter_map(|number| reader.change(number)).collect();
-    let marks = Masking::new(&catalog).follow(&changes, start);
-    if changes.first().is_some_and(|change| change.number > 0 && change.time > start) {
-        log.note("old_masks", || format!("{pool} no longer holds its earliest mask changes"));
+        copies.push(copy);
     }
-
-    let mut source = catalog.source;
-    describe_masks(&mut source, &changes);
-    let (interpreters, described) =
-        (crate::interpreters(&mut source, log), Arc::new(source.clone()));
-    let source = trace.add_source(source, interpreters);
-    // Marks get tracks of their own, so that the merge puts them among the events.
-    let places: BTreeSet<_> = rings.iter().map(|ring| ring.place).collect();
-    for place in places.into_iter().filter(|_| !marks.is_empty()) {
-        trace.add_track(Track::in_memory(source, place, |batch| {
-            marks.iter().for_each(|&(time, masked)| batch.push_mark(time, Mark::Masked(masked)));
-        }));
-    }
-    for RingCopy { place, batches, .. } in rings {
-        let (batches, described) = (Arc::<[_]>::from(batches), Arc::clone(&described));
-        trace.add_track(Track::new(source, place, move || Replay {
-            batches: Arc::clone(&batches),
-            next: 0,
-            decoder: Decoder::new(&described),
-        }));
-    }
-    if let count @ 1.. = reader.ringless_lost() {
-        let place = Place::Ring(found.header.geometry.rings);
-        trace.add_track(Track::in_memory(source, place, |it| {
-            it.push_loss(None, start, Some(count))
-        }));
-    }
+    rings::add_to_trace(&reader, catalog, copies, log, trace);
 }
 
-struct RingCopy {
-    place: Place,
-    /// Each is a run of pieces.
-    batches: Vec<Vec<u8>>,
-    first_time: Ticks,
-    damaged: u64,
-}
-
-fn copy_ring(pool: &PoolReader<'_>, ring: u32, source: &mut Source) -> RingCopy {
-    let (mut owner, mut buffer) = (pool.owner(ring), vec![0; pool.piece_bytes()]);
-    let (mut batches, mut first_time) = (Vec::<Vec<u8>>::new(), Ticks::MAX);
-    let mut reader = pool.oldest(ring);
-    while let Some(piece) = reader.as_mut().and_then(|it| it.read(Take::All, &mut buffer)) {
-        if piece.owner != owner || batches.is_empty() {
-            name_thread(source, piece.owner);
-            owner = if piece.owner == Owner::None { owner } else { piece.owner };
-        }
-        first_time = first_time.min(piece.first_time);
-        match batches.last_mut() {
-            Some(batch) if batch.len() < BATCH_BYTES => batch.extend(piece.as_bytes()),
-            _ => batches.push(piece.as_bytes().to_vec()),
+/// All that a ring holds, and the number of its damaged chunks.
+fn copy_ring(pool: &PoolReader<'_>, ring: u32) -> (RingCopy, u64) {
+    let mut copy = RingCopy::new(ring);
+    let Some(mut reader) = pool.oldest(ring) else { return (copy, 0) };
+    let mut buffer = vec![0; pool.piece_bytes()];
+    // The damaged chunks whose events a later mark has counted.
+    let mut counted = 0;
+    while let Some(piece) = reader.read(Take::All, &mut buffer) {
+        copy.push(&piece);
+        if piece.events > 0 {
+            counted = reader.damaged_chunks() - u64::from(piece.damaged);
         }
     }
-    let damaged = reader.map_or(0, |reader| reader.damaged_chunks());
-    RingCopy { place: place_of(ring, owner), batches, first_time, damaged }
-}
-
-struct Replay {
-    batches: Arc<[Vec<u8>]>,
-    next: usize,
-    decoder: Decoder,
-}
-
-impl Cursor for Replay {
-    fn next_batch(&mut self, batch: &mut Batch) -> bool {
-        let Some(bytes) = self.batches.get(self.next) else { return false };
-        self.next += 1;
-        batch.bytes.clone_from(bytes);
-        let decoded = self.decoder.decode(batch, 0..bytes.len());
-        debug_assert!(decoded.is_ok(), "pieces are checked as they are copied");
-        true
-    }
+    copy.ends_in_damage = reader.damaged_chunks() > counted;
+    (copy, reader.damaged_chunks())
 }

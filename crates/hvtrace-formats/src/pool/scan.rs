@@ -11,9 +11,11 @@ use crate::Input;
 
 const WINDOW: usize = 1 << 20;
 /// Where a pool's schema starts.
-const SCHEMA_OFFSET: u64 = 256;
+pub(super) const SCHEMA_OFFSET: usize = 256;
 /// The search ends after this many valid headers.
 const MOST_HEADERS: usize = 1024;
+/// This many headers without a schema are tried as pools in scattered pages. Each costs a search.
+const MOST_SCATTERED: usize = 4;
 /// A longer schema counts as damaged. The search also ends after four times as much in all.
 const MOST_SCHEMA_BYTES: usize = 16 << 20;
 
@@ -37,7 +39,7 @@ impl Found {
         input.read_into(offset, Header::BYTES, &mut bytes);
         let header = Header::parse(&bytes)?;
         let length = MOST_SCHEMA_BYTES.min(header.schema_bytes as usize);
-        input.read_into(offset + SCHEMA_OFFSET, length, &mut bytes);
+        input.read_into(offset + SCHEMA_OFFSET as u64, length, &mut bytes);
         let is_intact = crc32fast::hash(&bytes) == header.schema_crc;
         Ok(Self { offset, header, schema: String::from_utf8_lossy(&bytes).into(), is_intact })
     }
@@ -70,6 +72,13 @@ pub fn find(input: &Input) -> Vec<Found> {
             }
         }
         start = input.skip_zeros(taken.max(start + WINDOW as u64));
+    }
+    let first_strays = strays.iter().take(MOST_SCATTERED);
+    for stray in first_strays.filter_map(|&offset| Found::at(input, offset).ok()) {
+        let is_copy = pools.iter().any(|pool| pool.header == stray.header);
+        if !is_copy && super::gather_scattered(input, &stray).is_some() {
+            pools.push(stray);
+        }
     }
     if pools.is_empty() {
         pools.extend(strays.first().and_then(|&offset| Found::at(input, offset).ok()));

@@ -1,6 +1,7 @@
 //! The interpreter for producers that declare what their events mean, so that they need no reader.
 
 mod classes;
+mod corrections;
 mod devices;
 mod roles;
 mod samples;
@@ -15,6 +16,7 @@ use crate::{
     Activities, Activity, Description, DeviceAction, Event, EventType, Interpreter, Interpreters,
     Source, TaskKind,
 };
+pub use corrections::{CorrectionError, Corrections};
 use roles::Roles;
 use syntax::Call;
 use vocabulary::Rule;

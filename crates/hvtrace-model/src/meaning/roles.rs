@@ -134,7 +134,7 @@ impl Roles<'_> {
     fn code_set_of(&mut self, field: &Field, name: &str) -> u16 {
         let labels =
             if let Kind::Enum(labels) = &field.kind { labels.clone() } else { Arc::default() };
-        self.source.code_set(CodeSet::new(name, labels))
+        self.source.code_set(CodeSet { hex: field.kind == Kind::Hex, ..CodeSet::new(name, labels) })
     }
 
     /// A state. An enum's label that names none of ours is a way of being blocked.

@@ -1,5 +1,7 @@
 //! The syntax of a meaning or a declaration: `name(role = argument, ...)`.
 
+use std::collections::BTreeMap;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Argument<'a> {
     Number(u64),
@@ -46,6 +48,15 @@ impl<'a> Call<'a> {
 
     pub fn has(&self, role: &str) -> bool {
         self.roles.iter().any(|&(name, _)| name == role)
+    }
+
+    /// Takes each role as the name of its number.
+    pub fn into_labels(self) -> Result<BTreeMap<u64, String>, String> {
+        let label = |(name, argument): (&str, Argument<'_>)| match argument {
+            Argument::Number(number) => Ok((number, name.into())),
+            _ => Err(format!("`{name}` needs a number")),
+        };
+        self.roles.into_iter().map(label).collect()
     }
 
     pub fn finish(self) -> Result<(), String> {

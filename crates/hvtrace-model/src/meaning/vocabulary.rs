@@ -91,29 +91,7 @@ fn scheduling(roles: &mut Roles<'_>) -> Compiled {
         }
         "switch_begin" => return Ok(Some(vec![rule(|_| Some(Activity::SwitchBegin))])),
         "switch_end" => return Ok(Some(vec![rule(|_| Some(Activity::SwitchEnd))])),
-        "switch" => {
-            let mut rules = Vec::new();
-            if let Some(task) = roles.task("from_")? {
-                let state = roles.state("from_state")?;
-                rules.push(rule(move |event| {
-                    let (to, why) = optional(&state, event).unwrap_or((RunState::Unknown, None));
-                    let to = if to == RunState::Running { RunState::Runnable } else { to };
-                    Some(Activity::State {
-                        task: task(event)?,
-                        from: Some(RunState::Running),
-                        to,
-                        why,
-                    })
-                }));
-            }
-            rules.push(mapped(required("vcpu", roles.task("")?)?, |task| Activity::State {
-                task,
-                from: None,
-                to: RunState::Running,
-                why: None,
-            }));
-            (rules, Topic::Scheduling)
-        }
+        "switch" => (switch(roles)?, Topic::Scheduling),
         "state" => {
             let task = required("vcpu", roles.task("")?)?;
             let (from, to) = (roles.state("from")?, required("to", roles.state("to")?)?);
@@ -130,6 +108,28 @@ fn scheduling(roles: &mut Roles<'_>) -> Compiled {
     };
     roles.shows(topic);
     Ok(Some(rules))
+}
+
+/// The old task leaves the CPU, if anything is said of it, and the new one takes it.
+fn switch(roles: &mut Roles<'_>) -> Result<Vec<Rule>, String> {
+    let old_task = roles.task("from_")?;
+    let old_state = roles.state("from_state")?;
+    let mut rules = Vec::new();
+    if old_task.is_some() || old_state.is_some() {
+        rules.push(rule(move |event| {
+            let (to, why) = optional(&old_state, event).unwrap_or((RunState::Unknown, None));
+            let to = if to == RunState::Running { RunState::Runnable } else { to };
+            Some(match &old_task {
+                Some(task) => {
+                    Activity::State { task: task(event)?, from: Some(RunState::Running), to, why }
+                }
+                None => Activity::Leave { to, why },
+            })
+        }));
+    }
+    let arrives = |task| Activity::State { task, from: None, to: RunState::Running, why: None };
+    rules.push(mapped(required("vcpu", roles.task("")?)?, arrives));
+    Ok(rules)
 }
 
 fn tasks(roles: &mut Roles<'_>) -> Compiled {
