@@ -18,6 +18,16 @@ struct hvtrace_clock {
     uint64_t hz;
 };
 
+/* Field by field, because for an initialiser some compilers call memcpy. */
+HVTRACE_INLINE_ struct hvtrace_clock hvtrace_clock_of_(uint64_t (*now)(void), const char *name, uint64_t hz)
+{
+    struct hvtrace_clock clock;
+    clock.now = now;
+    clock.name = name;
+    clock.hz = hz;
+    return clock;
+}
+
 /* How often a counter has wrapped. It starts as zero, and all who read the counter share one. */
 struct hvtrace_wraps {
     volatile uint32_t half_periods_;
@@ -66,8 +76,7 @@ HVTRACE_FUNCTION_ uint64_t hvtrace_now(void)
 /* The TSC does not know its rate: set `hz` if you do. A process measures it. */
 HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_native_clock(void)
 {
-    struct hvtrace_clock tsc = { hvtrace_now, "tsc", 0 };
-    return tsc;
+    return hvtrace_clock_of_(hvtrace_now, "tsc", 0);
 }
 
 #elif defined(__riscv)
@@ -93,8 +102,7 @@ HVTRACE_FUNCTION_ uint64_t hvtrace_now(void)
 /* Set `hz` to the device tree's timebase-frequency. */
 HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_native_clock(void)
 {
-    struct hvtrace_clock counter = { hvtrace_now, "riscv-time", 0 };
-    return counter;
+    return hvtrace_clock_of_(hvtrace_now, "riscv-time", 0);
 }
 
 #elif defined(__aarch64__) ||       \
@@ -128,8 +136,7 @@ HVTRACE_FUNCTION_ uint64_t hvtrace_now(void)
 
 HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_native_clock(void)
 {
-    struct hvtrace_clock counter = { hvtrace_now, "cntvct", hvtrace_counter_hz_() };
-    return counter;
+    return hvtrace_clock_of_(hvtrace_now, "cntvct", hvtrace_counter_hz_());
 }
 
 /* For a hypervisor that gives its guests an offset. */
@@ -142,8 +149,7 @@ HVTRACE_FUNCTION_ uint64_t hvtrace_physical_now(void)
 
 HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_physical_clock(void)
 {
-    struct hvtrace_clock counter = { hvtrace_physical_now, "cntpct", hvtrace_counter_hz_() };
-    return counter;
+    return hvtrace_clock_of_(hvtrace_physical_now, "cntpct", hvtrace_counter_hz_());
 }
 
 #elif defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_ISA_THUMB >= 2
@@ -204,11 +210,10 @@ HVTRACE_FUNCTION_ uint64_t hvtrace_now(void)
 /* Starts the counter. Set `hz` to the core's frequency. */
 HVTRACE_FUNCTION_ struct hvtrace_clock hvtrace_native_clock(void)
 {
-    struct hvtrace_clock counter = { hvtrace_now, "cycles", 0 };
 #if HVTRACE_ENABLED
     hvtrace_start_cycles_();
 #endif
-    return counter;
+    return hvtrace_clock_of_(hvtrace_now, "cycles", 0);
 }
 
 #endif

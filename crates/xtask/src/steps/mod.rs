@@ -8,6 +8,8 @@ register! {
     arm_faults,
     arm_long,
     c_api,
+    c_boards,
+    c_checks,
     clippy,
     demo,
     device_c,

@@ -1,0 +1,1 @@
+MEMORY { ram : ORIGIN = 0, LENGTH = 64K }

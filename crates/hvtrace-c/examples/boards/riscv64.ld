@@ -1,0 +1,1 @@
+MEMORY { ram : ORIGIN = 0x80000000, LENGTH = 1M }

@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.16)
+project(user C)
+add_subdirectory(../.. hvtrace)
+add_executable(events ../c/events.c)
+target_link_libraries(events PRIVATE hvtrace::freestanding)
