@@ -55,7 +55,7 @@ pub fn open(path: impl AsRef<Path>, options: &OpenOptions) -> Result<Trace> {
 /// Opens an input of any format, or the one trace in an archive.
 pub fn open_input(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let input = &container::unwrap(input)?;
-    let trace = match &options.format {
+    let mut trace = match &options.format {
         Some(name) => open_as(format_named(name)?, input, options)?,
         None => open_by_content(input, options)?,
     };
