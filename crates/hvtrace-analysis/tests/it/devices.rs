@@ -191,14 +191,16 @@ fn svd_arrays_clusters_and_inheritance_give_names() {
 #[test]
 fn a_bad_svd_file_is_refused_with_its_line() {
     let cases = [
-        (SVD.replace("4096", "lots"), "line 3: <baseAddress> is \"lots\""),
-        (SVD.replace("derivedFrom=\"UART0\"", "derivedFrom=\"UART9\""), "line 2: derivedFrom"),
+        (SVD.replace("4096", "lots"), "line 3: in <peripheral>"),
+        (SVD.replace("<msb>2", "<msb>two"), "line 7: in <field>"),
+        (SVD.replace("derivedFrom=\"UART0\"", "derivedFrom=\"UART9\""), "UART1: derivedFrom"),
         (SVD.replace("<peripheral>", "<peripheral derivedFrom=\"UART1\">"), "goes in a circle"),
         (
             SVD.replace("<cluster>", "<cluster derivedFrom=\"UART0\">"),
             "derived from one that holds it",
         ),
-        (SVD.replace("<dim>3<", "<dim>99999999999<"), "the limit is"),
+        (SVD.replace("<dim>3<", "<dim>4000000000<"), "the limit is"),
+        (SVD.replace("A-B", "0-4000000000"), "the limit is"),
         ("<a b='/>'>".repeat(100_000), "nest over"),
         (format!("$ cat\n\n{}", SVD.replace("4096", "lots")), "lines count from line 3"),
         ("<html/>".into(), "no SVD file"),

@@ -250,9 +250,9 @@ fn thousands_of_fields_cannot_each_have_a_long_table_of_names() {
 #[test]
 fn an_array_of_registers_cannot_multiply_a_long_name() {
     let svd = format!(
-        "<device><peripherals><peripheral><name>P</name><baseAddress>0</baseAddress><register>\
+        "<device><peripherals><peripheral><name>P</name><baseAddress>0</baseAddress><registers><register>\
          <dim>2000000</dim><dimIncrement>4</dimIncrement><name>{}%s</name>\
-         <addressOffset>0</addressOffset></register></peripheral></peripherals></device>",
+         <addressOffset>0</addressOffset></register></registers></peripheral></peripherals></device>",
         "R".repeat(230)
     );
     let outcome = capped(svd.as_bytes(), "devices samples/qemu/seabios.log.zst --svd FILE");
