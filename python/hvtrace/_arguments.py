@@ -1,5 +1,7 @@
 """Turns Python's values into the text that the command line takes."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Mapping
 from typing import SupportsIndex, TypedDict
@@ -36,7 +38,7 @@ def text(name: str, value: object) -> str | None:
 
 def listed(name: str, value: object) -> str | None:
     """One value or several, with commas."""
-    if isinstance(value, str | bytes) or not isinstance(value, Iterable):
+    if isinstance(value, (str, bytes)) or not isinstance(value, Iterable):
         return text(name, value)
     items = [text(name, item) or "" for item in value]
     if not items:

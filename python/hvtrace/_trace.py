@@ -1,13 +1,21 @@
 """A trace, and what can be asked of it."""
 
+from __future__ import annotations
+
 import json
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypedDict, Unpack, final
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, final
 
 from . import _arguments, _native
 from ._arguments import Filters, listed, text
+
+if sys.version_info >= (3, 11):
+    from typing import Unpack
+elif TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 # Each explanation is kept in memory.
 _MOST_DELAYS = 1000

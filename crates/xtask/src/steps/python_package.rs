@@ -4,13 +4,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Kind, Run, Step, command, debug_builds, root, source_files, target_dir};
+use xtask::{Kind, Run, Step, cache_dir, command, debug_builds, root, source_files, target_dir};
 
 pub const STEP: Step = Step {
     name: "python-package",
-    about: "the Python package installs and runs outside the checkout: from its sdist, and from git",
+    about: "the Python package installs and runs outside the checkout: from its sdist, from git, and on 3.9",
     kind: Kind::Full,
-    needs: &["python"],
+    needs: &["python", "python-3.9"],
     run,
 };
 
@@ -18,7 +18,7 @@ const SAMPLE: &str = "samples/faults/kvm-noisy.hvt";
 
 const MAIN_JOB: &str = "
 import hvtrace, json, pathlib, sys
-assert pathlib.Path(hvtrace.__file__).is_relative_to(sys.prefix)
+assert pathlib.Path(hvtrace.__file__).is_relative_to(sys.argv[2])
 for name in 'py.typed', '_native.pyi', '_native.abi3.so', 'spark/_source.py':
     assert (pathlib.Path(hvtrace.__file__).parent / name).exists(), name
 trace = hvtrace.open(sys.argv[1])
@@ -30,25 +30,53 @@ fn run() -> Result<()> {
     let (outside, sample) = (outside.path(), root().join(SAMPLE));
     let expected =
         command(debug_builds()?.join("hvtrace")).args(["why", "--json"]).arg(&sample).json()?;
-    let runs = |name: &str, package: &Path| -> Result<()> {
-        let venv = outside.join(name);
-        command("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).run()?;
-        let python = venv.join("bin/python");
-        pip(outside).arg("--python").arg(&python).arg("install").arg(package).run()?;
-        let mut job = command(&python);
-        let answer: Value = job.current_dir(outside).args(["-c", MAIN_JOB]).arg(&sample).json()?;
-        ensure!(answer == expected, "installed from {name}, `why` gives another answer");
-        Ok(())
-    };
+    let place = Place { folder: outside, sample: &sample, expected };
 
     let (sdists, wheels) = (outside.join("sdists"), outside.join("wheels"));
     command("maturin").args(["sdist", "-m", "python/Cargo.toml", "-o"]).arg(&sdists).run()?;
     pip(outside).args(["wheel", "--no-deps", "-w"]).arg(&wheels).arg(only_file(&sdists)?).run()?;
-    runs("wheel", &only_file(&wheels)?)?;
+    let wheel = only_file(&wheels)?;
+    place.install_and_run("wheel", &wheel)?;
+    place.run_on_oldest_python(&wheel)?;
 
     let repository = outside.join("repository");
     commit_sources(&repository)?;
-    runs("git", format!("git+file://{}#subdirectory=python", repository.display()).as_ref())
+    let url = format!("git+file://{}#subdirectory=python", repository.display());
+    place.install_and_run("git", url.as_ref())
+}
+
+/// A folder outside the checkout, and what the package has to answer there.
+struct Place<'a> {
+    folder: &'a Path,
+    sample: &'a Path,
+    expected: Value,
+}
+
+impl Place<'_> {
+    fn install_and_run(&self, name: &str, package: &Path) -> Result<()> {
+        let venv = self.folder.join(name);
+        command("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).run()?;
+        let python = venv.join("bin/python");
+        pip(self.folder).arg("--python").arg(&python).arg("install").arg(package).run()?;
+        self.run_main_job(&mut command(&python), &venv)
+    }
+
+    /// That Python has no pip, so this one's installs for it.
+    fn run_on_oldest_python(&self, wheel: &Path) -> Result<()> {
+        let site = self.folder.join("site-3.9");
+        let mut install = pip(self.folder);
+        install.args(["install", "--no-deps", "--python-version", "3.9", "--target"]);
+        install.arg(&site).arg(wheel).run()?;
+        let mut python = command(cache_dir().join("python-3.9/root/usr/bin/python3.9"));
+        self.run_main_job(python.env("PYTHONPATH", &site), &site)
+    }
+
+    fn run_main_job(&self, python: &mut Command, installed_in: &Path) -> Result<()> {
+        python.current_dir(self.folder).args(["-c", MAIN_JOB]).arg(self.sample).arg(installed_in);
+        let is_same = python.json()? == self.expected;
+        ensure!(is_same, "installed in {}, `why` gives another answer", installed_in.display());
+        Ok(())
+    }
 }
 
 /// Its builds are not optimised, and share their dependencies.
