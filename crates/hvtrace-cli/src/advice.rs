@@ -3,12 +3,14 @@
 use hvtrace_capture::Error as CaptureError;
 use hvtrace_capture::remote::RemoteError;
 use hvtrace_formats::output::Error as OutputError;
+use hvtrace_monitor::Error as MonitorError;
 
 /// An error with its causes, and what to do about it.
 pub fn explain(error: &anyhow::Error) -> String {
     let advice = error.chain().find_map(|cause| {
         let of_capture = cause.downcast_ref().and_then(for_capture);
-        of_capture.or_else(|| cause.downcast_ref().and_then(for_output))
+        let of_monitor = cause.downcast_ref().and_then(for_monitor);
+        of_capture.or(of_monitor).or_else(|| cause.downcast_ref().and_then(for_output))
     });
     join(format!("{error:#}"), advice)
 }
@@ -38,6 +40,14 @@ fn for_capture(error: &CaptureError) -> Option<String> {
     match error {
         CaptureError::Output(error) => for_output(error),
         CaptureError::Remote(error) => for_remote(error),
+        _ => None,
+    }
+}
+
+fn for_monitor(error: &MonitorError) -> Option<String> {
+    match error {
+        MonitorError::Output(error) => for_output(error),
+        MonitorError::Listen { .. } => Some("choose another address with --listen".into()),
         _ => None,
     }
 }

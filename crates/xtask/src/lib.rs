@@ -1,6 +1,7 @@
 //! What test steps and benchmarks are written with. `docs/testing.md` shows how to add one.
 
 mod build;
+mod deb;
 mod kvm;
 mod measure;
 mod python;
@@ -11,6 +12,7 @@ pub use build::{
     Arch, debug_builds, flood_release, flood_static, hvtrace_release, hvtrace_static,
     ignored_tests, test_program,
 };
+pub use deb::debian_package;
 pub use kvm::{kvm_lab, lab_program};
 pub use measure::{Target, Usage, best_of, in_turn, measure, report};
 pub use python::python_with_package;

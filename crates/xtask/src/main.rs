@@ -23,7 +23,7 @@ usage: cargo xtask COMMAND
   lint|host|cross|lab   the steps of one kind
   full                  the long runs
   bench [NAME...]       every benchmark, or those named
-  dist                  static x86_64 and aarch64 binaries, in target/dist
+  dist                  static x86_64 and aarch64 binaries and their .deb files, in target/dist
   list                  the steps and benchmarks";
 
 fn main() -> ExitCode {

@@ -51,7 +51,7 @@ impl Judge<'_> {
             Verdict::Passed | Verdict::MatchesNothing => &Vec::new(),
         };
         Outcome {
-            name: rule.name.clone().unwrap_or_else(|| rule.require.text.clone()),
+            name: rule.name().into(),
             require: rule.require.text.clone(),
             verdict,
             value: measured.map(|measured| measured.value),

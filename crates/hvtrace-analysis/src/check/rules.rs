@@ -39,6 +39,18 @@ pub struct Rule {
     pub reason: Option<String>,
 }
 
+impl Rule {
+    /// What it is called in results.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.require.text)
+    }
+
+    /// The kind of delay that it limits, if it is about delays.
+    pub fn delay_kind(&self) -> Option<DelayKind> {
+        self.require.measure.delay_kind()
+    }
+}
+
 /// Refuses a rule with a key that cannot narrow it.
 fn applicable<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Rule>, D::Error> {
     let rules = Vec::<Rule>::deserialize(input)?;

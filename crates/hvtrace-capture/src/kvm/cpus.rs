@@ -30,6 +30,11 @@ pub(super) fn isolated() -> Cpus {
     ISOLATED.into_iter().flat_map(listed_in).collect()
 }
 
+/// Whether an administrator has set any CPU apart.
+pub fn has_isolated_cpus() -> bool {
+    !isolated().is_empty()
+}
+
 /// The isolated CPUs, and those that a real-time thread among `threads` holds or is pinned to.
 pub(super) fn reserved<'a>(threads: impl Iterator<Item = &'a Thread>) -> Cpus {
     let mut reserved = isolated();

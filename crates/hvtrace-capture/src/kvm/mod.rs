@@ -29,5 +29,6 @@ mod vms;
 mod waiting;
 mod watch;
 
+pub use cpus::has_isolated_cpus;
 pub use kernel::{Kernel, LinuxOptions, Options};
 pub use waiting::on_long_wait;

@@ -79,6 +79,8 @@ pub struct ListDomains {
 pub mod domain_entry {
     pub const ID: usize = 0;
     pub const FLAGS: usize = 4;
+    /// 64 bits of nanoseconds.
+    pub const CPU_TIME: usize = 56;
     pub const LAST_VCPU: usize = 68;
     /// Dying, shut down, or paused.
     pub const FLAGS_STOPPED: u32 = 1 << 0 | 1 << 2 | 1 << 3;

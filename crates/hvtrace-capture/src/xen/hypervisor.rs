@@ -29,7 +29,8 @@ pub struct Hypervisor {
 pub struct Domain {
     pub id: u16,
     stopped: bool,
-    vcpus: u32,
+    pub vcpus: u32,
+    pub cpu_ns: u64,
 }
 
 #[derive(Default)]
@@ -195,6 +196,9 @@ impl Hypervisor {
                 stopped: flags & domain_entry::FLAGS_STOPPED != 0,
                 // With no vCPU, the last one is all ones.
                 vcpus: word(domain_entry::LAST_VCPU).wrapping_add(1),
+                cpu_ns: u64::from_le_bytes(std::array::from_fn(|byte| {
+                    entry[domain_entry::CPU_TIME + byte]
+                })),
             });
             first = id.saturating_add(1);
         }

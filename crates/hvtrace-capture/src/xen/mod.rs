@@ -2,6 +2,7 @@
 //! format with [`Xentrace`]. `docs/xen-recording.md` is the manual.
 
 mod abi;
+mod counters;
 mod device;
 mod domains;
 mod drain;
@@ -17,6 +18,7 @@ mod session;
 mod store;
 mod xentrace;
 
+pub use counters::{DomainCounters, DomainReading};
 pub use error::XenError;
 pub use live::{Options, Xen};
 pub use masks::{CpuChoice, EventMask, c_integer};

@@ -19,7 +19,7 @@ use crate::output;
 use crate::render::Page;
 
 /// `--json`, and how many rows tables show.
-#[derive(clap::Args, Clone, Copy, Debug)]
+#[derive(clap::Args, Clone, Copy, Debug, Default)]
 #[command(next_help_heading = "Output", about = None, long_about = None)]
 pub struct Report {
     /// Write JSON, with every row and with times in ticks

@@ -17,6 +17,7 @@ mod intervals;
 mod list;
 mod man;
 mod mask;
+mod monitor;
 mod print;
 mod profile;
 mod record;
@@ -67,6 +68,7 @@ commands! {
     "mask" => Mask(mask),
     "record" => Record(record),
     "top" => Top(top),
+    "monitor" => Monitor(monitor),
     "agent" => Agent(agent),
     "info" => Info(info),
     "print" => Print(print),

@@ -15,6 +15,7 @@ mod kernel;
 mod kvm;
 mod limits;
 mod live;
+mod monitor;
 mod outputs;
 mod over_time;
 mod planted;

@@ -11,6 +11,7 @@ register! {
     kvm_read,
     kvm_record,
     limits,
+    monitor,
     parquet,
     producers,
     record,

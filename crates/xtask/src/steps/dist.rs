@@ -1,12 +1,12 @@
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use xtask::{Arch, Kind, Run, Step, command, hvtrace_static, target_dir};
+use xtask::{Arch, Kind, Run, Step, command, debian_package, hvtrace_static, target_dir};
 
 pub const STEP: Step = Step {
     name: "dist",
-    about: "static x86_64 and aarch64 binaries under 10 MB, in target/dist",
+    about: "static x86_64 and aarch64 binaries under 10 MB, and a .deb of each, in target/dist",
     kind: Kind::Cross,
     needs: &["static"],
     run,
@@ -18,14 +18,23 @@ const MAX_BYTES: u64 = 10_000_000;
 fn run() -> Result<()> {
     let dist = target_dir().join("dist");
     fs::create_dir_all(&dist)?;
-    for arch in [Arch::X86_64, Arch::Aarch64] {
-        let binary = dist.join(format!("hvtrace-{}", arch.name()));
-        let bytes = fs::copy(hvtrace_static(arch)?, &binary)?;
+    let binaries = [Arch::X86_64, Arch::Aarch64].map(|arch| (arch, binary_in(&dist, arch.name())));
+    for (arch, binary) in &binaries {
+        let bytes = fs::copy(hvtrace_static(*arch)?, binary)?;
         println!("{}: {bytes} bytes", binary.display());
         ensure!(bytes < MAX_BYTES, "that is not under {MAX_BYTES}");
-        check_is_static(&binary)?;
+        check_is_static(binary)?;
     }
-    check_commands(&dist.join(format!("hvtrace-{}", std::env::consts::ARCH)))
+    let native = binary_in(&dist, std::env::consts::ARCH);
+    check_commands(&native)?;
+    for (arch, binary) in &binaries {
+        println!("{}", debian_package(*arch, binary, &native)?.display());
+    }
+    Ok(())
+}
+
+fn binary_in(dist: &Path, arch: &str) -> PathBuf {
+    dist.join(format!("hvtrace-{arch}"))
 }
 
 fn check_is_static(binary: &Path) -> Result<()> {

@@ -1,6 +1,6 @@
 //! `hvtrace why`.
 
-mod page;
+pub(super) mod page;
 
 use anyhow::{Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};

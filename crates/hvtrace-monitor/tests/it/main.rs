@@ -1,0 +1,4 @@
+mod counters;
+mod memory;
+mod simulated;
+mod windows;
