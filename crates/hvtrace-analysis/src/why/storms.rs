@@ -48,7 +48,8 @@ impl Storm {
         }
         self.count += 1;
         self.busy += busy;
-        (self.count == BLOCK).then(|| Self { span: end - self.start, ..std::mem::take(self) })
+        self.span = end - self.start;
+        (self.count == BLOCK).then(|| std::mem::take(self))
     }
 
     fn add_block(&mut self, block: Self) {
@@ -94,6 +95,16 @@ struct Run {
     site: Option<Site>,
     lead: u32,
     block: Storm,
+    /// Its latest full block was a storm.
+    is_stormy: bool,
+}
+
+impl Run {
+    /// The exits that followed a storm at the same pace, and were too few to fill a block.
+    fn tail(&self, hz: Option<u64>) -> Option<(Site, Storm)> {
+        let has_tail = self.is_stormy && self.block.count > 0 && self.block.is_stormy(hz);
+        Some((self.site.filter(|_| has_tail)?, self.block))
+    }
 }
 
 /// Whether all of a vCPU's exits have found its guest at one instruction.
@@ -137,8 +148,14 @@ impl Storms {
         &self.irqs
     }
 
-    pub fn of_exits(&self) -> &BTreeMap<(TaskId, Site), Storm> {
-        &self.exits
+    pub fn of_exits(&self) -> BTreeMap<(TaskId, Site), Storm> {
+        let mut storms = self.exits.clone();
+        for (task, (run, _)) in self.runs.iter() {
+            if let Some((site, tail)) = run.tail(self.hz) {
+                storms.entry((task, site)).and_modify(|storm| storm.add_block(tail));
+            }
+        }
+        storms
     }
 
     pub fn whereabouts(&self) -> impl Iterator<Item = (TaskId, Whereabouts)> {
@@ -185,15 +202,20 @@ impl Storms {
                 run.lead -= 1;
                 return;
             }
+            if let Some((site, tail)) = run.tail(self.hz) {
+                self.exits.entry((task, site)).and_modify(|storm| storm.add_block(tail));
+            }
             *run = Run { site, ..Run::default() };
         }
         run.lead = (run.lead + 1).min(LONGEST_LEAD);
         let Some(site) = site else { return };
         let busy = exit.handling + exit.user_space;
-        if let Some(block) = run.block.add_event(exit.period.start, exit.period.end, busy)
-            && block.is_stormy(self.hz)
-            && (self.exits.len() < MOST_SITES || self.exits.contains_key(&(task, site)))
-        {
+        let Some(block) = run.block.add_event(exit.period.start, exit.period.end, busy) else {
+            return;
+        };
+        run.is_stormy = block.is_stormy(self.hz);
+        let has_room = self.exits.len() < MOST_SITES || self.exits.contains_key(&(task, site));
+        if run.is_stormy && has_room {
             self.exits.entry((task, site)).or_default().add_block(block);
         }
     }

@@ -38,9 +38,10 @@ impl Reporter<'_> {
             spots.push(grave("lost_events", "delays where events were lost", text.into()));
         }
         let has_vcpus = self.machine.tasks().any(|(id, _)| self.machine.is_vcpu(id));
+        let has_guests = self.machine.systems().any(|(_, system)| system.host().is_some());
         for (topic, kind, subject) in TOPICS {
             let applies = match topic {
-                Topic::Timers => !has_vcpus,
+                Topic::Timers => !has_vcpus || has_guests,
                 Topic::Exits => !self.machine.lacks_entries(),
                 Topic::VirtualInterrupts
                 | Topic::Pauses

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use hvtrace_engine::{GroupId, TaskId};
+use hvtrace_model::SystemId;
 
 use super::Reporter;
 use super::ranking::{Pair, Ranking};
@@ -18,6 +19,8 @@ const MOST_FINDINGS: usize = 100;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Sufferer {
     Vm(GroupId),
+    /// The threads inside one VM.
+    Guest(SystemId),
     Task(TaskId),
 }
 
@@ -52,6 +55,9 @@ impl Reporter<'_> {
     }
 
     fn sufferer(&self, victim: TaskId) -> Sufferer {
+        if self.machine.system_of(victim).host().is_some() {
+            return Sufferer::Guest(self.machine.task(victim).system);
+        }
         let is_vms = self.machine.is_vcpu(victim) || self.machine.is_worker(victim);
         self.machine.owner(victim).filter(|_| is_vms).map_or(Sufferer::Task(victim), Sufferer::Vm)
     }

@@ -131,7 +131,9 @@ impl<'a> Names<'a> {
             text: String::new(),
             causes: self.causes(explanation),
         };
-        row.text = words::delay(&row, Time::at(self.trace.clock.hz));
+        let guest_lane = delay.lane.filter(|&lane| self.machine.host_vcpu(lane).is_some());
+        let guests_cpu = guest_lane.map(|lane| self.lanes[lane].number);
+        row.text = words::delay(&row, guests_cpu, Time::at(self.trace.clock.hz));
         row
     }
 

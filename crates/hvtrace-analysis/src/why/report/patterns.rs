@@ -151,7 +151,7 @@ impl Reporter<'_> {
     }
 
     fn find_exit_storms(&self, all: &mut Vec<Pattern>) {
-        for (&(task, site), storm) in self.gathered.storms.of_exits() {
+        for (&(task, site), storm) in &self.gathered.storms.of_exits() {
             let Some(kind) = self.kind_of_exit_storm(task, site, storm) else { continue };
             let reason = site.reason.map_or("exit".into(), |reason| self.names.code(reason));
             let mut culprit =

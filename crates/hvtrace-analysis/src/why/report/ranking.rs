@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use hvtrace_engine::{DelayKind, Duration, TaskId};
+use hvtrace_model::Topic;
 
 use super::Reporter;
 use crate::who::Who;
@@ -95,16 +96,24 @@ impl Reporter<'_> {
         }
     }
 
-    /// What the threads of guests lost in alarms to causes in the guest, and on the host.
+    /// What guests lost in alarms to causes in the guest, and on the host.
     pub(super) fn guests_lost_time(&self, ranking: &Ranking) -> Option<[Duration; 2]> {
-        let of_guests = |side| {
-            let alarms = ranking.alarms.iter().filter(|(pair, _)| {
-                pair.side == side && self.machine.system_of(pair.victim).host().is_some()
-            });
-            alarms.map(|(_, cases)| cases.total).sum()
-        };
-        let sides: [Duration; 2] = [Side::Guest, Side::Host].map(of_guests);
-        sides.iter().any(|time| !time.is_zero()).then_some(sides)
+        let machine = self.machine;
+        let [mut in_guest, mut on_host, mut of_vcpus] = [Duration::ZERO; 3];
+        for (pair, cases) in &ranking.alarms {
+            let is_guests = machine.system_of(pair.victim).host().is_some();
+            match pair.side {
+                Side::Guest if is_guests => in_guest += cases.total,
+                Side::Host if is_guests => on_host += cases.total,
+                Side::Host if machine.guest_lane(pair.victim).is_some() => of_vcpus += cases.total,
+                Side::Guest | Side::Host => {}
+            }
+        }
+        // Without timers, nothing shows which thread was due while an idle guest's vCPU was late.
+        if !machine.records(Topic::Timers) {
+            on_host = on_host.max(of_vcpus);
+        }
+        (!(in_guest + on_host).is_zero()).then_some([in_guest, on_host])
     }
 
     /// Whether a task's lost time is reported.

@@ -8,7 +8,7 @@ use crate::why::rows::{PatternKind, Report, Verdict};
 
 /// What the headline needs besides the report.
 pub(in crate::why) struct Context<'a> {
-    /// What the threads of guests lost in alarms to causes in the guest, and on the host.
+    /// What guests lost in alarms to causes in the guest, and on the host.
     pub sides: Option<[Duration; 2]>,
     /// The command that would record all that `why` can use.
     pub recording: Option<&'a str>,
@@ -38,7 +38,7 @@ fn alarm(report: &Report, context: &Context<'_>) -> Vec<String> {
     if let Some([guest, host]) = context.sides {
         let [guest, host] = [guest, host].map(|side| share(side.ticks(), (guest + host).ticks()));
         verdict += &format!(
-            " Of what the guest's threads lost in them, the guest took {guest} and the host {host}."
+            " Of the time lost inside the VM, the guest took {guest} and the host {host}."
         );
     }
     if let Some(spot) = report.blind_spots.iter().find(|spot| spot.is_grave) {

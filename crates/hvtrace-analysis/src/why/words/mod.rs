@@ -45,10 +45,15 @@ pub fn kind(kind: DelayKind) -> &'static str {
     }
 }
 
-pub(super) fn delay(row: &DelayRow, time: Time) -> String {
+/// `guests_cpu` is a guest's own number for the delay's CPU.
+pub(super) fn delay(row: &DelayRow, guests_cpu: Option<u32>, time: Time) -> String {
     let at_least = if row.finished { "" } else { "at least " };
     let long = format!("{at_least}{}", time.spelled(row.duration));
-    let cpu = row.cpu.map_or("a CPU".into(), |cpu| format!("CPU {cpu}"));
+    let cpu = match (guests_cpu, row.cpu) {
+        (Some(number), _) => format!("the guest's CPU {number}"),
+        (None, Some(number)) => format!("CPU {number}"),
+        (None, None) => "a CPU".into(),
+    };
     let subject = |fallback| row.subject.as_deref().unwrap_or(fallback);
     let what = match row.kind {
         DelayKind::WakeLatency => format!("woke, then waited {long} for {cpu}"),

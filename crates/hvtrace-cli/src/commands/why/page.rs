@@ -3,7 +3,7 @@
 
 use hvtrace_analysis::Who;
 use hvtrace_analysis::why::words::{self, CauseLine};
-use hvtrace_analysis::why::{DelayRow, Report, Verdict};
+use hvtrace_analysis::why::{CauseRow, DelayRow, Report, Side, Verdict};
 use hvtrace_model::Ticks;
 
 use crate::args;
@@ -114,12 +114,9 @@ impl Sheet<'_> {
         let chains: Vec<_> = lines.iter().map(chain).collect();
         lines.sort_by_key(|line| chains.iter().position(|&via| via == chain(line)));
         for group in lines.chunk_by(|one, other| chain(one) == chain(other)) {
-            let waited_for: Vec<_> = chain(&group[0]).iter().map(Who::name).collect();
-            if !waited_for.is_empty() {
-                let tasks = waited_for.join(", and that for ");
-                self.page.paragraph(Style::Faint, format!("    While it waited for {tasks}:"));
-            } else if group.len() < lines.len() {
-                self.page.paragraph(Style::Faint, "    On its own:");
+            let is_alone = group.len() == lines.len();
+            if let Some(heading) = chain_heading(delay, &delay.causes[group[0].first], is_alone) {
+                self.page.paragraph(Style::Faint, format!("    {heading}:"));
             }
             for line in group {
                 self.cause(delay, line.ticks, &line.text);
@@ -193,6 +190,18 @@ impl Sheet<'_> {
 
     fn offset(&self, time: Ticks) -> String {
         self.time.offset(time.saturating_sub(self.report.first))
+    }
+}
+
+/// What stands above the causes that were reached by the same waits as `cause`.
+fn chain_heading(delay: &DelayRow, cause: &CauseRow, is_alone: bool) -> Option<String> {
+    let is_guests = delay.who.guest.is_some();
+    let waited_for: Vec<_> = cause.via.iter().map(Who::name).collect();
+    match waited_for[..] {
+        [vcpu] if is_guests && cause.side == Side::Host => Some(format!("On the host, in {vcpu}")),
+        [] if is_guests => Some("In the guest".into()),
+        [] => (!is_alone).then(|| "On its own".into()),
+        _ => Some(format!("While it waited for {}", waited_for.join(", and that for "))),
     }
 }
 
