@@ -4,6 +4,7 @@ mod check;
 mod devices;
 mod diff;
 mod histogram;
+mod nested_model;
 mod pieces;
 mod script;
 mod summary;

@@ -5,18 +5,28 @@ use std::collections::BTreeMap;
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::{Machine, Observer, replay};
 use hvtrace_engine::{Exit, Fact, InTimeOrder, StateSpan, Stretch};
-use hvtrace_model::{Activity, AddressSpace, RunState, Selector, TaskKey, Ticks};
+use hvtrace_model::{
+    Activity, AddressSpace, ConditionChange, ConditionKind, RequestStep, RunState, Selector,
+    Subject, TaskKey, Ticks,
+};
 use proptest::prelude::*;
 
 use crate::script::{IDLE_VM, Script, Step, code, exit, seeded};
 
+const CONDITIONS: [ConditionKind; 4] = [
+    ConditionKind::Throttled,
+    ConditionKind::Paused,
+    ConditionKind::WaitingForPage,
+    ConditionKind::Reclaiming,
+];
+
 fn any_step() -> impl Strategy<Value = Step> {
     let vm = prop::sample::select(vec![1, 2, IDLE_VM]);
     let state = || prop::sample::select(RunState::ALL.to_vec());
-    (0..26, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
-        |(kind, vm, id, to, from, n)| {
+    (0..32, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
+        |(kind_of_step, vm, id, to, from, n)| {
             let task = TaskKey::new(vm, id);
-            Step::Do(match kind {
+            Step::Do(match kind_of_step {
                 0..=2 => Activity::GuestEntry,
                 3..=5 => exit(n),
                 6 => Activity::Running(task),
@@ -40,6 +50,24 @@ fn any_step() -> impl Strategy<Value = Step> {
                 16 => Activity::TaskEnded(task),
                 17 => return Step::Lose(n.into()),
                 18..=20 => Activity::State { task, from: Some(RunState::Running), to, why: None },
+                21..=23 => {
+                    let kind = CONDITIONS[(2 * n + id) as usize % CONDITIONS.len()];
+                    let subject = [Subject::Task(task), Subject::Group(vm), Subject::RunningTask];
+                    let subject = subject[kind_of_step as usize - 21].clone();
+                    let change = ConditionChange::new(subject, kind, from.is_some());
+                    Activity::Condition(Box::new(change))
+                }
+                24 => {
+                    let steps = [RequestStep::Queued, RequestStep::Issued, RequestStep::Completed];
+                    let step = steps[n as usize];
+                    Activity::Request { device: code(3), position: id.into(), step }
+                }
+                25 => Activity::IdleState(from.map(|_| code(n))),
+                26 => Activity::ExitAccess {
+                    space: AddressSpace::Mmio,
+                    address: 8,
+                    write: Some(true),
+                },
                 _ => Activity::State { task, from, to, why: (n == 0).then_some(code(n)) },
             })
         },

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, Code, CodeSet, Event, GroupInfo, Interpreter, Place, RunState, Source,
-    TaskKey, TaskKind, Ticks, Topic, Trace, Track,
+    System, TaskKey, TaskKind, Ticks, Topic, Trace, Track,
 };
 
 pub const IDLE_VM: u32 = 99;
@@ -77,8 +77,28 @@ impl Script {
         self.at(cpu, time, change(new, RunState::Runnable, RunState::Running))
     }
 
+    /// Drops one CPU's events in a range of time, as a full buffer does.
+    pub fn with_loss(&self, cpu: u32, from: Ticks, until: Ticks) -> Self {
+        let mut steps = self.steps.clone();
+        steps.retain(|step| step.0 != cpu || !(from..until).contains(&step.1));
+        steps.insert(steps.partition_point(|step| step.1 < from), (cpu, from, Step::Lose(until)));
+        Self { steps }
+    }
+
     pub fn trace(&self) -> Trace {
+        let mut trace = Trace::new("script");
+        self.add_to(&mut trace, System::default());
+        trace
+    }
+
+    /// Adds it as the source of one system.
+    pub fn add_to(&self, trace: &mut Trace, system: System) {
+        let index = trace.sources().len();
         let mut source = Source::new("script", "script");
+        if system.host.is_some() {
+            source.default_kind = TaskKind::Thread;
+        }
+        source.system = system;
         source.code_set(CodeSet::new(
             "reason",
             Arc::new(BTreeMap::from([(1, "hlt".into()), (IOIO.into(), "ioio".into())])),
@@ -88,11 +108,10 @@ impl Script {
             source.topics.insert(topic, "write them in the script".into());
         }
         let steps = Arc::new(self.steps.clone());
-        let mut trace = Trace::new("script");
         trace.add_source(source, Arc::new(move || Box::new(Lookup(Arc::clone(&steps)))));
         let cpus: std::collections::BTreeSet<_> = self.steps.iter().map(|step| step.0).collect();
         for cpu in cpus {
-            trace.add_track(Track::in_memory(0, Place::Cpu(cpu), |batch| {
+            trace.add_track(Track::in_memory(index, Place::Cpu(cpu), |batch| {
                 for (id, (_, time, step)) in
                     (0..).zip(&self.steps).filter(|(_, step)| step.0 == cpu)
                 {
@@ -103,7 +122,6 @@ impl Script {
                 }
             }));
         }
-        trace
     }
 }
 
