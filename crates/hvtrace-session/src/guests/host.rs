@@ -100,15 +100,14 @@ impl Host {
     }
 
     fn add_vcpus(&mut self, machine: &Machine, found: Absences) {
-        let lanes = self.trace.lanes();
         let origin = self.origin();
         let since_origin = |time: Ticks| time.saturating_sub(origin) as f64;
         let by_id: BTreeMap<_, _> = found.tasks.into_iter().collect();
-        for (id, TaskAbsences { lane, times }) in by_id {
+        for (id, times) in by_id {
             let id = machine.resolve(id);
             let task = machine.task(id);
             let Some(key) = task.key else { continue };
-            let vcpu = self.vcpus.entry((lanes[lane].system, key)).or_insert_with(|| Vcpu {
+            let vcpu = self.vcpus.entry((task.system, key)).or_insert_with(|| Vcpu {
                 number: task.vcpu_number().or(key.group().map(|_| key.id())),
                 vm: machine.group(id).map(|group| (group.id, group.name.clone())),
                 absences: Vec::new(),
@@ -151,32 +150,25 @@ impl Vm {
 
 #[derive(Default)]
 struct Absences {
-    tasks: HashMap<TaskId, TaskAbsences>,
+    tasks: HashMap<TaskId, Vec<Range<Ticks>>>,
     count: usize,
     /// Absences of up to this length are not kept.
     too_short: Ticks,
 }
 
-struct TaskAbsences {
-    /// One of the lanes that it ran on.
-    lane: usize,
-    times: Vec<Range<Ticks>>,
-}
-
 impl Absences {
-    fn add(&mut self, task: TaskId, lane: usize, time: Range<Ticks>) {
+    fn add(&mut self, task: TaskId, time: Range<Ticks>) {
         let is_kept = |time: &Range<Ticks>, too_short| time.end - time.start > too_short;
         if is_kept(&time, self.too_short) {
-            let own = self.tasks.entry(task).or_insert(TaskAbsences { lane, times: Vec::new() });
-            own.times.push(time);
+            self.tasks.entry(task).or_default().push(time);
             self.count += 1;
         }
         while self.count > MOST_ABSENCES {
             self.too_short = self.too_short.saturating_mul(2).max(1);
-            for own in self.tasks.values_mut() {
-                own.times.retain(|time| is_kept(time, self.too_short));
+            for times in self.tasks.values_mut() {
+                times.retain(|time| is_kept(time, self.too_short));
             }
-            self.count = self.tasks.values().map(|own| own.times.len()).sum();
+            self.count = self.tasks.values().map(Vec::len).sum();
         }
     }
 }
@@ -194,7 +186,7 @@ impl Observer for Exits<'_> {
         if let Fact::Exit(task, exit) = fact
             && exit.finished
         {
-            self.0.add(task, exit.lane, exit.period.ticks());
+            self.0.add(task, exit.period.ticks());
         }
     }
 }
@@ -215,12 +207,8 @@ impl Observer for Waits<'_> {
         let Fact::State(span) = fact else { return };
         let is_off_cpu = !matches!(span.state, RunState::Running | RunState::Unknown);
         let is_whole = span.after != RunState::Unknown;
-        if let Some(lane) = span.lane
-            && is_off_cpu
-            && is_whole
-            && self.tasks.contains(&span.task)
-        {
-            self.found.add(span.task, lane, span.period.ticks());
+        if is_off_cpu && is_whole && self.tasks.contains(&span.task) {
+            self.found.add(span.task, span.period.ticks());
         }
     }
 }

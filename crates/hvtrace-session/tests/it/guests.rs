@@ -1,5 +1,6 @@
 //! A guest's trace under its VM, on its host's clock.
 
+use hvtrace_engine::{Fact, Observer, Stretch, Usage, replay};
 use hvtrace_formats::linux::{self, TscReading};
 use hvtrace_formats::testing::{OwnedEntry, entries_of};
 use hvtrace_formats::{Input, hvt, open_input};
@@ -265,6 +266,38 @@ fn a_host_and_its_guest_stay_aligned_in_one_converted_file() {
     let reopened = Session::from(file);
     assert_eq!(events(reopened.trace()), events(session.trace()));
     assert_eq!(guest_system(&reopened), guest_system(&session));
+}
+
+/// Gathers the stretches in which a guest's own code ran.
+struct InGuest(Vec<Stretch>);
+
+impl Observer for InGuest {
+    fn observe(&mut self, fact: Fact<'_>) {
+        if let Fact::Stretch(stretch) = fact
+            && stretch.usage == Usage::Guest
+        {
+            self.0.push(*stretch);
+        }
+    }
+}
+
+#[test]
+fn a_made_up_guest_is_fitted_to_a_real_xen_domain_with_exits_or_without() {
+    const XEN_HZ: u128 = 2_596_139_000;
+    let xen = sample("xen/noisy-neighbour.xentrace.zst");
+    let mut stretches = InGuest(Vec::new());
+    let (machine, _) = replay(xen.trace(), &Default::default(), &mut stretches);
+    for domain in [1, 2] {
+        let task = machine.find_on(0, TaskKey::new(domain, 0));
+        let own = stretches.0.iter().filter(|it| it.task.map(|id| machine.resolve(id)) == task);
+        let middles = own.map(|it| it.period.start.ticks().midpoint(it.period.end.ticks()));
+        let vcpu = [Vcpu { runs: Vec::new(), events: middles.collect() }];
+        let nanoseconds = |ticks: u64| (u128::from(ticks) * u128::from(GHZ) / XEN_HZ) as u64;
+
+        let name = domain.to_string();
+        let session = attach(xen.trace(), guest(&vcpu, nanoseconds), Some(&name)).unwrap();
+        assert!(error(&session, all_events(&vcpu)) <= bound(&session), "domain {domain}");
+    }
 }
 
 /// One recording that holds both, as a recorder leaves it when it finds no clock offset.

@@ -26,7 +26,7 @@ fn every_event_has_a_name_and_the_vendor_is_inferred() {
     assert!(entries.totals().events() > 10_000);
     assert_eq!(source.properties["vendor"], "amd");
     let kinds: Vec<_> = trace.diagnostics.all().iter().map(|found| found.kind).collect();
-    assert_eq!(kinds, ["vendor"]);
+    assert_eq!(kinds, ["clock_rate", "vendor"]);
 }
 
 #[test]
