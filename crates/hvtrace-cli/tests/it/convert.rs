@@ -126,3 +126,49 @@ fn two_halves_join_into_the_whole() {
         hvtrace(["info", &early, "--offset", "1s"]).error().contains("each file after the first")
     );
 }
+
+/// Each vCPU's label, with the ticks that it ran, waited and slept.
+fn states_of_vcpus(summary: &Value) -> Vec<(String, [u64; 3])> {
+    let rows = summary["vcpus"].as_array().unwrap().iter().filter(|row| row["kind"] == "vcpu");
+    let states =
+        |row: &Value| ["running", "runnable", "blocked"].map(|it| row[it].as_u64().unwrap());
+    let mut rows: Vec<_> = rows.map(|row| (row["label"].to_string(), states(row))).collect();
+    rows.retain(|(_, states)| *states != [0; 3]);
+    rows.sort();
+    rows
+}
+
+#[test]
+fn an_excerpt_keeps_the_names_members_and_states_that_its_start_had() {
+    let samples = ["samples/kvm/two-vms.dat.zst", "samples/faults/kvm-noisy.hvt", SAMPLE];
+    for (sample, from, until) in samples.map(|sample| (sample, "900ms", "950ms")) {
+        let folder = Folder::new();
+        let excerpt = folder.convert("excerpt.hvt", &[sample, "--from", from, "--until", until]);
+        let own = report(&["summary", &excerpt]);
+        let start = own["start"].as_u64().unwrap();
+        let end = start + own["duration"].as_u64().unwrap();
+        let window = ["--from", &start.to_string(), "--until", &end.to_string()];
+        let original = report(&[&["summary", sample], &window[..]].concat());
+        assert!(states_of_vcpus(&own).len() >= 2, "{sample}");
+        assert_eq!(states_of_vcpus(&own), states_of_vcpus(&original), "{sample}");
+    }
+}
+
+#[test]
+fn an_excerpt_keeps_the_names_and_regions_of_devices() {
+    let folder = Folder::new();
+    let sample = "samples/devices/vmm-quiet.devices.hvt";
+    let excerpt = folder.convert("excerpt.hvt", &[sample, "--from", "30ms"]);
+    let registers = |report: Value| {
+        let mut all = std::collections::BTreeSet::new();
+        for device in report["devices"].as_array().unwrap() {
+            for it in device["registers"].as_array().unwrap() {
+                all.insert([&device["name"], &it["region"], &it["address"]].map(Value::to_string));
+            }
+        }
+        all
+    };
+    let original = registers(report(&["devices", sample, "--from", "30ms"]));
+    assert!(!original.is_empty());
+    assert_eq!(registers(report(&["devices", &excerpt])), original);
+}

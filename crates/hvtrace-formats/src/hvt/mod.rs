@@ -24,9 +24,11 @@ mod codec;
 mod cost;
 mod decode;
 mod description;
+mod excerpt;
 mod frame;
 mod live;
 mod metadata;
+mod opening;
 mod packed;
 mod part;
 mod parts;
@@ -40,13 +42,14 @@ mod writer;
 
 pub use catalog::ChunkInfo;
 pub use codec::Codec;
+pub use excerpt::write_excerpt;
 pub use live::{Live, LiveConsumer};
 pub use packed::PACKED;
 pub use part::Part;
 pub use reader::Reader;
 pub use relay::{Call, relay};
 pub use stream::{Item, Stream};
-pub use write_trace::{write_excerpt, write_trace};
+pub use write_trace::write_trace;
 pub use writer::{SourceId, TrackId, Writer};
 
 use crate::{Confidence, Format, Input};
