@@ -36,7 +36,7 @@ pub use machine::{Audience, Machine};
 pub use merge::{Entries, InTimeOrder, RunConsumer, Tournament};
 pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
-pub use replay::{Replayed, count_selected, replay, replay_counting};
+pub use replay::{Replayed, count_selected, replay, replay_counting, replay_with_entries};
 pub use selection::Selection;
 pub use state::codes::CodeName;
 pub use state::identity::{Group, Task};

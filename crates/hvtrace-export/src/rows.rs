@@ -45,28 +45,47 @@ impl Serialize for Fields<'_> {
     }
 }
 
+/// Makes rows of a trace's entries.
+pub struct Rows<'a> {
+    trace: &'a Trace,
+    types: TypeCache<EventType>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(trace: &'a Trace) -> Self {
+        Self { trace, types: TypeCache::default() }
+    }
+
+    /// `None` for a mark that is no loss.
+    pub fn of<'b>(&'b mut self, origin: &Origin, entry: &Entry<'b>) -> Option<Row<'b>> {
+        let sources = self.trace.sources();
+        match *entry {
+            Entry::Event(event) => {
+                let known = self.types.get(sources, origin.source, &event, |_, it| it.clone());
+                let big_endian = sources[origin.source].schema.big_endian;
+                let fields = Fields { event: known, payload: event.payload, big_endian };
+                Some(Row::Event { seq: event.seq, fields })
+            }
+            Entry::Mark(_, Mark::Lost(count) | Mark::LostBefore(count)) => Some(Row::Lost(count)),
+            Entry::Mark(..) => None,
+        }
+    }
+}
+
 /// Gives `visit` each row in time order, until it fails.
 pub fn for_each(
     trace: &Trace,
     selector: &Selector,
     mut visit: impl FnMut(&Origin, Ticks, Row<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let (mut selection, mut types) =
-        (Selection::new(trace, selector.clone()), TypeCache::default());
+    let mut selection = Selection::new(trace, selector.clone());
+    let mut rows = Rows::new(trace);
     let mut entries = trace.entries();
     while let Some((origin, entry)) = entries.next() {
-        match entry {
-            _ if !selection.accepts(origin, &entry) => {}
-            Entry::Event(event) => {
-                let known = types.get(trace.sources(), origin.source, &event, |_, it| it.clone());
-                let big_endian = trace.sources()[origin.source].schema.big_endian;
-                let fields = Fields { event: known, payload: event.payload, big_endian };
-                visit(origin, event.time, Row::Event { seq: event.seq, fields })?;
-            }
-            Entry::Mark(time, Mark::Lost(count) | Mark::LostBefore(count)) => {
-                visit(origin, time, Row::Lost(count))?;
-            }
-            Entry::Mark(..) => {}
+        if selection.accepts(origin, &entry)
+            && let Some(row) = rows.of(origin, &entry)
+        {
+            visit(origin, entry.time(), row)?;
         }
     }
     Ok(())

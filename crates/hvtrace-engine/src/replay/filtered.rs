@@ -1,13 +1,13 @@
 //! The replay on which each activity says whether a filter took its event.
 //!
 //! Activities are merged by their own times, as on the fast paths, because a reader may date one
-//! before its event. Entries that are to be counted by VM travel between them.
+//! before its event. Entries that the caller wants travel between them.
 
 use std::sync::Arc;
 
 use hvtrace_model::{
-    Activities, Activity, Batch, Entry, Interpreter, Mark, Origin, Selector, Tally, Ticks, Totals,
-    Trace, TrackReader,
+    Activities, Activity, Batch, Entry, Event, Interpreter, Mark, Origin, Selector, Tally, Ticks,
+    Totals, Trace, TrackReader,
 };
 
 use crate::merge::{Buffer, Job, Merge, items_per_buffer};
@@ -17,38 +17,49 @@ use crate::{Machine, Observer};
 /// The most entries that wait for their track's next activity, to learn its time.
 const MOST_HELD: usize = 4096;
 
-/// Returns the trace's counts. Those of the selected entries go to `selected`, if it is given.
-pub(super) fn replay(
+/// How much of each selected entry the caller needs.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wanted {
+    Nothing,
+    /// Enough to count it: an event comes without its payload.
+    Times,
+    Everything,
+}
+
+/// Gives `each` the selected entries, if any are `wanted`, and returns the trace's counts.
+pub(super) fn replay<O: Observer>(
     trace: &Trace,
     selector: &Selector,
     machine: &mut Machine,
-    mut selected: Option<&mut Totals>,
-    observer: &mut impl Observer,
+    observer: &mut O,
+    wanted: Wanted,
+    mut each: impl FnMut(&mut O, &Origin, &Entry<'_>),
 ) -> Totals {
-    let mut merge = Merge::new(trace, Filtering::each_track(trace, selector, selected.is_some()));
+    let mut merge = Merge::new(trace, Filtering::each_track(trace, selector, wanted));
     let mut ownerships = vec![Ownership::default(); trace.tracks().len()];
     while let Some(track) = merge.earliest() {
         let head = merge.head(track);
         let ownership = &mut ownerships[track];
-        match (&head.buffer.steps[head.next], &mut selected) {
-            ((time, Step::Activity { activity, is_selected }), selected) => {
+        match &head.buffer.steps[head.next] {
+            (time, Step::Activity { activity, is_selected }) => {
                 machine.select(*is_selected);
                 machine.apply(&head.origin, *time, activity, observer);
-                if selected.is_some() {
+                if wanted != Wanted::Nothing && !selector.vms.is_all() {
                     ownership.note(machine, &selector.vms, head.origin.lane, activity);
                 }
             }
-            ((_, Step::Event { time, vm, is_selected }), Some(selected)) => {
-                let is_in_vm =
-                    std::mem::take(ownership).is_in(machine, &selector.vms, &head.origin, || *vm);
-                if is_in_vm && *is_selected {
-                    selected.tracks[track].count(*time);
+            (_, Step::Event { time, seq, id, payload, vm }) => {
+                let ownership = std::mem::take(ownership);
+                let vms = &selector.vms;
+                if vms.is_all() || ownership.is_in(machine, vms, &head.origin, || *vm) {
+                    let event = Event { time: *time, seq: *seq, id: *id, payload };
+                    each(observer, &head.origin, &Entry::Event(event));
                 }
             }
-            ((_, Step::Mark { time, mark }), Some(selected)) => {
-                selected.tracks[track].count_entry(&Entry::Mark(*time, *mark));
+            (_, Step::OtherEvent) => *ownership = Ownership::default(),
+            (_, Step::Mark { time, mark }) => {
+                each(observer, &head.origin, &Entry::Mark(*time, *mark));
             }
-            (_, None) => unreachable!("entries are passed on only to be counted"),
         }
         merge.advance(track);
     }
@@ -59,8 +70,10 @@ pub(super) fn replay(
 enum Step {
     /// `is_selected` says whether the filters on events take its event.
     Activity { activity: Activity, is_selected: bool },
-    /// `vm` is the VM that its fields name. `is_selected` is by all filters but that on VMs.
-    Event { time: Ticks, vm: Option<u32>, is_selected: bool },
+    /// An event that all filters but that on VMs take. `vm` is the VM that its fields name.
+    Event { time: Ticks, seq: u64, id: u32, payload: Box<[u8]>, vm: Option<u32> },
+    /// An event that they leave out.
+    OtherEvent,
     /// A mark that the filters take.
     Mark { time: Ticks, mark: Mark },
 }
@@ -93,8 +106,8 @@ struct Filtering {
     origin: Origin,
     selector: Selector,
     items_per_buffer: usize,
-    /// `None` if entries are not to be counted.
-    vm_fields: Option<VmFields>,
+    wanted: Wanted,
+    vm_fields: VmFields,
     /// Whether the filters took the last event that meant something. A mark's activities inherit it.
     is_selected: bool,
     activities: Activities,
@@ -104,7 +117,11 @@ struct Filtering {
 }
 
 impl Filtering {
-    fn each_track(trace: &Trace, selector: &Selector, counts: bool) -> impl Iterator<Item = Self> {
+    fn each_track(
+        trace: &Trace,
+        selector: &Selector,
+        wanted: Wanted,
+    ) -> impl Iterator<Item = Self> {
         let shared = Arc::new(trace.clone());
         let origins = trace.origins().into_iter();
         origins.zip(trace.track_interpreters()).map(move |(origin, interpreter)| Self {
@@ -114,7 +131,8 @@ impl Filtering {
             origin,
             selector: selector.clone(),
             items_per_buffer: items_per_buffer(trace),
-            vm_fields: counts.then(VmFields::default),
+            wanted,
+            vm_fields: VmFields::default(),
             is_selected: true,
             activities: Activities::new(),
             held: Vec::new(),
@@ -135,13 +153,18 @@ impl Filtering {
     }
 
     fn hold(&mut self, entry: &Entry<'_>) {
-        let Some(vm_fields) = &mut self.vm_fields else { return };
+        if self.wanted == Wanted::Nothing {
+            return;
+        }
         let is_selected = self.selector.accepts(&self.trace, &self.origin, entry);
         let step = match *entry {
-            Entry::Event(event) => {
-                let vm = vm_fields.read(self.trace.sources(), self.origin.source, &event);
-                Step::Event { time: event.time, vm, is_selected }
+            Entry::Event(event) if is_selected => {
+                let vm = self.vm_fields.read(self.trace.sources(), self.origin.source, &event);
+                let payload = if self.wanted == Wanted::Everything { event.payload } else { &[] };
+                let Event { time, seq, id, .. } = event;
+                Step::Event { time, seq, id, payload: payload.into(), vm }
             }
+            Entry::Event(_) => Step::OtherEvent,
             Entry::Mark(time, mark) if is_selected => Step::Mark { time, mark },
             Entry::Mark(..) => return,
         };

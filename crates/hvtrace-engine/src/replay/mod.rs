@@ -3,13 +3,14 @@
 mod counting;
 mod filtered;
 
-use hvtrace_model::{Selector, Totals, Trace};
+use hvtrace_model::{Entry, Origin, Selector, Totals, Trace};
 
 use crate::machine::Unordered;
 use crate::merge::InTimeOrder;
 use crate::{Machine, Observer};
 use counting::Counter;
 pub use counting::count_selected;
+use filtered::Wanted;
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine and the trace's counts.
 ///
@@ -33,6 +34,20 @@ pub fn replay_counting(
     run(trace, selector, !selector.is_all(), observer)
 }
 
+/// As [`replay`], and in the same pass gives `each` the entries that `selector` takes. They are in
+/// their tracks' order, and close to time order.
+pub fn replay_with_entries<O: Observer>(
+    trace: &Trace,
+    selector: &Selector,
+    observer: &mut O,
+    each: impl FnMut(&mut O, &Origin, &Entry<'_>),
+) -> Machine {
+    let mut machine = Machine::new(trace);
+    let all = filtered::replay(trace, selector, &mut machine, observer, Wanted::Everything, each);
+    machine.finish(all.last().unwrap_or(0), observer);
+    machine
+}
+
 /// The result of [`replay_counting`].
 pub struct Replayed {
     /// It has finished.
@@ -53,7 +68,12 @@ fn run(trace: &Trace, selector: &Selector, counts: bool, observer: &mut impl Obs
 
     let mut by_vm = counts_by_vm.then(|| Totals::zero(trace));
     let all = if counts_by_vm || !selector.events.is_all() {
-        filtered::replay(trace, selector, &mut machine, by_vm.as_mut(), observer)
+        let wanted = if counts_by_vm { Wanted::Times } else { Wanted::Nothing };
+        filtered::replay(trace, selector, &mut machine, observer, wanted, |_, origin, entry| {
+            if let Some(selected) = &mut by_vm {
+                selected.count(origin, entry);
+            }
+        })
     } else if observer.needs_time_order() || observer.wants_delays() {
         trace.activities(|origin, time, activity| machine.apply(origin, time, activity, observer))
     } else {

@@ -1,6 +1,6 @@
 //! Tracks with slices, arrows and counters, for the tools that draw them.
 //!
-//! The trace is read three times: for the names, which may come late; for the slices; and for the
+//! The trace is read twice: for the names, which may come late; and for the slices and
 //! events. Viewers sort what they load.
 
 mod chrome;
@@ -10,10 +10,10 @@ mod tracks;
 
 use std::io::{self, BufWriter, Write};
 
-use hvtrace_analysis::replay;
-use hvtrace_model::{Selector, Trace};
+use hvtrace_engine::{note_unmatched_vms, replay, replay_with_entries};
+use hvtrace_model::{Selector, Ticks, Trace, counted};
 
-use crate::rows::{self, Fields, Row};
+use crate::rows::{Fields, Row, Rows};
 use slices::Slices;
 use tracks::{Key, Tracks};
 
@@ -64,20 +64,30 @@ pub fn chrome(trace: &Trace, selector: &Selector, out: impl Write) -> io::Result
 fn draw(trace: &Trace, selector: &Selector, canvas: impl Canvas) -> io::Result<()> {
     let (names, _) = replay(trace, &Selector::default(), &mut ());
     let mut slices = Slices::new(Tracks::new(trace, selector, &names, canvas));
-    replay(trace, &Selector::default(), &mut slices);
-    let mut tracks = slices.finish()?;
-    rows::for_each(trace, selector, |origin, time, row| {
-        let at = tracks.point(Key::Events(origin.lane), time)?;
-        match row {
-            Row::Event { fields, .. } => {
-                tracks.canvas.instant(at, "event", &fields.event.name, Some(fields))
-            }
-            Row::Lost(count) => {
-                let amount =
-                    count.map_or("some events".into(), |n| hvtrace_model::counted(n, "event"));
-                tracks.canvas.instant(at, "lost", &format!("lost {amount}"), None)
-            }
+    let mut rows = Rows::new(trace);
+    replay_with_entries(trace, selector, &mut slices, |slices, origin, entry| {
+        if let Some(row) = rows.of(origin, entry) {
+            slices.draw(|tracks| draw_row(tracks, origin.lane, entry.time(), row));
         }
-    })?;
-    tracks.canvas.finish()
+    });
+    note_unmatched_vms(trace, &selector.vms, &names);
+    slices.finish()?.canvas.finish()
+}
+
+fn draw_row(
+    tracks: &mut Tracks<'_, impl Canvas>,
+    lane: usize,
+    time: Ticks,
+    row: Row<'_>,
+) -> io::Result<()> {
+    let at = tracks.point(Key::Events(lane), time)?;
+    match row {
+        Row::Event { fields, .. } => {
+            tracks.canvas.instant(at, "event", &fields.event.name, Some(fields))
+        }
+        Row::Lost(count) => {
+            let amount = count.map_or("some events".into(), |count| counted(count, "event"));
+            tracks.canvas.instant(at, "lost", &format!("lost {amount}"), None)
+        }
+    }
 }

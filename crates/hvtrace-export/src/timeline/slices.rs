@@ -49,7 +49,7 @@ impl<'a, C: Canvas> Slices<'a, C> {
         self.outcome.map(|()| self.tracks)
     }
 
-    fn draw(&mut self, draw: impl FnOnce(&mut Tracks<'a, C>) -> io::Result<()>) {
+    pub fn draw(&mut self, draw: impl FnOnce(&mut Tracks<'a, C>) -> io::Result<()>) {
         if self.outcome.is_ok() {
             self.outcome = draw(&mut self.tracks);
         }

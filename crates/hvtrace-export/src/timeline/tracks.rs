@@ -115,24 +115,20 @@ impl<'a, C: Canvas> Tracks<'a, C> {
 
     fn describe(&self, key: Key) -> (String, String) {
         let (owner, category) = key.parts();
-        let (group, who) = match owner {
-            Owner::Lane(lane) => match self.lanes[lane] {
-                Lane { cpu, physical: true, .. } => ("CPUs".into(), format!("CPU {cpu}")),
-                Lane { cpu, .. } => ("Rings".into(), format!("Ring {cpu}")),
-            },
+        let (mut group, who, system) = match owner {
+            Owner::Lane(lane) => {
+                let Lane { cpu, physical, .. } = self.lanes[lane];
+                let noun = if physical { "CPU" } else { "Ring" };
+                (format!("{noun}s"), format!("{noun} {cpu}"), self.names.system_of_lane(lane))
+            }
             Owner::Task(task) => {
-                let noun =
-                    if self.names.task(task).kind == TaskKind::Vcpu { "VM" } else { "process" };
-                let group =
-                    self.names.group(task).map_or("Other tasks".into(), |group| {
-                        match &group.name {
-                            Some(name) => format!("{name} ({noun} {})", group.id),
-                            None => format!("{noun} {}", group.id),
-                        }
-                    });
-                (group, self.names.label(task))
+                (self.group_name(task), self.names.label(task), self.names.system_of(task))
             }
         };
+        // Groups go by their names, and two systems may use the same ids.
+        if let Some(system) = system.name() {
+            group += &format!(" in {system}");
+        }
         let name = match key {
             Key::Running(_) | Key::States(_) => who,
             Key::Hypervisor(_) => format!("{who} {category}"),
@@ -142,6 +138,15 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             _ => format!("{who} {category}s"),
         };
         (group, name)
+    }
+
+    fn group_name(&self, task: TaskId) -> String {
+        let Some(group) = self.names.group(task) else { return "Other tasks".into() };
+        let noun = if self.names.task(task).kind == TaskKind::Vcpu { "VM" } else { "process" };
+        match &group.name {
+            Some(name) => format!("{name} ({noun} {})", group.id),
+            None => format!("{noun} {}", group.id),
+        }
     }
 
     fn next_id(&mut self) -> u64 {
