@@ -18,6 +18,8 @@ class Filters(TypedDict, total=False):
     """Such as 0, [0, 2] or "8-15"."""
     vm: int | str | Iterable[int | str] | None
     """Ids, names or globs of VMs or processes."""
+    thread: int | str | Iterable[int | str] | None
+    """Ids, names or globs of threads."""
     event: int | str | Iterable[int | str] | None
     """Names, globs or ids of events. A leading "!" leaves out."""
     where: str | None
@@ -55,7 +57,7 @@ def filters(given: Mapping[str, object]) -> dict[str, str | None]:
                 f"no filter is called {name!r}; there are: {', '.join(known)}"
             )
     return {
-        name: (listed if name in ("cpu", "vm", "event") else text)(
+        name: (listed if name in ("cpu", "vm", "thread", "event") else text)(
             name, given.get(name)
         )
         for name in known

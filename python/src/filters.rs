@@ -14,6 +14,7 @@ pub struct Filters {
     until: Option<String>,
     cpu: Option<String>,
     vm: Option<String>,
+    thread: Option<String>,
     event: Option<String>,
     #[pyo3(item("where"))]
     condition: Option<String>,
@@ -21,7 +22,7 @@ pub struct Filters {
 
 impl Filters {
     pub fn resolve(&self, trace: &Trace) -> PyResult<Selector> {
-        let filter = Filter {
+        let mut filter = Filter {
             from: parse("since", self.since.as_deref())?,
             until: parse("until", self.until.as_deref())?,
             cpus: parse("cpu", self.cpu.as_deref())?.unwrap_or_default(),
@@ -29,6 +30,9 @@ impl Filters {
             events: parse_list("event", self.event.as_deref())?,
             conditions: parse("where", self.condition.as_deref())?.into_iter().collect(),
         };
+        if let Some(threads) = &self.thread {
+            filter.vms = filter.vms.with_threads(threads).map_err(bad("thread"))?;
+        }
         filter.resolve(trace).map_err(|cause| PyValueError::new_err(cause.to_string()))
     }
 }

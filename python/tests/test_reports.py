@@ -59,6 +59,13 @@ def test_options_and_several_files():
     )
 
 
+def test_a_guest_and_its_threads():
+    host, guest = (SAMPLES / f"guests/tsc.{side}.hvt" for side in ("host", "guest"))
+    why = hvtrace.open(host, guests={"web": guest}).why(thread="app")
+    assert why == answer("why", host, guest=f"web={guest}", thread="app")
+    assert why["delays"] and why["headline"]
+
+
 def test_mistakes(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         hvtrace.open(tmp_path / "absent")

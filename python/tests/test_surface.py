@@ -10,7 +10,7 @@ from support import XEN, run
 SURFACE = """
 DamageWarning(UserWarning)
 Diagnostic: severity file kind message count
-Filters: since until cpu vm event where
+Filters: since until cpu vm thread event where
 Table.__arrow_c_schema__(self)
 Table.__arrow_c_stream__(self, requested_schema=None)
 Trace.diagnostics

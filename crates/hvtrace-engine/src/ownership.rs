@@ -44,7 +44,7 @@ impl Ownership {
         match self {
             Self::SelectedVm => true,
             Self::OtherVms => false,
-            Self::NoTaskNamed => match vm_field() {
+            Self::NoTaskNamed => match vm_field().filter(|_| !vms.names_threads()) {
                 Some(id) => vms.matches(
                     id,
                     machine.find_group_on(origin.lane, id).and_then(|vm| vm.name.as_deref()),
@@ -92,6 +92,9 @@ pub fn note_unmatched_vms(trace: &Trace, vms: &VmSelector, machine: &Machine) {
         return;
     }
     trace.diagnostics.note("no_such_vm", || match &group_labels(machine)[..] {
+        _ if vms.names_threads() => {
+            "--thread selects nothing; `summary --all` lists the threads".into()
+        }
         [] => "--vm selects nothing: the trace names no VM".into(),
         labels => format!("--vm selects nothing; the trace has {}", listed(labels)),
     });

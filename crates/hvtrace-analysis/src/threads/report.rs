@@ -254,7 +254,7 @@ fn messages(machine: &Machine, found: &Found<'_>, by: By, counts: &mut Counts) -
             Receiver::Process(group) => {
                 let group = machine.group_by_id(group);
                 let name = group.name.as_deref();
-                (process(group.id, name), vms.matches(group.id, name))
+                (process(group.id, name), vms.matches(group.id, name) && !vms.names_threads())
             }
             Receiver::Unknown => (Party { pid: None, tid: None, label: "unknown".into() }, false),
         };

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use hvtrace_model::{Condition, EventPattern, Filter, Moment, Selector};
 use hvtrace_session::Session;
 
-/// `--from`, `--until`, `--cpu`, `--vm`, `--event` and `--where`.
+/// `--from`, `--until`, `--cpu`, `--vm`, `--thread`, `--event` and `--where`.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Filters", about = None, long_about = None)]
 pub struct Filters {
@@ -24,6 +24,10 @@ pub struct Filters {
     #[arg(long, value_name = "LIST")]
     vm: Vec<String>,
 
+    /// Only these threads, of the host or of a guest, by id or name: 812,app*
+    #[arg(long, value_name = "LIST")]
+    thread: Vec<String>,
+
     /// Only these events: names, globs, GROUP:GLOB or ids; a leading ! leaves out
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     event: Vec<EventPattern>,
@@ -36,8 +40,9 @@ pub struct Filters {
 impl Filters {
     /// Whether none was given.
     pub fn is_empty(&self) -> bool {
-        let Self { from, until, cpu, vm, event, conditions } = self;
-        from.or(*until).is_none() && cpu.len() + vm.len() + event.len() + conditions.len() == 0
+        let Self { from, until, cpu, vm, thread, event, conditions } = self;
+        let listed = cpu.len() + vm.len() + thread.len() + event.len() + conditions.len();
+        from.or(*until).is_none() && listed == 0
     }
 
     /// The filters as written.
@@ -54,6 +59,9 @@ impl Filters {
         }
         if !self.vm.is_empty() {
             filter.vms = self.vm.join(",").parse().context("--vm")?;
+        }
+        if !self.thread.is_empty() {
+            filter.vms = filter.vms.with_threads(&self.thread.join(",")).context("--thread")?;
         }
         Ok(filter)
     }

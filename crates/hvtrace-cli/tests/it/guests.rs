@@ -88,3 +88,24 @@ fn corpus_intel_guest_is_in_guest_mode_with_the_stored_offset_and_without() {
         guest.sources_mut()[0].pairing = Pairing::default();
     }
 }
+
+#[test]
+fn a_thread_is_selected_by_name_or_id() {
+    let pair = ["samples/guests/monotonic.host.hvt.zst", "samples/guests/monotonic.guest.hvt.zst"];
+    let run = |command, flags: &[&str]| hvtrace([&[command], &pair[..], flags].concat());
+    let threads = |flags: &[&str]| -> Vec<_> {
+        let summary = run("summary", &[flags, &["--json"]].concat()).json();
+        let rows = summary["vcpus"].as_array().unwrap().iter();
+        let mut tids: Vec<_> = rows.map(|row| row["tid"].as_u64().unwrap()).collect();
+        tids.sort_unstable();
+        tids
+    };
+    assert_eq!(threads(&["--thread", "?fault"]), [109, 208]);
+    assert_eq!(threads(&["--thread", "123,hfault"]), [123, 208]);
+    assert_eq!(threads(&["--thread", "123,?fault", "--vm", "web"]), [109, 123]);
+
+    let exits = |thread| run("print", &["--event", "kvm_exit", "--thread", thread]).text();
+    assert_eq!(exits("123").matches("kvm_exit").count(), 2_669);
+    assert_eq!(exits("hfault").matches("kvm_exit").count(), 0);
+    assert!(run("summary", &["--thread", "nobody"]).stderr.contains("--thread selects nothing"));
+}

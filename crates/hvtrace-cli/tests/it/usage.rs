@@ -87,6 +87,6 @@ fn bash_completes_commands_flags_and_values() {
         crate::support::Outcome::of(&mut bash).text()
     };
     assert_eq!(complete("hvtrace summ"), "summary\n");
-    assert_eq!(complete("hvtrace why --thr"), "--threshold\n");
+    assert_eq!(complete("hvtrace why --thres"), "--threshold\n");
     assert_eq!(complete("hvtrace why --kind wake"), "wake_latency\n");
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hvtrace_model::{SystemId, TaskKind, Topic, VmSelector};
+use hvtrace_model::{SystemId, TaskKey, TaskKind, Topic, VmSelector};
 
 use super::Machine;
 use crate::facts::{Delay, DelayKind, Evidence, Grounds, Proviso};
@@ -86,6 +86,9 @@ impl Machine {
         }
         let id = self.resolve(id);
         let task = self.task(id);
+        if !vms.takes_thread(task.key.map(TaskKey::id), task.name.as_deref()) {
+            return false;
+        }
         let owner = self.owner(id).map(|group| self.identities.group(group));
         let by_group = match self.group(id) {
             Some(group) => vms.matches(group.id, group.name.as_deref()),

@@ -85,6 +85,7 @@ pub fn run(args: Args) -> Result<Status> {
     let session = args.input.open()?;
     let trace = session.trace();
     let selector = args.filters.resolve(&session)?;
+    ensure!(!selector.vms.names_threads(), "a profile is of whole VMs: give --vm, not --thread");
     let period =
         args.period.map(|span| span.ticks(&trace.clock)).transpose().context("--period")?;
     ensure!(period != Some(0), "--period must be at least one tick");
