@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, final
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, final
 
 from . import _arguments, _native
 from ._arguments import Filters, listed, text
@@ -20,7 +20,7 @@ elif TYPE_CHECKING:
 # Each explanation is kept in memory.
 _MOST_DELAYS = 1000
 
-_Path = str | os.PathLike[str]
+_Path = Union[str, os.PathLike[str]]
 
 
 class DamageWarning(UserWarning):
@@ -178,7 +178,7 @@ def _guest_files(
 ) -> list[tuple[str | None, str]]:
     if isinstance(guests, Mapping):
         return [(str(vm), os.fspath(path)) for vm, path in guests.items()]
-    if isinstance(guests, str | os.PathLike):
+    if isinstance(guests, (str, os.PathLike)):
         return [(None, os.fspath(guests))]
     return [(None, os.fspath(path)) for path in guests]
 
