@@ -83,6 +83,8 @@ fn dist(target: &str, what: &str) -> Command {
     build.arg(target).args(what.split(' '));
     // A recorder starts sooner if it has no relocations to apply.
     build.args(["--", "-Crelocation-model=static"]);
+    // Functions that have the same code are stored once.
+    build.args(["-Clinker=rust-lld", "-Clink-arg=--icf=all"]);
     build
 }
 

@@ -1,6 +1,10 @@
 //! Register names from CMSIS-SVD files. `xml` parses a file, and `unfold` lists its registers.
 
+#![cfg_attr(not(feature = "svd"), allow(dead_code))]
+
+#[cfg(feature = "svd")]
 mod unfold;
+#[cfg(feature = "svd")]
 mod xml;
 
 use std::collections::BTreeMap;
@@ -78,8 +82,15 @@ impl Register<'_> {
 
 impl RegisterNames {
     /// Adds the registers of one file.
+    #[cfg(feature = "svd")]
     pub fn add_svd(&mut self, text: &str) -> Result<()> {
         unfold::add_registers(&xml::parse(text)?, self)
+    }
+
+    /// Refuses the file, since this build has no parser for it.
+    #[cfg(not(feature = "svd"))]
+    pub fn add_svd(&mut self, _text: &str) -> Result<()> {
+        Err(SvdError("SVD files are left out of the static hvtrace; use the full one".into()))
     }
 
     /// The register at a place. If `device` has a peripheral's name, offsets count from that
