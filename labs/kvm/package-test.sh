@@ -5,7 +5,8 @@ set -eu
 # shellcheck source=labs/kvm/checks.sh
 . /lab/checks.sh
 
-debian() { PATH=/usr/sbin:/usr/bin chroot /debian "$@"; }
+# Given a bare name, busybox would run its own program of that name.
+debian() { chroot /debian /usr/bin/env PATH=/usr/sbin:/usr/bin "$@"; }
 journal() { debian journalctl --no-pager -o cat -u hvtrace-monitor >/tmp/said; }
 metrics() { wget -qO- http://127.0.0.1:9466/metrics; }
 # vm NAME NICENESS FLAG...
