@@ -8,6 +8,7 @@ register! {
     flame_graph,
     hvt,
     kev,
+    kvm_exit,
     kvm_read,
     kvm_record,
     limits,
