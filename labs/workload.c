@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,8 +22,10 @@ static const char USAGE[] =
     "  hog NAME PRIORITY DELAY ON OFF COUNT  spin in bursts; under SCHED_FIFO unless PRIORITY is 0\n"
     "  read DEVICE DURATION                  read one block after another, past the cache\n"
     "  touch MIB                             fill memory; touch it for each duration on the input\n"
+    "  stop NAME DELAY DURATION PID          hold a process with SIGSTOP\n"
+    "  set NAME DELAY DURATION FILE ON OFF   write ON to a file, and later OFF\n"
     "  fifo TID PRIORITY                     put a thread under SCHED_FIFO, or with 0 take it out\n"
-    "  now                                   print the monotonic clock, in nanoseconds\n"
+    "  idle COMMAND...                       run a command that gives way to every other\n"
     "  vfork                                 sleep in state D for a moment";
 
 enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS, PAGE = 4096 };
@@ -144,6 +147,30 @@ static void touch(size_t pages)
     }
 }
 
+static void write_text(const char *path, const char *text)
+{
+    int file = open(path, O_WRONLY);
+    if (file < 0 || write(file, text, strlen(text)) < 0)
+        err(1, "%s", path);
+    close(file);
+}
+
+/* Takes `name`, and the highest priority so that the pause is on time. Returns when it is to begin. */
+static int64_t begin_pause(const char *name, int64_t delay)
+{
+    prctl(PR_SET_NAME, name);
+    set_priority(0, 99);
+    sleep_until(now() + delay);
+    return now();
+}
+
+static void print_pause(int64_t start)
+{
+    struct delays pauses = {0};
+    add_delay(&pauses, now() - start);
+    print_delays("pauses", pauses);
+}
+
 static void sleep_uninterruptibly(void)
 {
     if (vfork() == 0) {
@@ -166,10 +193,24 @@ int main(int argc, char **argv)
         read_blocks(argv[2], milliseconds(argv[3]));
     } else if (!strcmp(command, "touch") && argc == 3) {
         touch(((size_t)atoi(argv[2]) << 20) / PAGE);
+    } else if (!strcmp(command, "stop") && argc == 6) {
+        int64_t start = begin_pause(argv[2], milliseconds(argv[3]));
+        kill(atoi(argv[5]), SIGSTOP);
+        sleep_until(start + milliseconds(argv[4]));
+        kill(atoi(argv[5]), SIGCONT);
+        print_pause(start);
+    } else if (!strcmp(command, "set") && argc == 8) {
+        int64_t start = begin_pause(argv[2], milliseconds(argv[3]));
+        write_text(argv[5], argv[6]);
+        sleep_until(start + milliseconds(argv[4]));
+        write_text(argv[5], argv[7]);
+        print_pause(start);
     } else if (!strcmp(command, "fifo") && argc == 4) {
         set_priority(atoi(argv[2]), atoi(argv[3]));
-    } else if (!strcmp(command, "now") && argc == 2) {
-        printf("%" PRId64 "\n", now());
+    } else if (!strcmp(command, "idle") && argc > 2) {
+        if (!sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}))
+            execvp(argv[2], argv + 2);
+        err(1, "%s", argv[2]);
     } else if (!strcmp(command, "vfork") && argc == 2) {
         sleep_uninterruptibly();
     } else {

@@ -33,6 +33,8 @@ boot_guest() {
     ) &
     qemu=$!
     await_console READY
+    # The lab has one CPU. What this script starts from now on gives way, as if it ran on another.
+    renice -n 19 -p $$
 }
 
 # await_console PATTERN: waits until the guest has printed it. The emulator can freeze a guest for good.
@@ -65,3 +67,34 @@ fetch_from_guest() {
 
 # guest_thread NAME: the id of QEMU's thread of that name, such as 'CPU 0/KVM'.
 guest_thread() { grep -lx "$1" /proc/"$qemu"/task/*/comm | cut -d/ -f5; }
+
+# start_recorder ARG...: returns when `hvtrace record` has started.
+start_recorder() {
+    mkfifo /tmp/said
+    workload idle hvtrace record "$@" 2>/tmp/said &
+    recorder=$!
+    exec 5</tmp/said
+    rm /tmp/said
+    while read -r line <&5; do
+        echo "$line"
+        case $line in *'recording '*) return ;; esac
+    done
+    exit 1
+}
+
+stop_recorder() {
+    kill -INT "$recorder"
+    cat <&5
+    wait "$recorder"
+}
+
+# write_truth NAME MEMBERS: writes NAME.truth.json, with these members and each side's /tmp/measured.
+write_truth() {
+    local guest host
+    in_guest "sed 's/^/MEASURED $1 /' /tmp/measured"
+    guest=$(tr -d '\r' <$console | sed -n "s/^MEASURED $1 //p" | tr '\n' ,)
+    host=$(tr '\n' , </tmp/measured)
+    echo "{$2, \"guest\": [${guest%,}], \"host\": [${host%,}]}" | tee "$1.truth.json"
+    # The emulator may freeze later on.
+    tar c . | dd of=/dev/vda bs=1M iflag=fullblock conv=fsync 2>/dev/null
+}

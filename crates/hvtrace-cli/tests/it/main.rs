@@ -29,6 +29,7 @@ mod slow_device;
 mod stable;
 mod support;
 mod texts;
+mod tickets;
 mod usage;
 #[cfg(feature = "view")]
 mod view;

@@ -36,6 +36,7 @@ register! {
     semver,
     shellcheck,
     spark,
+    tickets,
     tracer,
     tracer_aarch64,
     tracing,

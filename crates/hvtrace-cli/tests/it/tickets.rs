@@ -1,0 +1,157 @@
+//! `why` on the faults that `labs/plant-faults` planted; see `samples/tickets/README.md`.
+//!
+//! The long step `tickets` plants them again, and names its recordings in `HVTRACE_TICKETS`.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::support::{Outcome, command};
+
+struct Ticket {
+    truth: Value,
+    why: Value,
+}
+
+impl Ticket {
+    fn open(name: &str) -> Self {
+        Self::of_files(name, &[name])
+    }
+
+    fn of_files(name: &str, traces: &[&str]) -> Self {
+        let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/tickets");
+        let folder = PathBuf::from(std::env::var_os("HVTRACE_TICKETS").unwrap_or(samples.into()));
+        let truth = fs::read(folder.join(format!("{name}.truth.json"))).unwrap();
+        let traces = traces.iter().map(|trace| folder.join(format!("{trace}.hvt")));
+        let why = Outcome::of(command().args(["why", "--json", "--strict"]).args(traces)).json();
+        Self { truth: serde_json::from_slice(&truth).unwrap(), why }
+    }
+
+    /// What a program on the `guest` or the `host` measured.
+    fn measured(&self, side: &str, what: &str, key: &str) -> u64 {
+        let row = rows(&self.truth[side]).iter().find(|row| row["what"] == what);
+        row.unwrap()[key].as_u64().unwrap()
+    }
+
+    /// The first finding of this kind of cause.
+    fn finding(&self, kind: &str) -> &Value {
+        let found = rows(&self.why["findings"]).iter().find(|it| it["cause"]["kind"] == kind);
+        found.unwrap_or_else(|| panic!("no {kind} in {}", self.why["headline"]))
+    }
+
+    /// The time that the vCPU lost to this kind of cause, in microseconds.
+    fn lost_us(&self, kind: &str) -> u64 {
+        let rows = rows(&self.why["ranking"]).iter();
+        let lost = rows.filter(|row| row["vcpu"] == 0 && row["cause"]["kind"] == kind);
+        lost.map(|row| row["cause"]["ticks"].as_u64().unwrap()).sum::<u64>() / 1000
+    }
+}
+
+fn rows(list: &Value) -> &[Value] {
+    list.as_array().unwrap()
+}
+
+#[track_caller]
+fn assert_within_a_tenth(name: &str, found: u64, truth: u64) {
+    assert!(found.abs_diff(truth) <= truth / 10, "{name}: {found} µs in place of {truth}");
+}
+
+#[track_caller]
+fn assert_planted_causes_come_first(name: &str) {
+    let ticket = Ticket::open(name);
+    let findings = rows(&ticket.why["findings"]);
+    let planted = rows(&ticket.truth["causes"]);
+    let headline = &ticket.why["headline"];
+    assert!(!planted.is_empty() && findings.len() >= planted.len(), "{name}: {headline}");
+    for (cause, finding) in planted.iter().zip(findings) {
+        let text = finding["text"].as_str().unwrap();
+        assert_eq!(finding["cause"]["kind"], cause["kind"], "{name}: {text}");
+        let culprit = cause["culprit"].as_str().unwrap_or_default();
+        assert!(text.contains(culprit), "{name}: {text}");
+    }
+    let blames_bystander = |finding: &Value| finding["text"].as_str().unwrap().contains("backup");
+    assert!(!findings.iter().any(blames_bystander), "{name}");
+}
+
+#[test]
+fn controls_raise_no_alarm() {
+    for name in ["quiet", "busy", "fast-disk", "quota-unreached"] {
+        let why = Ticket::open(name).why;
+        assert_eq!(why["alarms"], 0, "{name}: {}", why["headline"]);
+        assert_ne!(why["verdict"], "alarm", "{name}: {}", why["headline"]);
+        assert_eq!(rows(&why["blind_spots"]), [] as [Value; 0], "{name}");
+    }
+}
+
+#[test]
+fn a_limit_on_cpu_time_comes_first() {
+    for name in ["quota", "quota-bystander", "quota-v1", "real-time-limit"] {
+        assert_planted_causes_come_first(name);
+    }
+}
+
+#[test]
+fn the_time_throttled_is_the_kernel_s_own_count() {
+    for name in ["quota", "quota-bystander", "quota-and-sigstop"] {
+        let ticket = Ticket::open(name);
+        let truth = ticket.measured("host", "throttled_usec", "count");
+        assert_within_a_tenth(name, ticket.lost_us("throttled"), truth);
+    }
+    let ticket = Ticket::open("quota-v1");
+    let truth = ticket.measured("host", "throttled_time", "count") / 1000;
+    assert_within_a_tenth("quota-v1", ticket.lost_us("throttled"), truth);
+}
+
+#[test]
+fn a_pause_comes_first_with_its_length() {
+    for name in ["sigstop", "sigstop-idle", "freeze", "freeze-v1"] {
+        assert_planted_causes_come_first(name);
+        let ticket = Ticket::open(name);
+        let truth = ticket.measured("host", "pauses", "total_us");
+        assert_within_a_tenth(name, ticket.lost_us("paused"), truth);
+    }
+}
+
+#[test]
+fn a_real_time_neighbour_comes_first() {
+    assert_planted_causes_come_first("fifo");
+    assert_planted_causes_come_first("iothread-starved");
+}
+
+#[test]
+fn slow_reads_go_to_the_disk_or_to_the_vmm_s_limit() {
+    for name in ["slow-disk", "vmm-limit"] {
+        assert_planted_causes_come_first(name);
+        let ticket = Ticket::open(name);
+        let finding = ticket.finding(ticket.truth["causes"][0]["kind"].as_str().unwrap());
+        let truth = ticket.measured("guest", "reads", "total_us");
+        assert_within_a_tenth(name, finding["ticks"].as_u64().unwrap() / 1000, truth);
+    }
+}
+
+#[test]
+fn two_faults_are_named_in_the_order_of_their_size() {
+    assert_planted_causes_come_first("quota-and-sigstop");
+    assert_planted_causes_come_first("disk-and-fifo");
+}
+
+#[test]
+fn a_fault_on_each_side_of_a_guest_goes_to_its_side() {
+    for ticket in [Ticket::open("together"), Ticket::of_files("pair", &["pair.host", "pair.guest"])]
+    {
+        for planted in rows(&ticket.truth["causes"]) {
+            let culprit = planted["culprit"].as_str().unwrap();
+            let mut causes = rows(&ticket.why["findings"]).iter().map(|finding| &finding["cause"]);
+            let cause = causes.find(|cause| cause["label"].as_str().unwrap().starts_with(culprit));
+            assert_eq!(cause.unwrap()["side"], planted["side"], "{culprit}");
+        }
+
+        // The guest's own clock saw the stall that the host caused.
+        let is_of_app = |delay: &&Value| delay["label"].as_str().unwrap().starts_with("app ");
+        let worst = rows(&ticket.why["delays"]).iter().find(is_of_app).unwrap();
+        let truth = ticket.measured("guest", "late wake-ups", "worst_us");
+        assert!((worst["duration"].as_u64().unwrap() / 1000).abs_diff(truth) < 1000, "{worst}");
+        assert_eq!(worst["causes"][0]["side"], "host");
+    }
+}
