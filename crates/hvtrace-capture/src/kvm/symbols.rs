@@ -44,7 +44,10 @@ fn function_in(line: &str) -> Option<(u64, Range<usize>)> {
     }
     let address = u64::from_str_radix(address, 16).ok().filter(|&address| address != 0)?;
     let start = line.len() - rest.len();
-    Some((address, start..start + rest.find(['\t', '\n']).unwrap_or(rest.len())))
+    let name = rest.split(['\t', '\n']).next()?;
+    // The linker marks the bounds of sections, at the address of a function that has its own name.
+    let is_marker = name.ends_with("text_start") || name.ends_with("text_end");
+    (!is_marker).then(|| (address, start..start + name.len()))
 }
 
 #[cfg(test)]
@@ -60,6 +63,12 @@ mod tests {
         assert_eq!(symbols.caller(0x1190), Some("second"));
         assert_eq!(symbols.caller(0x9001), Some("in_module"));
         assert_eq!(symbols.caller(0x90_0000), None);
+    }
+
+    #[test]
+    fn the_start_of_a_section_does_not_name_its_first_function() {
+        let text = "1000 t __schedule\n1000 T __sched_text_start\n";
+        assert_eq!(Symbols::parse(text.into()).unwrap().caller(0x1001), Some("__schedule"));
     }
 
     #[test]

@@ -17,6 +17,8 @@ const PLUMBING: &[&str] = &[
     "rwbase_", "down", "percpu_down_", "percpu_rwsem_", "bit_wait", "wait_on_bit",
     "out_of_line_wait_on_bit", "folio_wait_", "folio_lock", "wait_on_page_", "lock_page",
     "wait_on_buffer", "lock_buffer", "blk_wait_io", "submit_bio_wait",
+    // This marks a section, and other tools take it for the scheduler's first function.
+    "sched_text_start",
 ];
 
 pub fn kernel_stack(layout: Layout<'_>) -> Option<Rule> {
