@@ -131,6 +131,18 @@ fn slow_reads_go_to_the_disk_or_to_the_vmm_s_limit() {
 }
 
 #[test]
+fn the_faults_of_every_thread_of_a_swapped_vm_are_waits_for_memory() {
+    const DISK_US: u64 = 6000;
+    assert_planted_causes_come_first("swap");
+    let ticket = Ticket::open("swap");
+    let findings = rows(&ticket.why["findings"]).iter();
+    let of_memory = findings.filter(|finding| finding["cause"]["kind"] == "memory");
+    let ticks: u64 = of_memory.map(|finding| finding["ticks"].as_u64().unwrap()).sum();
+    let truth = ticket.measured("host", "pgmajfault", "count") * DISK_US;
+    assert_within_a_tenth("swap", ticks / 1000, truth);
+}
+
+#[test]
 fn two_faults_are_named_in_the_order_of_their_size() {
     assert_planted_causes_come_first("quota-and-sigstop");
     assert_planted_causes_come_first("disk-and-fifo");
