@@ -119,7 +119,8 @@ pub enum Activity {
         position: u64,
         step: RequestStep,
     },
-    /// The running task sends `signal`, which stops `target` and the rest of its process.
+    /// The running task sends `signal`, which stops `target` and the rest of its process. If
+    /// `target` next goes offline with no finer state, `signal` stands for that.
     StopSignal {
         target: TaskKey,
         signal: Code,

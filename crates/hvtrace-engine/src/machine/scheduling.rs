@@ -34,6 +34,10 @@ impl Machine {
             self.cpus[lane].note_logged_switch();
             return self.occupy(lane, id, out);
         }
+        let why = match (to, why) {
+            (RunState::Offline, None) => self.order_to_stop(id),
+            _ => why,
+        };
         let task = self.states.of(id);
         if task.logged() == to && task.why() == why && !task.is_doubted() {
             return;

@@ -38,6 +38,9 @@ impl Machine {
             let stopped_in = state.function().or(state.why());
             return (Sleep::Paused, Grounds { detail: grounds.detail.or(stopped_in), ..grounds });
         }
+        if why == Some(CodeClass::Throttled) {
+            return (Sleep::Throttled, Grounds { detail: state.why(), ..Grounds::default() });
+        }
         if state.logged() == RunState::Offline
             && let Some(grounds) = self.restraint_on_task(id, ConditionKind::Throttled, period)
         {
@@ -177,6 +180,14 @@ impl Machine {
         let mut parts = self.restraints.during(scope, kind, period, true);
         let (_, grounds) = parts.find(|(part, _)| part.length() > period.length() / 2)?;
         Some(grounds)
+    }
+
+    /// The signal that has told this very task to stop, since it last got a CPU. One CPU may log
+    /// that order, and another that the task goes offline.
+    pub(super) fn order_to_stop(&self, id: TaskId) -> Option<CodeId> {
+        let arrived = self.states.of(id).last_arrival();
+        let mut recent = self.restraints.signals().take_while(|signal| signal.time >= arrived);
+        recent.find(|signal| signal.target == id).map(|signal| signal.signal)
     }
 
     /// Who stopped a task at the start of `period`, and with which signal, as far as is known.

@@ -1,7 +1,7 @@
 //! Finds the parts of a wait in which a limit on CPU time held the task. Whoever used its CPU then
 //! is not to blame: the task could not have had it.
 
-use hvtrace_model::{ConditionKind, RunState, Topic};
+use hvtrace_model::{CodeClass, ConditionKind, RunState, Topic};
 
 use super::Machine;
 use super::conditions::tell;
@@ -65,6 +65,10 @@ impl Machine {
         gave_way: Option<Evidence>,
         out: &mut impl Observer,
     ) {
+        if self.class(span.why) == Some(CodeClass::Throttled) {
+            let grounds = Grounds { detail: span.why, ..Grounds::default() };
+            return tell(span.task, ConditionKind::Throttled, span.period, grounds, out);
+        }
         let is_long = span.period.length() >= self.rate.microseconds(SHORTEST_INFERRED_US);
         if (self.restraints.is_empty() && !is_long) || self.is_idle(span.task) {
             return;

@@ -114,6 +114,7 @@ pub struct TaskState {
     since: Moment,
     before: Option<RunState>,
     last_lane: Option<usize>,
+    last_arrival: Moment,
     /// Once a span has been told, `since` can no longer move back.
     has_spans: bool,
     is_in_trusted_list: bool,
@@ -176,6 +177,11 @@ impl TaskState {
     #[inline]
     pub fn last_lane(&self) -> Option<usize> {
         self.last_lane
+    }
+
+    /// When it last got a CPU.
+    pub fn last_arrival(&self) -> Moment {
+        self.last_arrival
     }
 
     #[inline]
@@ -298,7 +304,9 @@ impl RunStates {
 
     #[inline]
     pub fn note_arrival(&mut self, id: TaskId, lane: usize) {
-        self.tasks[id].arrivals += 1;
+        let task = &mut self.tasks[id];
+        task.arrivals += 1;
+        task.last_arrival = task.since;
         self.place(id, lane);
     }
 

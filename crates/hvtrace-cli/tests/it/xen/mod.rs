@@ -1,6 +1,7 @@
 //! Real Xen captures, judged by a plain count of their records and by xenalyze.
 
 mod corpus;
+mod limits;
 mod sample;
 mod xenalyze;
 
