@@ -366,8 +366,10 @@ impl Identities {
     pub fn describe_group(&mut self, system: SystemId, info: &GroupInfo) {
         let id = self.living_group(system, info.id);
         let group = &mut self.groups[id.0 as usize];
-        if let Some(name) = info.name.as_ref().filter(|name| !name.is_empty()) {
-            group.name = Some(name.clone());
+        if let Some(name) = &info.name {
+            // An empty name says that it has none, not even that of its first thread.
+            let earlier = group.name.take().filter(|_| group.is_name_declared);
+            group.name = if name.is_empty() { earlier } else { Some(name.clone()) };
             group.is_name_declared = true;
         }
         let Some(kind) = info.kind.filter(|&kind| group.kind != Some(kind)) else { return };

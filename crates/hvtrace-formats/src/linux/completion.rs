@@ -17,9 +17,6 @@ pub(super) fn complete(source: &mut Source) {
     if source.recorded.is_empty() && !source.properties.contains_key("file_version") {
         source.recorded = recorded_by_schema(source);
     }
-    for vm in &mut source.groups {
-        vm.name.take_if(|name| name.is_empty());
-    }
     source.tasks.iter_mut().for_each(prefer_index_in_name);
     find_workers(source);
 }

@@ -9,6 +9,7 @@
 
 pub(crate) mod codes;
 mod completion;
+pub(crate) mod coverage;
 mod cpu;
 pub(crate) mod declarations;
 mod events;

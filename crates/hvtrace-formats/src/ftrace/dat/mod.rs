@@ -52,6 +52,7 @@ fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     let found = survey(&source.schema, &tracks);
     found.isa.into_iter().for_each(|isa| set_isa(&mut source, isa));
     source.recorded.clone_from(&found.recorded);
+    source.lacks_cpus = found.lacks_cpus;
     name_tasks(&contents, &found, &mut source, input);
 
     let mut trace = input.new_trace(TRACE_DAT.name);

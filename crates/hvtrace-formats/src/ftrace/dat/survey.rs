@@ -1,13 +1,14 @@
 //! Looks at the start of each CPU for what the metadata leaves out: who is a vCPU, on what
-//! processor, and which events were on.
+//! processor, and which events and CPUs were on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashSet;
-use hvtrace_model::{Batch, Entry, Event, EventType, Field, Schema, Topic, Track};
+use hvtrace_model::{Batch, Entry, Event, EventType, Field, Place, Schema, Topic, Track};
 
 use crate::ftrace::Isa;
 use crate::ftrace::format::TID;
+use crate::linux::coverage::Coverage;
 use crate::linux::declarations::topics_of;
 
 /// Events looked at in all. A vCPU that first runs later is found when it does.
@@ -21,6 +22,7 @@ pub(super) struct Survey {
     /// The threads that enter guests, with their vCPU numbers where events give them.
     pub vcpus: BTreeMap<u32, Option<u32>>,
     pub recorded: BTreeSet<Topic>,
+    pub lacks_cpus: bool,
 }
 
 /// The fields of an entry or an exit.
@@ -59,6 +61,9 @@ pub(super) fn survey(schema: &Schema, tracks: &[Track]) -> Survey {
     let all_cpus = if transitions.is_empty() { 0 } else { EVENTS };
     let share = (all_cpus / tracks.len().max(1)).max(EVENTS_PER_CPU) as u64;
     let mut found = Survey::default();
+    let wakes: Vec<_> = Coverage::WAKES.iter().flat_map(|name| schema.named(name)).collect();
+    let mut coverage = Coverage::default();
+    let mut used_places = BTreeSet::new();
     let mut seen_ids = HashSet::default();
     let mut batch = Batch::default();
     for track in tracks {
@@ -69,11 +74,21 @@ pub(super) fn survey(schema: &Schema, tracks: &[Track]) -> Survey {
                 seen_ids.insert(event.id);
                 if let Some(transition) = transitions.iter().find(|it| it.id == event.id) {
                     found.add(transition, &event, schema.big_endian);
+                } else if let Some(wake) = wakes.iter().find(|it| it.id == event.id) {
+                    let read = |name| wake.field(name)?.integer(event.payload, schema.big_endian);
+                    if let Some((cpu, tid)) = read("target_cpu").zip(read("pid")) {
+                        coverage.see_wake(cpu as u32, tid as u32);
+                    }
                 }
             }
         }
+        if reader.tally().events > 0 {
+            used_places.insert(track.place);
+        }
     }
     found.recorded = recorded(schema, &seen_ids);
+    found.lacks_cpus =
+        coverage.lacks_cpus(&found.recorded, |cpu| used_places.contains(&Place::Cpu(cpu)));
     found
 }
 

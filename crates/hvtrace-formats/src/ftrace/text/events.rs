@@ -9,9 +9,10 @@ use super::losses::OpenLosses;
 use super::names::Names;
 use super::pattern::{Data, Datum};
 use super::shapes::{self, Context, Shapes};
-use super::threads::Threads;
+use super::threads::{Threads, number};
 use crate::ftrace::DIALECT;
 use crate::ftrace::source::empty_source;
+use crate::linux::coverage::Coverage;
 use crate::{Input, Line, OpenOptions, Result, Spool};
 
 /// The outer frames of a deeper stack are dropped.
@@ -51,6 +52,7 @@ pub(super) struct Events {
     payload: Vec<u8>,
     stack: Option<Stack>,
     cpus: HashSet<u32>,
+    coverage: Coverage,
     /// The time and the CPU of the latest event.
     latest: Option<(Time, u32)>,
     log: Diagnostics,
@@ -68,6 +70,7 @@ impl Events {
             payload: Vec::new(),
             stack: None,
             cpus: HashSet::default(),
+            coverage: Coverage::default(),
             latest: None,
             log: log.clone(),
         }
@@ -112,6 +115,12 @@ impl Events {
             });
             return Outcome::Read;
         };
+        if Coverage::WAKES.iter().any(|name| name.as_bytes() == event.name)
+            && let Some(cpu) = number(&data, b"target_cpu").filter(|cpu| !self.cpus.contains(cpu))
+            && let Some(tid) = number(&data, b"pid")
+        {
+            self.coverage.see_wake(cpu, tid);
+        }
         let context = Context::new(self.threads.logger_of(event, &data), event.flags);
         let head = Head { line_number, id, cpu: event.cpu, time: event.time, context };
         if is_stack && data == stack_fields(b"") {
@@ -189,6 +198,8 @@ impl Events {
         source.tasks = self.threads.finish();
 
         let interpreters = (DIALECT.interpreters)(&mut source, &self.log);
+        source.lacks_cpus =
+            self.coverage.lacks_cpus(&source.recorded, |cpu| self.cpus.contains(&cpu));
         trace.add_source(source, interpreters);
         for track in self.spool.finish(input)? {
             trace.add_track(track);

@@ -124,7 +124,7 @@ fn own_name(column: &[u8], has_instances: bool) -> &[u8] {
     name
 }
 
-fn number(data: &Data<'_>, field: &[u8]) -> Option<u32> {
+pub(super) fn number(data: &Data<'_>, field: &[u8]) -> Option<u32> {
     match data.iter().find(|(name, _)| *name == field)? {
         (_, Datum::Number(number)) => Some(*number as u32),
         _ => None,

@@ -154,8 +154,11 @@ pub fn switch(layout: Layout<'_>) -> Option<Rule> {
 pub fn wake(layout: Layout<'_>) -> Option<Rule> {
     let thread = Thread::new(layout, "pid", "comm", "prio")?;
     rule(Logger::IsWitness, move |cpu, record| {
-        let tid = thread.mention(cpu, record)?;
-        record.say(Activity::Wake(task_key(tid)));
+        let task = task_key(thread.mention(cpu, record)?);
+        record.say(match cpu.is_in_interrupt(record) {
+            true => Activity::WakeByInterrupt(task),
+            false => Activity::Wake(task),
+        });
         Some(())
     })
 }

@@ -51,3 +51,17 @@ fn a_topic_is_recorded_only_with_all_its_events() {
     let both = Reading::of(&["kvm_entry: vcpu 0, rip 0x1000", &exit]);
     assert_eq!(Vec::from_iter(both.source.recorded), [Topic::Exits]);
 }
+
+#[test]
+fn a_silent_cpu_on_which_a_thread_keeps_waking_was_not_recorded() {
+    let lacks_cpus = |cpu: u32, wakes: usize| {
+        let switch = switch(("a", 70), "S", ("b", 80));
+        let wake = format!("sched_waking: comm=c pid=90 prio=120 target_cpu={cpu:03}");
+        let mut lines = vec![wake.as_str(); wakes];
+        lines.push(&switch);
+        Reading::of(&lines).source.lacks_cpus
+    };
+    assert!(lacks_cpus(5, 3));
+    assert!(!lacks_cpus(5, 2));
+    assert!(!lacks_cpus(0, 3));
+}

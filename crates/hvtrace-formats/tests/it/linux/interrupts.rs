@@ -23,6 +23,19 @@ fn a_handler_injects_for_any_vm_and_a_thread_for_its_own() {
 }
 
 #[test]
+fn a_thread_has_no_part_in_a_wake_up_by_a_handler() {
+    let wake = "sched_waking: comm=app pid=90 prio=120 target_cpu=000";
+    let reading =
+        Reading::of(&["local_timer_entry: vector=236", wake, "local_timer_exit: vector=236", wake]);
+    let by_interrupt = reading.pick(|activity| match activity {
+        Activity::WakeByInterrupt(_) => Some(true),
+        Activity::Wake(_) => Some(false),
+        _ => None,
+    });
+    assert_eq!(by_interrupt, [true, false]);
+}
+
+#[test]
 fn an_nmi_or_init_is_not_waited_for() {
     assert_eq!(targets(&["kvm_apic_accept_irq: apicid 1 vec 0 (NMI|edge)"]), []);
 }
