@@ -23,6 +23,7 @@ mod planted;
 mod producers;
 mod profile;
 mod qnx;
+mod real_hosts;
 mod record;
 mod remote;
 mod slow_device;
