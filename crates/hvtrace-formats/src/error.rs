@@ -69,6 +69,8 @@ pub enum Refusal {
     OverBudget(Budget),
     #[error("no line is a whole event like `{example}`{}", after_semicolon(first_problem))]
     NoEvents { example: &'static str, first_problem: Option<String> },
+    #[error("perf recorded no tracepoint and no sample in it{}", after_semicolon(first_problem))]
+    NoSamples { first_problem: Option<String> },
     #[error(
         "its lines were wrapped, as by a mailer or a terminal: line {line} goes on in the next; \
          get the trace as a file, or join the lines"

@@ -38,6 +38,7 @@ pub mod linux;
 mod numbers;
 mod open;
 pub mod output;
+pub mod perf;
 mod plugin;
 pub mod pool;
 pub mod qemu;

@@ -11,6 +11,7 @@ pub static FORMATS: &[Format] = &[
     crate::eventlib::RECORDS,
     crate::ftrace::TRACE_DAT,
     crate::ftrace::TEXT,
+    crate::perf::FORMAT,
     crate::pool::FORMAT,
     crate::qnx::FORMAT,
     crate::virtualbox::FORMAT,

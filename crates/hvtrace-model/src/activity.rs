@@ -272,6 +272,8 @@ pub struct Sample {
     pub sidekick: bool,
     /// The guest's process, or 0.
     pub process: u32,
+    /// Whose addresses they are: an index in its source's [`crate::CodeMap::spaces`].
+    pub space: Option<u32>,
 }
 
 impl Sample {

@@ -39,6 +39,7 @@ mod batch;
 mod census;
 mod clock;
 mod code;
+mod code_map;
 mod condition;
 mod device;
 mod diagnostics;
@@ -66,6 +67,7 @@ pub use batch::{Batch, Tally};
 pub use census::{Census, CpuCount, EventCount, Inventory};
 pub use clock::{Clock, ClockReading, Ticks};
 pub use code::{ClassDeclaration, Code, CodeChoice, CodeClass, CodeSet};
+pub use code_map::{CodeFile, CodeFileKind, CodeMap, CodeSpace, Mapping};
 pub use condition::{ConditionChange, ConditionKind, RequestStep, Subject};
 pub use device::{
     Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Level, Operation,

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AddressSpace, ClassDeclaration, Clock, Code, CodeClass, CodeSet, ControlGroup, CpuQuota,
-    DeviceActivity, GroupInfo, Pairing, Remedy, SchedulerRules, Schema, System, TaskInfo, TaskKind,
-    Topic,
+    AddressSpace, ClassDeclaration, Clock, Code, CodeClass, CodeMap, CodeSet, ControlGroup,
+    CpuQuota, DeviceActivity, GroupInfo, Pairing, Remedy, SchedulerRules, Schema, System, TaskInfo,
+    TaskKind, Topic,
 };
 
 /// One producer's metadata. It is plain data, so that a file can store it whole.
@@ -61,6 +61,10 @@ pub struct Source {
     /// Devices and regions known from the start.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub devices: Vec<DeviceActivity>,
+    /// The files behind its samples, if a profiler of the host's kernel took them. Such a profiler
+    /// varies its rate and may follow only some threads, so a gap between samples means nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<CodeMap>,
     /// What only the writer of the source's own format needs, in a form of its choosing.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub native: String,

@@ -1,20 +1,22 @@
 //! From counted addresses to a [`Profile`]. Each address is looked up once.
 
 use foldhash::HashMap;
-use hvtrace_model::{SystemId, Trace};
+use hvtrace_model::{CodeFileKind, CodeMap, CodeSpace, SystemId, Trace};
 
 use super::{Basis, Family, FrameKind, Function, Line, Location, Owner, Profile, Stacks};
 use crate::Machine;
-use crate::symbols::{Scope, Symbols};
+use crate::symbols::{Frame, HOST, HostSymbols, Scope, Symbols};
 
 /// The name by which a sidekick's symbols are given.
 const SIDEKICK: &str = "sidekick";
 
-/// The code of one VM, or of the sidekick while it works for that VM.
+/// The code of one VM, of the sidekick while it works for that VM, or of a program on the host.
 struct Space<'a> {
     /// The VM's location and function.
     base: (u32, usize),
     scope: Scope<'a>,
+    /// The files that the trace says it maps.
+    code: Option<(&'a CodeMap, &'a CodeSpace)>,
     /// By the address that is looked up.
     known: HashMap<u64, u32>,
 }
@@ -23,6 +25,7 @@ struct Builder<'a> {
     profile: Profile,
     machine: &'a Machine,
     symbols: &'a Symbols,
+    host: HostSymbols<'a>,
     functions: HashMap<Function, usize>,
     labels: HashMap<usize, u32>,
 }
@@ -45,7 +48,11 @@ impl Profile {
             families: Vec::new(),
         };
         let (functions, labels) = Default::default();
-        let mut builder = Builder { profile, machine, symbols, functions, labels };
+        let owners = || stacks.found.samples.keys();
+        let has_guests = owners().any(|owner| !owner.is_host(trace));
+        let has_host = owners().any(|owner| owner.is_host(trace));
+        let host = if has_host { symbols.of_host(has_guests) } else { HostSymbols::default() };
+        let mut builder = Builder { profile, machine, symbols, host, functions, labels };
         match basis {
             Basis::Samples => builder.add_samples(trace, stacks),
             Basis::Exits => builder.add_exits(trace, stacks),
@@ -56,27 +63,40 @@ impl Profile {
 }
 
 impl<'a> Builder<'a> {
-    fn add_samples(&mut self, trace: &Trace, stacks: &Stacks) {
+    fn add_samples(&mut self, trace: &'a Trace, stacks: &Stacks) {
         let mut groups = trace.sources().iter().flat_map(|source| &source.groups);
         let sidekick_id = groups.find(|it| it.name.as_deref() == Some(SIDEKICK)).map(|it| it.id);
         let mut owners: Vec<_> = stacks.found.samples.iter().collect();
         owners.sort_by_key(|&(owner, _)| owner);
         let mut spaces = HashMap::default();
-        for (&Owner { vm, sidekick, user }, counts) in owners {
+        for (owner, counts) in owners {
+            let Owner { vm, sidekick, user, .. } = *owner;
             let name =
                 vm.and_then(|id| self.machine.find_group(SystemId::default(), id)?.name.as_deref());
             if !stacks.vms.matches(vm.unwrap_or(u32::MAX), name) {
                 continue;
             }
             let is_guest_of_sidekick = sidekick && name != Some(SIDEKICK);
-            let space = spaces.entry((vm, is_guest_of_sidekick)).or_insert_with(|| {
-                let mut space = self.space(vm, name);
+            let code = owner.code(trace);
+            let key = (vm, is_guest_of_sidekick, owner.space);
+            let space = spaces.entry(key).or_insert_with(|| {
+                if owner.is_host(trace) {
+                    let base = self.label(HOST.into(), FrameKind::Vm, None);
+                    return Space {
+                        base,
+                        scope: Scope::default(),
+                        code,
+                        known: HashMap::default(),
+                    };
+                }
+                let mut space = Space { code, ..self.space(vm, name) };
                 if sidekick || name == Some(SIDEKICK) {
                     space.scope = self.symbols.named(sidekick_id, SIDEKICK);
                 }
                 space
             });
             let context = match user {
+                _ if owner.is_host(trace) => code.map(|(_, it)| format!("[{}]", it.thread_name)),
                 _ if is_guest_of_sidekick => Some("[sidekick]".into()),
                 Some(0) => Some("[user]".into()),
                 Some(pid) => Some(format!("[user {pid}]")),
@@ -144,7 +164,7 @@ impl<'a> Builder<'a> {
             (None, None) => "unidentified VM".into(),
         };
         let base = self.label(title, FrameKind::Vm, None);
-        Space { base, scope: self.symbols.of(vm, name), known: HashMap::default() }
+        Space { base, scope: self.symbols.of(vm, name), code: None, known: HashMap::default() }
     }
 
     /// Whether another VM has this name too, as QEMU's processes do.
@@ -159,7 +179,7 @@ impl<'a> Builder<'a> {
         [space.base.0].into_iter().chain(context).collect()
     }
 
-    fn add_leaf(&mut self, space: &mut Space<'_>, family: usize, pc: u64, count: u64) {
+    fn add_leaf(&mut self, space: &mut Space<'a>, family: usize, pc: u64, count: u64) {
         let location = self.locate(space, pc, 0);
         let profile = &mut self.profile;
         profile.families[family].leaves.push((location, count));
@@ -171,21 +191,35 @@ impl<'a> Builder<'a> {
     }
 
     /// The location of the instruction `back` bytes before `address`.
-    fn locate(&mut self, space: &mut Space<'_>, address: u64, back: u64) -> u32 {
-        let (probe, vm) = (address.saturating_sub(back), Some(space.base.1));
-        *space.known.entry(probe).or_insert_with(|| {
-            let mut lines = Vec::new();
-            for frame in space.scope.look_up(probe) {
-                let function = self.function(frame.function, FrameKind::Function, vm);
-                lines.push(Line { function, file: frame.file, number: frame.line });
-            }
-            if lines.is_empty() {
-                let function = self.function(format!("{address:#x}"), FrameKind::Address, vm);
-                lines.push(Line { function, file: None, number: 0 });
-            }
-            self.profile.locations.push(Location { address, lines });
-            self.profile.locations.len() as u32 - 1
-        })
+    fn locate(&mut self, space: &mut Space<'a>, address: u64, back: u64) -> u32 {
+        let probe = address.saturating_sub(back);
+        if let Some(&known) = space.known.get(&probe) {
+            return known;
+        }
+        let vm = Some(space.base.1);
+        let mut lines = Vec::new();
+        for frame in self.look_up(space, address, probe) {
+            let function = self.function(frame.function, FrameKind::Function, vm);
+            lines.push(Line { function, file: frame.file, number: frame.line });
+        }
+        if lines.is_empty() {
+            let function = self.function(spelled(space, address), FrameKind::Address, vm);
+            lines.push(Line { function, file: None, number: 0 });
+        }
+        let location = self.profile.locations.len() as u32;
+        self.profile.locations.push(Location { address, lines });
+        space.known.insert(probe, location);
+        location
+    }
+
+    /// The functions at `probe`, or the one that the trace itself names at `address`.
+    fn look_up(&mut self, space: &Space<'a>, address: u64, probe: u64) -> Vec<Frame> {
+        let Some((code, own)) = space.code else { return space.scope.look_up(probe) };
+        let located = code.locate(own, address);
+        if let Some(name) = located.and_then(|(file, offset)| file.names.get(&offset)) {
+            return vec![Frame { function: name.clone(), file: None, line: 0 }];
+        }
+        if own.is_guest { space.scope.look_up(probe) } else { self.host.look_up(code, own, probe) }
     }
 
     /// The location and function of a level that is no code.
@@ -204,5 +238,15 @@ impl<'a> Builder<'a> {
             self.profile.functions.push(function.clone());
             self.profile.functions.len() - 1
         })
+    }
+}
+
+/// An address that has no name. In a program's file, the offset is the same on every run.
+fn spelled(space: &Space<'_>, address: u64) -> String {
+    match space.code.and_then(|(code, own)| code.locate(own, address)) {
+        Some((file, offset)) if file.kind == CodeFileKind::Program && offset != address => {
+            format!("{}+{offset:#x}", file.name())
+        }
+        _ => format!("{address:#x}"),
     }
 }

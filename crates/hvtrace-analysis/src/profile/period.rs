@@ -19,6 +19,7 @@ pub struct Period {
 
 impl Period {
     /// The one `given`, else the one that the trace states, else the one that its samples suggest.
+    /// Those of a host's profiler suggest none: see [`hvtrace_model::Source::code`].
     pub fn of(trace: &Trace, given: Option<Ticks>) -> Option<Self> {
         let stated = trace.sources().iter().find_map(|source| {
             let micros = source.properties.get(Sample::PERIOD_US)?.parse().ok()?;
@@ -26,6 +27,7 @@ impl Period {
         });
         match given.or(stated).filter(|&ticks| ticks > 0) {
             Some(ticks) => Some(Self { ticks, inferred: false }),
+            None if trace.sources().iter().any(|source| source.code.is_some()) => None,
             None => usual(first_gaps(trace)).map(|ticks| Self { ticks, inferred: true }),
         }
     }

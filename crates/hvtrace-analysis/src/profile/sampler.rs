@@ -1,7 +1,9 @@
 //! Joins the records of each stack sample, and tells what the periods without one were.
 
 use foldhash::HashSet;
-use hvtrace_model::{Activity, Origin, Sample, Selector, TaskKind, Ticks, Trace, Window};
+use hvtrace_model::{
+    Activity, CodeMap, CodeSpace, Origin, Sample, Selector, TaskKind, Ticks, Trace, Window,
+};
 
 use super::Period;
 use crate::Machine;
@@ -21,6 +23,22 @@ pub struct Owner {
     pub sidekick: bool,
     /// The guest's process, in user mode.
     pub user: Option<u32>,
+    /// If a profiler of the host's took it: its source, and its index in [`CodeMap::spaces`] there.
+    pub space: Option<(usize, u32)>,
+}
+
+impl Owner {
+    /// What its source knows of its addresses.
+    pub fn code<'a>(&self, trace: &'a Trace) -> Option<(&'a CodeMap, &'a CodeSpace)> {
+        let (source, index) = self.space?;
+        let code = trace.sources().get(source)?.code.as_ref()?;
+        Some((code, code.spaces.get(index as usize)?))
+    }
+
+    /// Whether the code is the host's own. `vm` is then the process, which may be no VM.
+    pub fn is_host(&self, trace: &Trace) -> bool {
+        self.code(trace).is_some_and(|(_, space)| !space.is_guest)
+    }
 }
 
 /// What a CPU was found doing.
@@ -81,7 +99,7 @@ impl Sampler {
     ) {
         match activity {
             Activity::Sample(sample) if self.cpus[origin.lane].selected => {
-                self.sample(machine, origin.lane, time, sample, out);
+                self.sample(machine, origin, time, sample, out);
             }
             Activity::GapBegin => {
                 // What follows a loss may be the end of some other stack.
@@ -108,11 +126,12 @@ impl Sampler {
     fn sample(
         &mut self,
         machine: &Machine,
-        lane: usize,
+        origin: &Origin,
         time: Ticks,
         sample: &Sample,
         out: &mut impl FnMut(usize, Ticks, Sampled<'_>),
     ) {
+        let lane = origin.lane;
         if !sample.continues {
             self.close(lane, out);
             self.fill_since_last(lane, time, sample.number, out);
@@ -130,7 +149,9 @@ impl Sampler {
                 return out(lane, time, Sampled::Idle(1));
             }
             let user = (sample.user && !sample.sidekick).then_some(sample.process);
-            self.cpus[lane].open = Some((time, Owner { vm, sidekick: sample.sidekick, user }));
+            let space = sample.space.map(|index| (origin.source, index));
+            let owner = Owner { vm, sidekick: sample.sidekick, user, space };
+            self.cpus[lane].open = Some((time, owner));
         }
         let cpu = &mut self.cpus[lane];
         let number = cpu.last.and_then(|(_, number)| number);

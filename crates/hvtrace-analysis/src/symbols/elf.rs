@@ -6,7 +6,8 @@ use std::sync::Arc;
 use addr2line::Context;
 use gimli::{EndianArcSlice, RunTimeEndian};
 use object::{
-    CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolKind,
+    CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind,
+    SymbolKind,
 };
 
 use super::table::{Symbol, Table};
@@ -16,6 +17,53 @@ use super::{Frame, demangle};
 const DEEPEST: usize = 64;
 
 pub(super) struct Dwarf(Context<EndianArcSlice<RunTimeEndian>>);
+
+/// Which build an ELF file is, and how it is loaded.
+#[derive(Clone, Default)]
+pub(super) struct Layout {
+    /// In lower-case hexadecimal.
+    pub build_id: Option<String>,
+    /// Empty in a file that has only debug information, whose offsets are not the program's.
+    pub segments: Vec<Segment>,
+}
+
+#[derive(Clone)]
+pub(super) struct Segment {
+    offset: u64,
+    size: u64,
+    address: u64,
+}
+
+impl Layout {
+    /// It is empty if `bytes` are no ELF file.
+    pub fn of(bytes: &[u8]) -> Self {
+        let Ok(file) = object::File::parse(bytes) else { return Self::default() };
+        let build_id = file.build_id().ok().flatten();
+        let build_id = build_id.map(|id| id.iter().map(|byte| format!("{byte:02x}")).collect());
+        let mut segments = Vec::new();
+        if file.section_by_name(".text").is_none_or(|text| text.file_range().is_some()) {
+            for segment in file.segments() {
+                let (offset, size) = segment.file_range();
+                segments.push(Segment { offset, size, address: segment.address() });
+            }
+        }
+        Self { build_id, segments }
+    }
+
+    /// The address that symbols give to the byte at `offset` in the file.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let within = offset.checked_sub(segment.offset).filter(|&it| it < segment.size)?;
+            segment.address.checked_add(within)
+        })
+    }
+
+    /// Whether this is the build `id`. Old versions of perf pad a short id with zeros.
+    pub fn is_build(&self, id: &str) -> bool {
+        let padding = self.build_id.as_deref().and_then(|own| id.strip_prefix(own));
+        padding.is_some_and(|padding| padding.bytes().all(|digit| digit == b'0'))
+    }
+}
 
 pub(super) fn read(bytes: &[u8]) -> Result<(Table, Option<Dwarf>), String> {
     let file = object::File::parse(bytes).map_err(|cause| format!("damaged ELF: {cause}"))?;

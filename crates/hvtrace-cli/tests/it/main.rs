@@ -19,6 +19,7 @@ mod live;
 mod monitor;
 mod outputs;
 mod over_time;
+mod perf;
 mod planted;
 mod producers;
 mod profile;

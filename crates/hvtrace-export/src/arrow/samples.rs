@@ -38,13 +38,14 @@ pub fn read(trace: &Trace, selector: &Selector, out: &mut Batches<'_>) {
     let lanes = trace.lanes();
     let write = |lane: usize, time: Ticks, sampled: Sampled<'_>| {
         let (kind, count, rest) = match sampled {
-            Sampled::Stack(Owner { vm, sidekick, user }, pc, callers) => {
+            Sampled::Stack(owner @ Owner { vm, sidekick, user, .. }, pc, callers) => {
                 let name = vm.and_then(|id| names.find_group_on(lane, id)?.name.as_deref());
                 if !selector.vms.matches(vm.unwrap_or(u32::MAX), name) {
                     return;
                 }
                 let (pc, callers) = (Cell::Address(pc), Cell::Addresses(callers));
-                ("sample", 1, [vm.into(), name.into(), user.into(), sidekick.into(), pc, callers])
+                let kind = if owner.is_host(trace) { "host" } else { "sample" };
+                (kind, 1, [vm.into(), name.into(), user.into(), sidekick.into(), pc, callers])
             }
             _ if !selector.vms.is_all() => return,
             Sampled::Idle(count) => ("idle", count, [Cell::Null; 6]),

@@ -12,9 +12,11 @@ mod text;
 
 pub use crate::linux::{DIALECT, Isa, vcpu_in_name};
 pub use dat::TRACE_DAT;
+pub(crate) use dat::source_of_tracing_data;
 pub use page::{ENCODING, PageLayout};
 pub use source::{BufferStats, Formats, clock_named};
+pub(crate) use source::{empty_source, set_isa};
 pub use text::TEXT;
 
 /// More than Linux can have.
-const CPU_LIMIT: u64 = 1 << 14;
+pub(crate) const CPU_LIMIT: u64 = 1 << 14;

@@ -12,7 +12,7 @@ use crate::linux::codes::{Isa, Set, code_sets};
 use crate::linux::declarations::topics;
 
 /// A source of this dialect with no event types yet.
-pub(super) fn empty_source() -> Source {
+pub(crate) fn empty_source() -> Source {
     Source {
         code_sets: code_sets(),
         topics: topics(),
@@ -102,7 +102,7 @@ impl Formats {
 }
 
 /// Records which extension the host has, and names the x86 exit reasons in the schema after it.
-pub(super) fn set_isa(source: &mut Source, isa: Isa) {
+pub(crate) fn set_isa(source: &mut Source, isa: Isa) {
     source.properties.insert(Isa::PROPERTY.into(), isa.name().into());
     let labels = |set: Set| source.code_sets[set as usize].labels.iter();
     let names = labels(isa.exits()).chain(labels(Set::NamedExit));

@@ -23,6 +23,7 @@ use crate::{Error, Refusal, Result};
 pub(crate) use archive::{Archive, Member};
 pub use budget::Budget;
 pub(crate) use budget::Cost;
+pub(crate) use decompress::zstd_decoder;
 use decompress::{Compression, Unpacker};
 pub(crate) use store::{Store, is_zero};
 

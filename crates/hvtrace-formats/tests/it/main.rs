@@ -10,6 +10,7 @@ mod input;
 mod lines;
 mod linux;
 mod pasted;
+mod perf;
 mod pool;
 mod qemu;
 mod qnx;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use hvtrace_engine::InTimeOrder;
 use hvtrace_formats::{Error, Input, OpenOptions, Refusal, open, open_input};
-use hvtrace_model::{Activity, Entry, Severity, Trace, Value};
+use hvtrace_model::{Activity, Entry, Kind, Severity, Trace, Value};
 
 const FTRACE: &str = "\
 # tracer: nop
@@ -215,4 +215,17 @@ fn a_stack_is_one_event() {
     let text = "a-1 [000] 1.0: <stack trace>\n => schedule\n => io_schedule (ffffffff81000000)\n";
     let expected = " functions=schedule io_schedule";
     assert!(matches!(&printed(&read(text))[..], [event] if event.ends_with(expected)));
+}
+
+#[test]
+fn the_state_letters_of_a_newer_plugin_are_read() {
+    let trace = read_case("new-state-letters.txt");
+    let state = trace.sources()[0].schema.iter().next().unwrap().field("prev_state").unwrap();
+    let Kind::Enum(letters) = &state.kind else { panic!("{state:?}") };
+    let mut states = Vec::new();
+    let mut entries = trace.entries();
+    while let Some((_, Entry::Event(event))) = entries.next() {
+        states.push(letters[&state.integer(event.payload, false).unwrap()].as_str());
+    }
+    assert_eq!(states, ["I", "Z"]);
 }

@@ -13,6 +13,7 @@ pub(super) fn samples(roles: &mut Roles<'_>) -> Compiled {
             let (vm, number) = (roles.number("vm")?, roles.number("number")?);
             let (user, sidekick) = (roles.number("user")?, roles.number("sidekick")?);
             let process = roles.number("pid")?;
+            let space = roles.number("space")?;
             vec![rule(move |event| {
                 Some(Activity::Sample(Box::new(Sample {
                     group: optional(&vm, event).map(|vm| vm as u32),
@@ -22,6 +23,7 @@ pub(super) fn samples(roles: &mut Roles<'_>) -> Compiled {
                     user: optional(&user, event).is_some_and(|flag| flag != 0),
                     sidekick: optional(&sidekick, event).is_some_and(|flag| flag != 0),
                     process: optional(&process, event).unwrap_or(0) as u32,
+                    space: optional(&space, event).map(|space| space as u32),
                 })))
             })]
         }

@@ -14,6 +14,7 @@ register! {
     limits,
     monitor,
     parquet,
+    perf_read,
     producers,
     record,
     scaling,

@@ -109,7 +109,11 @@ pub fn run(args: Args) -> Result<Status> {
         Format::Folded => tree.write_folded(&mut out),
         Format::Svg => {
             let name = args.input.paths[0].file_name().unwrap_or_default().display();
-            let what = if profile.basis == Basis::Exits { "guest exits" } else { "guest stacks" };
+            let what = match profile.basis {
+                Basis::Exits => "guest exits",
+                Basis::Samples if trace.sources().iter().any(|it| it.code.is_some()) => "stacks",
+                Basis::Samples => "guest stacks",
+            };
             out.write_all(tree.svg(&format!("{name}: {what}")).as_bytes())
         }
         Format::Pprof => profile.write_pprof(&mut out),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hvtrace_analysis::symbols::{SymbolFile, Symbols};
+use hvtrace_analysis::symbols::{Search, SymbolFile, Symbols};
 use hvtrace_formats::Input;
 use hvtrace_model::VmSelector;
 
@@ -14,6 +14,7 @@ const MOST_MAP_MIB: u64 = 256;
 /// The symbols, and the files that they come from.
 pub fn load(arguments: &[String]) -> Result<(Symbols, Vec<PathBuf>)> {
     let (mut symbols, mut paths) = (Symbols::default(), Vec::new());
+    symbols.search(Search::of_this_machine());
     for argument in arguments {
         let (vms, path, file) = load_one(argument).context("--symbols")?;
         symbols.add(vms, file);

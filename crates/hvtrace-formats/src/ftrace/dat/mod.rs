@@ -62,7 +62,15 @@ fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     Ok(trace)
 }
 
-fn read(input: &Input) -> Scan<Contents> {
+/// The events that perf's tracing data describes. It is how a file of version 6 starts.
+pub(crate) fn source_of_tracing_data(bytes: &[u8], file: &Input) -> Scan<Source> {
+    let (_, mut scanner, mut contents) = read_start(&Input::from_bytes(file.name(), bytes))?;
+    v6::read_formats(&mut scanner, &mut contents)?;
+    Ok(describe(&contents, file))
+}
+
+/// The version, a scanner at what follows the first header, and what that header says.
+fn read_start(input: &Input) -> Scan<(String, Scanner, Contents)> {
     if !input.head().starts_with(MAGIC) {
         return Err("it lacks the signature".into());
     }
@@ -74,8 +82,12 @@ fn read(input: &Input) -> Scan<Contents> {
     if !PageLayout::SIZES.contains(&page_bytes) {
         return Err(format!("it claims pages of {page_bytes} bytes"));
     }
-    let mut contents =
-        Contents::new(PageLayout { page_bytes, long_bytes, big_endian: scanner.big_endian });
+    let layout = PageLayout { page_bytes, long_bytes, big_endian: scanner.big_endian };
+    Ok((version, scanner, Contents::new(layout)))
+}
+
+fn read(input: &Input) -> Scan<Contents> {
+    let (version, mut scanner, mut contents) = read_start(input)?;
     let outcome = match version.as_str() {
         "6" => v6::read(&mut scanner, &mut contents),
         "7" => v7::read(&mut scanner, &mut contents, input),

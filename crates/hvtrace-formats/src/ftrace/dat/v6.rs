@@ -6,13 +6,19 @@ use super::scanner::{Scan, Scanner};
 /// Each is read by itself, and all might point to one long list of options.
 const INSTANCE_LIMIT: usize = 64;
 
-pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents) -> Scan<()> {
+/// Reads the formats of events, and the strings that they point to.
+pub(super) fn read_formats(scanner: &mut Scanner, contents: &mut Contents) -> Scan<()> {
     contents.read_headers(scanner)?;
     contents.read_system("ftrace", scanner)?;
     contents.read_systems(scanner)?;
     let symbols = scanner.number(4)?;
     scanner.skip(symbols);
     contents.strings = scanner.text(4)?;
+    Ok(())
+}
+
+pub(super) fn read(scanner: &mut Scanner, contents: &mut Contents) -> Scan<()> {
+    read_formats(scanner, contents)?;
     contents.thread_names = scanner.text(8)?;
     let cpus = scanner.number(4)?;
     for (name, offset) in read_instance("", cpus, scanner, contents)? {

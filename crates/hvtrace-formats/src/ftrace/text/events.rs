@@ -4,10 +4,11 @@ use foldhash::HashSet;
 use hvtrace_model::{Clock, Diagnostics, Place, Ticks, Trace};
 
 use super::bodies::{Bodies, Fit};
-use super::line::{Event, KERNEL_STACK, Time};
+use super::line::{Event, KERNEL_STACK, Sample, Time};
 use super::losses::OpenLosses;
 use super::names::Names;
 use super::pattern::{Data, Datum};
+use super::samples::TextSamples;
 use super::shapes::{self, Context, Shapes};
 use super::threads::{Threads, number};
 use crate::ftrace::DIALECT;
@@ -45,6 +46,7 @@ struct Stack {
 pub(super) struct Events {
     pub threads: Threads,
     pub losses: OpenLosses,
+    pub samples: TextSamples,
     bodies: Bodies,
     names: Names,
     shapes: Shapes,
@@ -63,6 +65,7 @@ impl Events {
         Self {
             threads: Threads::new(log),
             losses: OpenLosses::default(),
+            samples: TextSamples::default(),
             bodies: Bodies::new(),
             names: Names::new(),
             shapes: Shapes::default(),
@@ -131,6 +134,18 @@ impl Events {
         Outcome::Read
     }
 
+    pub fn add_sample(&mut self, sample: &Sample<'_>) {
+        self.end_stack();
+        let cpu = sample.cpu.unwrap_or(0);
+        if sample.cpu.is_some() {
+            self.losses.end(cpu, sample.time.ticks(), &mut self.spool);
+        }
+        if sample.time.ticks() >= self.end() {
+            self.latest = Some((sample.time, cpu));
+        }
+        self.samples.begin(sample, self.threads.sampled(sample.thread));
+    }
+
     pub fn add_frame(&mut self, function: &[u8]) {
         let Some(Stack { functions, .. }) = &mut self.stack else { return };
         if functions.len() < MOST_STACK_BYTES {
@@ -141,6 +156,7 @@ impl Events {
 
     /// Stores the stack that was being read, if there is one.
     pub fn end_stack(&mut self) {
+        self.samples.end(&mut self.spool);
         if let Some(stack) = self.stack.take() {
             self.push(stack.head, &stack_fields(stack.functions.trim_ascii_end()));
         }
@@ -196,6 +212,7 @@ impl Events {
         source.clock = Clock::new("", hz);
         self.names.finish(self.shapes.events, &mut source);
         source.tasks = self.threads.finish();
+        self.samples.add_to(&mut source, &self.log);
 
         let interpreters = (DIALECT.interpreters)(&mut source, &self.log);
         source.lacks_cpus =

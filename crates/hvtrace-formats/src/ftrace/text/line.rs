@@ -3,6 +3,8 @@
 
 use super::pattern::decimal;
 use crate::ftrace::CPU_LIMIT;
+use crate::numbers::in_base;
+use crate::perf::samples::plain_name;
 
 /// No header is longer, even with an instance's name before it.
 const HEADER_LIMIT: usize = 256;
@@ -23,6 +25,10 @@ pub(super) enum Parsed<'a> {
     },
     /// A function on the stack that the event before began to list.
     Frame(&'a [u8]),
+    /// A sample of perf's.
+    Sample(Sample<'a>),
+    /// A line of the call chain of the sample before.
+    Place(CodePlace<'a>),
     /// A comment, a heading or the continuation of an event.
     Other,
     Unknown,
@@ -41,6 +47,28 @@ pub(super) struct Event<'a> {
     /// Empty if the line ends before the name does.
     pub name: &'a [u8],
     pub body: &'a [u8],
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Sample<'a> {
+    pub thread: Thread<'a>,
+    /// A recording that follows one command has none.
+    pub cpu: Option<u32>,
+    pub time: Time,
+    pub period: u64,
+    /// The event that was sampled, such as `cycles:P`.
+    pub name: &'a str,
+    /// `None` if a call chain follows instead.
+    pub place: Option<CodePlace<'a>>,
+}
+
+/// `ffffffff81250e50 function+0x10 (file)`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct CodePlace<'a> {
+    pub address: u64,
+    /// Without its offset.
+    pub function: &'a [u8],
+    pub file: &'a [u8],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,12 +106,15 @@ impl Parser {
     }
 
     pub fn parse<'a>(&mut self, line: &'a [u8]) -> Parsed<'a> {
-        if let Some(event) = self.event(line) {
-            return perf_loss(&event).unwrap_or(Parsed::Event(event));
+        if let Some(parsed) = self.event(line) {
+            return parsed;
         }
         let text = line.trim_ascii();
         if let Some(frame) = text.strip_prefix(b"=>") {
             return Parsed::Frame(first_word(frame.trim_ascii_start()).0);
+        }
+        if let Some(place) = code_place(text) {
+            return Parsed::Place(place);
         }
         match loss(text) {
             Some(loss) => loss,
@@ -92,7 +123,7 @@ impl Parser {
         }
     }
 
-    fn event<'a>(&mut self, line: &'a [u8]) -> Option<Event<'a>> {
+    fn event<'a>(&mut self, line: &'a [u8]) -> Option<Parsed<'a>> {
         if line.starts_with(b"#") {
             return None;
         }
@@ -101,15 +132,20 @@ impl Parser {
             .find_map(|colon| self.event_from(&line[..colon], &line[colon + 1..]))
     }
 
-    fn event_from<'a>(&mut self, header: &'a [u8], rest: &'a [u8]) -> Option<Event<'a>> {
+    fn event_from<'a>(&mut self, header: &'a [u8], rest: &'a [u8]) -> Option<Parsed<'a>> {
         let (header, time) = self.take_time(header)?;
+        let rest = rest.trim_ascii();
+        if let Some(sample) = sample(header, time, rest) {
+            return Some(Parsed::Sample(sample));
+        }
         let Columns { thread_column, cpu, flags } = split_columns(header)?;
         let thread = match thread_column.trim_ascii() {
             [] => None,
             column => Some(thread(column)?),
         };
-        let What { system, name, body } = what(rest.trim_ascii());
-        Some(Event { thread, cpu, flags, time, system, name, body })
+        let What { system, name, body } = what(rest);
+        let event = Event { thread, cpu, flags, time, system, name, body };
+        Some(perf_loss(&event).unwrap_or(Parsed::Event(event)))
     }
 
     /// The header without its time, and the time.
@@ -142,6 +178,43 @@ impl Parser {
         self.flag_columns = self.flag_columns.max(columns);
         word.get(cpu_digits + self.flag_columns..)
     }
+}
+
+/// What follows the time is a period, the event's name, and then a place or nothing. perf can be
+/// told to leave the period out.
+fn sample<'a>(header: &'a [u8], time: Time, rest: &'a [u8]) -> Option<Sample<'a>> {
+    const USUAL_EVENTS: [&str; 3] = ["cycles", "cpu-clock", "task-clock"];
+    let (period, rest) = match rest.first()? {
+        b'0'..=b'9' => {
+            let (period, rest) = first_word(rest);
+            (Some(decimal(period)?), rest)
+        }
+        b'c' | b't' => (None, rest),
+        _ => return None,
+    };
+    let (name, body) = first_word(rest);
+    let name = str::from_utf8(name.strip_suffix(b":")?).ok()?;
+    let is_tracepoint = plain_name(name).contains(':');
+    if is_tracepoint || (period.is_none() && !USUAL_EVENTS.contains(&plain_name(name))) {
+        return None;
+    }
+    let place = if body.is_empty() { None } else { Some(code_place(body)?) };
+    let (front, last) = last_word(header);
+    let cpu = bracketed_cpu(last);
+    let thread = thread(if cpu.is_some() { front } else { header }.trim_ascii())?;
+    Some(Sample { thread, cpu, time, period: period.unwrap_or(0), name, place })
+}
+
+fn code_place(text: &[u8]) -> Option<CodePlace<'_>> {
+    let (address, rest) = first_word(text);
+    let address = in_base(address, 16)?;
+    let rest = rest.strip_suffix(b")")?;
+    // A function of C++ has brackets too, and the path of a file that is gone ends in `(deleted)`.
+    let path = rest.strip_suffix(b" (deleted)").unwrap_or(rest);
+    let open = memchr::memmem::rfind(path, b" (")?;
+    let function = &rest[..open];
+    let offset = memchr::memmem::rfind(function, b"+0x").unwrap_or(function.len());
+    Some(CodePlace { address, function: &function[..offset], file: &path[open + 2..] })
 }
 
 /// Whether the line is empty, a comment, or one of trace-cmd's headings.

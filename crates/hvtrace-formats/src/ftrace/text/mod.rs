@@ -7,6 +7,7 @@ mod losses;
 mod names;
 mod pattern;
 mod reader;
+mod samples;
 mod shapes;
 mod threads;
 
@@ -39,9 +40,9 @@ fn probe(input: &Input) -> Confidence {
             return Confidence::Certain;
         }
         match parser.parse(text) {
-            Parsed::Event(_) | Parsed::Loss { .. } => events += 1,
+            Parsed::Event(_) | Parsed::Sample(_) | Parsed::Loss { .. } => events += 1,
             Parsed::Unknown => unknown += 1,
-            Parsed::Frame(_) | Parsed::Other => {}
+            Parsed::Frame(_) | Parsed::Place(_) | Parsed::Other => {}
         }
     }
     match events {

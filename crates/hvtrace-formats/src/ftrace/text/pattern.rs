@@ -27,6 +27,22 @@ enum Part {
     Constant(&'static str, i64),
 }
 
+impl Part {
+    /// `field` is what stands between the braces.
+    fn of_field(field: &'static str) -> Self {
+        let Some((name, kind)) = field.split_once(':') else { return Self::Padding };
+        if let Some(Ok(value)) = kind.strip_prefix('=').map(str::parse) {
+            return Self::Constant(name, value);
+        }
+        match kind {
+            "d" => Self::Decimal(name),
+            "x" => Self::Hex(name),
+            "s" => Self::Text(name),
+            words => Self::Choice(name, words),
+        }
+    }
+}
+
 /// Literal text with fields in braces: `{name:d}` is decimal, `{name:x}` hexadecimal, `{name:s}`
 /// text, `{name:a|b}` the index of a word, and `{name:=1}` a constant. Unnamed ones are dropped.
 /// `{ }` takes any number of spaces.
@@ -34,26 +50,16 @@ pub(super) struct Pattern(Vec<Part>);
 
 impl Pattern {
     pub fn new(text: &'static str) -> Self {
-        let part = |(index, piece): (usize, &'static str)| match piece.split_once(':') {
-            Some((name, kind)) if index % 2 == 1 => {
-                match (kind, kind.strip_prefix('=').map(str::parse)) {
-                    ("d", _) => Part::Decimal(name),
-                    ("x", _) => Part::Hex(name),
-                    ("s", _) => Part::Text(name),
-                    (_, Some(Ok(value))) => Part::Constant(name, value),
-                    _ => Part::Choice(name, kind),
-                }
+        let mut parts = Vec::new();
+        for (index, piece) in text.split(['{', '}']).enumerate() {
+            let is_in_braces = index % 2 == 1;
+            if is_in_braces {
+                parts.push(Part::of_field(piece));
+            } else if !piece.is_empty() {
+                parts.push(Part::Literal(piece.as_bytes()));
             }
-            None if index % 2 == 1 && piece == " " => Part::Padding,
-            _ => Part::Literal(piece.as_bytes()),
-        };
-        Self(
-            text.split(['{', '}'])
-                .enumerate()
-                .filter(|(_, piece)| !piece.is_empty())
-                .map(part)
-                .collect(),
-        )
+        }
+        Self(parts)
     }
 
     /// Appends the fields, if `body` starts with the pattern, and returns the rest of it.

@@ -81,6 +81,11 @@ impl Reader<'_> {
             Parsed::Event(event) => self.event(line, event),
             Parsed::Loss { cpu, count } => self.events.losses.add(cpu, count),
             Parsed::Frame(function) => self.events.add_frame(function),
+            Parsed::Sample(sample) => {
+                self.event_lines += 1;
+                self.events.add_sample(&sample);
+            }
+            Parsed::Place(place) => self.events.samples.add_frame(place),
             Parsed::Other => self.heading(&text),
             Parsed::Unknown => self.unknown(line, &text),
         }

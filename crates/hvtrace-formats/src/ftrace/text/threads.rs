@@ -51,6 +51,12 @@ impl Threads {
         tid
     }
 
+    /// Takes note of a thread that a profiler found running, and returns its name.
+    pub fn sampled(&mut self, thread: Thread<'_>) -> String {
+        self.named(thread);
+        String::from_utf8_lossy(own_name(thread.name, false)).into_owned()
+    }
+
     /// `None` for the idle thread, and for perf's -1.
     fn task(&mut self, tid: u32) -> Option<&mut TaskInfo> {
         if tid == 0 || tid == u32::MAX {

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# perf, the peer of the perf.data benchmark.
+debian_packages linux-perf
