@@ -51,7 +51,9 @@ fn a_coloured_pool_is_read_whole() {
             assert!(outcome.stderr.contains("gathered from scattered pages"), "{}", outcome.stderr);
             let text = outcome.text();
             let lines = text.lines().filter(|line| !line.contains("scattered_pool"));
-            assert!(lines.eq(expected.lines()), "{cpus} CPUs, {chunk_bytes} bytes, {own} of {all}");
+            let difference = lines.zip(expected.lines()).find(|(found, wanted)| found != wanted);
+            assert_eq!(text.lines().count(), expected.lines().count() + 1);
+            assert_eq!(difference, None, "{cpus} CPUs, {chunk_bytes} bytes, {own} of {all}");
         }
     }
 }
@@ -73,6 +75,19 @@ fn pages_that_the_dump_lacks_are_never_none_lost() {
     let info = board.run("info --json dump").json();
     assert!(info["events"].as_u64() < Some(200) && info["unsized_losses"] == 1, "{info:#}");
     assert!(!board.run("summary dump").text().contains("none lost"));
+}
+
+#[test]
+fn a_damaged_pool_takes_no_chunk_from_its_neighbour() {
+    let board = Board::new(1, SCHEMA, |_| {});
+    (0..500).for_each(|n| board.step(0, 100 + u64::from(n), n));
+    let neighbour = std::fs::read(&board.path).unwrap();
+    let mut damaged = neighbour.clone();
+    damaged[2 * PAGE..3 * PAGE].fill(0);
+    board.write("dump", [damaged, neighbour].concat());
+    let info = board.run("info --json dump@0").json();
+    let [read, lost] = ["events", "lost"].map(|key| info[key].as_u64().unwrap());
+    assert!(lost > 50 && read + lost == 500, "{info:#}");
 }
 
 #[test]

@@ -6,14 +6,16 @@ use std::ops::Range;
 use hvtrace::schema::{Line, lines};
 use hvtrace::{Header, Layout};
 
-use super::pages::{PAGE_BYTES, Pages};
-use super::{CHUNK_HEADER_BYTES, Ring};
+use super::pages::{Colours, PAGE_BYTES, Pages};
+use super::{CHUNK_HEADER_BYTES, Ring, extent_in_one_run};
 use crate::input::is_zero;
 use crate::pool::records::{MARK, MARK_BYTES, long_at, mark_at, record_bytes, record_id, word_at};
 use crate::pool::scan::SCHEMA_OFFSET;
 
 /// Chunks start at multiples of this in their pool.
 const CHUNK_ALIGNMENT: usize = 64;
+/// Each other header in a dump costs a look at its schema and its chunks.
+const MOST_OTHER_POOLS: usize = 64;
 /// The most pages of others that may lie inside a chunk.
 const LONGEST_GAP: usize = 4096;
 
@@ -28,9 +30,15 @@ pub(super) fn gather(pages: &mut Pages<'_>, header: &Header, layout: &Layout) {
     if !pages.places.iter().flatten().is_sorted() {
         return;
     }
+    let colours = pages.colours();
     for ring in &rings {
         for (_, start) in ring.chunks() {
-            find_rest(pages, start..start + header.geometry.chunk_bytes as usize, &ids);
+            find_rest(
+                pages,
+                start..start + header.geometry.chunk_bytes as usize,
+                &ids,
+                colours.as_ref(),
+            );
         }
     }
 }
@@ -44,6 +52,9 @@ fn find_starts(pages: &mut Pages<'_>, header: &Header, rings: &[Ring], ids: &BTr
     let by_owner: BTreeMap<_, _> = rings.iter().rev().map(|ring| (ring.owner, ring)).collect();
     // Pages that hold a chunk from before the pool was made, which a better one may replace.
     let mut doubtful = BTreeSet::new();
+    // The last other pool that was met. Its chunks may have the same owners and numbers.
+    let mut other_pool = 0..0;
+    let mut headers_left = MOST_OTHER_POOLS;
     let mut bytes = Vec::new();
     for place in pages.after(pages.places[0].unwrap_or(0)) {
         pages.input.read_into(place, PAGE_BYTES, &mut bytes);
@@ -53,6 +64,13 @@ fn find_starts(pages: &mut Pages<'_>, header: &Header, rings: &[Ring], ids: &BTr
         for at in (pages.offset_in_page(0) % CHUNK_ALIGNMENT..bytes.len()).step_by(CHUNK_ALIGNMENT)
         {
             let chunk = &bytes[at..];
+            if chunk.starts_with(&hvtrace::MAGIC) && headers_left > 0 {
+                headers_left -= 1;
+                other_pool = extent_in_one_run(pages.input, place + at as u64).unwrap_or(0..0);
+            }
+            if other_pool.contains(&(place + at as u64)) {
+                continue;
+            }
             let Some(mark) = chunk.get(CHUNK_HEADER_BYTES..).and_then(mark_at) else { continue };
             let ring = by_owner.get(&long_at(chunk, 8));
             let Some(start) = ring.and_then(|ring| ring.start_of(word_at(chunk, 4))) else {
@@ -105,7 +123,12 @@ impl Walk {
 }
 
 /// Finds the pages of a chunk after its first: each is the next in which its records go on.
-fn find_rest(pages: &mut Pages<'_>, chunk: Range<usize>, ids: &BTreeSet<u32>) {
+fn find_rest(
+    pages: &mut Pages<'_>,
+    chunk: Range<usize>,
+    ids: &BTreeSet<u32>,
+    colours: Option<&Colours>,
+) {
     let commit = word_at(&pages.image, chunk.start);
     let end = chunk.start + (commit >> 16) as usize * 4;
     if end <= chunk.start || end > chunk.end {
@@ -121,14 +144,17 @@ fn find_rest(pages: &mut Pages<'_>, chunk: Range<usize>, ids: &BTreeSet<u32>) {
     for page in pages.page_of(chunk.start)..=pages.page_of(end - 1) {
         if pages.places[page].is_none() {
             let Some(before) = pages.places[page - 1] else { return };
+            // A page in which no record starts has nothing to check. Only its colour can vouch for it.
+            let is_checkable = walk.at + 8 <= pages.bytes_of(page).end.min(end);
             for place in pages.after(before).take(LONGEST_GAP) {
                 if pages.is_taken(place) {
                     break;
                 }
+                if !is_checkable && !colours.is_some_and(|colours| colours.contains(place)) {
+                    continue;
+                }
                 pages.set(page, place);
-                // Inside one large record there is nothing to check, but zeros are no evidence.
-                let is_blank = is_zero(&pages.image[pages.bytes_of(page)]);
-                if !is_blank && follow(walk, pages, page).is_some() {
+                if follow(walk, pages, page).is_some() {
                     break;
                 }
                 pages.clear(page);

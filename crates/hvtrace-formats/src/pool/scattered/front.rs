@@ -43,6 +43,12 @@ pub(super) fn gather(pages: &mut Pages<'_>, header: &Header, layout: &Layout) ->
     true
 }
 
+/// Whether `front`, the bytes from a header on, has descriptors and a history where they belong.
+pub(super) fn looks_whole(front: &[u8], header: &Header, layout: &Layout) -> bool {
+    let bytes = 0..front.len();
+    bytes.contains(&layout.descriptor_bytes().end) && Search { header, layout }.fits(front, &bytes)
+}
+
 /// Entries of the history have no shape to be known by. Those in unknown pages are left out.
 pub(super) fn trim_history(pages: &mut Pages<'_>, layout: &Layout) {
     let history = layout.descriptor_bytes().end;

@@ -7,6 +7,8 @@ mod chunks;
 mod front;
 mod pages;
 
+use std::ops::Range;
+
 use hvtrace::{Header, Layout};
 
 use super::Found;
@@ -74,17 +76,24 @@ impl Ring {
 
 /// Whether all that the pool should hold is where it would be in one run of memory.
 fn is_in_one_run(input: &Input, found: &Found, layout: &Layout) -> bool {
-    let history = layout.descriptor_bytes().end;
     let mut front = Vec::new();
-    input.read_into(found.offset, history + 4, &mut front);
+    // Up to the time of the history's first entry.
+    input.read_into(found.offset, layout.descriptor_bytes().end + 12, &mut front);
     let has_chunk = |ring: &Ring, tag, start| {
         let chunk = input.array_at::<16>(found.offset + start as u64).unwrap_or_default();
         word_at(&chunk, 4) == tag && long_at(&chunk, 8) == ring.owner
     };
     let has_chunks = |ring: Ring| ring.chunks().all(|(tag, start)| has_chunk(&ring, tag, start));
     found.is_intact
-        && word_at(&front, history) > 0
+        && front::looks_whole(&front, &found.header, layout)
         && Ring::all(&front, &found.header, layout).all(has_chunks)
+}
+
+/// The bytes of the pool at `offset`, if there is one and it lies in one run.
+fn extent_in_one_run(input: &Input, offset: u64) -> Option<Range<u64>> {
+    let found = Found::at(input, offset).ok()?;
+    let layout = found.header.layout().ok()?;
+    is_in_one_run(input, &found, &layout).then(|| offset..offset + layout.data_pages().end as u64)
 }
 
 /// The data pages of the pool, put in order; or `None` if they lie in order in the file.

@@ -9,6 +9,22 @@ use crate::Input;
 /// Larger pages are runs of these.
 pub(super) const PAGE_BYTES: usize = 4096;
 
+/// The pages that a pool may have: those with certain numbers, modulo a power of two.
+pub(super) struct Colours {
+    period: u64,
+    own: BTreeSet<u64>,
+}
+
+impl Colours {
+    fn of(place: u64, period: u64) -> u64 {
+        place / PAGE_BYTES as u64 % period
+    }
+
+    pub fn contains(&self, place: u64) -> bool {
+        self.own.contains(&Self::of(place, self.period))
+    }
+}
+
 /// A pool that is being put together from the pages of a file.
 pub(super) struct Pages<'a> {
     pub input: &'a Input,
@@ -82,6 +98,19 @@ impl<'a> Pages<'a> {
             successors(Some(first_from(range.start)), next).take_while(move |&at| at < range.end)
         };
         within(place + page..input.len()).chain(within(place % page..place))
+    }
+
+    /// The narrowest colouring that the known pages bear out, each colour at least twice on average.
+    pub fn colours(&self) -> Option<Colours> {
+        const MOST_COLOURS: u64 = 1 << 10;
+        let colouring = |period| Colours {
+            period,
+            own: self.taken.iter().map(|&place| Colours::of(place, period)).collect(),
+        };
+        let share = |colours: &Colours| colours.own.len() as u64 * (MOST_COLOURS / colours.period);
+        let all = (1..=MOST_COLOURS.ilog2()).map(|bits| colouring(1 << bits));
+        let borne_out = all.filter(|colours| self.taken.len() >= 2 * colours.own.len());
+        borne_out.filter(|colours| share(colours) < MOST_COLOURS).min_by_key(share)
     }
 
     /// Whether any page lies elsewhere than it would in one run of memory.
