@@ -38,6 +38,7 @@ pub mod figures;
 mod histogram;
 pub mod intervals;
 pub mod live;
+mod periods;
 pub mod places;
 pub mod profile;
 pub mod summary;
@@ -48,4 +49,5 @@ pub mod why;
 
 pub use histogram::{Distribution, Histogram, LogScale};
 pub use hvtrace_engine::{Delay, DelayKind, Fact, Machine, Observer, Selection, replay};
+pub use periods::Periodic;
 pub use who::Who;

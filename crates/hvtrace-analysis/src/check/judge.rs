@@ -96,6 +96,9 @@ impl Judge<'_> {
                 (Unit::Share, self.share(rule, &scope.cpu_portions(usage), limit))
             }
             Measure::Lost(limit) => (Unit::Count, self.lost(relation, watch, limit)),
+            Measure::ResponseTime(..) | Measure::Jitter(_) => {
+                unreachable!("deadlines.rs judges these")
+            }
         }
     }
 
@@ -111,7 +114,7 @@ impl Judge<'_> {
         self.machine.period_in(self.selector.window).length()
     }
 
-    fn has_holes(&self) -> bool {
+    pub(super) fn has_holes(&self) -> bool {
         self.evidence.has_gap
             || self.machine.contradictions() > 0
             || self.machine.systems().any(|(_, system)| system.lacks_cpus())

@@ -3,6 +3,7 @@
 //! A rule passes only if the trace shows that it holds. One that matches nothing, or that lost
 //! events leave open, does not.
 
+mod deadlines;
 mod evidence;
 mod judge;
 mod outcome;
@@ -17,6 +18,7 @@ pub use rules::{Rule, Rules};
 use hvtrace_engine::Duration;
 use hvtrace_model::{NoRate, Selector, Trace};
 
+use deadlines::Deadlines;
 use evidence::{Evidence, Watch};
 use judge::Judge;
 use requirement::Measure;
@@ -24,8 +26,12 @@ use requirement::Measure;
 /// Reads a whole trace and judges each rule, within `selector`.
 pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report, NoRate> {
     let watches = rules.rules.iter().map(|rule| watch(trace, selector, rule));
-    let mut evidence = Evidence::new(selector, watches.collect::<Result<_, _>>()?);
-    let (machine, totals) = crate::replay(trace, selector, &mut evidence);
+    let evidence = Evidence::new(selector, watches.collect::<Result<_, _>>()?);
+    let deadlines = Deadlines::new(selector, &rules.rules, &evidence.watches);
+    let mut observers = (evidence, deadlines);
+    let (machine, totals) = crate::replay(trace, selector, &mut observers);
+    let (mut evidence, mut deadlines) = observers;
+    deadlines.finish(&machine);
     evidence.finish(&machine);
 
     let counts_losses =
@@ -42,17 +48,25 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
         totals_in_window: in_window.as_ref().unwrap_or(&totals),
         evidence: &evidence,
     };
-    let watched = rules.rules.iter().zip(&evidence.watches);
-    let rules: Vec<_> = watched.map(|(rule, watch)| judge.rule(rule, watch)).collect();
+    let outcome = |(index, (rule, watch)): (usize, (&Rule, &Watch))| match rule.require.measure {
+        Measure::ResponseTime(millionths, _) => {
+            judge.response_time(rule, &deadlines, index, millionths)
+        }
+        Measure::Jitter(_) => judge.jitter(rule, watch, &deadlines),
+        _ => judge.rule(rule, watch),
+    };
+    let rules: Vec<_> =
+        rules.rules.iter().zip(&evidence.watches).enumerate().map(outcome).collect();
     let passed = !rules.is_empty() && rules.iter().all(|rule| rule.verdict == Verdict::Passed);
     Ok(Report { hz: trace.clock.hz, first: machine.start().ticks(), passed, rules })
 }
 
 fn watch(trace: &Trace, selector: &Selector, rule: &Rule) -> Result<Watch, NoRate> {
     let limit = match rule.require.measure {
-        Measure::Percentile(.., limit) | Measure::Mean(_, limit) => {
-            Some(limit.ticks(&trace.clock)?)
-        }
+        Measure::Percentile(.., limit)
+        | Measure::Mean(_, limit)
+        | Measure::ResponseTime(_, limit)
+        | Measure::Jitter(limit) => Some(limit.ticks(&trace.clock)?),
         Measure::Rate(..) if trace.clock.hz.is_none() => return Err(NoRate),
         _ => None,
     };

@@ -47,6 +47,10 @@ pub(super) enum Measure {
     ConditionShare(ConditionKind, f64),
     CpuShare(Usage, f64),
     Lost(f64),
+    /// A percentile of the time from a wake-up until the next sleep.
+    ResponseTime(u64, Span),
+    /// The most by which an interval between two cycles differs from the period.
+    Jitter(Span),
 }
 
 impl Measure {
@@ -63,7 +67,9 @@ impl Measure {
             Self::StateShare(..)
             | Self::ConditionShare(..)
             | Self::CpuShare(..)
-            | Self::Lost(_) => None,
+            | Self::Lost(_)
+            | Self::ResponseTime(..)
+            | Self::Jitter(_) => None,
         }
     }
 }
@@ -95,6 +101,18 @@ impl FromStr for Requirement {
         }
         let measure = match function {
             "lost_events" if subject.is_empty() => Measure::Lost(number(limit)?),
+            "max" if subject == "jitter" => Measure::Jitter(limit.parse()?),
+            _ if subject == "jitter" => {
+                return Err("a limit on jitter is written `max(jitter)`".into());
+            }
+            "count" | "rate" | "mean" if subject == "response_time" => {
+                return Err(
+                    "a deadline is written `max(response_time)`, or with a percentile".into()
+                );
+            }
+            _ if subject == "response_time" => {
+                Measure::ResponseTime(percentile(function)?, limit.parse()?)
+            }
             "share" => share(subject, limit)?,
             "count" => Measure::Count(kind(subject)?, number(limit)?),
             "rate" => Measure::Rate(kind(subject)?, number(limit.trim_end_matches("/s"))?),
@@ -104,7 +122,13 @@ impl FromStr for Requirement {
                 Measure::Percentile(kind(subject)?, millionths, limit.parse()?)
             }
         };
-        let is_duration = matches!(measure, Measure::Percentile(..) | Measure::Mean(..));
+        let is_duration = matches!(
+            measure,
+            Measure::Percentile(..)
+                | Measure::Mean(..)
+                | Measure::ResponseTime(..)
+                | Measure::Jitter(_)
+        );
         if is_duration && !matches!(relation, Relation::Below | Relation::AtMost) {
             return Err("a budget for a delay is an upper limit: use < or <=".into());
         }

@@ -77,7 +77,7 @@ impl<'a> Scope<'a> {
 
     /// A share is of the time of the vCPUs that a rule takes, or else of its threads. A pause counts
     /// for just those.
-    fn counts_time_of(&self, id: TaskId) -> bool {
+    pub fn counts_time_of(&self, id: TaskId) -> bool {
         self.machine.task(id).key.is_some() && self.counts_delays_of(id, DelayKind::Paused)
     }
 
@@ -85,7 +85,7 @@ impl<'a> Scope<'a> {
         !self.rule.vm.is_all() || !self.selector.vms.is_all() || self.rule.vcpu.is_some()
     }
 
-    fn takes_lane(&self, lane: Option<usize>) -> bool {
+    pub fn takes_lane(&self, lane: Option<usize>) -> bool {
         lane.is_none_or(|lane| self.watch.lanes[lane])
     }
 

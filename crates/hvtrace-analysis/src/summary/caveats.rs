@@ -117,7 +117,7 @@ pub(super) fn find(
         say("no_scheduling", text);
     } else if selector.is_all()
         && !report.vcpus.is_empty()
-        && report.vcpus.iter().all(|row| row.states.runnable == 0)
+        && report.vcpus.iter().all(|row| row.states.runnable == 0 && row.wake_latency.count == 0)
         && report.context_switches.count > 0
     {
         say(

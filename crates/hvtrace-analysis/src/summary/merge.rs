@@ -7,6 +7,7 @@ use hvtrace_engine::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Histogram;
+use crate::periods::Cycles;
 
 /// Adds another piece's totals.
 pub(super) trait Merge {
@@ -28,6 +29,12 @@ impl Merge for Duration {
 impl Merge for Histogram {
     fn merge(&mut self, other: &Self) {
         Histogram::merge(self, other);
+    }
+}
+
+impl Merge for Cycles {
+    fn merge(&mut self, other: &Self) {
+        self.append(other);
     }
 }
 

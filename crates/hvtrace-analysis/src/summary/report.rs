@@ -130,6 +130,8 @@ pub struct TaskRow {
     pub wake_latency: Distribution,
     /// From losing a CPU while runnable to getting one back.
     pub preemptions: Distribution,
+    /// `None` if it works at no steady rate.
+    pub periodic: Option<crate::Periodic>,
     /// Time in the source's own finer states.
     pub waits: Vec<WaitRow>,
     pub exits: Vec<ExitRow>,

@@ -202,6 +202,7 @@ impl Rows<'_> {
             migrations: sums.migrations,
             wake_latency: sums.wake_latency.distribution(),
             preemptions: sums.preemptions.distribution(),
+            periodic: sums.cycles.find().map(|found| found.report(self.trace, self.machine)),
             waits,
             exits: self.exits(sums),
             calls: self.handled(sums.calls.iter()),

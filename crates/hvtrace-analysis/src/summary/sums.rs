@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::code_map::CodeMap;
 use super::merge::{LaneSet, Merge};
 use crate::Histogram;
+use crate::periods::Cycles;
 
 /// Declares a struct whose every field is merged, so that none can be forgotten.
 macro_rules! sums {
@@ -50,6 +51,7 @@ sums! {
         calls: CodeMap<Handled>,
         virqs: HashMap<CodeId, VirqSums>,
         stolen: Duration,
+        cycles: Cycles,
         /// Few tasks have any.
         conditions: Option<Box<ConditionSums>>,
     }
@@ -166,7 +168,11 @@ impl Sums {
         let time = self.time_in_window(span.period);
         let counts = self.window.contains(span.period.start)
             && span.lane.is_none_or(|lane| self.wanted_lanes[lane]);
+        let ends_in_window = self.window.contains(span.period.end);
         let task = self.task(span.task);
+        if ends_in_window {
+            task.cycles.take_span(span);
+        }
         task.states[span.state as usize] += time;
         task.stolen += span.stolen.min(time);
         if let Some(why) = span.why.filter(|_| !time.is_zero()) {
@@ -245,7 +251,11 @@ impl Sums {
 
     fn add_virq(&mut self, virq: &Virq) {
         if virq.selected && self.wants(virq.lane, virq.time) {
-            let sums = self.task(virq.task).virqs.entry(virq.code).or_default();
+            let task = self.task(virq.task);
+            if let VirqStep::Delivered(_) = virq.step {
+                task.cycles.take_delivery(virq.code, virq.time);
+            }
+            let sums = task.virqs.entry(virq.code).or_default();
             match virq.step {
                 VirqStep::Injected => sums.injected += 1,
                 VirqStep::Taken => sums.taken += 1,

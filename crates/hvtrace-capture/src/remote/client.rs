@@ -54,7 +54,9 @@ impl Client {
 
     /// As [`Sources::list`], on the target.
     pub fn list(&mut self, sources: &Sources, filter: &Filter) -> Result<Vec<Provider>> {
-        match self.ask(&Request::List { sources: sources.clone(), filter: filter.clone() }) {
+        match self
+            .ask(&Request::List { sources: Box::new(sources.clone()), filter: filter.clone() })
+        {
             Ok(Reply::Providers(providers)) => Ok(providers),
             other => Err(self.unwanted(other)),
         }

@@ -20,7 +20,7 @@ pub(super) type Token = [u8; 16];
 #[serde(rename_all = "snake_case")]
 pub(super) enum Request {
     /// Apply the filter, then list.
-    List { sources: Sources, filter: Filter },
+    List { sources: Box<Sources>, filter: Filter },
     /// Record into the stream, or into a file in the agent's directory.
     Record { plan: Box<Plan>, file: Option<String> },
     /// Send a file from the agent's directory.

@@ -83,7 +83,7 @@ impl<'a> Session<'a> {
         match request {
             // Left over from a job that has ended.
             Request::Received { .. } | Request::Done => Ok(()),
-            Request::List { sources, filter } => match service.list(sources, &filter) {
+            Request::List { sources, filter } => match service.list(*sources, &filter) {
                 Ok(providers) => self.link.send(&Reply::Providers(providers)),
                 Err(error) => self.decline(&error),
             },

@@ -49,7 +49,8 @@ impl FromStr for Corrections {
         let mut corrections = Vec::new();
         let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
         for (line, text) in (1..).zip(text.split(['\n', '\r'])) {
-            let text = without_comment(text).trim();
+            // A line may be pasted from Rust's macro, with its semicolon.
+            let text = without_comment(text).trim().trim_end_matches(';');
             if !text.is_empty() {
                 let correction = parse(text).map_err(|cause| CorrectionError { line, cause })?;
                 corrections.push((line, correction));

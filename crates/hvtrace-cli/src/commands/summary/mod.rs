@@ -2,6 +2,7 @@
 
 mod causes;
 mod overview;
+mod periods;
 
 use anyhow::Result;
 use hvtrace_analysis::Distribution;
@@ -43,6 +44,7 @@ fn page(report: &Report, limits: args::Report) -> Page {
     sheet.headline();
     sheet.whole_machine();
     sheet.tasks();
+    sheet.periods();
     sheet.each_cpu();
     sheet.exits();
     sheet.calls();

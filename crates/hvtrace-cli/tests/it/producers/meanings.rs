@@ -40,12 +40,18 @@ fn a_switch_gives_the_old_task_its_state_without_naming_it() {
 }
 
 #[test]
+fn a_code_from_a_hex_field_is_shown_in_hex() {
+    let vcpu = first_vcpu(&sleeper(RIGHT), "memory");
+    assert_eq!(vcpu["exits"][0]["reason"], "exit 0x84000001");
+}
+
+#[test]
 fn meanings_are_corrected_when_a_pool_or_its_recording_is_read() {
     let board = sleeper(WRONG);
     assert!(board.run("summary memory").stderr.contains("has no field `core`"));
     let lines = format!(
         "\u{feff}# As Notepad saves it\r\n\r\nsleep : {RIGHT}  # was `core`\r\n\
-         leave.why: suspend = 0x84000001, off = 2\r\nvm(id = 1, name = \"rt: #1\")"
+         leave.why: suspend = 0x84000001, off = 2\r\nvm(id = 1, name = \"rt: #1\");"
     );
     board.write("fix", lines);
     board.run("convert memory -o old.hvt").text();

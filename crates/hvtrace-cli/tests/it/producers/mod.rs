@@ -3,6 +3,7 @@
 mod clocks;
 mod live;
 mod meanings;
+mod partitions;
 mod scattered;
 
 use std::fs::File;

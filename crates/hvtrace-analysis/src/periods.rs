@@ -1,0 +1,276 @@
+//! Finds the period and the jitter of a task that works at a steady rate.
+//!
+//! A cycle starts when the task runs after a sleep. A guest whose sleep the hypervisor cannot see
+//! starts one whenever a certain virtual interrupt reaches it.
+
+use hvtrace_engine::{CodeId, Duration, Machine, Moment, StateSpan};
+use hvtrace_model::{RunState, Ticks, Trace};
+use serde::{Deserialize, Serialize};
+
+/// Fewer intervals than this show no period.
+const FEWEST_INTERVALS: u64 = 8;
+/// A task is periodic if this share of its intervals lie within [`NEAR`] of their median.
+/// Of intervals between random arrivals, 28% do.
+const USUAL_SHARE: f64 = 0.75;
+const NEAR: f64 = 0.4;
+/// Intervals that fall into more classes than this have no period, and are no longer kept.
+const MOST_CLASSES: usize = 96;
+/// The most virtual interrupts of one task that are followed.
+const MOST_INTERRUPTS: usize = 16;
+
+/// How steadily a task works.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Periodic {
+    /// The virtual interrupt that starts each cycle, or `None` if the end of a sleep does.
+    pub interrupt: Option<String>,
+    /// How many intervals between two starts were measured.
+    pub cycles: u64,
+    /// The mean of the usual intervals.
+    pub period: Ticks,
+    /// Their standard deviation.
+    pub typical_jitter: Ticks,
+    /// The most by which any interval differs from the period.
+    pub jitter: Ticks,
+    /// The shortest interval.
+    pub shortest: Ticks,
+    /// The longest.
+    pub longest: Ticks,
+}
+
+/// One interval between two starts.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Interval {
+    pub start: Moment,
+    pub ticks: Ticks,
+}
+
+/// Intervals that lie within an eighth of a power of two. Their sums are exact, unlike a histogram's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Class {
+    index: u32,
+    count: u64,
+    sum: u128,
+    sum_of_squares: u128,
+    shortest: Interval,
+    longest: Interval,
+}
+
+impl Class {
+    fn of(interval: Interval) -> Self {
+        let dropped_bits = (interval.ticks | 8).ilog2() - 3;
+        let ticks = u128::from(interval.ticks);
+        Self {
+            index: dropped_bits * 8 + (interval.ticks >> dropped_bits) as u32,
+            count: 1,
+            sum: ticks,
+            sum_of_squares: ticks * ticks,
+            shortest: interval,
+            longest: interval,
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.sum += other.sum;
+        self.sum_of_squares = self.sum_of_squares.saturating_add(other.sum_of_squares);
+        if other.shortest.ticks < self.shortest.ticks {
+            self.shortest = other.shortest;
+        }
+        if other.longest.ticks > self.longest.ticks {
+            self.longest = other.longest;
+        }
+    }
+
+    fn mean(&self) -> f64 {
+        self.sum as f64 / self.count as f64
+    }
+}
+
+/// The intervals between the starts of one kind.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Starts {
+    /// The first and the last start, unless unknown time comes before or after it.
+    first: Option<Moment>,
+    last: Option<Moment>,
+    /// In the order of their index.
+    classes: Vec<Class>,
+    is_irregular: bool,
+}
+
+/// What [`Starts`] come to.
+pub(crate) struct Found {
+    pub interrupt: Option<CodeId>,
+    cycles: u64,
+    pub period: Ticks,
+    typical_jitter: Ticks,
+    shortest: Interval,
+    longest: Interval,
+    pub last_start: Option<Moment>,
+}
+
+impl Starts {
+    fn at(time: Moment, follows_unknown: bool) -> Self {
+        Self { first: (!follows_unknown).then_some(time), last: Some(time), ..Self::default() }
+    }
+
+    fn add(&mut self, time: Moment) {
+        self.join(Some(time));
+        self.last = Some(time);
+    }
+
+    /// Adds the interval from the last start to `next`.
+    fn join(&mut self, next: Option<Moment>) {
+        if let Some((start, next)) = self.last.zip(next).filter(|(start, next)| next > start) {
+            self.add_class(&Class::of(Interval { start, ticks: (next - start).ticks() }));
+        }
+    }
+
+    fn add_class(&mut self, class: &Class) {
+        match self.classes.binary_search_by_key(&class.index, |known| known.index) {
+            Ok(at) => self.classes[at].merge(class),
+            Err(_) if self.is_irregular || self.classes.len() == MOST_CLASSES => self.give_up(),
+            Err(at) => self.classes.insert(at, *class),
+        }
+    }
+
+    fn give_up(&mut self) {
+        self.is_irregular = true;
+        self.classes = Vec::new();
+    }
+
+    fn append(&mut self, later: &Self) {
+        self.join(later.first);
+        self.last = later.last;
+        later.classes.iter().for_each(|class| self.add_class(class));
+        if later.is_irregular {
+            self.give_up();
+        }
+    }
+
+    fn find(&self, interrupt: Option<CodeId>) -> Option<Found> {
+        let cycles: u64 = self.classes.iter().map(|class| class.count).sum();
+        let mut below = 0;
+        let median = self.classes.iter().find(|class| {
+            below += class.count;
+            below * 2 >= cycles
+        })?;
+        let is_near = |class: &&Class| (class.mean() / median.mean() - 1.0).abs() <= NEAR;
+        let usual = self.classes.iter().filter(is_near).copied().reduce(|mut all, class| {
+            all.merge(&class);
+            all
+        })?;
+        if cycles < FEWEST_INTERVALS || (usual.count as f64) < cycles as f64 * USUAL_SHARE {
+            return None;
+        }
+        let count = u128::from(usual.count);
+        // In integers, because the jitter may be a millionth of the period.
+        let scatter =
+            usual.sum_of_squares.saturating_sub(usual.sum.saturating_mul(usual.sum) / count);
+        Some(Found {
+            interrupt,
+            cycles,
+            period: ((usual.sum + count / 2) / count) as Ticks,
+            typical_jitter: (scatter / count).isqrt() as Ticks,
+            shortest: self.classes.first()?.shortest,
+            longest: self.classes.last()?.longest,
+            last_start: self.last,
+        })
+    }
+}
+
+impl Found {
+    pub fn cycles(&self) -> u64 {
+        self.cycles
+    }
+
+    /// The interval that differs most from the period, and by how much.
+    pub fn worst(&self) -> (Interval, Duration) {
+        let early = self.period.saturating_sub(self.shortest.ticks);
+        let late = self.longest.ticks.saturating_sub(self.period);
+        if early > late {
+            (self.shortest, Duration::of(early))
+        } else {
+            (self.longest, Duration::of(late))
+        }
+    }
+
+    pub fn report(&self, trace: &Trace, machine: &Machine) -> Periodic {
+        Periodic {
+            interrupt: self.interrupt.map(|code| machine.code_name(trace.sources(), code).name),
+            cycles: self.cycles,
+            period: self.period,
+            typical_jitter: self.typical_jitter,
+            jitter: self.worst().1.ticks(),
+            shortest: self.shortest.ticks,
+            longest: self.longest.ticks,
+        }
+    }
+}
+
+/// The starts of one task's cycles, in a trace or in a piece of one.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Cycles {
+    /// By the interrupt that starts them, or `None` for the ends of sleeps.
+    starts: Vec<(Option<CodeId>, Starts)>,
+    /// The task's state has been unknown at some time.
+    has_unknown: bool,
+}
+
+impl Cycles {
+    #[inline]
+    pub fn take_span(&mut self, span: &StateSpan) {
+        let is_sleep = matches!(span.state, RunState::Blocked | RunState::Offline);
+        if span.is_wake_latency() || (is_sleep && span.after == RunState::Running) {
+            self.start(None, span.period.end);
+        } else if span.state == RunState::Unknown && !span.period.is_empty() {
+            // It may have begun any number of cycles meanwhile.
+            self.has_unknown = true;
+            self.starts.iter_mut().for_each(|(_, starts)| starts.last = None);
+        }
+    }
+
+    #[inline]
+    pub fn take_delivery(&mut self, interrupt: CodeId, time: Moment) {
+        self.start(Some(interrupt), time);
+    }
+
+    fn start(&mut self, cause: Option<CodeId>, time: Moment) {
+        if let Some((_, starts)) = self.starts.iter_mut().find(|(known, _)| *known == cause) {
+            starts.add(time);
+        } else if cause.is_none() || self.starts.len() < MOST_INTERRUPTS {
+            self.starts.push((cause, Starts::at(time, self.has_unknown)));
+        }
+    }
+
+    /// Adds the piece of the trace that comes next.
+    pub fn append(&mut self, later: &Self) {
+        for (cause, ours) in &mut self.starts {
+            match later.starts.iter().find(|(known, _)| known == cause) {
+                Some((_, theirs)) => ours.append(theirs),
+                None if later.has_unknown => ours.last = None,
+                None => {}
+            }
+        }
+        for (cause, theirs) in &later.starts {
+            if self.starts.iter().all(|(known, _)| known != cause) {
+                let first = theirs.first.filter(|_| !self.has_unknown);
+                self.starts.push((*cause, Starts { first, ..theirs.clone() }));
+            }
+        }
+        self.has_unknown |= later.has_unknown;
+    }
+
+    /// Whether there are enough of them to show a period, if it had one.
+    pub fn has_many(&self) -> bool {
+        let count = |starts: &Starts| starts.classes.iter().map(|class| class.count).sum::<u64>();
+        self.starts
+            .iter()
+            .any(|(_, starts)| starts.is_irregular || count(starts) >= FEWEST_INTERVALS)
+    }
+
+    /// The rhythm of its sleeps, or else of its most frequent steady interrupt.
+    pub fn find(&self) -> Option<Found> {
+        let found = self.starts.iter().filter_map(|(cause, starts)| starts.find(*cause));
+        found.max_by_key(|found| (found.interrupt.is_none(), found.cycles))
+    }
+}
