@@ -6,33 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use hvtrace_model::{Mark, Place, Source, Ticks};
-use serde::{Deserialize, Serialize};
 
 use crate::clock::Timeline;
-use crate::{Cannot, Counter, Error, Item, Plan, Result, Room, Sink, SourceId, TrackId};
+use crate::{Cannot, Counter, Error, Item, Plan, Report, Result, Room, Sink, SourceId, TrackId};
 
-/// The time between clock readings doubles from the first of these to the second.
-const READING_PERIODS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(64)];
-
-/// What a recording has taken.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Report {
-    /// The names of its sources.
-    pub providers: Vec<String>,
-    /// Chunks stored.
-    pub chunks: u64,
-    /// Their size before compression.
-    pub bytes: u64,
-    /// Events stored, by sources that can tell without decoding.
-    pub events: u64,
-    /// Events that such sources know to be lost.
-    pub lost: u64,
-    /// How long it ran.
-    pub elapsed: Duration,
-    /// What a user should know.
-    pub warnings: Vec<String>,
-}
+/// The time between clock readings doubles, from the first of these to the second.
+const FIRST_READING_PERIOD: Duration = Duration::from_secs(1);
+const LONGEST_READING_PERIOD: Duration = Duration::from_secs(64);
+const MOST_WARNINGS: usize = 100;
 
 /// Takes the sources, tracks and chunks of all live sources, and passes them to one [`Sink`].
 pub struct Capture {
@@ -46,7 +27,7 @@ pub struct Capture {
 struct State {
     /// `None` once it has failed: nothing may follow a piece that is half written.
     sink: Option<Box<dyn Sink>>,
-    sources: Vec<Known>,
+    sources: Vec<KnownSource>,
     tracks: usize,
     timelines: BTreeMap<String, Timeline>,
     last_reading: Instant,
@@ -55,9 +36,11 @@ struct State {
     failure: Option<String>,
 }
 
-struct Known {
+struct KnownSource {
     source: Source,
+    /// This process can read its clock.
     on_host_clock: bool,
+    /// Its producer gave the clock's rate, so the measured one is not used.
     stated_rate: bool,
 }
 
@@ -70,7 +53,7 @@ impl Capture {
             tracks: 0,
             timelines: BTreeMap::new(),
             last_reading: Instant::now(),
-            reading_period: READING_PERIODS[0],
+            reading_period: FIRST_READING_PERIOD,
             report: Report::default(),
             failure: None,
         };
@@ -92,7 +75,7 @@ impl Capture {
         }
         source.properties.extend(self.plan.attributes.clone());
         state.report.providers.push(source.name.clone());
-        state.sources.push(Known { source, on_host_clock: counter.is_some(), stated_rate });
+        state.sources.push(KnownSource { source, on_host_clock: counter.is_some(), stated_rate });
         let id = SourceId(state.sources.len() - 1);
         state.publish(id).map(|()| id)
     }
@@ -147,9 +130,8 @@ impl Capture {
         let report = &mut state.report;
         report.chunks += 1;
         report.bytes += bytes.len() as u64;
-        let reached = |limit: Option<u64>, count| limit.is_some_and(|limit| count >= limit);
-        if reached(self.plan.max_chunks, report.chunks)
-            || reached(self.plan.max_size.map(|size| size.0), report.bytes)
+        if self.plan.max_chunks.is_some_and(|limit| report.chunks >= limit)
+            || self.plan.max_size.is_some_and(|limit| report.bytes >= limit.0)
         {
             self.full.store(true, Ordering::Relaxed);
         }
@@ -194,7 +176,7 @@ impl Capture {
     /// Tells the user something, once.
     pub fn warn(&self, message: String) {
         let warnings = &mut self.lock().report.warnings;
-        if warnings.len() < 100 && !warnings.contains(&message) {
+        if warnings.len() < MOST_WARNINGS && !warnings.contains(&message) {
             warnings.push(message);
         }
     }
@@ -211,7 +193,7 @@ impl Capture {
     pub(crate) fn flush(&self) -> Result<()> {
         let mut state = self.lock();
         if state.last_reading.elapsed() >= state.reading_period && self.has_room() {
-            state.reading_period = READING_PERIODS[1].min(state.reading_period * 2);
+            state.reading_period = LONGEST_READING_PERIOD.min(state.reading_period * 2);
             state.read_clocks()?;
         }
         state.with_sink(|sink| sink.flush())
@@ -227,10 +209,11 @@ impl Capture {
 impl State {
     fn with_sink(&mut self, act: impl FnOnce(&mut dyn Sink) -> std::io::Result<()>) -> Result<()> {
         let Some(sink) = &mut self.sink else {
-            return Err(Error::new(self.failure.as_deref().unwrap_or("the recording is over")));
+            return Err(self.failure.clone().map_or(Error::Over, Error::SinkHasFailed));
         };
         act(sink.as_mut()).cannot("write the trace").inspect_err(|error| {
-            (self.sink, self.failure) = (None, Some(error.to_string()));
+            self.sink = None;
+            self.failure = Some(error.to_string());
         })
     }
 

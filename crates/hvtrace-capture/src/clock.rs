@@ -11,6 +11,7 @@ pub type Counter = fn() -> Ticks;
 
 /// Readings kept for one clock. Beyond that, every second one goes.
 const READINGS: usize = 64;
+const ATTEMPTS: usize = 8;
 /// Long enough for a first rate that is right to a few parts in 100,000.
 const CALIBRATION: Duration = Duration::from_millis(5);
 
@@ -21,21 +22,24 @@ pub fn monotonic() -> Ticks {
 
 /// This machine's clock of that name: `tsc`, `cntvct` or `monotonic`.
 pub fn host_counter(name: &str) -> Option<Counter> {
-    let native: (_, Counter) = (DefaultClock.name(), || DefaultClock.now());
-    [native, ("monotonic", monotonic)].into_iter().find(|clock| clock.0 == name).map(|it| it.1)
+    match name {
+        _ if name == DefaultClock.name() => Some(|| DefaultClock.now()),
+        "monotonic" => Some(monotonic),
+        _ => None,
+    }
 }
 
 /// Reads `counter` between two readings of the host's clock, and keeps the tightest of a few tries.
 pub fn clock_reading(counter: impl Fn() -> Ticks) -> ClockReading {
-    let attempt = |_| {
-        let (before, ticks) = (monotonic(), counter());
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let attempts = (0..ATTEMPTS).map(|_| {
+        let before = monotonic();
+        let ticks = counter();
+        let wall_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
         let spread = monotonic() - before;
-        let (monotonic_ns, wall_ns) = (before + spread / 2, wall.as_nanos() as u64);
-        (spread, ClockReading { ticks, monotonic_ns, wall_ns })
-    };
-    let best = (0..8).map(attempt).min_by_key(|&(spread, _)| spread);
-    best.expect("there were eight attempts").1
+        (spread, ClockReading { ticks, monotonic_ns: before + spread / 2, wall_ns })
+    });
+    let (_, reading) = attempts.min_by_key(|&(spread, _)| spread).expect("there were attempts");
+    reading
 }
 
 /// The readings of one clock. All its sources share them, so that they stay in step exactly.
@@ -74,7 +78,8 @@ impl Timeline {
     }
 
     fn rate(&self) -> Option<u64> {
-        let (first, last) = (self.readings.first()?, self.readings.last()?);
+        let first = self.readings.first()?;
+        let last = self.readings.last()?;
         let ticks = u128::from(last.ticks.checked_sub(first.ticks)?) * 1_000_000_000;
         let hz = ticks.checked_div((last.monotonic_ns - first.monotonic_ns).into())?;
         hz.try_into().ok().filter(|&hz| hz > 0)

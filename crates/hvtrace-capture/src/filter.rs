@@ -3,7 +3,27 @@
 use hvtrace::{ANY_THREAD, TaskRule, Tasks};
 use hvtrace_model::{GroupInfo, glob_matches};
 
-use crate::{Error, Provider, Result, Switch};
+use crate::{Provider, Switch};
+
+/// Why a [`Filter`] cannot be applied.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum FilterError {
+    #[error("there is no group `{0}`")]
+    NoSuchGroup(String),
+    #[error("there is no event `{0}`")]
+    NoSuchEvent(String),
+    #[error(
+        "`{0}` names no task; write PID or PID/TID; a name works only if the pool's schema declares it"
+    )]
+    NoSuchTask(String),
+    #[error("only a kernel's pool can choose tasks, or be started and stopped")]
+    NeedsKernel,
+    #[error("that would leave no task")]
+    NoTaskLeft,
+    #[error("a filter by task has at most {} terms", Tasks::MAX_RULES)]
+    TooManyTasks,
+}
 
 /// Changes to a provider's switches. Each list holds terms, which apply in order:
 ///
@@ -40,15 +60,20 @@ impl Filter {
 
     /// The provider's mask after the change.
     pub fn mask(&self, provider: &Provider) -> u64 {
-        let bit = |number: u32| {
-            let group = provider.groups.iter().find(|group| group.number == number);
-            let named = |term: &str| match term.strip_prefix("0x") {
-                Some(_) => parse_number(term).is_some_and(|mask| mask >> number & 1 != 0),
-                None => names(term, group.map_or("", |group| &group.name), number),
-            };
-            u64::from(apply(&self.groups, provider.mask >> number & 1 != 0, named)) << number
-        };
-        (0..64).map(bit).sum()
+        let enabled = (0..u64::BITS).filter(|&bit| self.enables_group(provider, bit));
+        enabled.fold(0, |mask, bit| mask | (1 << bit))
+    }
+
+    fn enables_group(&self, provider: &Provider, bit: u32) -> bool {
+        let group = provider.groups.iter().find(|group| group.number == bit);
+        let name = group.map_or("", |group| &group.name);
+        apply(&self.groups, has_bit(provider.mask, bit), |term| {
+            if term.starts_with("0x") {
+                parse_number(term).is_some_and(|mask| has_bit(mask, bit))
+            } else {
+                names(term, name, bit)
+            }
+        })
     }
 
     /// Whether `event` is on after the change.
@@ -57,98 +82,123 @@ impl Filter {
     }
 
     /// The filter by task after the change. A first term with a sign adds to `before`.
-    pub(crate) fn tasks(&self, before: &Tasks, named: &[GroupInfo]) -> Result<Tasks> {
-        let adds = self.tasks.first().is_none_or(|first| first.starts_with(['+', '-']));
-        let mut rules: Vec<_> = before.rules().filter(|_| adds).collect();
+    pub(crate) fn tasks(&self, before: &Tasks, named: &[GroupInfo]) -> Result<Tasks, FilterError> {
+        let adds = is_relative(&self.tasks);
+        let mut rules: Vec<_> = if adds { before.rules().collect() } else { Vec::new() };
+        // A list of rules that starts with an exclusion takes every task that no rule matches.
         let mut takes_others = rules.first().map_or(adds, |first| first.exclude);
         for term in &self.tasks {
             if term == "all" {
-                (rules, takes_others) = (Vec::new(), true);
-                continue;
+                rules.clear();
+                takes_others = true;
+            } else {
+                add_rule(&mut rules, task_rule(term, named)?, takes_others);
             }
-            let rule = task_rule(term, named)?;
-            rules
-                .retain(|old| old.pid != rule.pid || rule.tid != ANY_THREAD && old.tid != rule.tid);
-            if rule.exclude == takes_others || rules.iter().any(|old| old.pid == rule.pid) {
-                rules.push(rule);
-            }
-            // The first rule also says what becomes of unmatched tasks: the opposite.
-            let needless = rules.iter().take_while(|rule| rule.exclude != takes_others).count();
-            rules.drain(..needless);
         }
         if rules.is_empty() && !takes_others {
-            return Err(Error::new("that would leave no task; to log nothing, use --logging off"));
+            return Err(FilterError::NoTaskLeft);
         }
-        let too_many = || format!("a filter by task has at most {} terms", Tasks::MAX_RULES);
-        Tasks::new(&rules).ok_or_else(|| Error::new(too_many()))
+        Tasks::new(&rules).ok_or(FilterError::TooManyTasks)
     }
 
     /// Refuses a term that names nothing in any of `providers`.
-    pub fn check(&self, providers: &[Provider]) -> Result<()> {
+    pub fn check(&self, providers: &[Provider]) -> Result<(), FilterError> {
         let needs_kernel = !self.tasks.is_empty() || self.logging.is_some();
         if needs_kernel && providers.iter().all(|provider| provider.logging.is_none()) {
-            return Err(Error::new("--tasks and --logging need a kernel's pool; use --groups"));
+            return Err(FilterError::NeedsKernel);
         }
-        let is_mask = |term: &str| {
-            parse_number(term).is_some_and(|number| number < 64 || term.starts_with("0x"))
-        };
-        let groups: Vec<_> = providers.iter().flat_map(|provider| &provider.groups).collect();
-        let events: Vec<_> = providers.iter().flat_map(|provider| &provider.events).collect();
-        check("group", self.groups.iter().filter(|term| !is_mask(unsigned(term))), &groups)?;
-        check("event", self.events.iter(), &events)
+        for term in self.groups.iter().map(|term| unsigned(term)) {
+            let groups = providers.iter().flat_map(|provider| &provider.groups);
+            if !is_bit_or_mask(term) && !names_any(term, groups) {
+                return Err(FilterError::NoSuchGroup(term.into()));
+            }
+        }
+        for term in self.events.iter().map(|term| unsigned(term)) {
+            if !names_any(term, providers.iter().flat_map(|provider| &provider.events)) {
+                return Err(FilterError::NoSuchEvent(term.into()));
+            }
+        }
+        Ok(())
     }
 }
 
-fn task_rule(term: &str, named: &[GroupInfo]) -> Result<TaskRule> {
-    let name = unsigned(term);
-    let (process, thread) = name.split_once('/').map_or((name, None), |(p, t)| (p, Some(t)));
-    let number = |text| u32::try_from(parse_number(text)?).ok();
-    let by_name = || Some(named.iter().find(|it| it.name.as_deref() == Some(process))?.id);
-    let ids = number(process).or_else(by_name).zip(thread.map_or(Some(ANY_THREAD), number));
-    let advice = "write PID or PID/TID; a name works only if the pool's schema declares it";
-    let (pid, tid) = ids.ok_or_else(|| Error::new(format!("`{term}` names no task; {advice}")))?;
-    Ok(TaskRule { pid, tid, exclude: term.starts_with('-') })
+fn task_rule(term: &str, named: &[GroupInfo]) -> Result<TaskRule, FilterError> {
+    let (process, tid) = match unsigned(term).split_once('/') {
+        Some((process, thread)) => (process, parse_id(thread)),
+        None => (unsigned(term), Some(ANY_THREAD)),
+    };
+    let by_name = named.iter().find(|group| group.name.as_deref() == Some(process));
+    match (parse_id(process).or(by_name.map(|group| group.id)), tid) {
+        (Some(pid), Some(tid)) => Ok(TaskRule { pid, tid, exclude: term.starts_with('-') }),
+        _ => Err(FilterError::NoSuchTask(term.into())),
+    }
 }
 
-fn check<'a>(
-    what: &str,
-    terms: impl Iterator<Item = &'a String>,
-    switches: &[&Switch],
-) -> Result<()> {
-    let known = |term: &&str| {
-        matches!(*term, "all" | "none") || switches.iter().any(|it| names_switch(term, it))
-    };
-    let Some(term) = terms.map(|term| unsigned(term)).find(|term| !known(term)) else {
-        return Ok(());
-    };
-    let advice = "`hvtrace list --verbose` shows those there are";
-    Err(Error::new(format!("there is no {what} `{term}`; {advice}")))
+/// Adds `rule` in the place of those that it overrides, and keeps what `takes_others` says.
+fn add_rule(rules: &mut Vec<TaskRule>, rule: TaskRule, takes_others: bool) {
+    rules.retain(|old| old.pid != rule.pid || (rule.tid != ANY_THREAD && old.tid != rule.tid));
+    let differs_from_others = rule.exclude == takes_others;
+    if differs_from_others || rules.iter().any(|old| old.pid == rule.pid) {
+        rules.push(rule);
+    }
+    // Leading rules that only agree with the others' fate would reverse it.
+    let needless = rules.iter().take_while(|rule| rule.exclude != takes_others).count();
+    rules.drain(..needless);
+}
+
+fn has_bit(mask: u64, bit: u32) -> bool {
+    mask & (1 << bit) != 0
+}
+
+fn is_bit_or_mask(term: &str) -> bool {
+    parse_number(term).is_some_and(|number| number < 64 || term.starts_with("0x"))
 }
 
 fn unsigned(term: &str) -> &str {
     term.strip_prefix(['+', '-']).unwrap_or(term)
 }
 
-fn apply(terms: &[String], was: bool, named: impl Fn(&str) -> bool) -> bool {
-    let start = was && terms.first().is_none_or(|first| first.starts_with(['+', '-']));
-    terms.iter().fold(start, |on, term| match unsigned(term) {
-        "none" => false,
-        name if name == "all" || named(name) => !term.starts_with('-'),
-        _ => on,
-    })
+/// Whether `terms` change what there is. Otherwise they start from nothing.
+fn is_relative(terms: &[String]) -> bool {
+    terms.first().is_none_or(|first| first.starts_with(['+', '-']))
+}
+
+/// The state of one switch after `terms`. `is_named` says whether an unsigned term means it.
+fn apply(terms: &[String], was_on: bool, is_named: impl Fn(&str) -> bool) -> bool {
+    let mut is_on = was_on && is_relative(terms);
+    for term in terms {
+        match unsigned(term) {
+            "none" => is_on = false,
+            name if name == "all" || is_named(name) => is_on = !term.starts_with('-'),
+            _ => {}
+        }
+    }
+    is_on
+}
+
+fn names_any<'a>(term: &str, mut switches: impl Iterator<Item = &'a Switch>) -> bool {
+    matches!(term, "all" | "none") || switches.any(|switch| names_switch(term, switch))
 }
 
 fn names_switch(term: &str, switch: &Switch) -> bool {
-    let qualified = |(group, name)| {
-        switch.group.as_ref().is_some_and(|own| glob_matches(group, own))
-            && glob_matches(name, &switch.name)
-    };
-    names(term, &switch.name, switch.number) || term.split_once(':').is_some_and(qualified)
+    if let (Some((group, name)), Some(own_group)) = (term.split_once(':'), &switch.group)
+        && glob_matches(group, own_group)
+        && glob_matches(name, &switch.name)
+    {
+        return true;
+    }
+    names(term, &switch.name, switch.number)
 }
 
 fn names(term: &str, name: &str, number: u32) -> bool {
-    parse_number(term)
-        .map_or_else(|| !name.is_empty() && glob_matches(term, name), |n| n == u64::from(number))
+    match parse_number(term) {
+        Some(wanted) => wanted == u64::from(number),
+        None => !name.is_empty() && glob_matches(term, name),
+    }
+}
+
+fn parse_id(text: &str) -> Option<u32> {
+    parse_number(text)?.try_into().ok()
 }
 
 /// A decimal number, or a hexadecimal one after `0x`.

@@ -5,6 +5,8 @@
 //! The recorder never decodes: each [`LiveSource`] moves whole chunks, in its producer's own
 //! encoding, through a [`Capture`] into a [`Sink`].
 //!
+//! Without the feature `full` it records only pools, which is all that a VMM needs for itself.
+//!
 //! ```no_run
 //! use hvtrace_capture::{FileSink, Plan, Recorder};
 //!
@@ -21,46 +23,68 @@
 #![cfg_attr(doc, doc(hidden))]
 #![warn(missing_docs)]
 
-pub mod arm;
 mod capture;
 mod clock;
-mod command;
-mod configuration;
-mod control;
 mod error;
-mod feed;
 mod filter;
-pub mod flight;
-pub mod kvm;
 mod live;
 mod plan;
 pub mod pool;
+mod provider;
 mod recorder;
-pub mod remote;
+mod report;
 mod sink;
-mod sources;
-mod target;
 mod undo;
 mod units;
-pub mod xen;
 
-pub use capture::{Capture, Report};
+pub use capture::Capture;
 pub use clock::{Counter, clock_reading, host_counter, monotonic};
-pub use command::RecordedCommand;
-pub use configuration::Configuration;
-pub use control::Control;
 pub use error::{Cannot, Error, Result};
-pub use feed::{FeedGauge, FeedReader, FeedWriter, feed};
-pub use filter::Filter;
+pub use filter::{Filter, FilterError};
 pub use hvtrace_formats::output;
-pub use live::{Drain, Flow, LiveSource, Pass, Provider, Switch};
+pub use live::{Drain, Flow, LiveSource, Pass};
 pub use plan::Plan;
+pub use provider::{Provider, Switch};
 pub use recorder::Recorder;
+pub use report::Report;
 pub use sink::{
     Compression, FileSink, Item, RingSink, Room, Sink, SourceId, TrackId, Window, WindowContents,
     relay,
 };
-pub use sources::Sources;
-pub use target::{Outcome, Target};
 pub use undo::Undo;
 pub use units::{Period, Size};
+
+#[cfg(feature = "full")]
+pub mod arm;
+#[cfg(feature = "full")]
+mod command;
+#[cfg(feature = "full")]
+mod configuration;
+#[cfg(feature = "full")]
+mod control;
+#[cfg(feature = "full")]
+mod feed;
+#[cfg(feature = "full")]
+pub mod flight;
+#[cfg(feature = "full")]
+pub mod kvm;
+#[cfg(feature = "full")]
+mod open;
+#[cfg(feature = "full")]
+pub mod remote;
+#[cfg(feature = "full")]
+mod sources;
+#[cfg(feature = "full")]
+mod target;
+#[cfg(feature = "full")]
+pub mod xen;
+
+#[cfg(feature = "full")]
+pub use {
+    command::RecordedCommand,
+    configuration::Configuration,
+    control::Control,
+    feed::{FeedGauge, FeedReader, FeedWriter, feed},
+    sources::Sources,
+    target::{Outcome, Target},
+};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Compression, Error, Filter, Period, Result, Size, Sources};
+use crate::{Compression, Error, Filter, Period, Result, Size};
 
 /// The size of one of the recorder's buffers.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -41,7 +41,8 @@ pub struct Plan {
     /// How chunks are compressed.
     pub compress: Compression,
     /// The producers.
-    pub sources: Sources,
+    #[cfg(feature = "full")]
+    pub sources: crate::Sources,
     /// Switches that hold while recording.
     pub filter: Filter,
     /// Facts to store with every source.
@@ -61,18 +62,23 @@ impl Plan {
 
     /// Refuses numbers that make no sense.
     pub fn check(&self) -> Result<()> {
-        let counts = [("buffers", self.buffers, 1), ("producer-buffers", self.producer_buffers, 2)];
-        for (name, count, least) in counts {
-            if count.is_some_and(|count| !(least..=MOST_BUFFERS).contains(&count)) {
-                return Err(Error::new(format!("{name} must be from {least} to {MOST_BUFFERS}")));
-            }
-        }
+        check_count("buffers", self.buffers, 1)?;
+        check_count("producer-buffers", self.producer_buffers, 2)?;
         if !matches!(self.policy.as_deref(), None | Some("overwrite" | "discard" | "wait")) {
-            return Err(Error::new("the policy must be overwrite, discard or wait"));
+            return Err(Error::UnknownPolicy);
         }
-        match self.max_chunks {
-            Some(0) => Err(Error::new("max-chunks must be 1 or more")),
-            _ => Ok(()),
+        if self.max_chunks == Some(0) {
+            return Err(Error::NoChunks);
         }
+        Ok(())
+    }
+}
+
+fn check_count(setting: &'static str, count: Option<u32>, least: u32) -> Result<()> {
+    match count {
+        Some(count) if !(least..=MOST_BUFFERS).contains(&count) => {
+            Err(Error::OutOfRange { setting, least, most: MOST_BUFFERS })
+        }
+        _ => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use crate::live::check_filter;
 use crate::{
     Cannot, Capture, Drain, Error, Flow, LiveSource, Pass, Plan, Report, Result, RingSink, Sink,
 };
@@ -30,11 +31,6 @@ struct Shared {
 }
 
 impl Recorder {
-    /// Starts recording the sources that `plan` names.
-    pub fn start(plan: &Plan, sink: impl Sink + 'static) -> Result<Self> {
-        Self::start_sources(plan, plan.sources.open()?, sink)
-    }
-
     /// Starts recording `sources`, whatever `plan` names.
     pub fn start_sources(
         plan: &Plan,
@@ -43,36 +39,45 @@ impl Recorder {
     ) -> Result<Self> {
         plan.check()?;
         if !plan.filter.is_empty() && !plan.wait {
-            crate::sources::check_filter(&mut sources, &plan.filter)?;
+            check_filter(&mut sources, &plan.filter)?;
         }
         let mut sink: Box<dyn Sink> = Box::new(sink);
         if plan.ring {
             sink = Box::new(RingSink::new(sink, plan.buffer_bytes()));
         }
-        let (capture, (stopped, failed)) = (Capture::new(plan, sink), Default::default());
+        let shared = Shared {
+            capture: Capture::new(plan, sink),
+            stopped: AtomicBool::new(false),
+            failed: AtomicBool::new(false),
+        };
         let mut recorder = Self {
             sources: Vec::new(),
             threads: Vec::new(),
-            shared: Arc::new(Shared { capture, stopped, failed }),
+            shared: Arc::new(shared),
             started: Instant::now(),
             duration: plan.duration.map(|duration| duration.0),
         };
         for mut source in sources {
             let drains = source.start(plan, &recorder.shared.capture);
+            // Also one that has failed, which still has to be stopped and restored.
             recorder.sources.push(source);
             for drain in drains? {
-                let (shared, period) = (Arc::clone(&recorder.shared), plan.flush_period());
-                let thread =
-                    std::thread::Builder::new().name("hvtrace-drain".into()).spawn(move || {
-                        let result = run(drain, &shared, period);
-                        shared.failed.fetch_or(result.is_err(), Ordering::Relaxed);
-                        result
-                    });
-                recorder.threads.push(thread.cannot("start a thread")?);
+                recorder.spawn(drain, plan.flush_period())?;
             }
         }
         recorder.started = Instant::now();
         Ok(recorder)
+    }
+
+    fn spawn(&mut self, drain: Box<dyn Drain>, flush_period: Duration) -> Result<()> {
+        let shared = Arc::clone(&self.shared);
+        let thread = std::thread::Builder::new().name("hvtrace-drain".into()).spawn(move || {
+            let result = run(drain, &shared, flush_period);
+            shared.failed.fetch_or(result.is_err(), Ordering::Relaxed);
+            result
+        });
+        self.threads.push(thread.cannot("start a thread")?);
+        Ok(())
     }
 
     /// Whether the plan is fulfilled, all producers are gone, or something has failed.
@@ -114,7 +119,7 @@ impl Recorder {
         let mut results: Vec<_> = sources.iter_mut().map(|source| source.stop()).collect();
         self.shared.stopped.store(true, Ordering::Release);
         for thread in self.threads.drain(..) {
-            results.push(thread.join().unwrap_or_else(|_| Err(Error::new("a drain panicked"))));
+            results.push(thread.join().unwrap_or(Err(Error::Panicked("a drain"))));
         }
         results.extend(sources.iter_mut().map(|source| source.restore()));
         results.into_iter().collect()

@@ -1,10 +1,10 @@
-//! Every kind of live source: a field and a line each.
+//! Every kind of live source, as a plan names it. Each has a line in `open.rs` too.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, LiveSource, Provider, Result, arm, kvm, pool, xen};
+use crate::{kvm, xen};
 
 /// Which producers a command is about. If it names none, all of this user's processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,41 +34,6 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// Opens them. That changes nothing on the machine.
-    pub fn open(&self) -> Result<Vec<Box<dyn LiveSource>>> {
-        let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
-        for place in &self.pools {
-            sources.push(match arm::Hypervisor::in_file(place)? {
-                Some(hypervisor) => Box::new(hypervisor),
-                None => Box::new(pool::Pools::in_file(place)?),
-            });
-        }
-        if self.kvm.is_some() || self.linux.is_some() {
-            sources.push(Box::new(kvm::Kernel::open(self.kvm.as_ref(), self.linux.as_ref())?));
-        }
-        for place in &self.streams {
-            sources.push(Box::new(pool::Stream::new(place)?));
-        }
-        if let Some(options) = &self.xen {
-            sources.push(Box::new(xen::Xen::new(options)?));
-        }
-        let providers = arm::add_below(self, &mut sources)?;
-        if !providers.is_empty() || sources.is_empty() {
-            sources.push(Box::new(pool::Pools::of_processes(&providers)));
-        }
-        Ok(sources)
-    }
-
-    /// The providers and their switches, after applying `filter` for good.
-    pub fn list(&self, filter: &Filter) -> Result<Vec<Provider>> {
-        let mut sources = self.open()?;
-        if !filter.is_empty() {
-            check_filter(&mut sources, filter)?;
-            sources.iter_mut().try_for_each(|source| source.set_filter(filter))?;
-        }
-        list(&mut sources)
-    }
-
     /// The files that hold its pools, and the pools of processes that it may come to read.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = hvtrace::process::list(hvtrace::process::directory()).unwrap_or_default();
@@ -80,15 +45,4 @@ impl Sources {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
-}
-
-fn list(sources: &mut [Box<dyn LiveSource>]) -> Result<Vec<Provider>> {
-    let lists = sources.iter_mut().map(|source| source.list());
-    Ok(lists.collect::<Result<Vec<_>>>()?.concat())
-}
-
-/// A term need only make sense to one provider. Where there is none, the source has more to say.
-pub(crate) fn check_filter(sources: &mut [Box<dyn LiveSource>], filter: &Filter) -> Result<()> {
-    let providers = list(sources)?;
-    if providers.is_empty() { Ok(()) } else { filter.check(&providers) }
 }

@@ -1,7 +1,10 @@
 //! What to type after a library's error. The libraries know no flag and no command.
 
-use hvtrace_capture::Error as CaptureError;
+use hvtrace_capture::arm::ArmError;
+use hvtrace_capture::pool::PoolError;
 use hvtrace_capture::remote::RemoteError;
+use hvtrace_capture::xen::XenError;
+use hvtrace_capture::{Error as CaptureError, FilterError};
 use hvtrace_formats::output::Error as OutputError;
 use hvtrace_monitor::Error as MonitorError;
 
@@ -38,7 +41,13 @@ fn for_output(error: &OutputError) -> Option<String> {
 
 fn for_capture(error: &CaptureError) -> Option<String> {
     match error {
-        CaptureError::Output(error) => for_output(error),
+        CaptureError::Output(error) | CaptureError::Xen(XenError::Output(error)) => {
+            for_output(error)
+        }
+        CaptureError::CannotSwitch { cause, .. } => for_capture(cause),
+        CaptureError::Filter(error) => for_filter(error).map(Into::into),
+        CaptureError::Pool(error) => for_pool(error).map(Into::into),
+        CaptureError::Arm(error) => for_arm(error).map(Into::into),
         CaptureError::Remote(error) => for_remote(error),
         _ => None,
     }
@@ -48,6 +57,36 @@ fn for_monitor(error: &MonitorError) -> Option<String> {
     match error {
         MonitorError::Output(error) => for_output(error),
         MonitorError::Listen { .. } => Some("choose another address with --listen".into()),
+        _ => None,
+    }
+}
+
+fn for_filter(error: &FilterError) -> Option<&'static str> {
+    match error {
+        FilterError::NoSuchGroup(_) | FilterError::NoSuchEvent(_) => {
+            Some("`hvtrace list --verbose` shows those there are")
+        }
+        FilterError::NeedsKernel => Some("use --groups instead of --tasks and --logging"),
+        FilterError::NoTaskLeft => Some("to log nothing, use --logging off"),
+        FilterError::NoSuchTask(_) | FilterError::TooManyTasks => None,
+    }
+}
+
+fn for_pool(error: &PoolError) -> Option<&'static str> {
+    match error {
+        PoolError::NoProvider { .. } | PoolError::NoSuchProvider { .. } => {
+            Some("`hvtrace list` shows those there are, and `hvtrace record --wait` waits for one")
+        }
+        PoolError::Cut { .. } => Some("`hvtrace convert` reads what is there"),
+        _ => None,
+    }
+}
+
+fn for_arm(error: &ArmError) -> Option<&'static str> {
+    match error {
+        ArmError::NoHypervisor => Some("outside a guest, name the machine's memory with --pool"),
+        ArmError::OutsideFile { .. } => Some("`hvtrace convert` reads a cut dump"),
+        ArmError::OnlyGroups | ArmError::OnlyGroupsFromHere => Some("use --groups"),
         _ => None,
     }
 }

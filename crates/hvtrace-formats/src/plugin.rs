@@ -60,4 +60,10 @@ pub trait ChunkDecoder: Send {
     /// Chunks were lost from the file before the next one. The caller marks that gap, so forget
     /// whatever would count it again or date the next record wrongly.
     fn reset(&mut self) {}
+
+    /// Whether the producer's buffers are made for the recording, so that even a loss before the
+    /// first event lies within it.
+    fn starts_empty(&self) -> bool {
+        false
+    }
 }

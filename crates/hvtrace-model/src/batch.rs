@@ -24,11 +24,11 @@ pub struct Tally {
     pub events: u64,
     /// Events known to be lost, those before the trace included.
     pub lost: u64,
-    /// The part of `lost` that came before the track's first event.
+    /// The part of `lost` that came before the trace began.
     pub lost_before: u64,
     /// Whether any were lost before the track's first event, counted or not.
     pub opens_with_loss: bool,
-    /// Gaps after the first event.
+    /// Losses within the trace.
     pub gaps: u64,
     /// Losses whose size the source does not give.
     pub unsized_losses: u64,
@@ -152,12 +152,19 @@ impl Batch {
     }
 
     /// Says that `count` events were lost from `since` (else from the last event) until `until`.
+    /// Before the track's first event, they count as lost before the trace began.
     pub fn push_loss(&mut self, since: Option<Ticks>, until: Ticks, count: Option<u64>) {
         if self.tally.events == 0 {
             return self.push_mark(until, Mark::LostBefore(count));
         }
+        self.push_gap(since.unwrap_or(0), until, count);
+    }
+
+    /// As [`Batch::push_loss`], for a loss that is known to lie within the recording. It is a gap
+    /// even before the track's first event.
+    pub fn push_gap(&mut self, since: Ticks, until: Ticks, count: Option<u64>) {
         let until = until.max(self.tally.last);
-        self.push_mark(since.unwrap_or(0).clamp(self.tally.last, until), Mark::Losing);
+        self.push_mark(since.clamp(self.tally.last, until), Mark::Losing);
         self.push_mark(until, Mark::Lost(count));
     }
 

@@ -49,6 +49,7 @@ mod commit;
 mod error;
 pub mod field;
 mod header;
+mod hooks;
 mod journal;
 pub mod kernel;
 mod layout;

@@ -163,6 +163,20 @@ impl<'a> Piece<'a> {
         Self { ring, owner, events, lost, first_time, last_time, damaged, start, bytes }
     }
 
+    /// Rewrites the piece in `bytes` so that it no longer opens with a loss, and returns that loss.
+    /// It is for a recorder, which knows better than a later reader when the loss happened.
+    #[doc(hidden)]
+    pub fn take_opening_loss(bytes: &mut [u8]) -> Option<Loss> {
+        let (piece, _) = Piece::parse(bytes)?;
+        let mut items = piece.items();
+        let Item::Loss(loss) = items.next()? else { return None };
+        let still_lost = piece.lost.saturating_sub(loss.count);
+        let after_loss = items.position;
+        put_words(&mut bytes[16..], &split(still_lost));
+        put_words(&mut bytes[64..], &after_loss.encode());
+        Some(loss)
+    }
+
     /// The piece as it is stored, header included.
     pub fn as_bytes(&self) -> &'a [u8] {
         self.bytes

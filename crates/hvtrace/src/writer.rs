@@ -8,15 +8,18 @@ use core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicUsize, compiler_fence};
 
 use crate::commit::{NO_EPOCH, TOO_MANY_WORDS, can_append, fixed_step, record_words, step};
+use crate::hooks::Hooks;
 use crate::layout::{Ring, chunk, cursor, descriptor, record};
 use crate::region::{Word, fence, split};
-use crate::{Owner, Policy, store};
+use crate::{Owner, Policy, Region, store};
 
 /// Sleeps briefly under [`Policy::Wait`], and returns how many microseconds passed.
 pub type Pause = extern "C" fn() -> u32;
 
 /// The gate while an event is being written.
 const BUSY: usize = 0;
+/// After memory has run out, it is asked for again once in this many dropped events.
+const DROPS_BETWEEN_TRIES: u64 = 1024;
 
 /// The one writer of a ring.
 ///
@@ -42,6 +45,7 @@ pub struct Writer<'a> {
     ring: Ring<'a>,
     policy: Policy,
     pause: Option<Pause>,
+    hooks: Hooks,
     owner: Owner,
     /// The number of the next chunk to open.
     head: Cell<u32>,
@@ -55,6 +59,8 @@ pub struct Writer<'a> {
     nested_counted: Cell<u32>,
     /// The last wait timed out, and the reader has made no room since.
     gave_up: Cell<bool>,
+    /// The next chunk could not be given memory.
+    lacks_memory: Cell<bool>,
 }
 
 // SAFETY: `chunk` points into `ring`, which is `Send`.
@@ -83,6 +89,7 @@ impl<'a> Writer<'a> {
             ring,
             policy,
             pause,
+            hooks: Hooks::default(),
             owner,
             head: Cell::new(0),
             stored: Cell::new(0),
@@ -91,7 +98,13 @@ impl<'a> Writer<'a> {
             nested: AtomicU32::new(0),
             nested_counted: Cell::new(0),
             gave_up: Cell::new(false),
+            lacks_memory: Cell::new(false),
         }
+    }
+
+    #[cfg(feature = "process")]
+    pub(crate) fn with_hooks(self, hooks: Hooks) -> Self {
+        Self { hooks, ..self }
     }
 
     /// Hands the ring on. The next event opens a new chunk; sequence numbers carry on.
@@ -272,6 +285,9 @@ impl<'a> Writer<'a> {
         if new.atomics().len() != geometry.chunk_words() || !self.may_reuse(number) {
             return false;
         }
+        if number < geometry.chunks && !self.give_memory(new) {
+            return false;
+        }
         self.head.set(geometry.after(number, 1));
         if self.head.get() == 0 {
             self.ring.descriptor.store(descriptor::WRAPPED, 1);
@@ -292,13 +308,24 @@ impl<'a> Writer<'a> {
         true
     }
 
+    /// Prepares a chunk for its first use, and returns whether it can be written.
+    fn give_memory(&self, chunk: Region<'_>) -> bool {
+        let Some(give_memory) = self.hooks.give_memory else { return true };
+        if self.lacks_memory.get() && !self.dropped.get().is_multiple_of(DROPS_BETWEEN_TRIES) {
+            return false;
+        }
+        self.lacks_memory.set(!give_memory(chunk));
+        !self.lacks_memory.get()
+    }
+
     /// Whether the policy lets chunk `number` take its slot.
     fn may_reuse(&self, number: u32) -> bool {
-        let mut patience_us = match self.policy {
+        let limit_us = match self.policy {
             Policy::Overwrite => return true,
             Policy::Wait { limit_us } if !self.gave_up.get() => limit_us,
             Policy::Wait { .. } | Policy::Discard => 0,
         };
+        let mut patience_us = limit_us;
         loop {
             // Partner: `RingReader::release`, whose copies are complete by then.
             let cursor = self.ring.cursor.load_acquire(cursor::CHUNK);
@@ -306,6 +333,9 @@ impl<'a> Writer<'a> {
             match self.pause {
                 Some(pause) if !is_free && patience_us > 0 => {
                     patience_us = patience_us.saturating_sub(pause().max(1));
+                    if patience_us == 0 && self.keeps_waiting() {
+                        patience_us = limit_us;
+                    }
                 }
                 _ => {
                     self.gave_up.set(!is_free);
@@ -313,6 +343,10 @@ impl<'a> Writer<'a> {
                 }
             }
         }
+    }
+
+    fn keeps_waiting(&self) -> bool {
+        self.hooks.keeps_waiting.is_some_and(|keeps_waiting| keeps_waiting(self.hooks.pool))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Which of a command's sources are the pools of the hypervisor below.
 
-use super::Hypervisor;
+use super::hypervisor::Hypervisor;
 use crate::pool::Pools;
 use crate::{LiveSource, Result, Sources};
 

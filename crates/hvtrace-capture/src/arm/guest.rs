@@ -7,10 +7,11 @@ use std::sync::Arc;
 use hvtrace_arm::control::ControlPage;
 use hvtrace_arm::{DEVICE_TREE_COMPATIBLE, DEVICE_TREE_NODE, Descriptor, Directory, PoolKind};
 
+use super::error::ArmError;
+use super::link::{Found, Link};
 use super::mapping::{MappedPage, Memory};
-use super::{Hypervisor, Link, refused};
 use crate::pool::PoolAccess;
-use crate::{Cannot, Error, Result};
+use crate::{Cannot, Result};
 
 const DEVICE_TREE: &str = "/sys/firmware/devicetree/base";
 const PHYSICAL_MEMORY: &str = "/dev/mem";
@@ -20,7 +21,7 @@ struct Guest {
     control: MappedPage,
 }
 
-pub(super) fn open() -> Result<Option<Hypervisor>> {
+pub(super) fn open() -> Result<Option<Found>> {
     let is_ours = |node: &fs::DirEntry| {
         let lists_us = |text: String| text.split('\0').any(|it| it == DEVICE_TREE_COMPATIBLE);
         node.file_name().to_string_lossy().split('@').next() == Some(DEVICE_TREE_NODE)
@@ -32,10 +33,7 @@ pub(super) fn open() -> Result<Option<Hypervisor>> {
     let path = node.path().join("reg");
     let cells = fs::read(&path).cannot(format_args!("read {}", path.display()))?;
     let ([directory, _, control, _], []) = cells.as_chunks() else {
-        return Err(Error::new(format!(
-            "{} is not two 64-bit addresses and sizes",
-            path.display()
-        )));
+        return Err(ArmError::BadDeviceTree(path).into());
     };
     let file = File::options().read(true).write(true).open(PHYSICAL_MEMORY);
     let file = file.cannot(format_args!(
@@ -43,10 +41,12 @@ pub(super) fn open() -> Result<Option<Hypervisor>> {
     ))?;
     let memory = Memory { file, name: PHYSICAL_MEMORY.into() };
     let page = memory.page(u64::from_be_bytes(*directory), false)?;
-    let directory = Directory::open(page.words())
-        .ok_or_else(|| Error::new("the hypervisor has published no directory of pools"))?;
+    let directory = Directory::open(page.words()).ok_or(ArmError::NoDirectory)?;
     let control = memory.page(u64::from_be_bytes(*control), true)?;
-    Ok(Some(Hypervisor::new(Guest { memory, control }, directory.pools().collect())))
+    Ok(Some(Found {
+        link: Arc::new(Guest { memory, control }),
+        pools: directory.pools().collect(),
+    }))
 }
 
 impl Link for Guest {
@@ -55,12 +55,11 @@ impl Link for Guest {
     }
 
     fn mask(&self, pool: u32, _: PoolKind) -> Result<u64> {
-        ControlPage(self.control.words()).mask(pool).map_err(|cause| refused("read", cause))
+        Ok(ControlPage(self.control.words()).mask(pool).map_err(ArmError::CannotReadMask)?)
     }
 
     fn set_mask(&self, pool: u32, mask: u64) -> Result<()> {
-        ControlPage(self.control.words())
-            .set_mask(pool, mask)
-            .map_err(|cause| refused("change", cause))
+        let changed = ControlPage(self.control.words()).set_mask(pool, mask);
+        Ok(changed.map_err(ArmError::CannotChangeMask)?)
     }
 }

@@ -1,7 +1,7 @@
 //! From outside, through the machine's memory, with no help from any guest.
 
-use std::fs::{File, TryLockError};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::fs::TryLockError;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,10 +10,11 @@ use hvtrace::{Control, Header};
 use hvtrace_arm::{Descriptor, Directory, Mailbox, PAGE_BYTES, PoolKind};
 use hvtrace_formats::pool::split_offset;
 
+use super::error::ArmError;
+use super::link::{Found, Link};
 use super::mapping::{MappedPage, Memory};
-use super::{Hypervisor, Link, refused};
+use crate::Result;
 use crate::pool::{PoolAccess, in_file};
-use crate::{Error, Result};
 
 /// How long the hypervisor may take to answer. It looks every few milliseconds.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -30,42 +31,33 @@ struct Host {
 }
 
 /// `None` leaves the place to the reader of plain pools, which says what is wrong with it.
-pub(super) fn open(place: &str) -> Result<Option<Hypervisor>> {
-    let split = split_offset(Path::new(place));
-    let (path, offset) =
-        split.map_or((Path::new(place), None), |(path, offset)| (path, Some(offset)));
-    let open = |write| {
-        File::options()
-            .read(true)
-            .write(write)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(path)
-            .map(|file| (file, write))
+pub(super) fn open(place: &str) -> Result<Option<Found>> {
+    let (path, offset) = match split_offset(Path::new(place)) {
+        Some((path, offset)) => (path, Some(offset)),
+        None => (Path::new(place), None),
     };
-    let Ok((file, writable)) = open(true).or_else(|_| open(false)) else { return Ok(None) };
+    let Ok((file, writable)) = in_file::open_memory(path) else { return Ok(None) };
     let memory = Memory { file, name: path.display().to_string() };
     let Some(at) = find_mailbox(&memory, offset) else { return Ok(None) };
 
-    let (mailbox, next) = (memory.page(at, writable)?, memory.page(at + PAGE, false)?);
-    let (Some(opened), Some(directory)) =
-        (Mailbox::open(mailbox.words()), Directory::open(next.words()))
-    else {
-        return Ok(None);
-    };
+    let mailbox = memory.page(at, writable)?;
+    let next_page = memory.page(at + PAGE, false)?;
+    let Some(opened) = Mailbox::open(mailbox.words()) else { return Ok(None) };
+    let Some(directory) = Directory::open(next_page.words()) else { return Ok(None) };
     let shift = at.wrapping_sub(opened.address());
     let is_named = |pool: &Descriptor| {
         offset.is_none_or(|it| it == at || it == pool.address.wrapping_add(shift))
     };
     let pools: Vec<_> = directory.pools().filter(is_named).collect();
     let kernel = directory.pools().find(|pool| pool.kind == PoolKind::Kernel);
-    Ok((!pools.is_empty()).then(|| {
-        Hypervisor::new(Host { memory, path: path.into(), writable, mailbox, shift, kernel }, pools)
-    }))
+    let host = Host { memory, path: path.into(), writable, mailbox, shift, kernel };
+    Ok((!pools.is_empty()).then(|| Found { link: Arc::new(host), pools }))
 }
 
 /// The mailbox at `offset`, or else the first in the file: a guest can forge only later ones.
 fn find_mailbox(memory: &Memory, offset: Option<u64>) -> Option<u64> {
-    let (file, metadata) = (&memory.file, memory.file.metadata().ok()?);
+    let file = &memory.file;
+    let metadata = file.metadata().ok()?;
     let mut header = [0; Header::BYTES];
     let end = match offset {
         Some(at)
@@ -99,22 +91,15 @@ fn wait_for<T>(limit: Duration, mut poll: impl FnMut() -> Option<T>) -> Option<T
 
 impl Host {
     fn mailbox(&self) -> Result<Mailbox<'_>> {
-        let gone = || {
-            Error::new(format!(
-                "the mailbox in {} is gone; has the machine restarted?",
-                self.memory.name
-            ))
-        };
-        Mailbox::open(self.mailbox.words()).ok_or_else(gone)
+        let mailbox = Mailbox::open(self.mailbox.words());
+        mailbox.ok_or_else(|| ArmError::MailboxIsGone { file: self.memory.name.clone() }.into())
     }
 
     fn request(&self, pool: u32, mask: u64) -> Result<()> {
         let mailbox = self.mailbox()?;
         let ticket = mailbox.request(pool, mask);
-        let silent = "the hypervisor does not answer, so it has hung, crashed or been paused; the mask will change if it runs again";
-        let answer =
-            wait_for(PATIENCE, || mailbox.answer(ticket)).ok_or_else(|| Error::new(silent))?;
-        answer.map_err(|cause| refused("change", cause))?;
+        let answer = wait_for(PATIENCE, || mailbox.answer(ticket)).ok_or(ArmError::NoAnswer)?;
+        answer.map_err(ArmError::CannotChangeMask)?;
         // It answers just before it applies the mask, and then its pool shows the change.
         if let Some(kernel) = self.kernel.and_then(|kernel| self.map(&kernel).ok()) {
             wait_for(PATIENCE / 5, || kernel.reader().settings().filter(|now| now.mask == mask));
@@ -138,12 +123,12 @@ impl Link for Host {
     fn set_mask(&self, pool: u32, mask: u64) -> Result<()> {
         let Memory { file, name } = &self.memory;
         if !self.writable {
-            return Err(Error::new(format!("cannot change the mask: {name} is read-only")));
+            return Err(ArmError::ReadOnly { file: name.clone() }.into());
         }
         // The mailbox holds one request, so hosts take turns.
         let take = || (!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(());
         wait_for(2 * PATIENCE, take)
-            .ok_or_else(|| Error::new(format!("another program is using the mailbox in {name}")))?;
+            .ok_or_else(|| ArmError::MailboxIsBusy { file: name.clone() })?;
         let outcome = self.request(pool, mask);
         let _ = file.unlock();
         outcome

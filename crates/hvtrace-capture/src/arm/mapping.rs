@@ -10,8 +10,9 @@ use hvtrace::{Policy, PoolReader, Region, Settings};
 use hvtrace_arm::{PAGE_BYTES, Page};
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::pool::PoolAccess;
-use crate::{Cannot, Counter, Error, Result, host_counter};
+use super::error::ArmError;
+use crate::pool::{PoolAccess, PoolError};
+use crate::{Cannot, Counter, Result, host_counter};
 
 /// An open file, and its name for messages.
 pub(super) struct Memory {
@@ -25,16 +26,12 @@ impl Memory {
         let metadata = self.file.metadata().cannot(format_args!("read {place}"))?;
         let is_inside = !metadata.is_file()
             || offset.checked_add(bytes).is_some_and(|end| end <= metadata.len());
-        let length = usize::try_from(bytes)
-            .ok()
-            .filter(|_| is_inside && offset.is_multiple_of(PAGE_BYTES as u64));
-        let outside = || {
-            Error::new(format!(
-                "{place}: the file has no {bytes} aligned bytes there; `hvtrace convert` reads a cut dump"
-            ))
+        let is_aligned = offset.is_multiple_of(PAGE_BYTES as u64);
+        let Some(length) = usize::try_from(bytes).ok().filter(|_| is_inside && is_aligned) else {
+            return Err(ArmError::OutsideFile { place, bytes }.into());
         };
         let mut options = MmapOptions::new();
-        options.offset(offset).len(length.ok_or_else(outside)?);
+        options.offset(offset).len(length);
         let map = if writable {
             options.map_raw(&self.file)
         } else {
@@ -49,17 +46,15 @@ impl Memory {
 
     /// The pool at `offset`. `is_local` says that its clock is this machine's.
     pub fn pool(&self, offset: u64, bytes: u64, is_local: bool) -> Result<Arc<dyn PoolAccess>> {
-        let (map, location) =
-            (self.map(offset, bytes, false)?, format!("{}@{offset:#x}", self.name));
+        let map = self.map(offset, bytes, false)?;
+        let location = format!("{}@{offset:#x}", self.name);
         // SAFETY: the mapping is aligned, readable and this long, it is used for nothing else, and
         // the reader is lent only for as long as the mapping lives.
         let region = unsafe { Region::from_raw_read_only(map.as_ptr(), map.len()) };
-        let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("{location}: {cause}"));
-        let reader = PoolReader::open(region).map_err(|cause| invalid(&cause))?;
+        let reader = PoolReader::open(region)
+            .map_err(|cause| PoolError::Invalid { location: location.clone(), cause })?;
         if reader.header().policy != Policy::Overwrite {
-            return Err(invalid(
-                &"a pool in a hypervisor's directory must have the policy `overwrite`",
-            ));
+            return Err(ArmError::WrongPolicy { location }.into());
         }
         let counter = host_counter(reader.header().clock.as_str()).filter(|_| is_local);
         Ok(Arc::new(MappedPool { reader, _map: map, location, counter }))
@@ -99,7 +94,7 @@ impl PoolAccess for MappedPool {
     }
 
     fn set_settings(&self, _: &Settings) -> Result<()> {
-        Err(Error::new("from here only whole groups can be switched: use --groups"))
+        Err(ArmError::OnlyGroupsFromHere.into())
     }
 
     fn counter(&self) -> Option<Counter> {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use hvtrace::Settings;
 use hvtrace_arm::{Descriptor, PoolKind};
 
-use super::{Hypervisor, KERNEL_POOL, Link};
+use super::error::ArmError;
+use super::link::{Found, KERNEL_POOL, Link};
+use crate::Result;
 use crate::pool::{PoolAccess, in_file};
-use crate::{Error, Result};
 
 /// The pools, by their ids. Each has a mask of its own.
 struct Plain(Vec<Arc<dyn PoolAccess>>);
 
-pub(super) fn open(place: &str) -> Result<Hypervisor> {
+pub(super) fn open(place: &str) -> Result<Found> {
     let pools = in_file::open(place)?;
     let mut descriptors = Vec::new();
     for (id, pool) in (0..).zip(&pools) {
@@ -21,13 +22,13 @@ pub(super) fn open(place: &str) -> Result<Hypervisor> {
         let size = reader.layout().bytes() as u64;
         descriptors.push(Descriptor::new(id, kind, reader.header().provider.as_str(), 0, size));
     }
-    Ok(Hypervisor::new(Plain(pools), descriptors))
+    Ok(Found { link: Arc::new(Plain(pools)), pools: descriptors })
 }
 
 impl Plain {
     fn settings(&self, id: u32) -> Result<Settings> {
         let pool = &self.0[id as usize];
-        let damaged = || Error::new(format!("the settings of {} are damaged", pool.location()));
+        let damaged = || ArmError::DamagedSettings { location: pool.location() }.into();
         pool.reader().settings().ok_or_else(damaged)
     }
 }

@@ -1,10 +1,15 @@
 //! What the recorder needs of a mapped pool, and what follows from that alone.
 
+use std::io;
+use std::path::Path;
+
+use hvtrace::process::PoolFile;
 use hvtrace::{Control, PoolReader, Settings};
 use hvtrace_formats::pool::Catalog;
 
+use super::error::PoolError;
 use super::shield::Shield;
-use crate::{Counter, Error, Filter, Provider, Result, Switch};
+use crate::{Cannot, Counter, Error, Filter, Provider, Result, Switch, host_counter};
 
 /// A mapped pool, however it is reached.
 pub trait PoolAccess: Send + Sync {
@@ -43,17 +48,57 @@ pub trait PoolAccess: Send + Sync {
     }
 }
 
+impl PoolAccess for PoolFile {
+    fn reader(&self) -> PoolReader<'_> {
+        self.reader()
+    }
+
+    fn location(&self) -> String {
+        self.path().display().to_string()
+    }
+
+    fn is_alive(&self) -> bool {
+        self.is_alive()
+    }
+
+    fn has_consumer(&self) -> bool {
+        self.has_consumer()
+    }
+
+    fn claim_consumer(&self) -> Result<()> {
+        self.claim_consumer().cannot("record")
+    }
+
+    fn set_settings(&self, settings: &Settings) -> Result<()> {
+        self.change_settings(|old| *old = *settings).map_err(PoolError::SettingsRefused)?;
+        Ok(())
+    }
+
+    fn counter(&self) -> Option<Counter> {
+        host_counter(self.reader().header().clock.as_str())
+    }
+}
+
+/// Opens a process's pool, for writing too if that is allowed.
+pub(super) fn open_file(path: &Path) -> io::Result<PoolFile> {
+    let _shield = Shield::raise();
+    PoolFile::open(path).or_else(|_| PoolFile::open_read_only(path))
+}
+
 /// The pool's name and place, for messages.
 pub(super) fn title(pool: &dyn PoolAccess) -> String {
     format!("`{}` ({})", pool.reader().header().provider, pool.location())
 }
 
 pub(super) fn catalog(pool: &dyn PoolAccess) -> Catalog {
-    let (reader, _shield) = (pool.reader(), Shield::raise());
+    let _shield = Shield::raise();
+    let reader = pool.reader();
     let mut text = vec![0; reader.header().schema_bytes as usize];
     let damage = reader.schema(&mut text).err();
     let mut catalog = Catalog::new(reader.header(), &String::from_utf8_lossy(&text));
-    catalog.problems.splice(..0, damage.map(|error| error.to_string()));
+    if let Some(damage) = damage {
+        catalog.problems.insert(0, damage.to_string());
+    }
     catalog
 }
 
@@ -64,15 +109,19 @@ pub(super) fn settings(pool: &dyn PoolAccess) -> Settings {
 
 pub(super) fn describe(pool: &dyn PoolAccess) -> Provider {
     let _shield = Shield::raise();
-    let (header, catalog, settings) = (*pool.reader().header(), catalog(pool), settings(pool));
+    let header = *pool.reader().header();
+    let catalog = catalog(pool);
+    let settings = settings(pool);
     let groups = catalog.groups.iter().map(|(&bit, name)| Switch {
         name: name.clone(),
         number: bit.into(),
         group: None,
         enabled: settings.mask >> bit & 1 != 0,
     });
+    // An event's own switch is shown, whatever its group's is.
     let mut every_group = settings;
-    (every_group.mask, every_group.stopped) = (u64::MAX, false);
+    every_group.mask = u64::MAX;
+    every_group.stopped = false;
     let events = catalog.source.schema.iter().map(|event| Switch {
         name: event.name.clone(),
         number: event.id,
@@ -102,12 +151,20 @@ pub(super) fn describe(pool: &dyn PoolAccess) -> Provider {
     }
 }
 
-/// Applies `filter`. Returns the settings before and after, if they differ.
-pub(super) fn apply(pool: &dyn PoolAccess, filter: &Filter) -> Result<Option<[Settings; 2]>> {
+/// The settings of a pool on either side of a change.
+#[derive(Clone, Copy)]
+pub(super) struct Switched {
+    pub before: Settings,
+    pub after: Settings,
+}
+
+/// Applies `filter`, and returns the change if it made one.
+pub(super) fn apply(pool: &dyn PoolAccess, filter: &Filter) -> Result<Option<Switched>> {
     if filter.is_empty() {
         return Ok(None);
     }
-    let (provider, before) = (describe(pool), settings(pool));
+    let provider = describe(pool);
+    let before = settings(pool);
     let mut after = before;
     after.mask = filter.mask(&provider);
     for event in &provider.events {
@@ -120,11 +177,29 @@ pub(super) fn apply(pool: &dyn PoolAccess, filter: &Filter) -> Result<Option<[Se
     if after == before {
         return Ok(None);
     }
-    set(pool, &after).map(|()| Some([before, after]))
+    set(pool, &after)?;
+    Ok(Some(Switched { before, after }))
 }
 
-pub(super) fn set(pool: &dyn PoolAccess, settings: &Settings) -> Result<()> {
+/// Undoes a change, unless someone else has made another since.
+pub(super) fn put_back(pool: &dyn PoolAccess, Switched { mut before, mut after }: Switched) {
     let _shield = Shield::raise();
-    let failed = |cause| Error::new(format!("cannot change the mask of {}: {cause}", title(pool)));
-    pool.set_settings(settings).map_err(failed)
+    if !pool.is_alive() {
+        return;
+    }
+    let now = settings(pool);
+    // A kernel that has stopped or started by itself stays so, but still gets its filters back.
+    if now.stopped != after.stopped {
+        before.stopped = now.stopped;
+        after.stopped = now.stopped;
+    }
+    if now == after {
+        let _ = set(pool, &before);
+    }
+}
+
+fn set(pool: &dyn PoolAccess, settings: &Settings) -> Result<()> {
+    let _shield = Shield::raise();
+    pool.set_settings(settings)
+        .map_err(|cause| Error::CannotSwitch { pool: title(pool), cause: cause.into() })
 }

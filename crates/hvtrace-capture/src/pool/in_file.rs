@@ -13,9 +13,10 @@ use hvtrace::{Control, Header, PoolReader, Region, Settings, Take};
 use hvtrace_formats::{Input, pool};
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::PoolAccess;
+use super::access::{self, PoolAccess};
+use super::error::PoolError;
 use super::shield::Shield;
-use crate::{Cannot, Error, Result};
+use crate::{Cannot, Result};
 
 /// How long a producer may take to answer its mailbox.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -29,20 +30,19 @@ pub(crate) fn open(place: &str) -> Result<Vec<Arc<dyn PoolAccess>>> {
         return Ok(vec![at(path, offset)?]);
     }
     if !std::fs::metadata(place).cannot(format_args!("open {place}"))?.is_file() {
-        return Err(Error::new(format!("{place} cannot be searched; write it as {place}@OFFSET")));
+        return Err(PoolError::NotSearchable { file: place.into() }.into());
     }
-    if let Ok(file) = super::processes::open(Path::new(place))
+    if let Ok(file) = access::open_file(Path::new(place))
         && PoolFile::reader(&file).header().pid != 0
     {
         return Ok(vec![Arc::new(file)]);
     }
-    let input = Input::open(place).map_err(|error| Error::new(error.to_string()))?;
+    let input = Input::open(place).map_err(PoolError::Unreadable)?;
     let found = pool::find(&input);
     if found.is_empty() {
-        return Err(Error::new(format!("there is no pool in {place}; has its producer started?")));
+        return Err(PoolError::NoneInFile { file: place.into() }.into());
     }
-    let map = |found: &pool::Found| at(place.as_ref(), found.offset);
-    found.iter().map(map).collect()
+    found.iter().map(|found| at(place.as_ref(), found.offset)).collect()
 }
 
 /// The pool at `offset`, to which requests can be posted if the file is writable.
@@ -71,29 +71,22 @@ struct Mapped {
 impl Mapped {
     fn open(path: &Path, offset: u64) -> Result<Self> {
         let location = format!("{}@{offset:#x}", path.display());
-        let invalid = |cause: &dyn std::fmt::Display| Error::new(format!("{location}: {cause}"));
-        let open = |write| {
-            let file =
-                File::options().read(true).write(write).custom_flags(libc::O_NONBLOCK).open(path);
-            file.map(|file| (file, write))
-        };
-        let opened = open(true).or_else(|_| open(false));
-        let (file, writable) = opened.cannot(format_args!("open {}", path.display()))?;
+        let invalid = |cause| PoolError::Invalid { location: location.clone(), cause };
+        let (file, writable) = open_memory(path).cannot(format_args!("open {}", path.display()))?;
         let metadata = file.metadata().cannot(format_args!("read {location}"))?;
         let mut header = [0; Header::BYTES];
         let length = file.read_at(&mut header, offset).cannot(format_args!("read {location}"))?;
         let layout = Header::parse(&header[..length]).and_then(|header| header.layout());
-        let mut bytes = layout.map_err(|cause| invalid(&cause))?.bytes();
+        let mut bytes = layout.map_err(invalid)?.bytes();
         if !offset.is_multiple_of(4) {
-            return Err(invalid(&"a live pool starts at a multiple of four bytes"));
-        } else if metadata.is_file() {
+            return Err(PoolError::Misaligned { location }.into());
+        }
+        if metadata.is_file() {
             bytes = metadata.len().saturating_sub(offset).min(bytes as u64) as usize;
         }
 
         if metadata.is_file() && is_scattered(path, offset) {
-            return Err(invalid(
-                &"the pool lies in scattered pages, so it can be read only as a dump",
-            ));
+            return Err(PoolError::Scattered { location }.into());
         }
 
         let mut options = MmapOptions::new();
@@ -109,7 +102,7 @@ impl Mapped {
             }
         };
         let _shield = Shield::raise();
-        let reader = PoolReader::open(region).map_err(|cause| invalid(&cause))?;
+        let reader = PoolReader::open(region).map_err(invalid)?;
         Ok(Self { reader, _map: map, file, writable, offset, location })
     }
 
@@ -118,7 +111,9 @@ impl Mapped {
         // SAFETY: `flock` is plain integers, and these commands take a pointer to one.
         unsafe {
             let mut lock: libc::flock = std::mem::zeroed();
-            (lock.l_type, lock.l_start, lock.l_len) = (kind as _, (self.offset + byte) as _, 1);
+            lock.l_type = kind as _;
+            lock.l_start = (self.offset + byte) as _;
+            lock.l_len = 1;
             match libc::fcntl(self.file.as_raw_fd(), command, &raw mut lock) {
                 0 => Ok(lock.l_type.into()),
                 _ => Err(io::Error::last_os_error()),
@@ -128,7 +123,8 @@ impl Mapped {
 
     /// The nearest thing to the producer's time now.
     fn newest_time(&self) -> u64 {
-        let (header, mut buffer) = (self.reader.header(), vec![0; self.reader.piece_bytes()]);
+        let header = self.reader.header();
+        let mut buffer = vec![0; self.reader.piece_bytes()];
         let mut newest = header.created;
         for mut ring in (0..header.geometry.rings).filter_map(|ring| self.reader.oldest(ring)) {
             let times = (0..=header.geometry.chunks)
@@ -142,17 +138,28 @@ impl Mapped {
         let before = self.reader.changes().end;
         let is_shared = self.reader.header().control == Control::Shared;
         let now = if is_shared { self.newest_time() } else { 0 };
-        self.reader.request(settings, now).map_err(|cause| Error::new(cause.to_string()))?;
-        let late = "its producer has not answered; it will if it runs again";
-        wait_for(|| self.reader.changes().end != before, late)
+        let requested = self.reader.request(settings, now);
+        requested.map_err(|cause| PoolError::SettingsRefused(cause.into()))?;
+        wait_for(|| self.reader.changes().end != before, PoolError::NoAnswer)
     }
 }
 
-fn wait_for(mut is_done: impl FnMut() -> bool, otherwise: &str) -> Result<()> {
+/// Opens a file or a device, for writing too if that is allowed. Returns whether it is.
+pub(crate) fn open_memory(path: &Path) -> io::Result<(File, bool)> {
+    let mut options = File::options();
+    // A pipe would otherwise keep us waiting for its writer.
+    options.read(true).custom_flags(libc::O_NONBLOCK);
+    match options.clone().write(true).open(path) {
+        Ok(file) => Ok((file, true)),
+        Err(_) => Ok((options.open(path)?, false)),
+    }
+}
+
+fn wait_for(mut is_done: impl FnMut() -> bool, otherwise: PoolError) -> Result<()> {
     let start = Instant::now();
     while !is_done() {
         if start.elapsed() > PATIENCE {
-            return Err(Error::new(otherwise));
+            return Err(otherwise.into());
         }
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -186,7 +193,7 @@ impl PoolAccess for Mapped {
     fn set_settings(&self, settings: &Settings) -> Result<()> {
         let is_busy = |error: io::Error| error.kind() == io::ErrorKind::WouldBlock;
         let take = || !self.lock(SETTINGS, libc::F_OFD_SETLK, libc::F_WRLCK).is_err_and(is_busy);
-        wait_for(take, "another process is changing it")?;
+        wait_for(take, PoolError::BeingChanged)?;
         let result = self.request(settings);
         let _ = self.lock(SETTINGS, libc::F_OFD_SETLK, libc::F_UNLCK);
         result

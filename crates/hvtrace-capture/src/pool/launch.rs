@@ -1,6 +1,7 @@
 //! Recording a command from its first event.
 
 use std::fs::{self, File};
+use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -8,8 +9,9 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 
-use super::{PoolAccess, access};
-use crate::{Cannot, Error, Plan, Result};
+use super::access::{self, PoolAccess};
+use super::error::PoolError;
+use crate::{Cannot, Plan, Result};
 
 const PREFIX: &str = "hvtrace-record.";
 /// How long each new provider waits for the recorder, which usually takes a millisecond.
@@ -20,9 +22,26 @@ const UNTRUSTED_SCHEMA_BYTES: u32 = 256 << 10;
 /// A private directory for the pools of a command and its descendants. It goes with the last clone.
 #[derive(Clone)]
 pub struct Launch {
-    held: Arc<(TempDir, File)>,
+    directory: Arc<LockedDirectory>,
     /// How many more rings its pools may have, if their producers are not trusted.
     rings_left: Option<usize>,
+}
+
+/// The lock says that its recorder lives: to producers that wait for it, and to whoever cleans up.
+struct LockedDirectory {
+    directory: TempDir,
+    _lock: File,
+}
+
+impl LockedDirectory {
+    fn create(parent: &Path) -> io::Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let directory =
+            tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
+        let lock = File::open(directory.path())?;
+        lock.lock()?;
+        Ok(Self { directory, _lock: lock })
+    }
 }
 
 impl Launch {
@@ -40,20 +59,14 @@ impl Launch {
     }
 
     fn make(parent: &Path, rings_left: Option<usize>) -> Result<Self> {
-        let make = || {
-            let private = fs::Permissions::from_mode(0o700);
-            let made =
-                tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir_in(parent)?;
-            // The lock tells this directory from one whose recorder was killed.
-            let held = File::open(made.path())?;
-            held.lock().map(|()| Self { held: Arc::new((made, held)), rings_left })
-        };
-        make().cannot(format_args!("make a directory in {}", parent.display()))
+        let directory = LockedDirectory::create(parent)
+            .cannot(format_args!("make a directory in {}", parent.display()))?;
+        Ok(Self { directory: Arc::new(directory), rings_left })
     }
 
     /// Where the pools are to be made.
     pub fn directory(&self) -> &Path {
-        self.held.0.path()
+        self.directory.directory.path()
     }
 
     pub(super) fn is_untrusted(&self) -> bool {
@@ -61,26 +74,33 @@ impl Launch {
     }
 
     /// Counts a new pool against the limits of [`Launch::untrusted`].
-    pub(super) fn admit(&mut self, pool: &dyn PoolAccess) -> Result<()> {
+    pub(super) fn admit(&mut self, pool: &dyn PoolAccess) -> Result<(), PoolError> {
         let Some(left) = &mut self.rings_left else { return Ok(()) };
         let header = *pool.reader().header();
-        let excess = match left.checked_sub(header.geometry.rings as usize) {
-            _ if header.schema_bytes > UNTRUSTED_SCHEMA_BYTES => "a schema of over 256 KiB".into(),
-            None => format!("more than the {left} rings that are left for its directory"),
-            Some(rest) => {
-                *left = rest;
-                return Ok(());
-            }
-        };
-        Err(Error::new(format!("{} is not recorded: it has {excess}", access::title(pool))))
+        let pool = access::title(pool);
+        if header.schema_bytes > UNTRUSTED_SCHEMA_BYTES {
+            return Err(PoolError::SchemaTooLarge {
+                pool,
+                limit_kib: UNTRUSTED_SCHEMA_BYTES >> 10,
+            });
+        }
+        let rest = left.checked_sub(header.geometry.rings as usize);
+        *left = rest.ok_or(PoolError::TooManyRings { pool, left: *left })?;
+        Ok(())
     }
 
     /// Makes each provider in `command` put its pool here and wait until it is being recorded.
     pub fn prepare(&self, command: &mut Command, plan: &Plan) {
         command.env("HVTRACE_DIR", self.directory());
-        command.env("HVTRACE_KEEP", "1").env("HVTRACE_AWAIT_MS", AWAIT_MS);
-        command.envs(plan.policy.as_ref().map(|policy| ("HVTRACE_POLICY", policy)));
-        command.envs(plan.producer_buffers.map(|count| ("HVTRACE_CHUNKS", count.to_string())));
+        command.env("HVTRACE_KEEP", "1");
+        command.env("HVTRACE_AWAIT_MS", AWAIT_MS);
+        if let Some(policy) = &plan.policy {
+            command.env("HVTRACE_POLICY", policy);
+            command.env("HVTRACE_WAIT_FOR_RECORDER", if policy == "wait" { "1" } else { "0" });
+        }
+        if let Some(count) = plan.producer_buffers {
+            command.env("HVTRACE_CHUNKS", count.to_string());
+        }
     }
 }
 

@@ -11,11 +11,10 @@ use hvtrace_model::Ticks;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 
-use super::tracks::Tracks;
+use super::error::PoolError;
+use super::tracks::{BacklogEnd, Tracks};
 use crate::remote::SerialPort;
-use crate::{
-    Cannot, Capture, Drain, Error, Filter, Flow, LiveSource, Pass, Plan, Provider, Result,
-};
+use crate::{Cannot, Capture, Drain, Filter, Flow, LiveSource, Pass, Plan, Provider, Result};
 
 const BLOCK_BYTES: usize = 64 << 10;
 /// How long the last of a closed pool's frames may take, before they count as lost.
@@ -30,7 +29,7 @@ pub struct Stream {
 impl Stream {
     /// The stream at `PATH[@BAUD]`; `-` is standard input. It is opened when a recording starts.
     pub fn new(place: &str) -> Result<Self> {
-        Ok(Self { place: place.into(), port: place.parse().map_err(Error::new)? })
+        Ok(Self { place: place.into(), port: place.parse().map_err(PoolError::BadStream)? })
     }
 
     fn open(&self) -> io::Result<OwnedFd> {
@@ -53,10 +52,7 @@ impl LiveSource for Stream {
     }
 
     fn set_filter(&mut self, _: &Filter) -> Result<()> {
-        Err(Error::new(format!(
-            "{} is a stream, whose mask only its producer can change",
-            self.place
-        )))
+        Err(PoolError::StreamHasNoSwitches { place: self.place.clone() }.into())
     }
 
     fn start(&mut self, plan: &Plan, _: &Capture) -> Result<Vec<Box<dyn Drain>>> {
@@ -130,8 +126,13 @@ impl StreamDrain {
         if self.tracks.is_none()
             && let Some(catalog) = self.receiver.catalog()
         {
-            self.tracks = Some(Tracks::new(pool, catalog, None, capture)?);
-            self.quiet_times = vec![None; pool.header().geometry.rings as usize];
+            let rings = pool.header().geometry.rings as usize;
+            let tracks = self.tracks.insert(Tracks::new(pool, catalog, None, capture)?);
+            // Whatever a ring's first piece lacks may have been sent before we listened.
+            for ring in 0..rings {
+                tracks.set_backlog_end(ring, BacklogEnd { seq: u64::MAX, time: 0 });
+            }
+            self.quiet_times = vec![None; rings];
         }
         let Some(tracks) = &mut self.tracks else { return Ok(()) };
         for arrival in arrivals {

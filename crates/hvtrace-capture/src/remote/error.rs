@@ -49,10 +49,14 @@ pub enum RemoteError {
     PoolNotServed(String),
     #[error("it has no directory for files")]
     NoDirectory,
+    #[error("an agent reads no stream; record {0} where it arrives")]
+    NoStreams(String),
     #[error("`{name}` is no file in the agent's directory: {why}")]
     OutsideDirectory { name: String, why: &'static str },
     #[error("it has given the recording up, or has been restarted")]
     UnknownJob,
+    #[error("it is already running {0} recordings")]
+    TooManyJobs(usize),
 }
 
 /// Why a transfer could not go on after a cut.

@@ -128,9 +128,7 @@ impl Service {
         }
         // A stream is any path on the target, which no client may choose.
         if let Some(stream) = sources.streams.first() {
-            return Err(Error::new(format!(
-                "an agent reads no stream; record {stream} where it arrives"
-            )));
+            return Err(RemoteError::NoStreams(stream.clone()).into());
         }
         if sources.is_empty() {
             sources.pools.clone_from(&self.options.pools);
@@ -145,7 +143,7 @@ impl Service {
     fn start(&self, make_job: impl Fn() -> Result<Arc<Job>>) -> Result<Arc<Job>> {
         match self.try_start(&make_job) {
             // What is in the way may be the recording of a client that is gone.
-            Err(Error::InUse(_)) if self.cancel_orphans(Duration::ZERO) > 0 => {
+            Err(error) if error.is_in_use() && self.cancel_orphans(Duration::ZERO) > 0 => {
                 self.try_start(&make_job)
             }
             outcome => outcome,
@@ -155,7 +153,7 @@ impl Service {
     fn try_start(&self, make_job: impl Fn() -> Result<Arc<Job>>) -> Result<Arc<Job>> {
         let mut jobs = self.jobs();
         if jobs.len() >= MOST_JOBS {
-            return Err(Error::InUse(format!("it is already running {MOST_JOBS} recordings")));
+            return Err(RemoteError::TooManyJobs(MOST_JOBS).into());
         }
         let job = make_job()?;
         jobs.push(Arc::clone(&job));

@@ -3,38 +3,13 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use hvtrace_formats::hvt::{self, Call, Codec};
+use hvtrace_formats::hvt::{self, Call};
 use hvtrace_formats::output::Claim;
 use hvtrace_model::Ticks;
-use serde::{Deserialize, Serialize};
 
+use super::compression::Compression;
 use super::item::{Item, Room, Sink, SourceId, TrackId};
 use crate::{Cannot, Result};
-
-/// How a recording is compressed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Compression {
-    /// Not at all: capture costs a copy.
-    #[default]
-    None,
-    /// Quickly.
-    Lz4,
-    /// Well. A build without zstd uses LZ4.
-    Zstd,
-}
-
-impl std::str::FromStr for Compression {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        Ok(match name.parse()? {
-            Codec::None => Self::None,
-            Codec::Lz4 => Self::Lz4,
-            Codec::Zstd => Self::Zstd,
-        })
-    }
-}
 
 /// Writes a `.hvt` file, front to back.
 pub struct FileSink<W: Write> {
@@ -49,12 +24,7 @@ pub struct FileSink<W: Write> {
 impl<W: Write> FileSink<W> {
     /// Writes to `out`, which needs no buffer.
     pub fn new(out: W, compression: Compression) -> Result<Self> {
-        let codec = match compression {
-            Compression::None => Codec::None,
-            Compression::Lz4 => Codec::Lz4,
-            Compression::Zstd => Codec::Zstd,
-        };
-        let writer = hvt::Writer::new(out, codec).cannot("write the trace")?;
+        let writer = hvt::Writer::new(out, compression.into()).cannot("write the trace")?;
         Ok(Self { writer, sources: Vec::new(), tracks: Vec::new(), room: None, claim: None })
     }
 

@@ -25,6 +25,10 @@ pub enum XenError {
     InUse,
     #[error("Xen has no memory for {0} trace pages on each CPU: ask for a smaller buffer")]
     NoMemory(u32),
+    #[error("{text:?} names no CPUs: {why}")]
+    BadCpus { text: String, why: String },
+    #[error("Xen cannot switch {0} off alone: name what to keep instead")]
+    CannotSwitchOff(String),
     #[error("there is no CPU {cpu}: Xen's CPUs are 0 to {last}")]
     NoSuchCpu { cpu: u32, last: u32 },
     #[error("none of the chosen CPUs can be recorded{}", .0.iter().map(|why| format!("; {why}")).collect::<String>())]
@@ -50,16 +54,6 @@ pub(super) type Result<T, E = XenError> = std::result::Result<T, E>;
 /// For `map_err`: says what was being done.
 pub(super) fn during<E: Into<io::Error>>(action: &str) -> impl FnOnce(E) -> XenError {
     move |cause| XenError::System { action: action.into(), cause: cause.into() }
-}
-
-impl From<XenError> for crate::Error {
-    fn from(error: XenError) -> Self {
-        match error {
-            XenError::System { action, cause } => Self::Io { action, cause },
-            XenError::InUse => Self::InUse(error.to_string()),
-            other => Self::new(other.to_string()),
-        }
-    }
 }
 
 impl XenError {

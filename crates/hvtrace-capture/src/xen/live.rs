@@ -5,30 +5,22 @@ use std::sync::Arc;
 
 use hvtrace_formats::xen::{ENCODING, Facts, Vendor};
 use hvtrace_model::{Place, Source};
-use serde::{Deserialize, Serialize};
 
 use super::device::{Bell, Signal};
 use super::domains::{Domains, Watcher};
 use super::drain::{Cpus, Crew, Lane};
+use super::error::XenError;
 use super::hypervisor::Hypervisor;
 use super::masks::{CpuChoice, EventMask, cpu_list};
+use super::options::Options;
 use super::probe::{XenClock, counter, probe};
 use super::session::{DEVICES, Session, XenOptions};
-use crate::{Capture, Counter, Drain, Error, Filter, LiveSource, Plan, Provider, Result, Switch};
+use crate::{Capture, Counter, Drain, Filter, LiveSource, Plan, Provider, Result, Switch};
 
 /// 1 MiB for each CPU.
 const DEFAULT_PAGES: u32 = 256;
 const MOST_THREADS: usize = 16;
 const RUN_STATE_CHANGE: u32 = 0x0002_1001;
-
-/// What a [`Plan`] says of Xen besides its filter and buffer size.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Options {
-    /// The CPUs to record, as [`CpuChoice`] parses them; all by default.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub cpus: Option<String>,
-}
 
 /// Xen's trace buffers. Its groups are the classes and subclasses of [`EventMask::NAMES`].
 pub struct Xen {
@@ -41,8 +33,7 @@ impl Xen {
     /// Nothing is opened yet.
     pub fn new(options: &Options) -> Result<Self> {
         let text = options.cpus.as_deref().unwrap_or("all");
-        let cpus =
-            text.parse().map_err(|why| Error::new(format!("{text:?} names no CPUs: {why}")))?;
+        let cpus = text.parse().map_err(|why| XenError::BadCpus { text: text.into(), why })?;
         Ok(Self { cpus, session: None, crew: None })
     }
 }
@@ -152,7 +143,7 @@ impl LiveSource for Xen {
 }
 
 fn mask_after(filter: &Filter, mask: EventMask) -> Result<EventMask> {
-    mask.after(&filter.groups).map_err(Error::new)
+    Ok(mask.after(&filter.groups)?)
 }
 
 fn describe_host(session: &Session, events: EventMask) -> Source {

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use hvtrace_model::glob_matches;
 
+use super::error::XenError;
+
 const SUBCLASSES: u32 = 0xf000;
 
 /// Xen's event mask. An event passes if the mask has its class (bits 16 and up) and its subclass
@@ -49,7 +51,7 @@ impl EventMask {
 
     /// The mask after a filter's terms: each adds its bits or, after `-`, takes them away.
     /// A first term with no sign starts from nothing.
-    pub(super) fn after(self, terms: &[String]) -> Result<Self, String> {
+    pub(super) fn after(self, terms: &[String]) -> Result<Self, XenError> {
         let relative = terms.first().is_none_or(|first| first.starts_with(['+', '-']));
         let mut mask = if relative { self.0 } else { 0 };
         for term in terms {
@@ -63,11 +65,7 @@ impl EventMask {
                 (false, _) => mask |= bits,
                 _ if bits == 0 => {}
                 (true, SUBCLASSES) => mask &= !(bits & !SUBCLASSES),
-                (true, _) => {
-                    return Err(format!(
-                        "Xen cannot switch {name} off alone: name what to keep instead"
-                    ));
-                }
+                (true, _) => return Err(XenError::CannotSwitchOff(name.into())),
             }
         }
         Ok(Self(mask))

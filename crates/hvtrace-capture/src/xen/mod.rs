@@ -10,6 +10,7 @@ mod error;
 mod hypervisor;
 mod live;
 mod masks;
+mod options;
 mod pass;
 mod probe;
 mod records;
@@ -20,7 +21,8 @@ mod xentrace;
 
 pub use counters::{DomainCounters, DomainReading};
 pub use error::XenError;
-pub use live::{Options, Xen};
+pub use live::Xen;
 pub use masks::{CpuChoice, EventMask, c_integer};
+pub use options::Options;
 pub use session::XenOptions;
 pub use xentrace::{Xentrace, XentraceOptions};

@@ -17,6 +17,7 @@ mod kvm;
 mod limits;
 mod live;
 mod monitor;
+mod losses;
 mod outputs;
 mod over_time;
 mod perf;

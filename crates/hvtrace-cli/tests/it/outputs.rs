@@ -24,7 +24,7 @@ impl Site {
         site
     }
 
-    fn copy_sample(&self, sample: &str, name: &str) {
+    pub fn copy_sample(&self, sample: &str, name: &str) {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
         fs::write(self.path(name), fs::read(root.join(sample)).unwrap()).unwrap();
     }

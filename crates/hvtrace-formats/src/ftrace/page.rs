@@ -180,6 +180,10 @@ impl ChunkDecoder for PageLayout {
             self.decode_page(batch, page, 0).map_err(explain)
         })
     }
+
+    fn starts_empty(&self) -> bool {
+        true
+    }
 }
 
 #[inline]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hvtrace_model::{Batch, Diagnostics, Mark, Source, Ticks};
+use hvtrace_model::{Batch, Diagnostics, Entry, Mark, Source, Ticks};
 
 use super::frame::{Header, Label};
 use super::parts::{self, Part, Standing};
@@ -118,12 +118,33 @@ impl TrackDecoder {
                 }
                 Part::Loss { since, until, count } => {
                     self.end_gap(since.unwrap_or(until), batch);
-                    batch.push_loss(since, until, count);
+                    self.recorded_loss(since, until, count, batch);
                 }
                 Part::Standing { .. } | Part::Unknown => {}
             }
         }
         Ok(())
+    }
+
+    /// A loss that the recorder saw happen is a gap, also on a track that has had no event.
+    fn recorded_loss(
+        &mut self,
+        since: Option<Ticks>,
+        until: Ticks,
+        count: Option<u64>,
+        batch: &mut Batch,
+    ) {
+        if batch.tally().events > 0 {
+            return batch.push_loss(since, until, count);
+        }
+        // Without an event, only `complete` keeps the marks in order.
+        let until = until.max(self.complete);
+        let since = match (since, self.complete) {
+            (None, 0) => until,
+            (since, complete) => since.unwrap_or(0).max(complete),
+        };
+        batch.push_gap(since, until, count);
+        self.complete = until;
     }
 
     fn data(
@@ -135,7 +156,8 @@ impl TrackDecoder {
         let decoder = self.decoder.as_mut().ok_or_else(|| {
             format!("its encoding, {}, needs a newer hvtrace", label.encoding().escape_ascii())
         })?;
-        if !self.missing {
+        let may_open_with_gap = batch.tally().events == 0 && decoder.starts_empty();
+        if !self.missing && !may_open_with_gap {
             return decoder.decode(batch, chunk);
         }
         // The gap ends at the chunk's first entry, which is known only once it is decoded.
@@ -145,18 +167,19 @@ impl TrackDecoder {
         let outcome = decoder.decode(&mut ahead, 0..chunk.len());
         for entry in ahead.iter() {
             self.end_gap(entry.time(), batch);
-            batch.push_entry(&entry);
+            match entry {
+                Entry::Mark(until, Mark::LostBefore(count)) if may_open_with_gap => {
+                    batch.push_gap(self.complete, until, count);
+                }
+                _ => batch.push_entry(&entry),
+            }
         }
         outcome
     }
 
     fn end_gap(&mut self, until: Ticks, batch: &mut Batch) {
         if std::mem::take(&mut self.missing) {
-            // A gap even before the first event: unlike a producer's opening loss, it is known to
-            // lie within the recording.
-            let until = until.max(batch.tally().last);
-            batch.push_mark(self.complete.clamp(batch.tally().last, until), Mark::Losing);
-            batch.push_mark(until, Mark::Lost(None));
+            batch.push_gap(self.complete, until, None);
         }
     }
 }

@@ -56,12 +56,33 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
     Ok(trace)
 }
 
-/// The pool's data pages, and whether its producer wrote while they were read. `None` if there is
-/// no room for them.
+/// How many bytes of the pool's data pages are in the file.
+fn present_bytes(input: &Input, found: &Found, layout: &Layout) -> usize {
+    let in_file = (input.len() - found.offset).min(MOST_BYTES);
+    in_file.min(layout.data_pages().end as u64) as usize
+}
+
+/// The rings that have, or have had, a writer. Most rings of a process never do.
+fn used_rings(input: &Input, found: &Found, layout: &Layout) -> Vec<u32> {
+    let mut front = Vec::new();
+    input.read_into(found.offset, layout.ring_bytes(0).start, &mut front);
+    let reader = PoolReader::open(Region::from_bytes(&front));
+    let is_used = |&ring: &u32| {
+        let is_owned = reader.as_ref().is_ok_and(|reader| reader.owner(ring) != Owner::None);
+        let start = input.array_at::<32>(found.offset + layout.ring_bytes(ring).start as u64);
+        start.is_some_and(|start| is_owned || start != [0; 32])
+    };
+    (0..found.header.geometry.rings).filter(is_used).collect()
+}
+
+/// The pool's data pages up to the last ring in use, and whether its producer wrote while they were
+/// read. `None` if there is no room for them.
 fn snapshot(input: &Input, found: &Found, layout: &Layout) -> Option<(Vec<u8>, bool)> {
-    let present = (input.len() - found.offset).min(MOST_BYTES) as usize;
-    let end = layout.data_pages().end.min(present);
-    let front = 0..layout.ring_bytes(0).start.min(end);
+    let rings = used_rings(input, found, layout);
+    let front_end = layout.ring_bytes(0).start;
+    let end = rings.last().map_or(front_end, |&last| layout.ring_bytes(last).end);
+    let end = end.min(present_bytes(input, found, layout));
+    let front = 0..front_end.min(end);
     Vec::<u8>::new().try_reserve_exact(end + front.len()).ok()?;
     let (mut bytes, mut block) = (vec![0; end], Vec::new());
     let mut read = |part: Range<usize>, bytes: &mut [u8]| {
@@ -76,17 +97,8 @@ fn snapshot(input: &Input, found: &Found, layout: &Layout) -> Option<(Vec<u8>, b
     };
     read(front.clone(), &mut bytes);
     let before = bytes[front.clone()].to_vec();
-    let owned = |ring| {
-        let reader = PoolReader::open(Region::from_bytes(&before));
-        reader.is_ok_and(|reader| reader.owner(ring) != Owner::None)
-    };
-    for ring in 0..found.header.geometry.rings {
-        // Most rings of a process are never used, and cost no memory if they are not touched.
-        let part = layout.ring_bytes(ring);
-        let start = input.array_at::<32>(found.offset + part.start as u64);
-        if start.is_some_and(|start| start != [0; 32] || owned(ring)) {
-            read(part, &mut bytes);
-        }
+    for ring in rings {
+        read(layout.ring_bytes(ring), &mut bytes);
     }
     // The rings' heads again, so that chunks reused during the copy are known to be gone.
     read(front.clone(), &mut bytes);
@@ -102,6 +114,7 @@ fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
     let gathered = gather_scattered(input, found).inspect(|_| {
         log.note("scattered_pool", || format!("{pool} was gathered from scattered pages"));
     });
+    let present = gathered.as_ref().map_or_else(|| present_bytes(input, found, &layout), Vec::len);
     let copy = gathered.map(|bytes| (bytes, false)).or_else(|| snapshot(input, found, &layout));
     let Some((bytes, is_running)) = copy else {
         return log.damage("no_memory", offset, || format!("there is no memory for {pool}"));
@@ -112,7 +125,7 @@ fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
     let mut text = vec![0; found.header.schema_bytes as usize];
     let schema = reader.schema(&mut text);
     let catalog = Catalog::new(&found.header, schema.as_deref().unwrap_or(&found.schema));
-    if let missing @ 1.. = reader.missing_bytes() {
+    if let missing @ 1.. = layout.data_pages().end.saturating_sub(present) {
         log.truncated(offset, || format!("{pool} lacks its last {missing} bytes"));
     }
     if schema.is_err() {
@@ -129,7 +142,7 @@ fn add_pool(input: &Input, found: &Found, trace: &mut Trace) {
     let mut copies = Vec::new();
     for ring in 0..found.header.geometry.rings {
         let start = layout.ring_bytes(ring).start;
-        if start >= bytes.len() {
+        if start >= present {
             break;
         }
         let (mut copy, damaged) = copy_ring(&reader, ring);

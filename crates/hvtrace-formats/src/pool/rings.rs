@@ -151,7 +151,8 @@ pub(super) fn add_to_trace(
     if let count @ 1.. = pool.ringless_lost() {
         let place = Place::Ring(header.geometry.rings);
         trace.add_track(Track::in_memory(source, place, |batch| {
-            batch.push_loss(None, start, Some(count));
+            // The pool counts them without a time, so they may have been anywhere in the trace.
+            batch.push_gap(start, end, Some(count));
         }));
     }
 }

@@ -8,6 +8,8 @@ use super::file::DEFAULT_DIRECTORY;
 use crate::{Geometry, Policy, schema};
 
 const DEFAULT_WAIT_US: u32 = 1_000_000;
+/// Unused rings take only addresses, of which a 32-bit process has few.
+const DEFAULT_RINGS: u32 = if cfg!(target_pointer_width = "64") { 1024 } else { 128 };
 
 /// How a process's pool is made. Each variable named here overrides its field, which is how
 /// `hvtrace record -- COMMAND` sets a pool up before its first event.
@@ -20,7 +22,7 @@ pub struct Options<'t> {
     pub schema: &'t [&'t str],
     /// `HVTRACE_DIR`; `/dev/shm` by default.
     pub directory: PathBuf,
-    /// `HVTRACE_RINGS`, `HVTRACE_CHUNKS` and `HVTRACE_CHUNK_BYTES`; by default 128 rings of 32
+    /// `HVTRACE_RINGS`, `HVTRACE_CHUNKS` and `HVTRACE_CHUNK_BYTES`; by default 1,024 rings of 32
     /// chunks of 64 KiB. A ring takes memory only once a thread has used it.
     pub geometry: Geometry,
     /// `HVTRACE_POLICY` and `HVTRACE_WAIT_MS`; `overwrite` by default.
@@ -38,6 +40,8 @@ pub struct Options<'t> {
     pub hz: Option<u64>,
     /// Whether the variables apply; true by default. A set-user-id program always ignores them.
     pub environment: bool,
+    /// `HVTRACE_WAIT_FOR_RECORDER`: no wait runs out while the recorder of this command lives.
+    pub(super) waits_for_recorder: bool,
 }
 
 impl<'t> Options<'t> {
@@ -47,7 +51,7 @@ impl<'t> Options<'t> {
             name,
             schema,
             directory: DEFAULT_DIRECTORY.into(),
-            geometry: Geometry { rings: 128, chunks: 32, chunk_bytes: 64 << 10 },
+            geometry: Geometry { rings: DEFAULT_RINGS, chunks: 32, chunk_bytes: 64 << 10 },
             policy: Policy::Overwrite,
             mask: u64::MAX,
             keep: false,
@@ -55,6 +59,7 @@ impl<'t> Options<'t> {
             mode: 0o600,
             hz: None,
             environment: true,
+            waits_for_recorder: false,
         }
     }
 
@@ -92,6 +97,13 @@ impl<'t> Options<'t> {
         let flag = |text: &str| ["0", "1"].contains(&text).then_some(text == "1");
         read("HVTRACE_KEEP", &mut self.keep, "0 or 1", flag)?;
         read("HVTRACE_AWAIT_MS", &mut self.await_ms, "a number", count)?;
+        if variable("HVTRACE_WAIT_MS").is_none() {
+            read("HVTRACE_WAIT_FOR_RECORDER", &mut self.waits_for_recorder, "0 or 1", flag)?;
+        }
+        if self.waits_for_recorder && matches!(self.policy, Policy::Wait { .. }) {
+            // The limit is now how often a waiting thread looks whether the recorder lives.
+            self.policy = Policy::Wait { limit_us: DEFAULT_WAIT_US };
+        }
         Ok(self)
     }
 }

@@ -4,7 +4,7 @@ use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::boxed::Box;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -72,7 +72,7 @@ impl<C: Clock> Provider<C> {
         config.page_bytes = sys::page_bytes() as u32;
 
         let (running, switches) = create(&options, &config)?;
-        await_recorder(&running.view, Duration::from_millis(options.await_ms.into()));
+        await_recorder(&running.view, &options);
         let index = running.index;
         let session = Session(Some(running));
         // Partner: the load above, in a racing start.
@@ -113,11 +113,25 @@ impl<C: Clock> Sink for Provider<C> {
     }
 }
 
-fn await_recorder(pool: &PoolFile, limit: Duration) {
+fn await_recorder(pool: &PoolFile, options: &Options<'_>) {
+    let limit = Duration::from_millis(options.await_ms.into());
     let start = Instant::now();
-    while start.elapsed() < limit && !pool.has_consumer() {
-        sys::pause();
+    while !pool.has_consumer() {
+        if start.elapsed() < limit {
+            sys::pause();
+        } else if options.waits_for_recorder && is_expected(pool, &options.directory) {
+            std::thread::sleep(Duration::from_millis(10));
+        } else {
+            return;
+        }
     }
+}
+
+/// Whether a command's recorder has yet to get round to `pool`, because its output is stalled.
+/// It locks the directory for as long as it lives, and removes a pool that it cannot record.
+fn is_expected(pool: &PoolFile, directory: &Path) -> bool {
+    let lock = File::open(directory).map(|directory| directory.try_lock_shared());
+    matches!(lock, Ok(Err(TryLockError::WouldBlock))) && pool.path().exists()
 }
 
 /// Builds the pool under a hidden name, so that readers never find half of one.
@@ -148,7 +162,7 @@ fn create(
     let _ = fs::remove_file(&draft);
     let (mapping, pool, view) = built.map_err(about(&options.directory))?;
     let switches = pool.switches();
-    threads::register(index, mapping, pool, file);
+    threads::register(index, mapping, pool, file, options.waits_for_recorder);
     Ok((Running { index, view, keep: options.keep }, switches))
 }
 

@@ -46,17 +46,8 @@ impl Mapping {
     /// SIGBUS, and logging takes no page faults.
     pub fn populate(&self, range: Range<usize>) -> io::Result<()> {
         let end = range.end.min(self.bytes);
-        let start = range.start.min(end) / page_bytes() * page_bytes();
-        // SAFETY: the range is inside the mapping, and the advice changes no contents.
-        let result = unsafe {
-            libc::madvise(self.base.add(start).cast(), end - start, libc::MADV_POPULATE_WRITE)
-        };
-        match (result, io::Error::last_os_error().raw_os_error()) {
-            (0, _) => Ok(()),
-            (_, Some(libc::EFAULT | libc::ENOMEM)) => Err(io::ErrorKind::StorageFull.into()),
-            // Linux before 5.14, or a sandbox, does not offer this.
-            _ => Ok(()),
-        }
+        let start = range.start.min(end);
+        populate(self.region().slice(start / 4, (end - start) / 4))
     }
 
     /// Swaps the file for private zeros. Threads in the middle of an event finish it harmlessly,
@@ -78,6 +69,23 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: every region borrows from `self`, so none is left.
         unsafe { libc::munmap(self.base.cast(), self.bytes) };
+    }
+}
+
+/// As [`Mapping::populate`], for a part of a writable mapping.
+pub fn populate(region: Region<'_>) -> io::Result<()> {
+    let first = region.atomics().as_ptr().cast::<libc::c_void>().cast_mut();
+    let lead = first.addr() % page_bytes();
+    // SAFETY: the pages are mapped, since the region is, and the advice changes no contents.
+    let result = unsafe {
+        let page = first.wrapping_byte_sub(lead);
+        libc::madvise(page, lead + region.bytes(), libc::MADV_POPULATE_WRITE)
+    };
+    match (result, io::Error::last_os_error().raw_os_error()) {
+        (0, _) => Ok(()),
+        (_, Some(libc::EFAULT | libc::ENOMEM)) => Err(io::ErrorKind::StorageFull.into()),
+        // Linux before 5.14, or a sandbox, does not offer this.
+        _ => Ok(()),
     }
 }
 
@@ -105,11 +113,11 @@ impl Lock {
         self.control(file, libc::F_OFD_SETLK, libc::F_UNLCK).map(drop)
     }
 
-    pub fn is_held_by_another(self, file: &File) -> io::Result<bool> {
+    pub fn is_held_by_another(self, file: &impl AsRawFd) -> io::Result<bool> {
         Ok(self.control(file, libc::F_OFD_GETLK, libc::F_RDLCK)? != libc::F_UNLCK)
     }
 
-    fn control(self, file: &File, command: i32, kind: i32) -> io::Result<i32> {
+    fn control(self, file: &impl AsRawFd, command: i32, kind: i32) -> io::Result<i32> {
         // SAFETY: `flock` is plain integers.
         let mut lock: libc::flock = unsafe { core::mem::zeroed() };
         (lock.l_type, lock.l_start, lock.l_len) = (kind as _, self as _, 1);

@@ -13,11 +13,15 @@ use std::io;
 use std::os::fd::{FromRawFd, IntoRawFd};
 use std::sync::OnceLock;
 
-use super::sys::{self, Mapping};
-use crate::{Layout, Owner, Pool, Writer};
+use super::sys::{self, Lock, Mapping};
+use crate::hooks::Hooks;
+use crate::{Layout, Owner, Pool, Region, Writer};
 
 /// Entry 0 stands for "not started". Entries are never reused, as threads may still hold them.
 const MAX_POOLS: usize = 64;
+/// So many rings get all their memory at their first event, and cost no system call after it.
+/// The others get it a chunk at a time, as hundreds of threads would otherwise take gigabytes.
+const WHOLE_RINGS: u32 = 16;
 
 static POOLS: [OnceLock<Live>; MAX_POOLS] = [const { OnceLock::new() }; MAX_POOLS];
 static NEXT_POOL: AtomicUsize = AtomicUsize::new(1);
@@ -70,8 +74,10 @@ impl Live {
         // Partner: the store in `give_back`.
         let take = |slot: &Slot| !slot.taken.load(Relaxed) && !slot.taken.swap(true, Acquire);
         let (ring, slot) = (0..).zip(&self.slots).find(|(_, slot)| take(slot))?;
-        // A ring without memory stays taken, so that it is not tried for every event.
-        self.mapping.populate(self.layout.ring_bytes(ring)).ok()?;
+        if ring < WHOLE_RINGS {
+            // A ring without memory stays taken, so that it is not tried for every event.
+            self.mapping.populate(self.layout.ring_bytes(ring)).ok()?;
+        }
         // SAFETY: this thread has taken the slot, and its handlers cannot see it yet.
         unsafe { (*slot.writer.get()).set_owner(sys::this_thread()) };
         Some(slot)
@@ -87,11 +93,38 @@ pub fn reserve() -> io::Result<usize> {
         .ok_or_else(|| io::Error::other("a process can start at most 63 pools"))
 }
 
-pub fn register(index: usize, mapping: &'static Mapping, mut pool: Pool<'static>, file: File) {
+/// Fills the entry. With `waits_for_recorder`, a wait for room lasts as long as the pool's consumer.
+pub fn register(
+    index: usize,
+    mapping: &'static Mapping,
+    mut pool: Pool<'static>,
+    file: File,
+    waits_for_recorder: bool,
+) {
     let layout = *pool.layout();
-    let slot = |writer| Slot { writer: UnsafeCell::new(writer), taken: AtomicBool::new(false) };
-    let slots = core::iter::from_fn(|| pool.writer(Owner::None)).map(slot).collect();
+    let writers = core::iter::from_fn(|| pool.writer(Owner::None));
+    let slots = writers.zip(0..).map(|(writer, ring)| {
+        let hooks = Hooks {
+            give_memory: (ring >= WHOLE_RINGS).then_some(give_memory),
+            keeps_waiting: waits_for_recorder.then_some(has_consumer),
+            pool: index,
+        };
+        Slot { writer: UnsafeCell::new(writer.with_hooks(hooks)), taken: AtomicBool::new(false) }
+    });
+    let slots = slots.collect();
     POOLS[index].get_or_init(|| Live { mapping, layout, slots, fd: file.into_raw_fd().into() });
+}
+
+fn give_memory(chunk: Region<'_>) -> bool {
+    sys::keeping_errno(|| sys::populate(chunk).is_ok())
+}
+
+fn has_consumer(index: usize) -> bool {
+    let Some(pool) = live(index) else { return false };
+    // The session may end meanwhile, and close the descriptor. Testing a lock harms no other file
+    // that has taken its number, and the next call finds -1.
+    let fd = pool.fd.load(Relaxed);
+    sys::keeping_errno(|| Lock::Consumer.is_held_by_another(&fd).unwrap_or(false))
 }
 
 pub fn live(index: usize) -> Option<&'static Live> {
