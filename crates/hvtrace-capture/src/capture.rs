@@ -74,7 +74,10 @@ impl Capture {
             timeline.or_insert_with(|| Timeline::new(counter, !stated_rate));
         }
         source.properties.extend(self.plan.attributes.clone());
-        state.report.providers.push(source.name.clone());
+        state.report.providers.push(match &source.system.name {
+            Some(guest) => format!("{} in {guest}", source.name),
+            None => source.name.clone(),
+        });
         state.sources.push(KnownSource { source, on_host_clock: counter.is_some(), stated_rate });
         let id = SourceId(state.sources.len() - 1);
         state.publish(id).map(|()| id)
@@ -91,6 +94,13 @@ impl Capture {
     /// reading of the source's clock, and the last of those is at the end of the recording.
     pub fn amend_source(&self, id: SourceId, change: impl FnOnce(&mut Source)) {
         change(&mut self.lock().sources[id.0].source);
+    }
+
+    /// The sources that are no guest's, as they are now.
+    pub fn host_sources(&self) -> Vec<Source> {
+        let state = self.lock();
+        let of_host = state.sources.iter().filter(|known| known.source.system.host.is_none());
+        of_host.map(|known| state.stamped(known)).collect()
     }
 
     /// Adds a track, whose chunks are in the [`hvtrace_formats::Encoding`] called `encoding`.
@@ -221,14 +231,19 @@ impl State {
         self.with_sink(|sink| sink.put(item))
     }
 
-    fn publish(&mut self, id: SourceId) -> Result<()> {
-        let known = &self.sources[id.0];
+    /// The source with the readings of its clock.
+    fn stamped(&self, known: &KnownSource) -> Source {
         let mut source = known.source.clone();
         if let Some(timeline) = self.timelines.get(&source.clock.name)
             && known.on_host_clock
         {
             timeline.stamp(&mut source.clock, known.stated_rate);
         }
+        source
+    }
+
+    fn publish(&mut self, id: SourceId) -> Result<()> {
+        let source = self.stamped(&self.sources[id.0]);
         self.put(Item::Source(id, &source))
     }
 

@@ -42,6 +42,9 @@ pub enum Error {
     #[cfg(feature = "full")]
     #[error(transparent)]
     Remote(#[from] crate::remote::RemoteError),
+    #[cfg(feature = "full")]
+    #[error(transparent)]
+    Guest(#[from] crate::guest::GuestError),
     /// A failure of a [`crate::LiveSource`] that has no type here.
     #[error("{0}")]
     Other(String),

@@ -67,6 +67,8 @@ mod feed;
 #[cfg(feature = "full")]
 pub mod flight;
 #[cfg(feature = "full")]
+pub mod guest;
+#[cfg(feature = "full")]
 pub mod kvm;
 #[cfg(feature = "full")]
 mod open;
@@ -85,6 +87,6 @@ pub use {
     configuration::Configuration,
     control::Control,
     feed::{FeedGauge, FeedReader, FeedWriter, feed},
-    sources::Sources,
+    sources::{Guest, Sources},
     target::{Outcome, Target},
 };

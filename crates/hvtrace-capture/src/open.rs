@@ -2,11 +2,14 @@
 
 use crate::live::{check_filter, providers_of};
 use crate::{Filter, LiveSource, Plan, Provider, Recorder, Result, Sink, Sources};
-use crate::{arm, kvm, pool, xen};
+use crate::{arm, guest, kvm, pool, xen};
 
 impl Sources {
     /// Opens them. That changes nothing on the machine.
     pub fn open(&self) -> Result<Vec<Box<dyn LiveSource>>> {
+        if self.has_only_guests() {
+            return Err(guest::GuestError::NoHost.into());
+        }
         let mut sources: Vec<Box<dyn LiveSource>> = Vec::new();
         for place in &self.pools {
             sources.push(match arm::Hypervisor::in_file(place)? {
@@ -27,7 +30,15 @@ impl Sources {
         if !providers.is_empty() || sources.is_empty() {
             sources.push(Box::new(pool::Pools::of_processes(&providers)));
         }
+        // Last, so that the host's clock is the trace's, and its events cover the guests'.
+        if !self.guests.is_empty() {
+            sources.push(Box::new(guest::Guests::new(&self.guests)?));
+        }
         Ok(sources)
+    }
+
+    fn has_only_guests(&self) -> bool {
+        !self.guests.is_empty() && Self { guests: Vec::new(), ..self.clone() }.is_empty()
     }
 
     /// The providers and their switches, after applying `filter` for good.

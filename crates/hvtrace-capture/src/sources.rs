@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{kvm, xen};
+use crate::{Period, kvm, xen};
 
 /// Which producers a command is about. If it names none, all of this user's processes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,13 +31,33 @@ pub struct Sources {
     /// Xen's trace buffers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xen: Option<xen::Options>,
+    /// Guests of this machine, through their agents.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub guests: Vec<Guest>,
+}
+
+/// A guest that is recorded beside its host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Guest {
+    /// The host's name or id for its VM.
+    pub vm: String,
+    /// Its agent, as [`crate::remote::Address`] writes it.
+    pub address: String,
+    /// The file that holds its agent's key.
+    pub key: Option<PathBuf>,
+    /// How long it may take to start and to end, and how long it may be silent.
+    pub timeout: Option<Period>,
+    /// What to record in it. By default its Linux.
+    pub sources: Option<Sources>,
 }
 
 impl Sources {
-    /// The files that hold its pools, and the pools of processes that it may come to read.
+    /// The files that hold its pools and keys, and the pools of processes that it may come to read.
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = hvtrace::process::list(hvtrace::process::directory()).unwrap_or_default();
         files.extend(self.pools.iter().chain(&self.streams).map(PathBuf::from));
+        files.extend(self.guests.iter().filter_map(|guest| guest.key.clone()));
         files
     }
 

@@ -1,13 +1,13 @@
 //! One way to record this machine, a command, or another machine.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::process::ExitStatus;
 
 use hvtrace_formats::output::Claim;
 
 use crate::command::RecordedCommand;
 use crate::remote::Client;
-use crate::{Cannot, Control, Error, FileSink, Plan, Recorder, Report, Result, Sink, relay};
+use crate::{Control, FileSink, Plan, Recorder, Report, Result, Sink};
 
 /// Where the sources of a [`Plan`] are.
 pub enum Target {
@@ -38,7 +38,7 @@ impl Target {
     ) -> Result<Outcome> {
         let report = match self {
             Self::Here => record_here(plan, sink, tick)?,
-            Self::Agent(client) => relay_from(client, plan, Box::new(sink), tick)?,
+            Self::Agent(client) => client.record_into(plan, Box::new(sink), tick)?,
             Self::Command(command) => {
                 let (report, exit_status) = command.record(plan, sink, tick)?;
                 return Ok(Outcome { report, exit_status });
@@ -83,21 +83,4 @@ fn record_here(
         return recorder.finish();
     }
     recorder.run(|recorder| tick(&recorder.report()) != Control::Continue)
-}
-
-/// Takes an agent's bytes apart again for `sink`, on a thread of its own.
-fn relay_from(
-    client: &mut Client,
-    plan: &Plan,
-    sink: Box<dyn Sink>,
-    tick: &mut dyn FnMut(&Report) -> Control,
-) -> Result<Report> {
-    let transfer = client.record(plan)?;
-    let (reader, mut writer) = io::pipe().cannot("make a pipe")?;
-    let relaying = std::thread::spawn(move || relay(reader, sink));
-    let report = transfer.run(&mut writer, |report, _| tick(report));
-    drop(writer);
-    let relayed = relaying.join().map_err(|_| Error::Panicked("the relay"))?;
-    relayed.cannot("take the agent's recording")?;
-    report
 }

@@ -1,6 +1,7 @@
 //! What to type after a library's error. The libraries know no flag and no command.
 
 use hvtrace_capture::arm::ArmError;
+use hvtrace_capture::guest::GuestError;
 use hvtrace_capture::pool::PoolError;
 use hvtrace_capture::remote::RemoteError;
 use hvtrace_capture::xen::XenError;
@@ -48,6 +49,9 @@ fn for_capture(error: &CaptureError) -> Option<String> {
         CaptureError::Filter(error) => for_filter(error).map(Into::into),
         CaptureError::Pool(error) => for_pool(error).map(Into::into),
         CaptureError::Arm(error) => for_arm(error).map(Into::into),
+        CaptureError::Guest(GuestError::NoHost) => {
+            Some("add --kvm, or record the guest alone with --remote ADDRESS --linux".into())
+        }
         CaptureError::Remote(error) => for_remote(error),
         _ => None,
     }
@@ -100,6 +104,8 @@ fn for_remote(error: &RemoteError) -> Option<String> {
             "make a key with `hvtrace agent --new-key FILE` and give both sides `--key FILE`, or \
              use `--remote ssh://HOST`"
         }
+        RemoteError::VsockNeedsRoot { .. } => "make one with `hvtrace agent --new-key FILE`",
+        RemoteError::NoGuests => "give --guest to a `record` that runs on the host itself",
         RemoteError::NotAKey(_) => "make one with `hvtrace agent --new-key FILE`",
         RemoteError::StdioIsTerminal => "for a terminal line, use --serial PATH",
         RemoteError::NoDirectory => "start it with --dir",

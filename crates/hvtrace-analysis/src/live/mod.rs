@@ -1,9 +1,11 @@
 //! Analyses of a recording that is still being made, whose sources and tracks may yet grow.
 
 mod monitor;
+mod systems;
 mod trigger;
 
 pub use monitor::{Frame, Latency, Monitor};
+pub use systems::TriggersBySystem;
 pub use trigger::{Firing, Trigger, Triggers};
 
 use hvtrace_engine::{Delay, Fact, Follower, Observer};

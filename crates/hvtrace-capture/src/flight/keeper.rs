@@ -185,6 +185,8 @@ impl<'a> Keeper<'a> {
             self.observer.notice(Notice::WindowMayLackTrigger);
         } else if contents.has_overflowed_since(start) {
             self.observer.notice(Notice::WindowIsShort);
+        } else if contents.has_guest_overflowed_since(start) {
+            self.observer.notice(Notice::GuestIsShort);
         }
         self.files.save(&contents, firing.cause, self.observer)
     }

@@ -55,6 +55,8 @@ pub enum Notice<'a> {
     Deleted(&'a Path),
     /// The memory ran out, so the window is shorter than was asked for.
     WindowIsShort,
+    /// That is so only of a guest's part.
+    GuestIsShort,
     /// It ran out so soon that the trigger's own moment may be gone.
     WindowMayLackTrigger,
     /// The triggers are behind, and have missed this many bytes so far. The window is whole.

@@ -11,7 +11,7 @@ use std::str::FromStr;
 use rustix::fs::{FlockOperation, Mode, OFlags, flock};
 use rustix::termios::{self, ControlModes, InputModes, OptionalActions, QueueSelector};
 
-/// The agent's TCP port, unless another is given.
+/// The agent's TCP or vsock port, unless another is given.
 pub const DEFAULT_PORT: u16 = 7447;
 
 /// Where a client finds an agent.
@@ -30,6 +30,20 @@ pub enum Address {
     },
     /// `serial:PATH[@BAUD]`.
     Serial(SerialPort),
+    /// `vsock:CID[:PORT]`: a guest of this machine.
+    Vsock {
+        /// The guest's context id.
+        cid: u32,
+        /// The agent's port.
+        port: u32,
+    },
+    /// `vsock:PATH[:PORT]`: a guest behind a VMM's Unix socket, as in Firecracker.
+    VsockBridge {
+        /// The socket.
+        path: PathBuf,
+        /// The agent's port.
+        port: u32,
+    },
 }
 
 /// `PATH[@BAUD]`: a terminal device, a virtio port, or the socket at an emulator's end of one.
@@ -43,11 +57,12 @@ impl FromStr for SerialPort {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let rated = text.rsplit_once('@').and_then(|(path, baud)| Some((path, baud.parse().ok()?)));
-        match rated.map_or((text, None), |(path, baud)| (path, Some(baud))) {
-            ("", _) | (_, Some(0)) => Err(format!("`{text}` is not PATH or PATH@BAUD")),
-            (path, baud) => Ok(Self { path: path.into(), baud }),
+        let with_baud = text.rsplit_once('@').map(|(path, baud)| (path, baud.parse().ok()));
+        let (path, baud) = with_baud.filter(|(_, baud)| baud.is_some()).unwrap_or((text, None));
+        if path.is_empty() || baud == Some(0) {
+            return Err(format!("`{text}` is not PATH or PATH@BAUD"));
         }
+        Ok(Self { path: path.into(), baud })
     }
 }
 
@@ -97,22 +112,47 @@ impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let bad =
-            || format!("`{text}` is not HOST[:PORT], ssh://[USER@]HOST[:PORT] or serial:PATH");
-        if let Some(port) = text.strip_prefix("serial:") {
-            return port.parse().map(Self::Serial);
-        }
-        let Some(rest) = text.strip_prefix("ssh://") else {
-            let (host, port) = host_and_port(text).ok_or_else(bad)?;
-            return Ok(Self::Tcp(host.into(), port.unwrap_or(DEFAULT_PORT)));
+        let parsed = if let Some(port) = text.strip_prefix("serial:") {
+            Some(Self::Serial(port.parse()?))
+        } else if let Some(rest) = text.strip_prefix("vsock:") {
+            parse_vsock(rest.strip_prefix("//").unwrap_or(rest))
+        } else if let Some(rest) = text.strip_prefix("ssh://") {
+            parse_ssh(rest)
+        } else {
+            host_and_port(text)
+                .map(|(host, port)| Self::Tcp(host.into(), port.unwrap_or(DEFAULT_PORT)))
         };
-        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let (user, host) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
-        let (host, port) =
-            host_and_port(host).filter(|_| !user.starts_with('-')).ok_or_else(bad)?;
-        let program = if path.len() > 1 { path } else { "hvtrace" }.into();
-        Ok(Self::Ssh { destination: format!("{user}{host}"), port, program })
+        parsed.ok_or_else(|| {
+            format!(
+                "`{text}` is not HOST[:PORT], ssh://[USER@]HOST[:PORT], vsock:CID[:PORT] or \
+                 serial:PATH"
+            )
+        })
     }
+}
+
+fn parse_ssh(text: &str) -> Option<Address> {
+    let (authority, path) = text.split_at(text.find('/').unwrap_or(text.len()));
+    let (user, host) = authority.split_at(authority.rfind('@').map_or(0, |at| at + 1));
+    // ssh would take it for an option.
+    if user.starts_with('-') {
+        return None;
+    }
+    let (host, port) = host_and_port(host)?;
+    let program = if path.len() > 1 { path } else { "hvtrace" };
+    Some(Address::Ssh { destination: format!("{user}{host}"), port, program: program.into() })
+}
+
+/// A path is told from a mistyped number by its slash.
+fn parse_vsock(text: &str) -> Option<Address> {
+    let (guest, port) = match text.rsplit_once(':') {
+        Some((guest, port)) if !port.contains('/') => (guest, port.parse().ok()?),
+        _ => (text, DEFAULT_PORT.into()),
+    };
+    if guest.contains('/') {
+        return Some(Address::VsockBridge { path: guest.into(), port });
+    }
+    Some(Address::Vsock { cid: guest.parse().ok()?, port })
 }
 
 impl fmt::Display for Address {
@@ -122,6 +162,8 @@ impl fmt::Display for Address {
             Self::Tcp(host, port) => write!(f, "{host}:{port}"),
             Self::Ssh { destination, .. } => write!(f, "ssh://{destination}"),
             Self::Serial(port) => write!(f, "serial:{port}"),
+            Self::Vsock { cid, port } => write!(f, "vsock:{cid}:{port}"),
+            Self::VsockBridge { path, port } => write!(f, "vsock:{}:{port}", path.display()),
         }
     }
 }
@@ -139,6 +181,13 @@ mod tests {
         assert_eq!("ssh://me@board:22/opt/hvtrace".parse(), Ok(ssh));
         let port = SerialPort { path: "/dev/ttyS1".into(), baud: Some(9600) };
         assert_eq!("serial:/dev/ttyS1@9600".parse(), Ok(Address::Serial(port)));
+        assert_eq!("vsock:3".parse(), Ok(Address::Vsock { cid: 3, port: 7447 }));
+        assert_eq!("vsock://3:70000".parse(), Ok(Address::Vsock { cid: 3, port: 70_000 }));
+        let bridge = Address::VsockBridge { path: "./v.sock".into(), port: 9 };
+        assert_eq!("vsock:./v.sock:9".parse(), Ok(bridge));
+        for bad in ["vsock:", "vsock:web", "vsock:3:", "vsock:3:x"] {
+            assert!(bad.parse::<Address>().is_err(), "{bad}");
+        }
         for bad in
             ["", "a:b", "a:99999", "ssh://", "ssh://-oX=y", "ssh://-o@a", "ftp://a", "serial:"]
         {

@@ -4,13 +4,16 @@ use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 
+use socket2::Socket;
+
 use super::address::SerialPort;
 use super::error::{Fault, RemoteError};
 use super::link::{Link, MAX_DATA};
+use super::listener::{self, Endpoint};
 use super::owner::is_loopback;
 use super::service::{Service, TICK};
 use super::session::Session;
-use super::tcp;
+use super::vsock;
 use super::wire::Wire;
 use crate::{Cannot, Result};
 
@@ -21,7 +24,7 @@ const SERIAL_FRAME_BYTES: usize = 2048;
 pub struct Channel(Kind);
 
 enum Kind {
-    Tcp(TcpListener),
+    Port(Socket),
     Pipes { input: OwnedFd, output: OwnedFd },
     Serial { port: OwnedFd, name: String },
 }
@@ -31,8 +34,17 @@ impl Channel {
     pub fn tcp(address: SocketAddr, has_key: bool) -> Result<Self> {
         check_exposure(address, has_key)?;
         let listener = TcpListener::bind(address).cannot(format_args!("listen on {address}"))?;
+        Self::port(listener.into())
+    }
+
+    /// A vsock port. Unless the agent has a key, only the host's root is served.
+    pub fn vsock(port: u32) -> Result<Self> {
+        Self::port(vsock::listen(port).cannot(format_args!("listen on vsock port {port}"))?)
+    }
+
+    fn port(listener: Socket) -> Result<Self> {
         listener.set_nonblocking(true).cannot("listen")?;
-        Ok(Self(Kind::Tcp(listener)))
+        Ok(Self(Kind::Port(listener)))
     }
 
     /// Standard input and output, for one client.
@@ -52,19 +64,21 @@ impl Channel {
         Ok(Self(Kind::Serial { port, name }))
     }
 
-    /// The address of a TCP port.
-    pub fn address(&self) -> Option<SocketAddr> {
-        if let Kind::Tcp(listener) = &self.0 { listener.local_addr().ok() } else { None }
+    /// The address of a TCP or vsock port, in words.
+    pub fn address(&self) -> Option<String> {
+        let Kind::Port(listener) = &self.0 else { return None };
+        Some(Endpoint::of(&listener.local_addr().ok()?)?.to_string())
     }
 
     /// Returns when the service closes, or when a channel for one client has had it.
     pub(super) fn serve(self, service: &Service) -> Result<()> {
         let timeout = service.options.timeout;
         match self.0 {
-            Kind::Tcp(listener) => {
-                let address = listener.local_addr().cannot("listen")?;
-                check_exposure(address, service.options.key.is_some())?;
-                tcp::serve(service, &listener);
+            Kind::Port(listener) => {
+                if let Some(address) = listener.local_addr().cannot("listen")?.as_socket() {
+                    check_exposure(address, service.options.key.is_some())?;
+                }
+                listener::serve(service, &listener);
             }
             Kind::Pipes { input, output } => {
                 let mut link = Link::new(Wire::new(input, output, timeout).cannot("use pipes")?);

@@ -6,25 +6,28 @@ use std::time::{Duration, Instant};
 use hvtrace_formats::output::{Older, WholeFile};
 
 use super::address::Address;
-use super::dial::{Tunnel, dial};
+use super::dial::{Trust, Tunnel, dial};
 use super::error::{Fault, RemoteError, ResumeError};
 use super::key::Key;
 use super::link::{Link, Received};
 use super::protocol::{HEARTBEAT, Reply, Request, Token};
-use crate::{Cannot, Control, Error, Filter, Plan, Provider, Report, Result, Sources};
+use crate::{Cannot, Control, Error, Filter, Plan, Provider, Report, Result, Sink, Sources, relay};
 
 /// Time enough to type a password for ssh.
 const LOGIN: Duration = Duration::from_secs(120);
 /// A greeting on a serial line is lost if the agent is not yet there, so it is repeated.
 const REPEAT: Duration = Duration::from_secs(1);
+/// The largest frame of an untrusted machine's recording, packed or unpacked.
+const UNTRUSTED_FRAME_BYTES: u32 = 4 << 20;
 
 /// A connection to an agent.
 pub struct Client {
     link: Link,
     /// After `link`, whose pipes have to close first.
-    _tunnel: Option<Tunnel>,
+    tunnel: Option<Tunnel>,
     address: Address,
     key: Option<Key>,
+    trust: Trust,
     timeout: Duration,
 }
 
@@ -34,19 +37,25 @@ impl Client {
     pub fn connect(
         address: &Address,
         key: Option<Key>,
+        trust: Trust,
         sources: &Sources,
         timeout: Duration,
     ) -> Result<Self> {
         let is_ssh = matches!(address, Address::Ssh { .. });
         let key = key.filter(|_| !is_ssh);
-        let (wire, _tunnel) = dial(address, key.is_some(), &sources.pools, timeout)?;
+        let (wire, tunnel) = dial(address, key.is_some(), trust, &sources.pools, timeout)?;
         let link = Link::new(wire);
-        let mut client = Self { link, _tunnel, address: address.clone(), key, timeout };
+        let mut client = Self { link, tunnel, address: address.clone(), key, trust, timeout };
         let limit = if is_ssh { LOGIN.max(timeout) } else { timeout };
         let address = address.to_string();
         match client.greet(limit) {
             Ok(()) => Ok(client),
-            Err(Fault::Closed) if is_ssh => Err(RemoteError::NotStartedBySsh { address }.into()),
+            Err(Fault::Closed) if is_ssh => {
+                match client.tunnel.as_mut().and_then(Tunnel::complaint) {
+                    Some(complaint) => Err(RemoteError::SshFailed { address, complaint }.into()),
+                    None => Err(RemoteError::NotStartedBySsh { address }.into()),
+                }
+            }
             Err(Fault::Silent) => Err(RemoteError::NoAnswer { address }.into()),
             Err(fault) => Err(RemoteError::Link { address, fault }.into()),
         }
@@ -65,6 +74,24 @@ impl Client {
     /// Starts a recording that is streamed.
     pub fn record(&mut self, plan: &Plan) -> Result<Transfer<'_>> {
         self.start(&Request::Record { plan: Box::new(plan.clone()), file: None })
+    }
+
+    /// Records into `sink`: the agent's bytes are taken apart again, on a thread of their own.
+    pub fn record_into(
+        &mut self,
+        plan: &Plan,
+        sink: Box<dyn Sink>,
+        tick: &mut dyn FnMut(&Report) -> Control,
+    ) -> Result<Report> {
+        let frame_limit = (self.trust == Trust::Untrusted).then_some(UNTRUSTED_FRAME_BYTES);
+        let transfer = self.record(plan)?;
+        let (reader, mut writer) = io::pipe().cannot("make a pipe")?;
+        let relaying = std::thread::spawn(move || relay(reader, frame_limit, sink));
+        let report = transfer.run(&mut writer, |report, _| tick(report));
+        drop(writer);
+        let relayed = relaying.join().map_err(|_| Error::Panicked("the relay"))?;
+        relayed.cannot("take the agent's recording")?;
+        report
     }
 
     /// Records into the file `name` in the agent's directory. `tick` is asked a few times a second.
@@ -108,6 +135,10 @@ impl Client {
             match self.link.connect(self.key.as_ref(), wait) {
                 Err(Fault::Silent) if self.is_on_line() && start.elapsed() < limit => {
                     wait += REPEAT
+                }
+                Ok(()) if self.trust == Trust::Untrusted => {
+                    self.link.distrust();
+                    return Ok(());
                 }
                 result => return result,
             }
@@ -155,7 +186,7 @@ impl Client {
         {
             return result;
         }
-        let dialled = dial(&self.address, self.key.is_some(), &[], self.timeout);
+        let dialled = dial(&self.address, self.key.is_some(), self.trust, &[], self.timeout);
         let (wire, _) = dialled.map_err(io::Error::other)?;
         self.link = Link::new(wire);
         self.greet(limit)

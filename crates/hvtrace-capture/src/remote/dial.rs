@@ -1,6 +1,6 @@
 //! Gets a client a wire to an agent.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -8,16 +8,30 @@ use std::time::Duration;
 use super::address::Address;
 use super::error::RemoteError;
 use super::owner::{Sockets, is_loopback, is_trusted};
+use super::vsock;
 use super::wire::Wire;
 use crate::{Cannot, Result};
 
 /// The kernel's table of sockets may skip a line while others come and go, so it is read again.
 const OWNER_LOOKUPS: usize = 3;
 
+/// The most that is quoted of what ssh says for an untrusted machine.
+const COMPLAINT_BYTES: u64 = 512;
+
+/// How far the machine behind an agent is trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trust {
+    /// It is the user's own.
+    Trusted,
+    /// It may mean harm. It gets no ssh agent, display or terminal, and little memory.
+    Untrusted,
+}
+
 /// `pools` are the pools in files that an agent started through ssh is to serve.
 pub(super) fn dial(
     address: &Address,
     has_key: bool,
+    trust: Trust,
     pools: &[String],
     timeout: Duration,
 ) -> Result<(Wire, Option<Tunnel>)> {
@@ -37,8 +51,18 @@ pub(super) fn dial(
             Wire::duplex(stream, timeout)
         }
         Address::Serial(port) => port.open().and_then(|port| Wire::duplex(port, timeout)),
+        Address::Vsock { cid, port } => match vsock::connect(*cid, *port, !has_key, timeout) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !has_key => {
+                return Err(RemoteError::VsockNeedsRoot { address: address.to_string() }.into());
+            }
+            socket => socket.and_then(|socket| Wire::duplex(socket, timeout)),
+        },
+        Address::VsockBridge { path, port } => {
+            let stream = vsock::connect_through(path, *port, timeout);
+            stream.and_then(|stream| Wire::duplex(stream, timeout))
+        }
         Address::Ssh { destination, port, program } => {
-            let ssh = ssh_command(destination, *port, program, pools);
+            let ssh = ssh_command(destination, *port, program, pools, trust);
             let (wire, tunnel) = Tunnel::start(ssh, timeout).cannot(&action)?;
             return Ok((wire, Some(tunnel)));
         }
@@ -72,13 +96,23 @@ fn check_listener(server: SocketAddr, us: SocketAddr) -> Result<(), RemoteError>
     Err(RemoteError::UnknownListener { address })
 }
 
-fn ssh_command(destination: &str, port: Option<u16>, program: &str, pools: &[String]) -> Command {
+fn ssh_command(
+    destination: &str,
+    port: Option<u16>,
+    program: &str,
+    pools: &[String],
+    trust: Trust,
+) -> Command {
     let mut agent = format!("{} agent --stdio --dir .", shell_quote(program));
     agent.extend(pools.iter().map(|pool| format!(" --pool={}", shell_quote(pool))));
     // Ctrl-C reaches ssh too, which has to outlive it to bring the trace's end.
     let mut ssh = Command::new("sh");
     ssh.args(["-c", r#"trap '' INT; exec "$@""#, "sh"]);
     ssh.arg(std::env::var_os("HVTRACE_SSH").unwrap_or("ssh".into())).arg("-T");
+    if trust == Trust::Untrusted {
+        // Whatever the user's configuration forwards.
+        ssh.args(["-a", "-x", "-o", "ClearAllForwardings=yes"]).stderr(Stdio::piped());
+    }
     if let Some(port) = port {
         ssh.args(["-p", &port.to_string()]);
     }
@@ -99,6 +133,16 @@ impl Tunnel {
         let input = tunnel.0.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let output = tunnel.0.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Wire::new(input.into(), output.into(), timeout)?, tunnel))
+    }
+
+    /// The start of what ssh has said, if that was kept from the terminal.
+    pub fn complaint(&mut self) -> Option<String> {
+        let errors = self.0.stderr.take()?;
+        rustix::io::ioctl_fionbio(&errors, true).ok()?;
+        let mut text = Vec::new();
+        // It ends with an error if ssh still runs.
+        let _ = errors.take(COMPLAINT_BYTES).read_to_end(&mut text);
+        Some(String::from_utf8_lossy(text.trim_ascii()).into_owned()).filter(|it| !it.is_empty())
     }
 }
 

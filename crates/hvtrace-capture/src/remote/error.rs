@@ -19,6 +19,8 @@ pub enum RemoteError {
         "cannot tell who listens on {address}, and without a key only you and root are trusted"
     )]
     UnknownListener { address: String },
+    #[error("without a key, only root can reach {address}")]
+    VsockNeedsRoot { address: String },
     #[error("standard input or output is a terminal, not a pipe")]
     StdioIsTerminal,
     #[error("other users can use {path}: run `chmod 600 {path}`", path = .0.display())]
@@ -31,6 +33,8 @@ pub enum RemoteError {
          {address}/PATH/TO/hvtrace"
     )]
     NotStartedBySsh { address: String },
+    #[error("no agent started at {address}: {complaint}")]
+    SshFailed { address: String, complaint: String },
     #[error("no agent answers at {address}")]
     NoAnswer { address: String },
     #[error("{address}: {fault}")]
@@ -47,6 +51,8 @@ pub enum RemoteError {
     // An agent's refusals of a request, in which "it" is the agent.
     #[error("it does not serve the pool {0}")]
     PoolNotServed(String),
+    #[error("it does not connect to other agents")]
+    NoGuests,
     #[error("it has no directory for files")]
     NoDirectory,
     #[error("an agent reads no stream; record {0} where it arrives")]
@@ -101,6 +107,8 @@ pub enum Fault {
     Cipher(snow::Error),
     #[error("without a key, it serves only root and the user who started it")]
     OtherUser,
+    #[error("without a key, it serves only the host's root")]
+    NotHostsRoot,
     #[error("it already has {0} clients")]
     TooManyClients(usize),
     #[error("a message is over {0} bytes")]

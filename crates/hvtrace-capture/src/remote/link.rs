@@ -129,6 +129,11 @@ impl Link {
         Ok(())
     }
 
+    /// Takes no larger messages than an agent does, until the next greeting.
+    pub fn distrust(&mut self) {
+        self.json_limit = MAX_REQUEST_BYTES;
+    }
+
     /// Sends up to [`MAX_DATA`] bytes of a stream.
     pub fn send_data(&mut self, data: &[u8]) -> Result<(), Fault> {
         self.send_tagged(tag::DATA, data)

@@ -5,7 +5,7 @@
 //! a link that is cut and comes back loses none that were on their way.
 //!
 //! ```text
-//! client ── dial ──┐                              ┌── channel, tcp ── agent
+//! client ── dial ──┐                              ┌── channel, listener ── agent
 //!                  └─ link (messages, encryption) ┴── session ── service ── job ── outbox
 //!                     wire (frames)
 //! ```
@@ -23,19 +23,21 @@ pub mod fuzzing;
 mod job;
 mod key;
 mod link;
+mod listener;
 mod outbox;
 mod owner;
 mod places;
 mod protocol;
 mod service;
 mod session;
-mod tcp;
+mod vsock;
 mod wire;
 
 pub use address::{Address, DEFAULT_PORT, SerialPort};
 pub use agent::Agent;
 pub use channel::Channel;
 pub use client::{Client, Transfer};
+pub use dial::Trust;
 pub use directory::Directory;
 pub use error::{Fault, RemoteError, ResumeError};
 pub use key::Key;

@@ -5,9 +5,11 @@
 //! for the newcomer, so holding a place blocks nobody.
 
 use std::cmp::Reverse;
-use std::net::{IpAddr, Shutdown, TcpStream};
+use std::net::{IpAddr, Shutdown};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use socket2::Socket;
 
 use super::error::Fault;
 
@@ -15,6 +17,13 @@ const MOST_CLIENTS: usize = 64;
 const MOST_STRANGERS: usize = 64;
 /// No stranger is turned out sooner, so that a client has time to greet however fast others come.
 const GRACE: Duration = Duration::from_millis(200);
+
+/// Where a connection comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Machine {
+    Ip(IpAddr),
+    Cid(u32),
+}
 
 #[derive(Default)]
 pub(super) struct Places(Mutex<State>);
@@ -26,8 +35,8 @@ struct State {
 }
 
 struct Stranger {
-    stream: Arc<TcpStream>,
-    ip: IpAddr,
+    stream: Arc<Socket>,
+    machine: Machine,
     arrived: Instant,
     has_greeted: bool,
 }
@@ -35,7 +44,7 @@ struct Stranger {
 /// One connection's place. Dropping it frees the place.
 pub(super) struct Place<'a> {
     places: &'a Places,
-    stream: Arc<TcpStream>,
+    stream: Arc<Socket>,
     is_client: bool,
 }
 
@@ -45,12 +54,13 @@ impl Places {
     }
 
     /// Gives a new connection a stranger's place. It may have to wait for [`GRACE`].
-    pub fn enter(&self, stream: &Arc<TcpStream>, ip: IpAddr) -> Place<'_> {
+    pub fn enter(&self, stream: &Arc<Socket>, machine: Machine) -> Place<'_> {
         while !self.state().make_room() {
             std::thread::sleep(GRACE / 20);
         }
         let arrived = Instant::now();
-        let stranger = Stranger { stream: Arc::clone(stream), ip, arrived, has_greeted: false };
+        let stranger =
+            Stranger { stream: Arc::clone(stream), machine, arrived, has_greeted: false };
         self.state().strangers.push(stranger);
         Place { places: self, stream: Arc::clone(stream), is_client: false }
     }
@@ -58,7 +68,7 @@ impl Places {
 
 impl State {
     /// Frees a stranger's place if none is free, and returns whether one now is. The first to go
-    /// is from the address with the most strangers, has not greeted, and is the oldest such.
+    /// is from the machine with the most strangers, has not greeted, and is the oldest such.
     fn make_room(&mut self) -> bool {
         if self.strangers.len() < MOST_STRANGERS {
             return true;
@@ -66,7 +76,11 @@ impl State {
         let candidates = self.strangers.iter().enumerate();
         let candidates = candidates.filter(|(_, stranger)| stranger.arrived.elapsed() >= GRACE);
         let Some((index, _)) = candidates.max_by_key(|(_, stranger)| {
-            (self.strangers_from(stranger.ip), !stranger.has_greeted, Reverse(stranger.arrived))
+            (
+                self.strangers_from(stranger.machine),
+                !stranger.has_greeted,
+                Reverse(stranger.arrived),
+            )
         }) else {
             return false;
         };
@@ -75,11 +89,11 @@ impl State {
         true
     }
 
-    fn strangers_from(&self, ip: IpAddr) -> usize {
-        self.strangers.iter().filter(|stranger| stranger.ip == ip).count()
+    fn strangers_from(&self, machine: Machine) -> usize {
+        self.strangers.iter().filter(|stranger| stranger.machine == machine).count()
     }
 
-    fn position_of(&self, stream: &Arc<TcpStream>) -> Option<usize> {
+    fn position_of(&self, stream: &Arc<Socket>) -> Option<usize> {
         self.strangers.iter().position(|stranger| Arc::ptr_eq(&stranger.stream, stream))
     }
 }

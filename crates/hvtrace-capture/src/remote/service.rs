@@ -123,6 +123,10 @@ impl Service {
 
     /// Mapping a file and moving its cursors writes to it, so clients cannot choose just any.
     fn permit(&self, mut sources: Sources) -> Result<Sources> {
+        // A client could otherwise reach whatever this machine can, and have it run ssh.
+        if !sources.guests.is_empty() {
+            return Err(RemoteError::NoGuests.into());
+        }
         if let Some(pool) = sources.pools.iter().find(|pool| !self.options.pools.contains(pool)) {
             return Err(RemoteError::PoolNotServed(pool.clone()).into());
         }

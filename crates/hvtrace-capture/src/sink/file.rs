@@ -86,9 +86,14 @@ impl<W: Write + Send> Sink for FileSink<W> {
     }
 }
 
-/// The reverse of a [`FileSink`]: gives `sink` the recording that `reader` brings.
-pub fn relay(reader: impl io::Read, mut sink: Box<dyn Sink>) -> io::Result<()> {
-    hvt::relay(reader, |call| {
+/// The reverse of a [`FileSink`]: gives `sink` the recording that `reader` brings. A frame over
+/// `frame_limit` bytes is an error.
+pub fn relay(
+    reader: impl io::Read,
+    frame_limit: Option<u32>,
+    mut sink: Box<dyn Sink>,
+) -> io::Result<()> {
+    hvt::relay(reader, frame_limit, |call| {
         sink.put(match call {
             Call::Source(id, source) => Item::Source(SourceId(id), source),
             Call::Track { track, source, place, encoding } => {

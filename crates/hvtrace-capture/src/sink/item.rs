@@ -48,6 +48,46 @@ pub enum Item<'a> {
     End(TrackId),
 }
 
+/// An [`Item`] that can be kept, or sent to another thread. A clone shares the bytes.
+#[derive(Clone)]
+pub(crate) enum OwnedItem {
+    Source(SourceId, Arc<Source>),
+    Chunk {
+        track: TrackId,
+        time: Ticks,
+        bytes: Arc<[u8]>,
+    },
+    /// One of the others, which borrow nothing.
+    Plain(Item<'static>),
+}
+
+impl From<Item<'_>> for OwnedItem {
+    fn from(item: Item<'_>) -> Self {
+        Self::Plain(match item {
+            Item::Source(id, source) => return Self::Source(id, Arc::new(source.clone())),
+            Item::Chunk { track, time, bytes } => {
+                return Self::Chunk { track, time, bytes: bytes.into() };
+            }
+            Item::Track { track, source, place, encoding } => {
+                Item::Track { track, source, place, encoding }
+            }
+            Item::Loss { track, since, until, count } => Item::Loss { track, since, until, count },
+            Item::Mark { track, time, mark } => Item::Mark { track, time, mark },
+            Item::End(track) => Item::End(track),
+        })
+    }
+}
+
+impl OwnedItem {
+    pub fn borrow(&self) -> Item<'_> {
+        match self {
+            Self::Source(id, source) => Item::Source(*id, source),
+            Self::Chunk { track, time, bytes } => Item::Chunk { track: *track, time: *time, bytes },
+            Self::Plain(item) => *item,
+        }
+    }
+}
+
 /// Takes a recording. A sink may pass it on to others: to keep a window of it, or to watch it.
 pub trait Sink: Send {
     /// Takes the next piece. An error ends the recording.

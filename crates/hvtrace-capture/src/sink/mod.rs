@@ -8,6 +8,8 @@ mod window;
 
 pub use compression::Compression;
 pub use file::{FileSink, relay};
+#[cfg(feature = "full")]
+pub(crate) use item::OwnedItem;
 pub use item::{Item, Room, Sink, SourceId, TrackId};
 pub use ring::RingSink;
 pub use window::{Window, WindowContents};

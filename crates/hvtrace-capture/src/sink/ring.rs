@@ -20,10 +20,10 @@ impl RingSink {
 
 impl Sink for RingSink {
     fn put(&mut self, item: Item<'_>) -> io::Result<()> {
-        match item {
-            Item::Source(..) | Item::Track { .. } => self.out.put(item),
-            _ => self.window.put(item),
+        if let Item::Source(..) | Item::Track { .. } = item {
+            self.out.put(item)?;
         }
+        self.window.put(item)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -1,48 +1,38 @@
 //! The recent part of a recording, in memory.
+//!
+//! Each system has a queue of its own, so that a guest's flood cannot push the host's events out.
+//! While the guests together hold more than half of a full window, the largest of them gives way.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use hvtrace_model::{Mark, Source, Ticks};
+use hvtrace_model::{Mark, Source, SystemId};
 
-use super::item::{Item, Sink, SourceId, TrackId};
+use super::item::{Item, OwnedItem, Sink, SourceId, TrackId};
+
+const HOST: SystemId = SystemId(0);
 
 /// A chunk, a loss or a mark, and when it came.
 #[derive(Clone)]
 struct Entry {
     arrived: Instant,
-    content: Content,
-}
-
-#[derive(Clone)]
-enum Content {
-    Chunk { track: TrackId, time: Ticks, bytes: Arc<[u8]> },
-    Other(Item<'static>),
+    item: OwnedItem,
 }
 
 impl Entry {
     fn memory(&self) -> usize {
-        match &self.content {
-            Content::Chunk { bytes, .. } => size_of::<Self>() + bytes.len(),
-            Content::Other(_) => size_of::<Self>(),
-        }
-    }
-
-    fn item(&self) -> Item<'_> {
-        match self.content {
-            Content::Chunk { track, time, ref bytes } => Item::Chunk { track, time, bytes },
-            Content::Other(item) => item,
+        match &self.item {
+            OwnedItem::Chunk { bytes, .. } => size_of::<Self>() + bytes.len(),
+            _ => size_of::<Self>(),
         }
     }
 }
 
-/// Pieces of a recording that can be written as a whole one. A clone shares the chunks.
+/// The entries of one system, oldest first.
 #[derive(Clone, Default)]
-pub struct WindowContents {
-    sources: Vec<Arc<Source>>,
-    tracks: Vec<Item<'static>>,
+struct Queue {
     /// Dropped marks that are still true, because each holds until the next of its kind. They are
     /// filed by track and kind.
     standing_marks: BTreeMap<(usize, u32), Item<'static>>,
@@ -52,57 +42,9 @@ pub struct WindowContents {
     last_overflow: Option<Instant>,
 }
 
-impl WindowContents {
-    /// Drops what came before `moment`.
-    pub fn forget_before(&mut self, moment: Instant) {
-        while self.entries.front().is_some_and(|oldest| oldest.arrived < moment) {
-            self.drop_oldest();
-        }
-    }
-
-    /// Whether something that came at `moment` or later was dropped for lack of room.
-    pub fn has_overflowed_since(&self, moment: Instant) -> bool {
-        self.last_overflow.is_some_and(|arrived| arrived >= moment)
-    }
-
-    /// Writes it to `out` as a whole recording.
-    pub fn write(&self, mut out: Box<dyn Sink>) -> io::Result<()> {
-        for (index, source) in self.sources.iter().enumerate() {
-            out.put(Item::Source(SourceId(index), source))?;
-        }
-        for &track in &self.tracks {
-            out.put(track)?;
-        }
-        self.write_entries(out)
-    }
-
-    /// The same, for a sink that has the sources and tracks already.
-    pub(super) fn write_entries(&self, mut out: Box<dyn Sink>) -> io::Result<()> {
-        for &mark in self.standing_marks.values() {
-            out.put(mark)?;
-        }
-        for entry in &self.entries {
-            out.put(entry.item())?;
-        }
-        out.finish()
-    }
-
-    fn set_source(&mut self, id: SourceId, source: &Source) {
-        let source = Arc::new(source.clone());
-        match self.sources.get_mut(id.0) {
-            Some(known) => *known = source,
-            None => self.sources.push(source),
-        }
-    }
-
-    fn push(&mut self, content: Content, limit: usize) {
-        let entry = Entry { arrived: Instant::now(), content };
+impl Queue {
+    fn push(&mut self, entry: Entry) {
         self.memory += entry.memory();
-        while self.memory > limit
-            && let Some(arrived) = self.drop_oldest()
-        {
-            self.last_overflow = Some(arrived);
-        }
         self.entries.push_back(entry);
     }
 
@@ -110,7 +52,7 @@ impl WindowContents {
     fn drop_oldest(&mut self) -> Option<Instant> {
         let oldest = self.entries.pop_front()?;
         self.memory -= oldest.memory();
-        if let Content::Other(item @ Item::Mark { track, mark, .. }) = oldest.content {
+        if let OwnedItem::Plain(item @ Item::Mark { track, mark, .. }) = oldest.item {
             let (kind, _) = mark.encode();
             match mark {
                 Mark::Masked(false) => _ = self.standing_marks.remove(&(track.0, kind)),
@@ -121,6 +63,99 @@ impl WindowContents {
             }
         }
         Some(oldest.arrived)
+    }
+
+    fn has_overflowed_since(&self, moment: Instant) -> bool {
+        self.last_overflow.is_some_and(|arrived| arrived >= moment)
+    }
+}
+
+/// Pieces of a recording that can be written as a whole one. A clone shares the chunks.
+#[derive(Clone, Default)]
+pub struct WindowContents {
+    sources: Vec<Arc<Source>>,
+    /// The item that began each track, and the system of its source.
+    tracks: Vec<(OwnedItem, SystemId)>,
+    queues: BTreeMap<SystemId, Queue>,
+}
+
+impl WindowContents {
+    /// Drops what came before `moment`.
+    pub fn forget_before(&mut self, moment: Instant) {
+        for queue in self.queues.values_mut() {
+            while queue.entries.front().is_some_and(|oldest| oldest.arrived < moment) {
+                queue.drop_oldest();
+            }
+        }
+    }
+
+    /// Whether something of the host's that came at `moment` or later was dropped for lack of room.
+    pub fn has_overflowed_since(&self, moment: Instant) -> bool {
+        self.queues.get(&HOST).is_some_and(|queue| queue.has_overflowed_since(moment))
+    }
+
+    /// The same for the guests.
+    pub fn has_guest_overflowed_since(&self, moment: Instant) -> bool {
+        self.guests().any(|(_, queue)| queue.has_overflowed_since(moment))
+    }
+
+    /// Writes it to `out` as a whole recording.
+    pub fn write(&self, mut out: Box<dyn Sink>) -> io::Result<()> {
+        for (index, source) in self.sources.iter().enumerate() {
+            out.put(Item::Source(SourceId(index), source))?;
+        }
+        for (track, _) in &self.tracks {
+            out.put(track.borrow())?;
+        }
+        self.write_entries(out)
+    }
+
+    /// The same, for a sink that has the sources and tracks already.
+    pub(super) fn write_entries(&self, mut out: Box<dyn Sink>) -> io::Result<()> {
+        for queue in self.queues.values() {
+            for &mark in queue.standing_marks.values() {
+                out.put(mark)?;
+            }
+            for entry in &queue.entries {
+                out.put(entry.item.borrow())?;
+            }
+        }
+        out.finish()
+    }
+
+    fn guests(&self) -> impl Iterator<Item = (&SystemId, &Queue)> {
+        self.queues.iter().filter(|(system, _)| **system != HOST)
+    }
+
+    fn set_source(&mut self, id: SourceId, source: &Source) {
+        let source = Arc::new(source.clone());
+        match self.sources.get_mut(id.0) {
+            Some(known) => *known = source,
+            None => self.sources.push(source),
+        }
+    }
+
+    fn push(&mut self, track: TrackId, item: Item<'_>, limit: usize) {
+        let (_, system) = self.tracks[track.0];
+        let entry = Entry { arrived: Instant::now(), item: item.into() };
+        self.queues.entry(system).or_default().push(entry);
+        while let Some(queue) = self.next_to_give_way(limit) {
+            queue.last_overflow = queue.drop_oldest();
+        }
+    }
+
+    /// The queue that has to shrink, if the window is over `limit`. The host's last entry stays.
+    fn next_to_give_way(&mut self, limit: usize) -> Option<&mut Queue> {
+        let of_host = self.queues.get(&HOST).map_or(0, |queue| queue.memory);
+        let of_guests: usize = self.guests().map(|(_, queue)| queue.memory).sum();
+        if of_host + of_guests <= limit {
+            return None;
+        }
+        if of_guests > limit / 2 {
+            let (&largest, _) = self.guests().max_by_key(|(_, queue)| queue.memory)?;
+            return self.queues.get_mut(&largest);
+        }
+        self.queues.get_mut(&HOST).filter(|queue| queue.entries.len() > 1)
     }
 }
 
@@ -146,23 +181,16 @@ impl Window {
 impl Sink for Window {
     fn put(&mut self, item: Item<'_>) -> io::Result<()> {
         let mut contents = self.contents();
-        // Items are built anew to shed the lifetime, which only sources and chunks need.
         match item {
             Item::Source(id, source) => contents.set_source(id, source),
-            Item::Track { track, source, place, encoding } => {
-                contents.tracks.push(Item::Track { track, source, place, encoding });
+            Item::Track { source, .. } => {
+                let system = contents.sources[source.0].system.id;
+                contents.tracks.push((item.into(), system));
             }
             // These serve only a reader that follows the recording live.
             Item::Mark { mark: Mark::Complete, .. } | Item::End(_) => {}
-            Item::Mark { track, time, mark } => {
-                contents.push(Content::Other(Item::Mark { track, time, mark }), self.limit);
-            }
-            Item::Chunk { track, time, bytes } => {
-                contents.push(Content::Chunk { track, time, bytes: bytes.into() }, self.limit);
-            }
-            Item::Loss { track, since, until, count } => {
-                let loss = Item::Loss { track, since, until, count };
-                contents.push(Content::Other(loss), self.limit);
+            Item::Mark { track, .. } | Item::Chunk { track, .. } | Item::Loss { track, .. } => {
+                contents.push(track, item, self.limit);
             }
         }
         Ok(())
@@ -174,5 +202,39 @@ impl Sink for Window {
 
     fn finish(self: Box<Self>) -> io::Result<()> {
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hvtrace_model::Place;
+
+    use super::*;
+
+    #[test]
+    fn a_guests_flood_pushes_out_only_its_own_chunks() {
+        let mut window = Window::new(100_000);
+        let start = Instant::now();
+        for number in 0..3 {
+            let mut source = Source::default();
+            source.system.id = SystemId(number as u16);
+            window.put(Item::Source(SourceId(number), &source)).unwrap();
+            let track = TrackId(number);
+            let source = SourceId(number);
+            window.put(Item::Track { track, source, place: Place::Cpu(0), encoding: "" }).unwrap();
+        }
+        for (track, chunks) in [(0, 40), (1, 10), (2, 1000)] {
+            for _ in 0..chunks {
+                window
+                    .put(Item::Chunk { track: TrackId(track), time: 0, bytes: &[0; 1000] })
+                    .unwrap();
+            }
+        }
+        let contents = window.contents();
+        let kept: Vec<_> = contents.queues.values().map(|queue| queue.entries.len()).collect();
+        assert_eq!(kept[..2], [40, 10]);
+        assert!(contents.queues.values().map(|queue| queue.memory).sum::<usize>() <= 100_000);
+        assert!(!contents.has_overflowed_since(start));
+        assert!(contents.has_guest_overflowed_since(start));
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow};
-use hvtrace_capture::remote::{self, Client, Key};
+use hvtrace_capture::remote::{self, Client, Key, Trust};
 use hvtrace_capture::{Filter, Period, Provider, Size, Sources, kvm, xen};
 
 /// The flags of every kind of live source.
@@ -61,6 +61,7 @@ impl SourceArgs {
             pools: self.pools.clone(),
             streams: self.streams.clone(),
             mempools: self.mempools.clone(),
+            guests: Vec::new(),
             xen: self.xen.then(|| xen::Options { cpus: self.xen_cpus.clone() }),
             kvm: self.kvm.then(|| kvm::Options { vm: self.vm.clone(), buffer_size }),
             linux: self.linux.then_some(kvm::LinuxOptions { buffer_size }),
@@ -105,7 +106,7 @@ impl SwitchArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Another machine", about = None, long_about = None)]
 pub struct RemoteArgs {
-    /// Ask the agent at HOST[:PORT], ssh://[USER@]HOST[:PORT][/PROGRAM] or serial:PATH[@BAUD]
+    /// Ask the agent at HOST[:PORT], ssh://[USER@]HOST[:PORT][/PROGRAM], vsock:CID[:PORT] or serial:PATH[@BAUD]
     #[arg(long, value_name = "ADDRESS")]
     pub remote: Option<String>,
 
@@ -129,7 +130,7 @@ impl RemoteArgs {
             address.parse().map_err(|cause: String| anyhow!(cause)).context("--remote")?;
         let key = self.key.as_deref().map(Key::load).transpose()?;
         let timeout = self.timeout.map_or(remote::DEFAULT_TIMEOUT, |timeout| timeout.0);
-        Ok(Some(Client::connect(&address, key, sources, timeout)?))
+        Ok(Some(Client::connect(&address, key, Trust::Trusted, sources, timeout)?))
     }
 
     /// The providers, here or there, after applying `filter`.

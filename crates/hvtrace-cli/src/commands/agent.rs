@@ -20,6 +20,7 @@ Examples:
   hvtrace agent --new-key board.key                    # then copy it to the other machine
   hvtrace agent --listen 0.0.0.0 --key board.key --dir /var/traces
   hvtrace agent --serial /dev/ttyS1@115200
+  hvtrace agent --vsock                                # in a guest, for `record --guest`
 
 `--remote ssh://HOST` starts an agent by itself.")]
 pub struct Args {
@@ -30,6 +31,10 @@ pub struct Args {
     /// Serve a serial line or a virtio port instead
     #[arg(long, value_name = "PATH[@BAUD]", group = "channel")]
     serial: Option<SerialPort>,
+
+    /// In a guest: serve the host on this vsock port instead. Without --key, only its root [default: 7447]
+    #[arg(long, value_name = "PORT", group = "channel")]
+    vsock: Option<Option<u32>>,
 
     /// Serve one client on standard input and output instead
     #[arg(long, group = "channel")]
@@ -66,6 +71,19 @@ fn parse_listen(text: &str) -> Result<SocketAddr, String> {
     found.ok().and_then(|mut all| all.next()).ok_or("expected HOST:PORT, HOST or PORT".into())
 }
 
+fn open_channel(args: &Args) -> Result<Channel> {
+    Ok(if args.stdio {
+        Channel::stdio()?
+    } else if let Some(port) = &args.serial {
+        Channel::serial(port).inspect(|_| output::note(format_args!("serving {port}")))?
+    } else if let Some(port) = args.vsock {
+        Channel::vsock(port.unwrap_or(DEFAULT_PORT.into()))?
+    } else {
+        let address = args.listen.unwrap_or(SocketAddr::new(LOOPBACK, DEFAULT_PORT));
+        Channel::tcp(address, args.key.is_some())?
+    })
+}
+
 pub fn run(args: Args) -> Result<Status> {
     if let Some(path) = &args.new_key {
         Key::create(path)?;
@@ -74,22 +92,13 @@ pub fn run(args: Args) -> Result<Status> {
     let mut options = AgentOptions {
         key: args.key.as_deref().map(Key::load).transpose()?,
         directory: args.dir.as_deref().map(Directory::open).transpose()?,
-        pools: args.pools,
+        pools: args.pools.clone(),
         timeout: args.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
         explain: advice::explain_capture,
         ..AgentOptions::default()
     };
     let signals = Signals::catch()?;
-    let channel = match &args.serial {
-        _ if args.stdio => Channel::stdio()?,
-        Some(port) => {
-            Channel::serial(port).inspect(|_| output::note(format_args!("serving {port}")))?
-        }
-        None => {
-            let address = args.listen.unwrap_or(SocketAddr::new(LOOPBACK, DEFAULT_PORT));
-            Channel::tcp(address, options.key.is_some())?
-        }
-    };
+    let channel = open_channel(&args)?;
     if let Some(address) = channel.address() {
         output::note(format_args!("listening on {address}"));
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::live::{Running, Site, flood_program};
 
 /// Starts the script, which waits at its first pause. Its pool never loses an event.
-fn stall(site: &Site, steps: &str) -> Running {
+pub fn stall(site: &Site, steps: &str) -> Running {
     let mut command = site.prepare(Command::new(flood_program().with_file_name("stall")));
     command.args(steps.split(' ')).env("HVTRACE_POLICY", "wait").env("HVTRACE_WAIT_MS", "4000000");
     let mut producer = Running::start(&mut command);

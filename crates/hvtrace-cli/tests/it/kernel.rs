@@ -168,7 +168,7 @@ fn bad_filters_are_refused() {
         assert!(site.run("mask --pool ram --tasks shell").error().contains("names no task"));
         let _process = site.flood("overwrite", 8, "pause=after");
         for flags in ["mask flood --tasks 1", "record flood --logging off"] {
-            assert!(site.run(flags).error().contains("need a kernel's pool"));
+            assert!(site.run(flags).error().contains("only a kernel's pool"));
         }
     });
 }

@@ -83,7 +83,7 @@ fn hundreds_of_threads_lose_nothing_and_take_little_memory() {
 fn events_overwritten_before_the_first_read_were_lost_within_the_trace() {
     let site = Site::new();
     let mut producer = site.flood("overwrite", 4, "events=10000 pause=before pause=after");
-    let mut recorder = site.record("");
+    let mut recorder = site.record("flood");
     while_stopped(&mut recorder, || {
         producer.resume();
         producer.paused();

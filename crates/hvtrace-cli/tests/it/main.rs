@@ -27,6 +27,7 @@ mod profile;
 mod qnx;
 mod real_hosts;
 mod record;
+mod record_guests;
 mod remote;
 mod slow_device;
 mod stable;

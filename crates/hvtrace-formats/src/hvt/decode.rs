@@ -6,7 +6,7 @@ use hvtrace_model::{Batch, Diagnostics, Entry, Mark, Source, Ticks};
 
 use super::frame::{Header, Label};
 use super::parts::{self, Part, Standing};
-use crate::{ChunkDecoder, ENCODINGS};
+use crate::{ChunkDecoder, ENCODINGS, pool};
 
 pub struct TrackDecoder {
     decoder: Option<Box<dyn ChunkDecoder>>,
@@ -18,6 +18,9 @@ pub struct TrackDecoder {
     standing: Standing,
     /// The latest time of a recorder's mark, up to which the track is complete.
     complete: Ticks,
+    /// It counts the events of threads without a ring. Older converters stored those as lost
+    /// before the trace, which they never are.
+    is_ringless: bool,
 }
 
 impl TrackDecoder {
@@ -31,6 +34,7 @@ impl TrackDecoder {
             missing: false,
             standing: Standing::default(),
             complete: 0,
+            is_ringless: pool::is_ringless_place(source, label.place()),
         }
     }
 
@@ -156,7 +160,8 @@ impl TrackDecoder {
         let decoder = self.decoder.as_mut().ok_or_else(|| {
             format!("its encoding, {}, needs a newer hvtrace", label.encoding().escape_ascii())
         })?;
-        let may_open_with_gap = batch.tally().events == 0 && decoder.starts_empty();
+        let may_open_with_gap =
+            batch.tally().events == 0 && (self.is_ringless || decoder.starts_empty());
         if !self.missing && !may_open_with_gap {
             return decoder.decode(batch, chunk);
         }
@@ -169,7 +174,8 @@ impl TrackDecoder {
             self.end_gap(entry.time(), batch);
             match entry {
                 Entry::Mark(until, Mark::LostBefore(count)) if may_open_with_gap => {
-                    batch.push_gap(self.complete, until, count);
+                    let since = if self.is_ringless { None } else { Some(0) };
+                    self.recorded_loss(since, until, count, batch);
                 }
                 _ => batch.push_entry(&entry),
             }

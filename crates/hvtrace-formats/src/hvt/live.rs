@@ -1,11 +1,14 @@
 //! Puts a recording in time order while it is being made.
+//!
+//! Each system is merged by itself, so that a guest which lags, or lies about its time, holds up
+//! neither its host nor another guest.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use hvtrace_engine::Tournament;
-use hvtrace_model::{Batch, ClockMap, Entry, Event, Origin, Ticks, Trace, Track};
+use hvtrace_model::{Batch, ClockMap, Entry, Event, Origin, Place, SystemId, Ticks, Trace, Track};
 
 use super::{Item, Stream};
 
@@ -13,6 +16,10 @@ use super::{Item, Stream};
 const PATIENCE: Duration = Duration::from_secs(1);
 /// Nor is any, once this many entries wait.
 const MOST_WAITING: usize = 2 << 20;
+/// Nor is any of a guest's, once an entry has waited this long.
+const GUEST_PATIENCE: Duration = Duration::from_secs(2);
+/// How often the systems are looked at that have sent nothing.
+const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 /// Takes the entries of a [`Live`] recording.
 pub trait LiveConsumer {
@@ -20,11 +27,12 @@ pub trait LiveConsumer {
     /// The trace only describes the recording: its tracks are empty.
     fn reshape(&mut self, trace: &Trace);
 
-    /// The next entry, on the trace's clock. `arrived` is the stamp that its batch was given.
+    /// The next entry of its system, on the trace's clock. `arrived` is the stamp that its batch was given.
     fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>, arrived: Instant);
 }
 
 struct Queue {
+    system: SystemId,
     batches: VecDeque<(Instant, Batch)>,
     /// The next entry of the first batch.
     next: usize,
@@ -33,7 +41,16 @@ struct Queue {
     heard: Instant,
 }
 
-/// Merges the tracks of a [`Stream`]. An entry is passed on once every track has got that far.
+/// The tracks of one system.
+#[derive(Default)]
+struct Group {
+    tracks: Vec<usize>,
+    /// Entries in their queues.
+    waiting: usize,
+}
+
+/// Merges the tracks of a [`Stream`]. An entry is passed on once every track of its system has got
+/// that far.
 pub struct Live<R> {
     stream: Stream<R>,
     trace: Trace,
@@ -44,7 +61,8 @@ pub struct Live<R> {
     clocks: Vec<Option<ClockMap>>,
     origins: Vec<Origin>,
     queues: Vec<Queue>,
-    waiting: usize,
+    groups: BTreeMap<SystemId, Group>,
+    last_sweep: Instant,
     reshaped: bool,
 }
 
@@ -59,7 +77,8 @@ impl<R: Read> Live<R> {
             clocks: Vec::new(),
             origins: Vec::new(),
             queues: Vec::new(),
-            waiting: 0,
+            groups: BTreeMap::new(),
+            last_sweep: Instant::now(),
             reshaped: false,
         }
     }
@@ -82,35 +101,73 @@ impl<R: Read> Live<R> {
         consumer: &mut impl LiveConsumer,
     ) -> io::Result<bool> {
         let mut batch = Batch::default();
-        let (item, now) = (self.stream.read(&mut batch)?, stamp());
+        let item = self.stream.read(&mut batch)?;
+        let now = stamp();
+        let mut speaker = None;
         match item {
             Some(Item::Source(number)) => self.describe(number),
-            Some(Item::Track { track, source, place }) => {
-                self.tracks.insert(track, self.queues.len());
-                self.trace.add_track(Track::in_memory(self.sources[&source], place, |_| {}));
-                self.queues.push(Queue {
-                    batches: VecDeque::new(),
-                    next: 0,
-                    reached: 0,
-                    heard: now,
-                });
-                self.reshaped = true;
-            }
-            Some(Item::Entries(track)) => {
-                let index = self.tracks[&track];
-                let last = self.place(self.trace.tracks()[index].source, &batch);
-                let queue = &mut self.queues[index];
-                (queue.reached, queue.heard) = (queue.reached.max(last), now);
-                self.waiting += batch.len();
-                queue.batches.push_back((now, batch));
-            }
+            Some(Item::Track { track, source, place }) => self.add_track(track, source, place, now),
+            Some(Item::Entries(track)) => speaker = Some(self.enqueue(track, batch, now)),
             None => {}
         }
-        let awaited = self.queues.iter().filter(|queue| now.duration_since(queue.heard) < PATIENCE);
-        let may_wait = item.is_some() && self.waiting < MOST_WAITING;
-        let horizon = awaited.map(|queue| queue.reached).min().filter(|_| may_wait);
-        self.pass_on(horizon.unwrap_or(Ticks::MAX), consumer);
+        if std::mem::take(&mut self.reshaped) {
+            self.origins = self.trace.origins();
+            consumer.reshape(&self.trace);
+        }
+
+        let mut systems = Vec::from_iter(speaker);
+        if item.is_none() || now.duration_since(self.last_sweep) >= SWEEP_PERIOD {
+            self.last_sweep = now;
+            systems = self.groups.keys().copied().collect();
+        }
+        for system in systems {
+            let horizon = if item.is_some() { self.horizon(system, now) } else { None };
+            self.pass_on(system, horizon.unwrap_or(Ticks::MAX), consumer);
+        }
         Ok(item.is_some())
+    }
+
+    fn add_track(&mut self, number: usize, source: usize, place: Place, now: Instant) {
+        let index = self.queues.len();
+        let source = self.sources[&source];
+        self.tracks.insert(number, index);
+        self.trace.add_track(Track::in_memory(source, place, |_| {}));
+        let system = self.trace.sources()[source].system.id;
+        self.queues.push(Queue {
+            system,
+            batches: VecDeque::new(),
+            next: 0,
+            reached: 0,
+            heard: now,
+        });
+        self.groups.entry(system).or_default().tracks.push(index);
+        self.reshaped = true;
+    }
+
+    /// Returns the track's system.
+    fn enqueue(&mut self, number: usize, batch: Batch, now: Instant) -> SystemId {
+        let index = self.tracks[&number];
+        let last = self.place(self.trace.tracks()[index].source, &batch);
+        let queue = &mut self.queues[index];
+        queue.reached = queue.reached.max(last);
+        queue.heard = now;
+        self.groups.entry(queue.system).or_default().waiting += batch.len();
+        queue.batches.push_back((now, batch));
+        queue.system
+    }
+
+    /// The time up to which all of `system` has arrived, unless nothing is to be waited for.
+    fn horizon(&self, system: SystemId, now: Instant) -> Option<Ticks> {
+        let group = &self.groups[&system];
+        let queues = group.tracks.iter().map(|&track| &self.queues[track]);
+        let is_overdue = system != SystemId::default()
+            && (queues.clone().filter_map(|queue| queue.batches.front()))
+                .any(|(arrived, _)| now.duration_since(*arrived) > GUEST_PATIENCE);
+        if is_overdue || group.waiting >= MOST_WAITING {
+            return None;
+        }
+        let awaited = queues.filter(|queue| now.duration_since(queue.heard) < PATIENCE);
+        awaited.map(|queue| queue.reached).min()
     }
 
     fn describe(&mut self, number: usize) {
@@ -132,7 +189,8 @@ impl<R: Read> Live<R> {
     fn place(&mut self, source: usize, batch: &Batch) -> Ticks {
         let time = |index| batch.get(index).map_or(0, |entry| entry.time());
         let clock = self.clocks[source].get_or_insert_with(|| {
-            let now = self.queues.iter().map(|queue| queue.reached).max().unwrap_or(0);
+            let of_host = self.queues.iter().filter(|queue| queue.system == SystemId::default());
+            let now = of_host.map(|queue| queue.reached).max().unwrap_or(0);
             let rates = self.trace.sources()[source].clock.hz.zip(self.trace.clock.hz);
             ClockMap::pinned(time(0), now.into(), rates.unwrap_or((1, 1)))
         });
@@ -146,14 +204,12 @@ impl<R: Read> Live<R> {
         Some(self.clocks[self.origins[track].source].as_ref()?.apply(time))
     }
 
-    fn pass_on(&mut self, horizon: Ticks, consumer: &mut impl LiveConsumer) {
-        if std::mem::take(&mut self.reshaped) {
-            self.origins = self.trace.origins();
-            consumer.reshape(&self.trace);
-        }
-        let mut heads = Tournament::new((0..self.queues.len()).map(|track| self.head(track)));
-        while let Some((track, time)) = heads.winner_and_time().filter(|&(_, time)| time <= horizon)
+    fn pass_on(&mut self, system: SystemId, horizon: Ticks, consumer: &mut impl LiveConsumer) {
+        let mut group = self.groups.remove(&system).unwrap_or_default();
+        let mut heads = Tournament::new(group.tracks.iter().map(|&track| self.head(track)));
+        while let Some((rank, time)) = heads.winner_and_time().filter(|&(_, time)| time <= horizon)
         {
+            let track = group.tracks[rank];
             let queue = &mut self.queues[track];
             let (arrived, batch) = &queue.batches[0];
             if let Some(entry) = batch.get(queue.next) {
@@ -163,12 +219,55 @@ impl<R: Read> Live<R> {
                 };
                 consumer.take(&self.trace, &self.origins[track], &entry, *arrived);
             }
-            (queue.next, self.waiting) = (queue.next + 1, self.waiting - 1);
+            queue.next += 1;
+            group.waiting -= 1;
             if queue.next == batch.len() {
                 queue.batches.pop_front();
                 queue.next = 0;
             }
-            heads.replace(track, self.head(track));
+            heads.replace(rank, self.head(track));
         }
+        self.groups.insert(system, group);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hvtrace_model::{Clock, DECLARED, Mark, Source};
+
+    use super::super::{Codec, PACKED, Writer};
+    use super::*;
+
+    #[derive(Default)]
+    struct Sources(Vec<usize>);
+
+    impl LiveConsumer for Sources {
+        fn reshape(&mut self, _: &Trace) {}
+
+        fn take(&mut self, _: &Trace, origin: &Origin, _: &Entry<'_>, _: Instant) {
+            self.0.push(origin.source);
+        }
+    }
+
+    #[test]
+    fn a_guest_whose_time_stands_still_does_not_hold_up_its_host() {
+        let mut writer = Writer::new(Vec::new(), Codec::None).unwrap();
+        let [host, _guest] = [0, 1].map(|system| {
+            let mut source = Source::new("s", DECLARED);
+            source.clock = Clock::new("tsc", Some(1000));
+            source.system.id = SystemId(system);
+            let source = writer.add_source(&source).unwrap();
+            writer.add_track(source, Place::Cpu(0), PACKED.name).unwrap()
+        });
+        writer.mark(host, 500, Mark::Masked(true)).unwrap();
+        writer.flush().unwrap();
+
+        let mut live = Live::new(&writer.get_ref()[..]);
+        let mut taken = Sources::default();
+        let now = Instant::now();
+        while taken.0.is_empty() {
+            assert!(live.step(|| now, &mut taken).unwrap(), "it came only at the end");
+        }
+        assert_eq!(taken.0, [0]);
     }
 }

@@ -22,68 +22,130 @@ pub enum Call<'a> {
 }
 
 /// Gives `take` all that `reader` has. It is for a link that spoils nothing, so damage is an error;
-/// but the bytes may stop anywhere.
-pub fn relay(reader: impl Read, take: impl FnMut(Call<'_>) -> io::Result<()>) -> io::Result<()> {
-    match frames(reader, take) {
+/// but the bytes may stop anywhere. A frame of over `frame_limit` bytes, packed or not, is an error too.
+pub fn relay(
+    reader: impl Read,
+    frame_limit: Option<u32>,
+    mut take: impl FnMut(Call<'_>) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut relay =
+        Relay { reader, frame_limit, sources: 0, tracks: 0, stored: Vec::new(), plain: Vec::new() };
+    match relay.run(&mut take) {
         Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(()),
         outcome => outcome,
     }
 }
 
-fn frames(
-    mut reader: impl Read,
-    mut take: impl FnMut(Call<'_>) -> io::Result<()>,
-) -> io::Result<()> {
-    let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
-    let damaged = || invalid("the recording is damaged".into());
-    let (mut head, log) = ([0; HEADER_BYTES], Diagnostics::default());
-    reader.read_exact(&mut head[..PREAMBLE_BYTES])?;
-    frame::has_preamble(&head).map_err(invalid)?.then_some(()).ok_or_else(damaged)?;
-    let (mut sources, mut tracks, mut stored, mut plain) = (0, 0, Vec::new(), Vec::new());
-    loop {
-        reader.read_exact(&mut head)?;
-        let header = Header::parse(&head).ok_or_else(damaged)?;
-        stored.resize(header.stored_bytes as usize, 0);
-        reader.read_exact(&mut stored)?;
-        let (source, track) = (usize::from(header.label.source), header.label.track as usize);
-        match header.kind {
-            _ if !header.matches(&stored) => return Err(damaged()),
-            kind::METADATA if header.label.source == RECORDING => {}
-            kind::METADATA if source <= sources => {
-                sources = sources.max(source + 1);
-                let described = metadata::parse(&header, 0, &stored, &log).ok_or_else(damaged)?;
-                take(Call::Source(source, &described))?;
-            }
-            kind::TRACK_BEGIN if source < sources && track == tracks => {
-                let known =
-                    ENCODINGS.iter().find(|it| it.name.as_bytes() == header.label.encoding());
-                let newer = || invalid("the recording needs a newer hvtrace".into());
-                let (encoding, place) = (known.ok_or_else(newer)?.name, header.label.place());
-                tracks += 1;
-                take(Call::Track { track, source, place, encoding })?;
-            }
-            kind::CHUNK if track < tracks && header.unpack(0, &stored, &mut plain, &log) => {
-                let mut at = 0;
-                while at < plain.len() {
-                    take(match parts::read(&plain, &mut at).map_err(invalid)? {
-                        Part::Data(range) => {
-                            Call::Chunk { track, time: header.first, bytes: &plain[range] }
-                        }
-                        Part::Mark(time, mark) => Call::Mark { track, time, mark },
-                        Part::Loss { since, until, count } => {
-                            Call::Loss { track, since, until, count }
-                        }
-                        Part::Standing { .. } | Part::Unknown => continue,
-                    })?;
+type Taker<'a> = &'a mut dyn FnMut(Call<'_>) -> io::Result<()>;
+
+struct Relay<R> {
+    reader: R,
+    frame_limit: Option<u32>,
+    /// How many have come so far.
+    sources: usize,
+    tracks: usize,
+    /// The body of the last frame, and the same unpacked.
+    stored: Vec<u8>,
+    plain: Vec<u8>,
+}
+
+impl<R: Read> Relay<R> {
+    /// It ends with an error, which at the end of the bytes is `UnexpectedEof`.
+    fn run(&mut self, take: Taker<'_>) -> io::Result<()> {
+        let mut head = [0; HEADER_BYTES];
+        self.reader.read_exact(&mut head[..PREAMBLE_BYTES])?;
+        if !frame::has_preamble(&head).map_err(invalid)? {
+            return Err(damaged());
+        }
+        loop {
+            self.reader.read_exact(&mut head)?;
+            let header = Header::parse(&head).ok_or_else(damaged)?;
+            match header.kind {
+                kind::METADATA if header.label.source != RECORDING => self.source(&header, take)?,
+                kind::TRACK_BEGIN => self.track(&header, take)?,
+                kind::CHUNK => self.chunk(&header, take)?,
+                kind::TRACK_END => {
+                    self.read_body(&header)?;
+                    take(Call::End(self.known_track(&header)?))?;
+                }
+                // The index, which may be large, or a frame of a later version.
+                _ => {
+                    let mut body = self.reader.by_ref().take(header.stored_bytes.into());
+                    io::copy(&mut body, &mut io::sink())?;
                 }
             }
-            kind::TRACK_END if track < tracks => take(Call::End(track))?,
-            kind::METADATA | kind::TRACK_BEGIN | kind::CHUNK | kind::TRACK_END => {
-                return Err(damaged());
-            }
-            _ => {}
         }
     }
+
+    fn read_body(&mut self, header: &Header) -> io::Result<()> {
+        let bytes = header.stored_bytes.max(header.plain_bytes);
+        if let Some(limit) = self.frame_limit.filter(|&limit| bytes > limit) {
+            return Err(invalid(format!("a frame of {bytes} bytes is over the limit of {limit}")));
+        }
+        self.stored.resize(header.stored_bytes as usize, 0);
+        self.reader.read_exact(&mut self.stored)?;
+        if header.matches(&self.stored) { Ok(()) } else { Err(damaged()) }
+    }
+
+    fn known_track(&self, header: &Header) -> io::Result<usize> {
+        let track = header.label.track as usize;
+        if track < self.tracks { Ok(track) } else { Err(damaged()) }
+    }
+
+    fn source(&mut self, header: &Header, take: Taker<'_>) -> io::Result<()> {
+        self.read_body(header)?;
+        let number = usize::from(header.label.source);
+        if number > self.sources {
+            return Err(damaged());
+        }
+        self.sources = self.sources.max(number + 1);
+        let source = metadata::parse(header, 0, &self.stored, &Diagnostics::default());
+        take(Call::Source(number, &source.ok_or_else(damaged)?))
+    }
+
+    fn track(&mut self, header: &Header, take: Taker<'_>) -> io::Result<()> {
+        self.read_body(header)?;
+        let label = &header.label;
+        let source = usize::from(label.source);
+        let track = label.track as usize;
+        if source >= self.sources || track != self.tracks {
+            return Err(damaged());
+        }
+        let Some(encoding) = ENCODINGS.iter().find(|it| it.name.as_bytes() == label.encoding())
+        else {
+            return Err(invalid("the recording needs a newer hvtrace".into()));
+        };
+        self.tracks += 1;
+        take(Call::Track { track, source, place: label.place(), encoding: encoding.name })
+    }
+
+    fn chunk(&mut self, header: &Header, take: Taker<'_>) -> io::Result<()> {
+        self.read_body(header)?;
+        let track = self.known_track(header)?;
+        if !header.unpack(0, &self.stored, &mut self.plain, &Diagnostics::default()) {
+            return Err(damaged());
+        }
+        let mut at = 0;
+        while at < self.plain.len() {
+            take(match parts::read(&self.plain, &mut at).map_err(invalid)? {
+                Part::Data(range) => {
+                    Call::Chunk { track, time: header.first, bytes: &self.plain[range] }
+                }
+                Part::Mark(time, mark) => Call::Mark { track, time, mark },
+                Part::Loss { since, until, count } => Call::Loss { track, since, until, count },
+                Part::Standing { .. } | Part::Unknown => continue,
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn invalid(why: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, why)
+}
+
+fn damaged() -> io::Error {
+    invalid("the recording is damaged".into())
 }
 
 #[cfg(test)]
@@ -101,7 +163,7 @@ mod tests {
             Call::Mark { time, mark, .. } => format!("{mark:?} at {time}"),
             Call::End(track) => format!("end {track}"),
         };
-        relay(bytes, |call| {
+        relay(bytes, None, |call| {
             told.push(tell(call));
             Ok(())
         })?;
@@ -124,6 +186,9 @@ mod tests {
             let expected =
                 "Cpu(3) xen, 8 x 1, Masked(true) at 2, 70000 x 2, Some(5) until 4, end 0";
             assert_eq!(told.join(", "), expected);
+
+            let refusal = relay(&bytes[..], Some(65_536), |_| Ok(())).unwrap_err();
+            assert!(refusal.to_string().contains("over the limit"), "{refusal}");
 
             let middle = bytes.len() / 2;
             assert!(calls(&bytes[..middle]).is_ok_and(|told| !told.contains(&"end 0".into())));

@@ -164,7 +164,7 @@ impl Drop for State {
 fn holds_chunk(file: &File) -> bool {
     let mut is_found = false;
     // An error is the way to stop early. Any other means that there is no more to read.
-    let _ = hvt::relay(FromStart { file, offset: 0 }, |call| {
+    let _ = hvt::relay(FromStart { file, offset: 0 }, None, |call| {
         is_found = matches!(call, Call::Chunk { .. });
         if is_found { Err(io::ErrorKind::Other.into()) } else { Ok(()) }
     });

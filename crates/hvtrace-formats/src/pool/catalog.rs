@@ -14,6 +14,7 @@ use hvtrace_model::{
 const NAMED_THREADS: usize = 4096;
 /// The property that holds the producer's process id.
 pub(super) const PID: &str = "pid";
+const RINGS: &str = "rings";
 
 /// What a pool says of its events.
 #[derive(Clone, Debug)]
@@ -92,7 +93,7 @@ fn bare(header: &Header) -> Source {
     source.clock = Clock::new(header.clock.as_str(), Some(header.hz));
     let hvtrace::Geometry { rings, chunks, chunk_bytes } = header.geometry;
     let geometry = format!("{rings} of {chunks} chunks of {chunk_bytes} bytes");
-    source.properties.insert("rings".into(), geometry);
+    source.properties.insert(RINGS.into(), geometry);
     source.properties.insert("policy".into(), header.policy.name().into());
     if header.pid != 0 {
         source.properties.insert(PID.into(), header.pid.to_string());
@@ -162,6 +163,13 @@ pub fn place_of(ring: u32, owner: Owner) -> Place {
         Owner::Cpu { cpu, .. } => Place::Cpu(cpu),
         _ => Place::Ring(ring),
     }
+}
+
+/// Whether `place` is the one after a pool's last ring, which counts the events of threads that had
+/// no ring.
+pub(crate) fn is_ringless_place(source: &Source, place: Place) -> bool {
+    let geometry = source.properties.get(RINGS).and_then(|text| text.split_once(" of "));
+    geometry.is_some_and(|(rings, _)| rings.parse().map(Place::Ring) == Ok(place))
 }
 
 pub(super) fn pid_of(source: &Source) -> u32 {

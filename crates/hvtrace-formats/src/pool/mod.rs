@@ -17,6 +17,7 @@ pub mod stream;
 mod wraps;
 
 pub use backlog::Backlog;
+pub(crate) use catalog::is_ringless_place;
 pub use catalog::{Catalog, name_thread, place_of};
 pub use image::schemas_in_image;
 pub(crate) use masking::TASKS;

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hvtrace_capture::flight::Flight;
-use hvtrace_capture::{Compression, Configuration, Period, Size};
+use hvtrace_capture::{Compression, Configuration, Guest, Period, Size};
 
 use crate::args::{RemoteArgs, SourceArgs, SwitchArgs};
 use crate::destination::Force;
@@ -19,6 +19,7 @@ Examples:
   hvtrace record --pool qemu.ram@0x1000000                    # until Ctrl-C
   hvtrace record --remote ssh://board -d 10s --save-config board.toml
   hvtrace record --config board.toml
+  hvtrace record --kvm --guest web=vsock:3 -d 10s             # a host and its guest
   hvtrace record --kvm --flight 2s --trigger 'wake_latency > 1ms'
 
 With a command, the exit status is the command's, unless hvtrace had to end it.")]
@@ -59,7 +60,7 @@ pub struct Args {
     compress: Option<Compression>,
 
     /// Store a fact with the trace
-    #[arg(short = 'A', long = "attribute", value_name = "KEY=VALUE", value_parser = parse_attribute)]
+    #[arg(short = 'A', long = "attribute", value_name = "KEY=VALUE", value_parser = parse_pair)]
     attributes: Vec<(String, String)>,
 
     /// Write what was recorded as JSON
@@ -94,6 +95,8 @@ pub struct Args {
     flight: FlightArgs,
     #[command(flatten)]
     sources: SourceArgs,
+    #[command(flatten)]
+    guests: GuestArgs,
     #[command(flatten)]
     switches: SwitchArgs,
     #[command(flatten)]
@@ -153,10 +156,38 @@ impl FlightArgs {
     }
 }
 
-fn parse_attribute(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) =
-        text.split_once('=').filter(|it| !it.0.is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.into(), value.into()))
+#[derive(clap::Args)]
+#[command(next_help_heading = "Guests", about = None, long_about = None)]
+struct GuestArgs {
+    /// Record this VM's Linux too, through its agent at vsock:CID, serial:PATH, ssh://HOST or HOST:PORT
+    #[arg(long = "guest", value_name = "VM=ADDRESS", value_parser = parse_pair)]
+    addresses: Vec<(String, String)>,
+
+    /// The file with the key of that VM's agent
+    #[arg(long = "guest-key", value_name = "VM=FILE", value_parser = parse_pair)]
+    keys: Vec<(String, String)>,
+}
+
+impl GuestArgs {
+    fn over(&self, mut guests: Vec<Guest>) -> Result<Vec<Guest>> {
+        if !self.addresses.is_empty() {
+            let named = self.addresses.iter().cloned();
+            guests = named.map(|(vm, address)| Guest { vm, address, ..Guest::default() }).collect();
+        }
+        for (vm, key) in &self.keys {
+            let guest = guests.iter_mut().find(|guest| guest.vm == *vm);
+            let guest = guest.with_context(|| format!("--guest-key: no --guest is called {vm}"))?;
+            guest.key = Some(key.into());
+        }
+        Ok(guests)
+    }
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() => Ok((name.into(), value.into())),
+        _ => Err("expected a name, `=` and a value"),
+    }
 }
 
 fn override_with<T: Clone>(setting: &mut Option<T>, flag: &Option<T>) {
@@ -199,10 +230,12 @@ impl Args {
         plan.from_now |= self.from_now;
         plan.compress = self.compress.unwrap_or(plan.compress);
         plan.attributes.extend(self.attributes.iter().cloned());
+        let guests = self.guests.over(std::mem::take(&mut plan.sources.guests))?;
         let sources = self.sources.sources();
         if !sources.is_empty() {
             plan.sources = sources;
         }
+        plan.sources.guests = guests;
         let filter = self.switches.filter();
         override_list(&mut plan.filter.groups, filter.groups);
         override_list(&mut plan.filter.events, filter.events);

@@ -41,9 +41,7 @@ pub fn run(job: &Job<'_>, flight: &Flight, triggers: Option<Box<dyn Triggers>>) 
     signal_hook::flag::register(signal_hook::consts::SIGUSR1, Arc::clone(&user.has_asked))
         .context("cannot catch signals")?;
     let outcome = recorder.run(&mut target, triggers, &mut user)?;
-    drop(user);
-
-    outcome.recording.report.warnings.iter().for_each(output::warning);
+    user.steering.finish(&outcome.recording.report);
     if job.args.json {
         output::print_json(&to_json(&outcome))?;
     } else if !outcome.has_fired {
@@ -110,6 +108,9 @@ impl Observer for User<'_> {
             Notice::WindowIsShort => output::warning(format_args!(
                 "the window is shorter than --flight and --after: {RAISE}"
             )),
+            Notice::GuestIsShort => output::warning(format_args!(
+                "a guest's part of the window is shorter than the host's: {RAISE}"
+            )),
             Notice::WindowMayLackTrigger => {
                 output::warning(format_args!("the window may lack the trigger's moment: {RAISE}"));
             }
@@ -131,12 +132,14 @@ impl Triggers for Conditions {
     fn watch(&mut self, recording: FeedReader, findings: &mut Findings) -> io::Result<()> {
         let gauge = recording.gauge();
         let mut live = Live::new(recording);
-        let mut judge = Judge { triggers: live::Triggers::new(self.0.clone()), findings };
+        let mut judge = Judge { triggers: live::TriggersBySystem::new(self.0.clone()), findings };
         loop {
             let goes_on = live.step(|| gauge.position(), &mut judge)?;
             judge.findings.judged_until(live.oldest_waiting().unwrap_or_else(|| gauge.position()));
             if !goes_on || judge.findings.has_settled() {
-                judge.triggers.problems().for_each(|problem| judge.findings.problem(problem));
+                for problem in judge.triggers.problems() {
+                    judge.findings.problem(problem);
+                }
             }
             if !goes_on {
                 return Ok(());
@@ -146,7 +149,7 @@ impl Triggers for Conditions {
 }
 
 struct Judge<'a> {
-    triggers: live::Triggers,
+    triggers: live::TriggersBySystem,
     findings: &'a mut Findings,
 }
 
@@ -157,13 +160,20 @@ impl LiveConsumer for Judge<'_> {
 
     fn take(&mut self, trace: &Trace, origin: &Origin, entry: &Entry<'_>, arrived: Instant) {
         if let Some(firing) = self.triggers.take(trace, origin, entry) {
-            self.findings.fired(arrived, || firing_in_words(firing, trace));
+            self.findings.fired(arrived, || firing_in_words(firing, trace, origin));
         }
     }
 }
 
-fn firing_in_words(Firing { trigger, time, delay }: Firing, trace: &Trace) -> String {
-    let what = format!("`{trigger}` at tick {time}");
+fn firing_in_words(
+    Firing { trigger, time, delay }: Firing,
+    trace: &Trace,
+    origin: &Origin,
+) -> String {
+    let what = match &trace.sources()[origin.source].system.name {
+        Some(guest) => format!("`{trigger}` in the guest {guest} at tick {time}"),
+        None => format!("`{trigger}` at tick {time}"),
+    };
     match delay {
         Some((who, ticks)) => format!("{what} ({who}, {})", Time::new(&trace.clock).spelled(ticks)),
         None => what,

@@ -36,10 +36,11 @@ impl Job<'_> {
 
     /// A command's own output is left in peace.
     pub fn steering<'s>(&self, signals: &'s Signals) -> Steering<'s> {
-        match self.args.command[..] {
+        let steering = match self.args.command[..] {
             [] => Steering::announcing(signals, self.plan),
             _ => Steering::silent(signals),
-        }
+        };
+        steering.with_warnings()
     }
 
     pub fn record(&self) -> Result<Status> {
@@ -48,8 +49,8 @@ impl Job<'_> {
         let signals = Signals::catch()?;
         let mut steering = self.steering(&signals);
         let outcome = target.record_bytes(self.plan, out, &claim, &mut |it| steering.tick(it));
-        drop(steering);
         let outcome = outcome.inspect_err(|_| destination::tell_if_kept(&claim.older()))?;
+        steering.finish(&outcome.report);
         let is_written = destination::finish_recording(self.path, &claim);
         self.conclude(&outcome.report, is_written)?;
         Ok(status_of(&outcome))
@@ -61,7 +62,7 @@ impl Job<'_> {
         let signals = Signals::catch()?;
         let mut steering = self.steering(&signals);
         let report = agent.record_to_file(self.plan, name, |report| steering.tick(report))?;
-        drop(steering);
+        steering.finish(&report);
         // Without an event, what has that name on the target may be an older recording.
         let has_events = report.chunks > 0;
         if has_events {
@@ -90,7 +91,6 @@ impl Job<'_> {
     }
 
     fn conclude(&self, report: &Report, is_written: bool) -> Result<()> {
-        report.warnings.iter().for_each(output::warning);
         if self.args.json {
             return output::print_json(&serde_json::json!({
                 "output": self.path.to_string_lossy(),

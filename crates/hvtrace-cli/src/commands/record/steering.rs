@@ -42,6 +42,8 @@ pub fn status_of(outcome: &Outcome) -> Status {
 pub struct Steering<'a> {
     signals: &'a Signals,
     display: Display,
+    /// The warnings that have been shown, if that is done as they come.
+    shown_warnings: Option<Vec<String>>,
 }
 
 enum Display {
@@ -55,11 +57,37 @@ enum Display {
 
 impl<'a> Steering<'a> {
     pub fn silent(signals: &'a Signals) -> Self {
-        Self { signals, display: Display::Silent }
+        Self { signals, display: Display::Silent, shown_warnings: None }
     }
 
     pub fn announcing(signals: &'a Signals, plan: &Plan) -> Self {
-        Self { signals, display: Display::Unannounced { duration: plan.duration } }
+        Self {
+            signals,
+            display: Display::Unannounced { duration: plan.duration },
+            shown_warnings: None,
+        }
+    }
+
+    /// Shows warnings as they come. A recording may run for days without a guest that has died.
+    pub fn with_warnings(self) -> Self {
+        Self { shown_warnings: Some(Vec::new()), ..self }
+    }
+
+    /// Ends the progress display, and shows the warnings that have not been shown.
+    pub fn finish(mut self, report: &Report) {
+        self.display = Display::Silent;
+        self.shown_warnings.get_or_insert_default();
+        self.show_warnings(report);
+    }
+
+    fn show_warnings(&mut self, report: &Report) {
+        let Some(shown) = &mut self.shown_warnings else { return };
+        for warning in &report.warnings {
+            if !shown.contains(warning) {
+                output::warning(warning);
+                shown.push(warning.clone());
+            }
+        }
     }
 
     pub fn tick(&mut self, report: &Report) -> Control {
@@ -74,6 +102,7 @@ impl<'a> Steering<'a> {
                 progress.set(|| format!("Recording: {}, {lost} lost", amount(report)));
             }
         }
+        self.show_warnings(report);
         match self.signals.count() {
             0 => Control::Continue,
             1 => Control::Interrupt,

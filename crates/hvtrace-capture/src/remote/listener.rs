@@ -1,18 +1,20 @@
-//! Serves the clients of a TCP port, each on a thread of its own.
+//! Serves the clients of a TCP or vsock port, each on a thread of its own.
 
 use std::io;
-use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
+use socket2::{SockAddr, Socket};
 
 use super::error::Fault;
 use super::link::{Link, MAX_DATA};
 use super::owner::{Sockets, is_trusted};
-use super::places::{Place, Places};
+use super::places::{Machine, Place, Places};
 use super::service::{Service, TICK};
 use super::session::Session;
+use super::vsock;
 use super::wire::{Wire, ready};
 
 /// How long a stranger has to greet.
@@ -20,14 +22,60 @@ const GREETING_LIMIT: Duration = Duration::from_secs(5);
 /// How long a refused client has to read the reason.
 const LINGER: Duration = Duration::from_millis(500);
 
-pub(super) fn serve(service: &Service, listener: &TcpListener) {
+/// One end of a connection.
+#[derive(Clone, Copy)]
+pub(super) enum Endpoint {
+    Tcp(SocketAddr),
+    Vsock { cid: u32, port: u32 },
+}
+
+impl Endpoint {
+    pub fn of(address: &SockAddr) -> Option<Self> {
+        let vsock = address.as_vsock_address().map(|(cid, port)| Self::Vsock { cid, port });
+        vsock.or(address.as_socket().map(Self::Tcp))
+    }
+
+    fn machine(self) -> Machine {
+        match self {
+            Self::Tcp(address) => Machine::Ip(address.ip()),
+            Self::Vsock { cid, .. } => Machine::Cid(cid),
+        }
+    }
+
+    /// Without a key: why the peer here, at the other end of `stream`, is not served.
+    fn objection(self, stream: &Socket) -> Option<Fault> {
+        match self {
+            Self::Tcp(peer) => {
+                let us = stream.local_addr().ok().and_then(|us| us.as_socket());
+                let owner = us.and_then(|us| Sockets::now().owner_of_peer(peer, us));
+                (!owner.is_some_and(is_trusted)).then_some(Fault::OtherUser)
+            }
+            Self::Vsock { cid, port } => {
+                (!vsock::is_privileged(cid, port)).then_some(Fault::NotHostsRoot)
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match *self {
+            Self::Tcp(address) => address.fmt(f),
+            Self::Vsock { cid: libc::VMADDR_CID_ANY, port } => write!(f, "vsock port {port}"),
+            Self::Vsock { cid, port } => write!(f, "vsock:{cid}:{port}"),
+        }
+    }
+}
+
+pub(super) fn serve(service: &Service, listener: &Socket) {
     let places = Places::default();
     std::thread::scope(|scope| {
         while !service.is_closing() {
             match listener.accept() {
                 Ok((stream, peer)) => {
+                    let Some(peer) = Endpoint::of(&peer) else { continue };
                     let stream = Arc::new(stream);
-                    let place = places.enter(&stream, peer.ip());
+                    let place = places.enter(&stream, peer.machine());
                     // Without a thread the connection is closed, and its client may try again.
                     let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
                         serve_connection(service, &stream, peer, place)
@@ -45,19 +93,20 @@ pub(super) fn serve(service: &Service, listener: &TcpListener) {
 
 fn serve_connection(
     service: &Service,
-    stream: &TcpStream,
-    peer: SocketAddr,
+    stream: &Socket,
+    peer: Endpoint,
     mut place: Place<'_>,
 ) -> io::Result<()> {
-    stream.set_nodelay(true)?;
+    if matches!(peer, Endpoint::Tcp(_)) {
+        stream.set_tcp_nodelay(true)?;
+    }
     let mut link = Link::new(Wire::duplex(stream.try_clone()?, service.options.timeout)?);
     let name = peer.to_string();
     let mut session = Session::new(service, &mut link, &name, MAX_DATA);
-    let fault = if service.options.key.is_some() || is_trusted_peer(peer, stream.local_addr()?) {
+    let objection = if service.options.key.is_some() { None } else { peer.objection(stream) };
+    let fault = objection.unwrap_or_else(|| {
         converse(&mut session, &mut place, GREETING_LIMIT.min(service.options.timeout))
-    } else {
-        Fault::OtherUser
-    };
+    });
     session.refuse(&fault);
 
     // Closing with input unread would reset the connection, and take the reason with it.
@@ -66,10 +115,6 @@ fn serve_connection(
     let start = Instant::now();
     while start.elapsed() < LINGER && link.wire.receive(TICK).is_ok() {}
     Ok(())
-}
-
-fn is_trusted_peer(peer: SocketAddr, us: SocketAddr) -> bool {
-    Sockets::now().owner_of_peer(peer, us).is_some_and(is_trusted)
 }
 
 /// Runs a session, and returns what ended it.
