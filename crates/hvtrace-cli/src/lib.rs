@@ -11,20 +11,22 @@ mod asking;
 mod commands;
 mod config;
 mod destination;
+mod help;
 mod leftover;
 mod output;
 mod progress;
 mod render;
 mod selection;
 mod signals;
+mod status;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
 use commands::Command;
+pub use status::Status;
 
 /// Other tools whose flags and output the binary takes on when it is called by their name.
 const IMPERSONATED: [&str; 4] = ["xentrace", "eventlib_dump", "eventlib_format", "traceprinter"];
@@ -38,8 +40,9 @@ const USE_THE_FULL_BUILD: &str = "this is the static hvtrace, for the machine un
 #[command(name = "hvtrace", bin_name = "hvtrace", version, max_term_width = 100)]
 #[command(after_help = "\
 Examples:
-  hvtrace summary trace.bin          # where the time went
-  hvtrace print trace.bin --cpu 1    # the events of one CPU
+  hvtrace record --kvm -d 10s        # record this host, into trace.hvt
+  hvtrace why trace.hvt              # why a VM was late
+  hvtrace summary trace.hvt          # where the time went
   hvtrace help record                # the flags and examples of a command
 
 Exit status: 0 done, 1 a check failed, 2 could not do it.")]
@@ -48,39 +51,15 @@ struct Cli {
     command: Command,
 }
 
-/// How a command ended. A command that returns an error ends as [`Status::Failed`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Status {
-    /// 0.
-    Done,
-    /// 1.
-    CheckFailed,
-    /// 2; the cause has been told already.
-    Failed,
-    /// The status of a child process or of an impersonated tool.
-    Other(u8),
-}
-
-impl From<Status> for ExitCode {
-    fn from(status: Status) -> Self {
-        Self::from(match status {
-            Status::Done => 0,
-            Status::CheckFailed => 1,
-            Status::Failed => 2,
-            Status::Other(code) => code,
-        })
-    }
-}
-
 /// The definition of every command and flag.
 pub fn command() -> clap::Command {
-    Cli::command()
+    help::grouped(Cli::command(), commands::GROUPS)
 }
 
 /// Runs the command that `arguments` name; the first is the program's own name.
 pub fn run(arguments: Vec<OsString>) -> Status {
     hvtrace_capture::kvm::on_long_wait(|complaint| output::warning(complaint));
-    match parse(&as_hvtrace(arguments)).and_then(Command::run) {
+    match parse(&as_hvtrace(arguments)).and_then(|parsed| parsed.run(command)) {
         Ok(status) => status,
         Err(_) if output::pipe_closed() => Status::Done,
         Err(error) => {
@@ -102,7 +81,10 @@ fn parse(arguments: &[OsString]) -> anyhow::Result<Command> {
         let alone = clap::Command::new("hvtrace").subcommand(flags);
         Command::from_arg_matches_mut(&mut alone.try_get_matches_from(arguments).ok()?).ok()
     });
-    Ok(quickly.unwrap_or_else(|| Cli::parse_from(arguments).command))
+    match quickly {
+        Some(parsed) => Ok(parsed),
+        None => Ok(Command::from_arg_matches_mut(&mut command().get_matches_from(arguments))?),
+    }
 }
 
 /// Turns the call of an impersonated tool into one of its command.

@@ -16,8 +16,8 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: Args) -> Result<Status> {
+pub fn run(args: Args, definition: fn() -> clap::Command) -> Result<Status> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut crate::command(), "hvtrace", &mut script);
+    clap_complete::generate(args.shell, &mut definition(), "hvtrace", &mut script);
     output::print(script).map(|()| Status::Done)
 }

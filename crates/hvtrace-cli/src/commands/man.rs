@@ -24,9 +24,9 @@ pub struct Args {
     folder: PathBuf,
 }
 
-pub fn run(Args { folder }: Args) -> Result<Status> {
+pub fn run(Args { folder }: Args, definition: fn() -> Command) -> Result<Status> {
     fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let mut hvtrace = crate::command().disable_help_subcommand(true);
+    let mut hvtrace = definition().disable_help_subcommand(true);
     hvtrace.build();
     let commands = Vec::from_iter([&hvtrace].into_iter().chain(hvtrace.get_subcommands()));
     for &command in &commands {

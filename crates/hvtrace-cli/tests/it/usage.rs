@@ -15,6 +15,19 @@ fn help_lists_commands_and_examples() {
 }
 
 #[test]
+fn help_groups_every_command_by_task_with_the_stand_ins_last() {
+    let help = hvtrace(["--help"]).text();
+    let place = |name: &str| help.find(&format!("\n  {name} ")).expect(name);
+    let stand_ins = help.find("\nStand-ins").expect("their heading");
+    for command in hvtrace_cli::command().get_subcommands() {
+        let name = command.get_name();
+        let is_stand_in = ["xentrace", "eventlib_dump", "eventlib_format", "traceprinter"];
+        assert_eq!(place(name) > stand_ins, is_stand_in.contains(&name), "{name}");
+    }
+    assert!(help.contains("\nRecord:\n  record ") && place("why") < place("print"), "{help}");
+}
+
+#[test]
 fn a_missing_file_is_named() {
     assert!(hvtrace(["info", "no-such-file"]).error().contains("no-such-file"));
 }

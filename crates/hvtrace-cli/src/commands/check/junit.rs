@@ -1,6 +1,6 @@
 //! Results in the XML that CI systems show: a test case for each rule.
 
-use hvtrace_analysis::check::{Report, Verdict};
+use hvtrace_analysis::check::{Outcome, Report, Verdict};
 
 use crate::render::escape;
 
@@ -36,12 +36,16 @@ pub fn error(suite: &str, message: &str) -> String {
     suite_of(&suite, r#"tests="1" failures="0" errors="1""#, &case(&suite, "check", &result))
 }
 
-pub fn document(suite: &str, report: &Report) -> String {
+pub fn document(
+    suite: &str,
+    report: &Report,
+    details: fn(&Report, &Outcome) -> Vec<String>,
+) -> String {
     let (suite, tests) = (text(suite), report.rules.len());
     let failures = report.rules.iter().filter(|rule| rule.verdict != Verdict::Passed).count();
     let mut cases = String::new();
     for rule in &report.rules {
-        let details: Vec<_> = super::details(report, rule).iter().map(|line| text(line)).collect();
+        let details: Vec<_> = details(report, rule).iter().map(|line| text(line)).collect();
         let (message, body) = (details.first().cloned().unwrap_or_default(), details.join("\n"));
         let failure =
             |kind| format!(r#"<failure type="{kind}" message="{message}">{body}</failure>"#);

@@ -72,7 +72,7 @@ pub fn run(mut args: Args) -> Result<Status> {
     let written = junit.map_or(Ok(()), |mut destination| {
         let suite = args.rules.to_string_lossy();
         let xml = match &judged {
-            Ok((_, report)) => junit::document(&suite, report),
+            Ok((_, report)) => junit::document(&suite, report, details),
             Err(error) => junit::error(&suite, &format!("{error:#}")),
         };
         destination.write_all(xml.as_bytes())?;
