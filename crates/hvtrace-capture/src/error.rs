@@ -41,6 +41,9 @@ pub enum Error {
     Xen(#[from] crate::xen::XenError),
     #[cfg(feature = "full")]
     #[error(transparent)]
+    Kernel(#[from] crate::kvm::KernelError),
+    #[cfg(feature = "full")]
+    #[error(transparent)]
     Remote(#[from] crate::remote::RemoteError),
     #[cfg(feature = "full")]
     #[error(transparent)]

@@ -9,10 +9,11 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::cpus::{self, Cpus};
+use super::error::KernelError;
 use super::janitor::Janitor;
 use super::tracefs::{self, refusal};
 use super::{probes, proc, stacks};
-use crate::{Cannot, Capture, Error, Result};
+use crate::{Cannot, Capture, Result};
 
 /// An instance is called this and a number, and its probes' system has the same number.
 const PREFIX: &str = "hvtrace-";
@@ -149,10 +150,9 @@ impl Instance {
             Ok(()) => Ok(()),
             // A recording that started just now has taken it for stale.
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            Err(cause) if cause.kind() == ErrorKind::ResourceBusy => Err(Error::new(format!(
-                "{} is in use by another program; it is switched off, and the next recording removes it",
-                self.path.display()
-            ))),
+            Err(cause) if cause.kind() == ErrorKind::ResourceBusy => {
+                Err(KernelError::InstanceInUse(self.path.clone()).into())
+            }
             Err(cause) => Err(refusal("remove", &self.path, cause)),
         }
     }
@@ -170,8 +170,7 @@ pub(super) fn buffer_bytes(path: &Path, cpu: u32) -> Result<u64> {
     let text = tracefs::read(&file)?;
     // A remark may follow the number.
     let kilobytes = text.split_whitespace().next().and_then(|word| word.parse::<u64>().ok());
-    let kilobytes =
-        kilobytes.ok_or_else(|| Error::new(format!("{} holds no size", file.display())));
+    let kilobytes = kilobytes.ok_or_else(|| KernelError::NoSize(file.to_path_buf()));
     Ok(kilobytes? << 10)
 }
 

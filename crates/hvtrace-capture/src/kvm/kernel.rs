@@ -7,48 +7,26 @@ use std::sync::{Arc, mpsc};
 use hvtrace_formats::ftrace::{Formats, PageLayout, clock_named};
 use hvtrace_formats::linux::Names;
 use hvtrace_model::{Source, Topic};
-use serde::{Deserialize, Serialize};
 
 use super::buffer::{Buffers, CHUNK_BYTES};
 use super::cpus::{self, Cpus};
 use super::drain::Share;
+use super::error::{FOREIGN_PIDS, KernelError};
 use super::events::{self, Choice, Scope, VmFilter};
 use super::instance::{self, Instance};
 use super::inventory::Inventory;
+use super::options::{LinuxOptions, Options};
 use super::stacks::{self, Stacks};
 use super::symbols::Symbols;
 use super::waiting::watched;
 use super::watch::Watch;
 use super::{hardware, probes, proc, sizing, tracefs, vms};
-use crate::{
-    Capture, Drain, Error, Filter, LiveSource, Plan, Provider, Result, Size, host_counter,
-};
+use crate::{Capture, Drain, Filter, LiveSource, Plan, Provider, Result, host_counter};
 
 /// More threads than this only queue for the file.
 const MOST_THREADS: usize = 16;
 /// `CLOCK_MONOTONIC`: the same on every CPU, and the clock that pools are tied to.
 const CLOCK: &str = "mono";
-
-const FOREIGN_PIDS: &str = "this container's process ids are not the kernel's, so what runs already \
-    cannot be told apart or named; share the host's PID namespace";
-
-/// What to record of KVM.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct Options {
-    /// Take KVM's events from this VM alone, by name or pid.
-    pub vm: Option<String>,
-    /// The kernel's buffer for each CPU.
-    pub buffer_size: Option<Size>,
-}
-
-/// What to record of a Linux that need have no KVM.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
-pub struct LinuxOptions {
-    /// The kernel's buffer for each CPU.
-    pub buffer_size: Option<Size>,
-}
 
 /// This machine's kernel as a live source.
 pub struct Kernel {
@@ -83,9 +61,7 @@ impl Kernel {
         let available =
             watched("list its events", || tracefs::read(&tracefs.join("available_events")))?;
         if scope.kvm && !available.lines().any(|event| event.starts_with("kvm:")) {
-            return Err(Error::new(
-                "the kernel has no KVM events; load KVM with `modprobe kvm_intel` or `modprobe kvm_amd`",
-            ));
+            return Err(KernelError::NoKvm.into());
         }
         let switches = events::switches(&available, scope);
         Ok(Self { scope, options, tracefs, switches, instance: None, tracing: None })
@@ -105,7 +81,7 @@ impl Kernel {
     fn only_vm(&self, inventory: &Inventory) -> Result<Option<u32>> {
         match &self.options.vm {
             None => Ok(None),
-            Some(_) if !inventory.sees_processes() => Err(Error::new(FOREIGN_PIDS)),
+            Some(_) if !inventory.sees_processes() => Err(KernelError::ForeignPids.into()),
             Some(wanted) => Ok(Some(vms::choose(inventory.vms(), wanted)?.pid)),
         }
     }
@@ -113,11 +89,11 @@ impl Kernel {
     fn set_up(&mut self, plan: &Plan, capture: &Capture) -> Result<Vec<Box<dyn Drain>>> {
         let choice = events::choose(&self.switches, &plan.filter);
         if choice.events.is_empty() {
-            return Err(Error::new("the groups and events that were chosen leave none to record"));
+            return Err(KernelError::NoEvents.into());
         }
         let online = cpus::online();
         if online.is_empty() {
-            return Err(Error::new("cannot tell which CPUs are online; is /sys mounted?"));
+            return Err(KernelError::NoCpus.into());
         }
         for cpu in &cpus::present() - &online {
             capture.warn(format!("CPU {cpu} is offline; it is recorded only if it comes online"));
@@ -267,7 +243,7 @@ impl Kernel {
 fn page_layout(instance: &Instance) -> Result<PageLayout> {
     let header = instance.read("events/header_page")?;
     PageLayout::of_header(&header, cfg!(target_endian = "big"))
-        .ok_or_else(|| Error::new("the kernel's events/header_page is not understood"))
+        .ok_or_else(|| KernelError::UnknownPageLayout.into())
 }
 
 fn warn_of_container(inventory: &Inventory, capture: &Capture) {
@@ -314,9 +290,7 @@ impl LiveSource for Kernel {
     }
 
     fn set_filter(&mut self, _: &Filter) -> Result<()> {
-        Err(Error::new(
-            "the kernel's events are on only while they are recorded; choose them for the recording",
-        ))
+        Err(KernelError::NoLastingSwitches.into())
     }
 
     fn start(&mut self, plan: &Plan, capture: &Capture) -> Result<Vec<Box<dyn Drain>>> {

@@ -2,7 +2,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `kernel`, `events`, `sizing` | The live source, and what it records into how much memory |
+//! | `kernel`, `options`, `events`, `sizing` | The live source, and what it records into how much memory |
 //! | `instance`, `probes`, `stacks`, `janitor`, `waiting` | What is set up in the kernel, and removed |
 //! | `drain`, `buffer` | Moving the pages |
 //! | `inventory`, `vms`, `cgroups`, `cpus`, `hardware`, `watch` | What is stored about the host |
@@ -13,12 +13,14 @@ mod buffer;
 mod cgroups;
 mod cpus;
 mod drain;
+mod error;
 mod events;
 mod hardware;
 mod instance;
 mod inventory;
 mod janitor;
 mod kernel;
+mod options;
 mod probes;
 mod proc;
 mod sizing;
@@ -30,5 +32,7 @@ mod waiting;
 mod watch;
 
 pub use cpus::has_isolated_cpus;
-pub use kernel::{Kernel, LinuxOptions, Options};
+pub use error::KernelError;
+pub use kernel::Kernel;
+pub use options::{LinuxOptions, Options};
 pub use waiting::on_long_wait;

@@ -1,6 +1,7 @@
 //! How large each CPU's buffer is.
 
-use crate::{Error, Result};
+use super::error::KernelError;
+use crate::Result;
 
 /// Each CPU's buffer, unless that would make more than [`DEFAULT_TOTAL_BYTES`].
 const DEFAULT_BYTES: u64 = 4 << 20;
@@ -26,10 +27,7 @@ pub(super) fn check(bytes: u64, most_bytes: u64, cpus: usize) -> Result<()> {
     if (LEAST_BYTES..=most_bytes).contains(&bytes) {
         return Ok(());
     }
-    Err(Error::new(format!(
-        "the buffer size must be from 16K to {}M, which for {cpus} CPUs is half of the free memory",
-        most_bytes >> 20
-    )))
+    Err(KernelError::BufferSize { most_mib: most_bytes >> 20, cpus: cpus as u64 }.into())
 }
 
 #[cfg(test)]

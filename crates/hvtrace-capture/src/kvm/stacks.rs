@@ -14,9 +14,10 @@ use hvtrace_formats::linux::Names;
 use hvtrace_model::{Batch, Entry, Field, Source, Tally};
 use procfs::KernelVersion;
 
+use super::error::KernelError;
 use super::symbols::Symbols;
 use super::{proc, tracefs};
-use crate::{Capture, Error, Result, SourceId};
+use crate::{Capture, Result, SourceId};
 
 /// The event that holds a stack, in the system `ftrace`.
 pub(super) const EVENT: &str = "kernel_stack";
@@ -33,12 +34,10 @@ const STORE_PERIOD: Duration = Duration::from_secs(1);
 /// Has the kernel log stacks in `instance`. Returns the symbols that will name them.
 pub(super) fn enable(instance: &Path) -> Result<Symbols> {
     if !KernelVersion::current().is_ok_and(|version| version >= KernelVersion::new(5, 17, 0)) {
-        return Err(Error::new("before Linux 5.17, stacks go into the buffer of other tracers"));
+        return Err(KernelError::SharedStacks.into());
     }
     let symbols = proc::text("/proc/kallsyms").and_then(Symbols::parse);
-    let symbols = symbols.ok_or_else(|| {
-        Error::new("/proc/kallsyms gives no addresses; see the sysctl kernel.kptr_restrict")
-    })?;
+    let symbols = symbols.ok_or(KernelError::NoSymbols)?;
     tracefs::write(&instance.join(TRIGGER_FILE), TRIGGER)?;
     Ok(symbols)
 }

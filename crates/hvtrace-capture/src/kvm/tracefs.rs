@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use super::error::KernelError;
 use super::proc;
 use crate::{Error, Result};
 
@@ -15,17 +16,13 @@ pub(super) fn find() -> Result<PathBuf> {
     let root = match (own_mount, debugfs) {
         (Some(tracefs), _) => tracefs.mount_point.clone(),
         (None, Some(debugfs)) => debugfs.mount_point.join("tracing"),
-        (None, None) => return Err(not_mounted()),
+        (None, None) => return Err(KernelError::NotMounted.into()),
     };
     match root.join("instances").read_dir() {
         Ok(_) => Ok(root),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Err(not_mounted()),
+        Err(cause) if cause.kind() == ErrorKind::NotFound => Err(KernelError::NotMounted.into()),
         Err(cause) => Err(refusal("open", &root, cause)),
     }
-}
-
-fn not_mounted() -> Error {
-    Error::new("tracefs is not mounted; run `mount -t tracefs nodev /sys/kernel/tracing`")
 }
 
 pub(super) fn read(path: &Path) -> Result<String> {
@@ -62,16 +59,5 @@ pub(super) fn enable(directory: &Path, filter: Option<&str>) -> Result<()> {
 }
 
 pub(super) fn refusal(action: &str, path: &Path, cause: io::Error) -> Error {
-    let advice = match cause.kind() {
-        ErrorKind::PermissionDenied if !rustix::process::geteuid().is_root() => {
-            "; recording the kernel needs root"
-        }
-        ErrorKind::PermissionDenied => {
-            "; see whether /sys/kernel/security/lockdown or a security module forbids tracing"
-        }
-        ErrorKind::ReadOnlyFilesystem => "; tracefs has to be mounted for writing",
-        ErrorKind::OutOfMemory => "; try a smaller buffer size",
-        _ => "",
-    };
-    Error::new(format!("cannot {action} {}: {cause}{advice}", path.display()))
+    KernelError::Refused { action: action.into(), path: path.into(), cause }.into()
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use hvtrace_formats::linux::{Vcpu, vcpu_in_name, vm_name};
 use hvtrace_model::GroupInfo;
 
+use super::error::KernelError;
 use super::proc::{self, Thread};
-use crate::{Error, Result, monotonic};
+use crate::{Result, monotonic};
 
 /// The descriptors looked at to tell whether a process is a VM. A VMM opens its VM early.
 const DESCRIPTOR_LIMIT: usize = 1024;
@@ -111,15 +112,14 @@ fn thread_by_name(threads: &[Thread], rank: u32, count: usize) -> Option<&Thread
 pub(super) fn choose<'a>(vms: &'a [Vm], wanted: &str) -> Result<&'a Vm> {
     let matching: Vec<_> =
         vms.iter().filter(|vm| vm.name == wanted || wanted.parse() == Ok(vm.pid)).collect();
-    let complaint = match matching[..] {
+    let wanted = wanted.to_owned();
+    let error = match matching[..] {
         [vm] => return Ok(vm),
-        [] if vms.is_empty() => format!("there is no VM {wanted:?}: none is running"),
-        [] => format!("there is no VM {wanted:?}; these are running: {}", listing(vms)),
-        _ => {
-            format!("several VMs are called {wanted:?}; name one by its pid: {}", listing(matching))
-        }
+        [] if vms.is_empty() => KernelError::NoVms { wanted },
+        [] => KernelError::NoSuchVm { wanted, running: listing(vms) },
+        _ => KernelError::AmbiguousVm { wanted, matching: listing(matching) },
     };
-    Err(Error::new(complaint))
+    Err(error.into())
 }
 
 fn listing<'a>(vms: impl IntoIterator<Item = &'a Vm>) -> String {
