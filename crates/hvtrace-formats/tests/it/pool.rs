@@ -109,7 +109,9 @@ fn a_ring_that_changes_hands_names_each_thread() {
     }))
     .unwrap();
     let writer = |tid| Mark::Writer(TaskKey::new(40, tid));
-    assert_eq!(marks(&trace), [(1, writer(41)), (1, Mark::LostBefore(Some(1))), (3, writer(42))]);
+    // The event that had no ring may have been anywhere in the trace.
+    let expected = [(1, writer(41)), (1, Mark::Losing), (3, writer(42)), (4, Mark::Lost(Some(1)))];
+    assert_eq!(marks(&trace), expected);
     let names: Vec<_> = trace.sources()[0].tasks.iter().flat_map(|it| it.name.clone()).collect();
     assert_eq!(names, ["first", "second"]);
 }
