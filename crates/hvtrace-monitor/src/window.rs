@@ -55,7 +55,7 @@ impl Window {
         let copy = memory_file().map_err(Error::Memory)?;
         let sink = FileSink::new(copy.try_clone().map_err(Error::Memory)?, Compression::Lz4)?;
         let original = File::open(path_of(&self.file)).map_err(Error::Memory)?;
-        relay(BufReader::new(original), Box::new(sink)).map_err(Error::Memory)?;
+        relay(BufReader::new(original), None, Box::new(sink)).map_err(Error::Memory)?;
         File::open(path_of(&copy)).map_err(Error::Memory)
     }
 }
