@@ -241,9 +241,9 @@ mod tests {
             ("hvm-e* 0x21000", 0xa5000),
             ("19 mine -yours", 0x8f000),
         ] {
-            assert_eq!(after(terms), Ok(EventMask(mask)), "{terms}");
+            assert_eq!(after(terms).ok(), Some(EventMask(mask)), "{terms}");
         }
-        assert!(after("-sched-verbose").unwrap_err().contains("name what to keep"));
+        assert!(after("-sched-verbose").unwrap_err().to_string().contains("name what to keep"));
     }
 
     #[test]
