@@ -8,7 +8,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use hvtrace_model::{Mark, Source, SystemId};
+use hvtrace_model::{Mark, Source, SystemId, TaskInfo};
 
 use super::item::{Item, OwnedItem, Sink, SourceId, TrackId};
 
@@ -40,6 +40,8 @@ struct Queue {
     memory: usize,
     /// The arrival of the newest entry that had to go for lack of room.
     last_overflow: Option<Instant>,
+    /// It no longer begins where the recording did.
+    has_dropped: bool,
 }
 
 impl Queue {
@@ -52,6 +54,7 @@ impl Queue {
     fn drop_oldest(&mut self) -> Option<Instant> {
         let oldest = self.entries.pop_front()?;
         self.memory -= oldest.memory();
+        self.has_dropped = true;
         if let OwnedItem::Plain(item @ Item::Mark { track, mark, .. }) = oldest.item {
             let (kind, _) = mark.encode();
             match mark {
@@ -112,6 +115,9 @@ impl WindowContents {
 
     /// The same, for a sink that has the sources and tracks already.
     pub(super) fn write_entries(&self, mut out: Box<dyn Sink>) -> io::Result<()> {
+        for (id, source) in self.sources_without_stale_states() {
+            out.put(Item::Source(id, &source))?;
+        }
         for queue in self.queues.values() {
             for &mark in queue.standing_marks.values() {
                 out.put(mark)?;
@@ -121,6 +127,24 @@ impl WindowContents {
             }
         }
         out.finish()
+    }
+
+    /// The sources that have to forget the states of the recording's start, as the window begins
+    /// later. A task that is said to hold a CPU stays so: its recorder withdraws that when it ends.
+    fn sources_without_stale_states(&self) -> Vec<(SourceId, Source)> {
+        let is_stale = |task: &TaskInfo| task.initial_state.is_some() && task.initial_cpu.is_none();
+        let mut changed = Vec::new();
+        for (index, source) in self.sources.iter().enumerate() {
+            let queue = self.queues.get(&source.system.id);
+            if queue.is_some_and(|queue| queue.has_dropped) && source.tasks.iter().any(is_stale) {
+                let mut source = Source::clone(source);
+                for task in source.tasks.iter_mut().filter(|task| is_stale(task)) {
+                    task.initial_state = None;
+                }
+                changed.push((SourceId(index), source));
+            }
+        }
+        changed
     }
 
     fn guests(&self) -> impl Iterator<Item = (&SystemId, &Queue)> {
@@ -207,9 +231,34 @@ impl Sink for Window {
 
 #[cfg(test)]
 mod tests {
-    use hvtrace_model::Place;
+    use hvtrace_model::{Place, RunState, TaskKey};
 
     use super::*;
+
+    #[test]
+    fn a_window_that_has_moved_on_keeps_only_the_first_states_that_still_hold() {
+        let task = |tid, state, initial_cpu| TaskInfo {
+            initial_state: Some(state),
+            initial_cpu,
+            ..TaskInfo::new(TaskKey::thread(tid))
+        };
+        let tasks = vec![task(1, RunState::Offline, None), task(2, RunState::Running, Some(3))];
+        let mut window = Window::new(1500);
+        let source = SourceId(0);
+        let track = TrackId(0);
+        window.put(Item::Source(source, &Source { tasks, ..Source::default() })).unwrap();
+        window.put(Item::Track { track, source, place: Place::Cpu(0), encoding: "" }).unwrap();
+        let chunk = Item::Chunk { track, time: 0, bytes: &[0; 1000] };
+        window.put(chunk).unwrap();
+        assert_eq!(window.contents().sources_without_stale_states(), []);
+
+        window.put(chunk).unwrap();
+        let saved = Window::new(usize::MAX);
+        window.contents().write(Box::new(saved.clone())).unwrap();
+        let contents = saved.contents();
+        let states = contents.sources[0].tasks.iter().map(|task| task.initial_state);
+        assert_eq!(Vec::from_iter(states), [None, Some(RunState::Running)]);
+    }
 
     #[test]
     fn a_guests_flood_pushes_out_only_its_own_chunks() {
