@@ -4,18 +4,23 @@ import type { App } from "./app";
 import { rested } from "./dom";
 import type { Pick } from "./state";
 import { cpusOf, type Surroundings, surroundingsOf } from "./surroundings";
-import { RUNNING, UNKNOWN_STATE } from "./trace";
-import type { Caveat, Cause, Delay } from "./types";
+import { RUNNABLE, RUNNING, UNKNOWN_STATE } from "./trace";
+import type { Caveat, Cause, Delay, Findings } from "./types";
 
 /** The most delays that are shown for one selection. */
 const MOST_DELAYS = 4;
 /** A cause with a smaller share of a delay is listed, but is not on its path. */
 const LEAST_ON_PATH = 0.02;
 
+/** Some time of a task with its causes, whether or not `why` lists it as a delay. */
+export type Loss = Omit<Delay, "kind">;
+
 /** What `why` says of a selection. */
 export interface Explanation {
   /** The selection's own first. An exit is followed by the waits within it. */
   delays: Delay[];
+  /** If it lists none, as for a wait whose start the trace lacks: what it blames for the time. */
+  loss?: Loss;
   /** Why some delays may be missing. */
   caveats: Caveat[];
 }
@@ -30,6 +35,10 @@ export interface Inspection {
 function mayBeDelay({ kind, key = 0, task }: Pick): boolean {
   if (kind === "states") return ![RUNNING, UNKNOWN_STATE].includes(key & 7);
   return kind === "exits" || task !== undefined;
+}
+
+export function isSleep({ kind, key = 0 }: Pick): boolean {
+  return kind === "states" && (key & 7) !== RUNNABLE;
 }
 
 function isExact(delay: Delay, { start, end }: Pick): boolean {
@@ -68,12 +77,31 @@ function choose(all: Delay[], pick: Pick): Delay[] {
   return [...chosen, ...within].slice(0, MOST_DELAYS);
 }
 
+/** The ranking of an answer about one selection holds that selection's causes. */
+function lossIn({ trace }: App, { ranking }: Findings, pick: Pick): Loss | undefined {
+  const rows = ranking.filter((row) => row.task.track === pick.task);
+  const [first] = rows;
+  if (!first || isSleep(pick) || pick.kind === "exits") return undefined;
+  const { start, end } = pick;
+  return {
+    task: first.task,
+    start,
+    end,
+    duration: end - start,
+    cpu: null,
+    alarm: false,
+    text: `${first.task.label} waited ${trace.clock.duration(end - start)}`,
+    causes: rows.map((row) => row.cause),
+  };
+}
+
 async function explain(
-  { source }: App,
+  app: App,
   pick: Pick,
   task: number,
   signal: AbortSignal,
 ): Promise<Explanation> {
+  const { source } = app;
   // A finding needs no second pass, but nothing is gained by waiting for the findings.
   const findings = await Promise.race([source.report("why"), rested(signal)]);
   const known = choose(findings?.delays.filter((delay) => delay.task.track === task) ?? [], pick);
@@ -87,11 +115,13 @@ async function explain(
     { track: task, start: pick.start, end: pick.end, kind },
     signal,
   );
-  return { delays: choose(answer.delays, pick), caveats: answer.caveats };
+  const delays = choose(answer.delays, pick);
+  const loss = delays.length === 0 ? lossIn(app, answer, pick) : undefined;
+  return { delays, loss, caveats: answer.caveats };
 }
 
 /** The track on which a cause can be seen. */
-export function trackOfCause({ trace }: App, cause: Cause, delay: Delay): number | undefined {
+export function trackOfCause({ trace }: App, cause: Cause, delay: Loss): number | undefined {
   const device = trace.trackOfDevice(cause.name);
   if (cause.kind === "device" && device !== undefined) return device;
   const isOther = cause.task !== null && cause.task.track !== delay.task.track;
@@ -105,7 +135,7 @@ export function trackOfCause({ trace }: App, cause: Cause, delay: Delay): number
 }
 
 /** The tracks that a delay passes through: its task, those it waited for, their CPUs, the causes. */
-async function pathOf(app: App, delay: Delay): Promise<(number | null | undefined)[]> {
+async function pathOf(app: App, delay: Loss): Promise<(number | null | undefined)[]> {
   const main = delay.causes.filter((cause) => cause.ticks >= delay.duration * LEAST_ON_PATH);
   const via = main.flatMap((cause) => cause.via.flatMap((party) => party.track ?? []));
   const causes = main.map((cause) => trackOfCause(app, cause, delay));
@@ -165,9 +195,8 @@ export class Inspector {
     this.surroundings = surroundings;
     this.listeners.forEach((listener) => listener());
 
-    const paths = ((await explained)?.delays ?? []).map((delay) =>
-      pathOf(this.app, delay).catch(() => []),
-    );
+    const { delays = [], loss } = (await explained) ?? {};
+    const paths = (loss ? [loss] : delays).map((delay) => pathOf(this.app, delay).catch(() => []));
     const tracks = (await Promise.all(paths)).flat();
     if (signal.aborted) return;
     const { task, cpu, wake } = surroundings;

@@ -52,13 +52,16 @@ type Listener = (changed: Partial<State>) => void;
 
 /** Where a trace opens. With only checkpoints or only samples, its overview would be empty. */
 export function home(trace: Trace): { pane: State["pane"]; dock: State["dock"] } {
-  const { checkpoints, samples, layers } = trace.layout;
+  const { checkpoints, samples, layers, tasks } = trace.layout;
   const busy: LayerKind[] = ["exits", "links", "calls", "interrupts", "accesses"];
   if (samples && !busy.some((kind) => trace.has(kind)))
     return { pane: "timeline", dock: "profile" };
-  const hasOnlyMarkers = layers.every(
-    ({ kind, peak }) => kind === "gaps" || (kind === "marks" && peak === 0),
-  );
+  // Without tasks, each CPU has a layer of holders that only says "unknown".
+  const hasOnlyMarkers =
+    tasks.length === 0 &&
+    layers.every(
+      ({ kind, peak }) => kind === "gaps" || kind === "holders" || (kind === "marks" && peak === 0),
+    );
   return { pane: checkpoints && hasOnlyMarkers ? "boot" : "overview", dock: "details" };
 }
 

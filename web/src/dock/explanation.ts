@@ -3,26 +3,26 @@
 import type { App } from "../app";
 import { type Child, h, notice, sentence, swatch } from "../dom";
 import { share } from "../format";
-import { type Explanation, type Inspection, trackOfCause } from "../inspector";
+import { type Explanation, type Inspection, isSleep, type Loss, trackOfCause } from "../inspector";
 import { causeInk } from "../looks";
 import { reveal, showDelay, showTrackDuring } from "../navigate";
 import { lengthOf } from "../spans";
 import type { Pick } from "../state";
 import { holdersIn, statesIn, type Surroundings } from "../surroundings";
 import { css } from "../theme";
-import { RUNNABLE, RUNNING } from "../trace";
+import { RUNNING } from "../trace";
 import type { Cause, Delay } from "../types";
 import { badge, link, stack, table, trackLink } from "../widgets";
 import { waker } from "./facts";
 
-export function causeStack({ trace }: App, delay: Delay): HTMLElement {
+export function causeStack({ trace }: App, delay: Loss): HTMLElement {
   return stack(
     delay.causes.map((cause) => [causeInk(trace, cause, delay.task), cause.ticks]),
     delay.duration,
   );
 }
 
-function causeCell(app: App, cause: Cause, delay: Delay): Child {
+function causeCell(app: App, cause: Cause, delay: Loss): Child {
   const track = trackOfCause(app, cause, delay);
   const text = [swatch(css(causeInk(app.trace, cause, delay.task))), cause.text];
   const via = cause.via.map((party, index) => [
@@ -36,19 +36,18 @@ function causeCell(app: App, cause: Cause, delay: Delay): Child {
   ];
 }
 
-/** A delay with all of its causes. */
 function delaySection(app: App, delay: Delay, pick: Pick): HTMLElement {
   const isSelected = delay.start === pick.start && delay.end === pick.end;
-  const title = sentence(delay.text);
+  const text = sentence(delay.text);
+  const title = isSelected ? text : link(text, "Select this delay", () => showDelay(app, delay));
+  return causesSection(app, delay, title);
+}
+
+function causesSection(app: App, delay: Loss, title: Child): HTMLElement {
   return h(
     "section",
     { class: "explanation" },
-    h(
-      "h3",
-      {},
-      badge(delay.alarm),
-      isSelected ? title : link(title, "Select this delay", () => showDelay(app, delay)),
-    ),
+    h("h3", {}, badge(delay.alarm), title),
     causeStack(app, delay),
     table([">share", ">time", "cause"], delay.causes, (cause) => [
       share(cause.ticks, delay.duration),
@@ -129,10 +128,6 @@ function sleep(app: App, pick: Pick, surroundings: Surroundings): Child {
   );
 }
 
-function isSleep({ kind, key = 0 }: Pick): boolean {
-  return kind === "states" && (key & 7) !== RUNNABLE;
-}
-
 /** What is known of a selection without a pass over the trace. */
 export async function fromTheIndex(
   app: App,
@@ -157,6 +152,7 @@ export async function explanation(app: App, inspection: Inspection): Promise<Chi
   const surroundings = await inspection.surroundings;
   const explained = await inspection.explanation;
   if (!explained) return hint();
+  if (explained.loss) return causesSection(app, explained.loss, sentence(explained.loss.text));
   const [first] = explained.delays;
   if (!first) {
     return [
