@@ -1,8 +1,12 @@
 // Every test, in one process with one browser.
 
 import { after } from "node:test";
+import "./answers.test.js";
+import "./following.test.js";
+import "./links.test.js";
 import "./page.test.js";
 import "./traces.test.js";
+import "./tracks.test.js";
 import { closeBrowser } from "./support.js";
 
 after(closeBrowser);

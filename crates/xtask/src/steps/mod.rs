@@ -42,6 +42,7 @@ register! {
     tracing,
     trigger_minute,
     viewer,
+    viewer_firefox,
     web_lint,
     workspace,
     xen_formats,
