@@ -39,6 +39,11 @@ via: Array<Party>, ticks: number, text: string, };
  */
 export type Caveat = { kind: string, text: string, };
 
+/**
+ * The low two bits of a key in a layer of [`Kind::Conditions`].
+ */
+export type Condition = "throttled" | "paused" | "waiting_for_page" | "reclaiming";
+
 export type CpuTime = { cpu: number, guest: number, hypervisor: number, host: number, idle: number, unknown: number, switches: number, };
 
 export type Delay = { kind: DelayKind, task: Party, start: number, end: number,
@@ -51,7 +56,7 @@ duration: number, cpu: number | null, alarm: boolean, text: string,
  */
 causes: Array<Cause>, };
 
-export type DelayKind = "wake_latency" | "preempted" | "blocked_in_host" | "interrupt_latency" | "long_exit" | "message_round_trip" | "lock_wait";
+export type DelayKind = "wake_latency" | "preempted" | "blocked_in_host" | "interrupt_latency" | "long_exit" | "message_round_trip" | "lock_wait" | "io_latency" | "page_wait" | "paused" | "timer_latency";
 
 /**
  * All delays of one kind.
@@ -156,7 +161,7 @@ longest: Array<Gap>, };
 
 export type Group = { kind: GroupKind, label: string, vm: number | null, tracks: Array<number>, };
 
-export type GroupKind = "cpus" | "vm" | "devices" | "counters" | "process" | "threads";
+export type GroupKind = "cpus" | "vm" | "guest" | "disks" | "devices" | "counters" | "process" | "threads";
 
 /**
  * The exits, calls or interrupts of one name.
@@ -223,7 +228,7 @@ peak: number, };
 /**
  * What a row shows, which says how to read its keys. A name is an index in the layout's `names`.
  */
-export type LayerKind = "holders" | "states" | "exits" | "links" | "sent" | "counter" | "interrupts" | "calls" | "marks" | "accesses" | "signals" | "transfers" | "gaps";
+export type LayerKind = "holders" | "states" | "exits" | "links" | "sent" | "conditions" | "counter" | "interrupts" | "requests" | "idle_states" | "calls" | "marks" | "accesses" | "signals" | "transfers" | "gaps";
 
 export type Layout = { format: string, hz: number | null, duration: number, events: number, lost: number, gaps: number,
 /**
@@ -234,6 +239,10 @@ checkpoints: boolean,
  * Whether a profiler has logged samples.
  */
 samples: boolean,
+/**
+ * Those that any task was in.
+ */
+conditions: Array<Condition>,
 /**
  * In the order in which they are shown.
  */
@@ -367,7 +376,11 @@ name: string,
 /**
  * In a sentence, as the analyses call it.
  */
-label: string, layers: Array<number>, cpu: number | null, task: Task | null, };
+label: string, layers: Array<number>, cpu: number | null,
+/**
+ * For a guest's CPU, the track of the host's task that it is.
+ */
+host_vcpu: number | null, task: Task | null, };
 
 export type Wait = { track: number, start: number, end: number, };
 

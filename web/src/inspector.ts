@@ -120,10 +120,16 @@ async function explain(
   return { delays, loss, caveats: answer.caveats };
 }
 
+/** Whether a cause is drawn in a task's layer of conditions. */
+export function isCondition({ kind }: Cause): boolean {
+  return ["throttled", "paused", "memory"].includes(kind);
+}
+
 /** The track on which a cause can be seen. */
 export function trackOfCause({ trace }: App, cause: Cause, delay: Loss): number | undefined {
   const device = trace.trackOfDevice(cause.name);
-  if (cause.kind === "device" && device !== undefined) return device;
+  if (["device", "disk"].includes(cause.kind) && device !== undefined) return device;
+  if (isCondition(cause)) return (cause.task ?? cause.via.at(-1) ?? delay.task).track ?? undefined;
   const isOther = cause.task !== null && cause.task.track !== delay.task.track;
   if (isOther) return cause.task?.track ?? undefined;
   const isOnCpu = ["irq", "switch", "idle", "idle_exit", "exit", "user_space", "polling"].includes(
@@ -134,14 +140,19 @@ export function trackOfCause({ trace }: App, cause: Cause, delay: Loss): number 
     : (cause.task?.track ?? undefined);
 }
 
-/** The tracks that a delay passes through: its task, those it waited for, their CPUs, the causes. */
+/** The tracks that a delay passes through: its task and CPU, that CPU's vCPU on the host, those it
+ * waited for, their CPUs, and the causes. */
 async function pathOf(app: App, delay: Loss): Promise<(number | null | undefined)[]> {
   const main = delay.causes.filter((cause) => cause.ticks >= delay.duration * LEAST_ON_PATH);
   const via = main.flatMap((cause) => cause.via.flatMap((party) => party.track ?? []));
   const causes = main.map((cause) => trackOfCause(app, cause, delay));
-  const cpus =
-    via.length > 0 ? await cpusOf(app, via, { from: delay.start, until: delay.end }) : [];
-  return [delay.task.track, ...via, app.trace.trackOfCpu(delay.cpu), ...cpus, ...causes];
+  const cpu = app.trace.trackOfCpu(delay.cpu);
+  const vcpu = app.trace.hostVcpuOf(cpu);
+  const helpers = vcpu === undefined ? via : [vcpu, ...via];
+  // One that waits throughout has the CPU only at the end, so the search goes a tick further.
+  const range = { from: delay.start, until: delay.end + 1 };
+  const cpus = helpers.length > 0 ? await cpusOf(app, helpers, range) : [];
+  return [delay.task.track, cpu, ...helpers, ...cpus, ...causes];
 }
 
 export class Inspector {

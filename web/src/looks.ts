@@ -2,7 +2,7 @@
 
 import type { Ink } from "./theme";
 import type { Trace } from "./trace";
-import type { Cause, Party } from "./types";
+import type { Cause, DelayKind, Party } from "./types";
 
 /** Causes that are no task's time on a CPU. */
 const CAUSE_INKS: Record<string, Ink> = {
@@ -28,7 +28,7 @@ const OWN_INKS: Record<string, Ink> = {
   polling: "blocked",
 };
 
-const DELAY_TITLES: Record<string, string> = {
+const DELAY_TITLES: Record<DelayKind, string> = {
   wake_latency: "Wake-up to running",
   preempted: "Preempted",
   blocked_in_host: "Blocked in the host",
@@ -48,6 +48,10 @@ export function causeInk(trace: Trace, cause: Cause, victim: Party): Ink {
   return CAUSE_INKS[cause.kind] ?? own ?? trace.inkOf(cause.task?.track ?? undefined);
 }
 
-export function delayTitle(kind: string): string {
-  return DELAY_TITLES[kind] ?? kind.replaceAll("_", " ");
+export function delayTitle(kind: DelayKind): string {
+  return DELAY_TITLES[kind];
+}
+
+export function asDelayKind(name: string): DelayKind | undefined {
+  return Object.hasOwn(DELAY_TITLES, name) ? (name as DelayKind) : undefined;
 }

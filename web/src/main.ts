@@ -71,6 +71,7 @@ function toolbar(timeline: Timeline): HTMLElement {
     store.set({ arrows: !store.state.arrows }),
   );
   store.watch(["arrows"], () => arrows.setAttribute("aria-pressed", String(store.state.arrows)));
+  const { conditions } = trace.layout;
   const keys: [boolean, string, string][] = [
     [trace.has("states"), "runnable", "waiting for a CPU"],
     [
@@ -85,6 +86,14 @@ function toolbar(timeline: Timeline): HTMLElement {
       "VMM or device",
     ],
     [trace.has("interrupts") || trace.has("signals"), "interrupt", "interrupt"],
+    [conditions.includes("throttled"), "throttled", "throttled"],
+    [conditions.includes("paused"), "paused", "paused"],
+    [
+      conditions.includes("waiting_for_page") || conditions.includes("reclaiming"),
+      "memory",
+      "memory",
+    ],
+    [trace.has("requests"), "disk", "disk"],
     [trace.has("holders") || trace.has("states"), "unknown", "unknown"],
     [trace.has("gaps"), "lost-hatch", "events missing"],
   ];

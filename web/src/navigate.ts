@@ -7,6 +7,9 @@ import type { Pick, State } from "./state";
 import { RUNNABLE, RUNNING } from "./trace";
 import type { Blame, Delay, LayerKind, Range, Wait } from "./types";
 
+/** The layers that say most of what a track does. The first that it has is used. */
+const MAIN_LAYERS: LayerKind[] = ["states", "holders", "accesses", "requests"];
+
 /** What must change for a track to have a row. */
 function uncover({ trace, store }: App, track: number): Partial<State> {
   const { find, gathered, pins } = store.state;
@@ -106,8 +109,7 @@ export async function showLongest(app: App, track: number, kind: LayerKind): Pro
 /** Selects what a track was doing at some time: a task's state, or whoever held a CPU. */
 export async function showTrackAt(app: App, track: number, time: number): Promise<void> {
   const { trace, source } = app;
-  const kinds: LayerKind[] = ["states", "holders", "accesses"];
-  const kind = kinds.find((kind) => trace.layerOf(track, kind) !== undefined);
+  const kind = MAIN_LAYERS.find((kind) => trace.layerOf(track, kind) !== undefined);
   const spans = kind ? await spansAt(source, trace.layerOf(track, kind), time) : [];
   // Where one state ends and another begins, an arrow leaves or reaches the running one.
   const running = spans.find(({ key }) => kind === "states" && (key & 7) === RUNNING);
@@ -121,9 +123,10 @@ export async function showTrackDuring(
   app: App,
   track: number,
   during: { start: number; end: number },
+  preferred?: LayerKind,
 ): Promise<void> {
   const { trace, source } = app;
-  const kinds: LayerKind[] = ["states", "holders", "accesses"];
+  const kinds = preferred ? [preferred, ...MAIN_LAYERS] : MAIN_LAYERS;
   const kind = kinds.find((kind) => trace.layerOf(track, kind) !== undefined);
   const layer = kind && trace.layerOf(track, kind);
   const range = { from: during.start, until: during.end };
@@ -137,6 +140,6 @@ export async function showTrackDuring(
     .filter(({ overlap }) => overlap > 0)
     .sort((a, b) => Number(b.isRunning) - Number(a.isRunning) || b.overlap - a.overlap);
   if (!best) return showTrackAt(app, track, during.start);
-  const task = kind === "states" && !best.isRunning ? track : undefined;
+  const task = kind === "conditions" || (kind === "states" && !best.isRunning) ? track : undefined;
   select(app, { ...best.span, track, kind, task }, Math.max(best.span.start, during.start));
 }

@@ -1,5 +1,6 @@
 // All that the user has chosen. It lives in the address, so that a view can be shared.
 
+import { asDelayKind } from "./looks";
 import { NOUNS, type Trace } from "./trace";
 import { type DelayKind, FILTERS, type Filters, type LayerKind, type Range } from "./types";
 
@@ -70,7 +71,9 @@ function writeRange({ from, until }: Range): string {
 }
 
 function writePick({ track, start, end, kind, key, task, own, sender, delay }: Pick): string {
-  return [track, start, end, kind, key, task, own, sender, delay].join("_").replace(/_+$/, "");
+  // Underscores separate the parts.
+  const layer = kind?.replace("_", "-");
+  return [track, start, end, layer, key, task, own, sender, delay].join("_").replace(/_+$/, "");
 }
 
 function readNumbers(text: string): (number | undefined)[] {
@@ -86,8 +89,9 @@ function readPick(text: string, trace: Trace): Pick | null {
   const [track = -1, start = -1, end = -1, , key, task, own, sender] = readNumbers(text);
   if (!(track in trace.layout.tracks) || start < 0 || start > end) return null;
   const parts = text.split("_");
-  const kind = Object.keys(NOUNS).find((kind) => kind === parts[3]) as LayerKind | undefined;
-  const delay = (parts.slice(8).join("_") || undefined) as DelayKind | undefined;
+  const kind = Object.keys(NOUNS).find((kind) => kind === parts[3]?.replace("-", "_")) as
+    LayerKind | undefined;
+  const delay = asDelayKind(parts.slice(8).join("_"));
   return { track, start, end, kind, key, task, own, sender, delay };
 }
 

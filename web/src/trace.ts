@@ -1,8 +1,8 @@
 // The layout, and what the keys of its spans mean.
 
 import { Clock, count } from "./format";
-import { HOST_INKS, type Ink, VM_INKS } from "./theme";
-import type { LayerKind, Layout, Range } from "./types";
+import { HOST_INKS, type Ink, tint, VM_INKS } from "./theme";
+import type { Condition, LayerKind, Layout, Range } from "./types";
 
 export const STATES = ["running", "runnable", "blocked", "offline", "unknown"] as const;
 export const [RUNNING, RUNNABLE, BLOCKED, OFFLINE, UNKNOWN_STATE] = [0, 1, 2, 3, 4];
@@ -11,12 +11,25 @@ const IDLE_TASK = -1;
 /** Where an exit's time went: the low bits of its key. */
 export const [IN_HYPERVISOR, IN_VMM] = [0, 1];
 
+/** In the order of the low bits of their keys. */
+export const CONDITIONS: Record<Condition, { name: string; ink: Ink }> = {
+  throttled: { name: "throttled", ink: "throttled" },
+  paused: { name: "paused", ink: "paused" },
+  waiting_for_page: { name: "waiting for a page", ink: "memory" },
+  reclaiming: { name: "reclaiming memory", ink: "memory" },
+};
+/** Set in the key of a condition that no event showed. */
+export const INFERRED = 4;
+
 export const NOUNS: Record<LayerKind, string> = {
   holders: "time slice",
   states: "state change",
   exits: "exit",
   links: "arrow",
   sent: "arrow",
+  conditions: "hold-up",
+  requests: "request",
+  idle_states: "sleep",
   counter: "reading",
   interrupts: "interrupt",
   calls: "call",
@@ -51,6 +64,10 @@ export class Trace {
       if (kind === "vm" || (kind === "process" && !hasVms)) return `vm${vivid++ % VM_INKS}`;
       return kind === "process" || kind === "threads" ? `host${muted++ % HOST_INKS}` : "faint";
     });
+    // A guest has its VM's colour.
+    layout.groups.forEach(({ kind, tracks: [cpu] }, index) => {
+      if (kind === "guest") this.groupInks[index] = this.inkOf(this.hostVcpuOf(cpu));
+    });
   }
 
   has(kind: LayerKind): boolean {
@@ -76,9 +93,19 @@ export class Trace {
     return this.groupOf[track ?? -1] !== undefined;
   }
 
+  /** An emulated device, or a disk of the host. */
   trackOfDevice(name: string): number | undefined {
-    const devices = this.layout.groups.find((group) => group.kind === "devices");
-    return devices?.tracks.find((track) => this.labelOf(track) === name);
+    const groups = this.layout.groups.filter(({ kind }) => kind === "devices" || kind === "disks");
+    return groups.flatMap((group) => group.tracks).find((track) => this.labelOf(track) === name);
+  }
+
+  /** For the track of a guest's CPU, that of the host's task which it is. */
+  hostVcpuOf(cpu: number | undefined): number | undefined {
+    return this.layout.tracks[cpu ?? -1]?.host_vcpu ?? undefined;
+  }
+
+  isInGuest(track: number | undefined): boolean {
+    return this.layout.groups[this.groupOf[track ?? -1] ?? -1]?.kind === "guest";
   }
 
   /** The key that spans have for a name. */
@@ -104,8 +131,10 @@ export class Trace {
     return this.layout.tracks[track ?? -1]?.label ?? "";
   }
 
+  /** A guest's threads have lighter tints of their VM's colour, so that neighbours differ. */
   inkOf(track: number | undefined): Ink {
-    return this.groupInks[this.groupOf[track ?? -1] ?? -1] ?? "host0";
+    const ink = this.groupInks[this.groupOf[track ?? -1] ?? -1] ?? "host0";
+    return track !== undefined && this.isInGuest(track) ? tint(ink, track) : ink;
   }
 
   /** The colour of a span on `track`. */
@@ -123,6 +152,12 @@ export class Trace {
       case "interrupts":
       case "signals":
         return "interrupt";
+      case "conditions":
+        return Object.values(CONDITIONS)[key & 3]?.ink ?? "unknown";
+      case "requests":
+        return "disk";
+      case "idle_states":
+        return "waking";
       case "accesses":
         return "vmm";
       case "gaps":
@@ -150,6 +185,12 @@ export class Trace {
         return (
           (named(key >> 2) || "hypervisor work") + (["", " (VMM)", " (polling)"][key & 3] ?? "")
         );
+      case "conditions": {
+        const parts = [Object.values(CONDITIONS)[key & 3]?.name, named(key >> 3)];
+        return parts.filter(Boolean).join(": ") + (key & INFERRED ? " (inferred)" : "");
+      }
+      case "requests":
+        return `request to ${named(key)}`;
       case "counter":
         return count(key);
       case "gaps":

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::findings::Findings;
 use crate::flames::Flames;
 use crate::index::Layout;
-use crate::moments::{self, Moments};
+use crate::moments::{Finder, Moments};
 use crate::statistics::Statistics;
 use crate::waterfall::Waterfall;
 
@@ -38,7 +38,9 @@ impl Asker<'_> {
     }
 
     pub fn moments(&self) -> Moments {
-        moments::find(self.trace, self.window)
+        let mut finder = Finder::new(self.window);
+        let (machine, _) = hvtrace_engine::replay(self.trace, &self.selector(), &mut finder);
+        finder.finish(self.trace, &machine)
     }
 
     pub fn waterfall(&self) -> Waterfall {

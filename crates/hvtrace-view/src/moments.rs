@@ -2,13 +2,15 @@
 //! the longest exit, call and interrupt of each name.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_analysis::LogScale;
 use hvtrace_engine::{
-    Audience, CodeId, Delay, DelayKind, Duration, Fact, Machine, Observer, Period, Proviso, TaskId,
+    Audience, CodeId, Delay, DelayKind, Duration, Exit, Fact, Machine, Observer, Period, Proviso,
+    TaskId, Virq, VirqStep,
 };
-use hvtrace_model::{Selector, Ticks, Trace, Window};
+use hvtrace_model::{Ticks, Trace, Window};
 use serde::Serialize;
 
 /// What `summary` calls exits without a reason.
@@ -48,16 +50,14 @@ impl Moment {
         }
     }
 
-    fn new(period: Period, duration: Duration, lane: Option<usize>, task: Option<TaskId>) -> Self {
-        let times = period.ticks();
-        Self {
-            start: times.start,
-            end: times.end,
-            duration: duration.ticks(),
-            lane,
-            task,
-            count: 1,
-        }
+    fn new(period: Period, own: Duration, lane: Option<usize>, task: Option<TaskId>) -> Self {
+        let Range { start, end } = period.ticks();
+        Self { start, end, duration: own.ticks(), lane, task, count: 1 }
+    }
+
+    /// One whose own time is all of its period.
+    fn whole(period: Period, lane: Option<usize>, task: TaskId) -> Self {
+        Self::new(period, period.length(), lane, Some(task))
     }
 }
 
@@ -86,131 +86,134 @@ pub struct Moments {
     waits: Vec<Moment>,
 }
 
+/// The delays of one task that fall into one bar, and that stand or fall together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Class {
+    kind: DelayKind,
+    bar: usize,
+    task: TaskId,
+    proviso: Option<Proviso>,
+}
+
+/// By the code of an exit's reason, a call or an interrupt.
+type ByCode = HashMap<Option<CodeId>, Moment>;
+
+/// The observer that finds [`Moments`].
 #[derive(Default)]
-struct Finder {
-    window: Period,
-    /// By bar. Whose delays count is known only at the end.
-    bars: HashMap<(TaskId, DelayKind, Option<Proviso>), BTreeMap<usize, Moment>>,
-    exits: HashMap<Option<CodeId>, Moment>,
-    exits_in_vmm: HashMap<Option<CodeId>, Moment>,
-    calls: HashMap<Option<CodeId>, Moment>,
-    interrupts: HashMap<Option<CodeId>, Moment>,
-    virtual_interrupts: HashMap<Option<CodeId>, Moment>,
+pub struct Finder {
+    window: Window,
+    delays: HashMap<Class, Moment>,
+    exits: ByCode,
+    exits_in_vmm: ByCode,
+    calls: ByCode,
+    interrupts: ByCode,
+    virtual_interrupts: ByCode,
     waits: HashMap<TaskId, Moment>,
 }
 
-/// Reads the whole trace. The histograms count the delays that `why` does.
-pub fn find(trace: &Trace, window: Window) -> Moments {
-    let mut finder = Finder { window: window.into(), ..Finder::default() };
-    let (machine, _) = hvtrace_engine::replay(trace, &Selector::default(), &mut finder);
-    let first = machine.start().ticks();
-    let histograms = finder.histograms(&machine);
-    let by_name = |moments: HashMap<Option<CodeId>, Moment>| {
-        let mut named = BTreeMap::<String, Moment>::new();
-        for (code, moment) in moments.into_iter().collect::<BTreeMap<_, _>>() {
-            let name = code.map(|code| machine.code_name(trace.sources(), code).name);
-            named
-                .entry(name.unwrap_or_else(|| NO_REASON.into()))
-                .or_default()
-                .add(moment.counted_from(first));
-        }
-        named
-    };
-    Moments {
-        histograms,
-        exits: by_name(finder.exits),
-        exits_in_vmm: by_name(finder.exits_in_vmm),
-        calls: by_name(finder.calls),
-        interrupts: by_name(finder.interrupts),
-        virtual_interrupts: by_name(finder.virtual_interrupts),
-        waits: BTreeMap::from_iter(finder.waits)
-            .values()
-            .map(|wait| wait.counted_from(first))
-            .collect(),
-    }
-}
-
 impl Finder {
-    fn histograms(&self, machine: &Machine) -> BTreeMap<DelayKind, Vec<Bar>> {
-        let audience = Audience::new(machine, |_| true);
-        let mut by_kind =
-            BTreeMap::from(DelayKind::ALL.map(|kind| (kind, BTreeMap::<usize, Moment>::new())));
-        for (&(task, kind, proviso), bars) in BTreeMap::from_iter(&self.bars) {
-            // `why` lists exits that are too short to be an alarm, even if the guest may have slept.
-            let stands = proviso == Some(Proviso::SleepsShown) || machine.upholds(task, proviso);
-            if stands && audience.counts(machine, task, kind) {
-                let all = by_kind.entry(kind).or_default();
-                bars.iter().for_each(|(&bar, &moment)| {
-                    all.entry(bar).or_default().add(moment.counted_from(machine.start().ticks()))
-                });
-            }
-        }
-        let bar = |(bar, longest)| {
-            let (low, greatest) = BARS.bounds(bar);
-            Bar { low, high: greatest.saturating_add(1), longest }
-        };
-        by_kind
-            .into_iter()
-            .map(|(kind, bars)| (kind, bars.into_iter().map(bar).collect()))
-            .collect()
+    pub fn new(window: Window) -> Self {
+        Self { window, ..Self::default() }
     }
 
-    fn add_delay(&mut self, delay: &Delay) {
-        let duration = delay.duration - delay.hung_asleep;
-        let moment = Moment::new(delay.period, duration, delay.lane, Some(delay.task));
-        let bars = self.bars.entry((delay.task, delay.kind, delay.proviso)).or_default();
-        bars.entry(BARS.bucket_of(duration.ticks())).or_default().add(moment);
-        match delay.kind {
-            DelayKind::InterruptLatency => {
-                self.virtual_interrupts.entry(delay.code).or_default().add(moment)
-            }
-            DelayKind::WakeLatency if delay.finished => {
-                self.waits.entry(delay.task).or_default().add(moment)
-            }
-            _ => {}
+    /// The answer, once `machine` has finished.
+    pub fn finish(self, trace: &Trace, machine: &Machine) -> Moments {
+        let first = machine.start().ticks();
+        let waits = BTreeMap::from_iter(self.waits);
+        Moments {
+            histograms: histograms(self.delays, machine),
+            exits: by_name(self.exits, trace, machine),
+            exits_in_vmm: by_name(self.exits_in_vmm, trace, machine),
+            calls: by_name(self.calls, trace, machine),
+            interrupts: by_name(self.interrupts, trace, machine),
+            virtual_interrupts: by_name(self.virtual_interrupts, trace, machine),
+            waits: waits.values().map(|wait| wait.counted_from(first)).collect(),
+        }
+    }
+
+    fn touches(&self, period: Period) -> bool {
+        period.touches(self.window.into())
+    }
+
+    fn delay(&mut self, delay: &Delay) {
+        let &Delay { kind, task, proviso, period, duration, lane, .. } = delay;
+        let class = Class { kind, bar: BARS.bucket_of(duration.ticks()), task, proviso };
+        self.delays.entry(class).or_default().add(Moment::new(period, duration, lane, Some(task)));
+    }
+
+    fn exit(&mut self, task: TaskId, exit: &Exit) {
+        let moment = Moment::new(exit.period, exit.handling, Some(exit.lane), Some(task));
+        self.exits.entry(exit.reason).or_default().add(moment);
+        if !exit.user_space.is_zero() {
+            let in_vmm = Moment { duration: exit.user_space.ticks(), ..moment };
+            self.exits_in_vmm.entry(exit.reason).or_default().add(in_vmm);
         }
     }
 }
 
 impl Observer for Finder {
+    fn wants_delays(&self) -> bool {
+        true
+    }
+
     #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>) {
         match fact {
-            Fact::Exit(task, exit) if self.window.contains(exit.period.start) => {
-                let moment = Moment::new(exit.period, exit.handling, Some(exit.lane), Some(task));
-                self.exits.entry(exit.reason).or_default().add(moment);
-                if !exit.user_space.is_zero() {
-                    let in_vmm = Moment { duration: exit.user_space.ticks(), ..moment };
-                    self.exits_in_vmm.entry(exit.reason).or_default().add(in_vmm);
-                }
+            Fact::Delay(_, delay) if self.touches(delay.period) => self.delay(delay),
+            Fact::Exit(task, exit) if self.window.contains(exit.period.start.ticks()) => {
+                self.exit(task, exit);
             }
-            Fact::Call(call) if self.window.contains(call.start) => {
-                let moment = Moment::new(
-                    call.period(),
-                    call.period().length(),
-                    Some(call.lane),
-                    Some(call.task),
-                );
+            Fact::State(span) if span.is_wake_latency() && self.touches(span.period) => {
+                let wait = Moment::whole(span.period, span.lane, span.task);
+                self.waits.entry(span.task).or_default().add(wait);
+            }
+            Fact::Call(call) if self.window.contains(call.start.ticks()) => {
+                let moment = Moment::whole(call.period(), Some(call.lane), call.task);
                 self.calls.entry(Some(call.code)).or_default().add(moment);
             }
-            Fact::Irq(irq) if self.window.contains(irq.start) => {
-                let moment = Moment::new(
-                    irq.period(),
-                    irq.own_time().unwrap_or_default(),
-                    Some(irq.lane),
-                    None,
-                );
+            Fact::Irq(irq) if self.window.contains(irq.start.ticks()) => {
+                let own = irq.own_time().unwrap_or_default();
+                let moment = Moment::new(irq.period(), own, Some(irq.lane), None);
                 self.interrupts.entry(Some(irq.code)).or_default().add(moment);
             }
-            Fact::Delay(_, delay) if delay.period.touches(self.window) && delay.error.is_none() => {
-                self.add_delay(delay)
+            Fact::Virq(&Virq {
+                step: VirqStep::Delivered(start), time, lane, task, code, ..
+            }) if self.touches(start.until(time)) => {
+                let moment = Moment::whole(start.until(time), Some(lane), task);
+                self.virtual_interrupts.entry(Some(code)).or_default().add(moment);
             }
             _ => {}
         }
     }
+}
 
-    #[inline(always)]
-    fn wants_delays(&self) -> bool {
-        true
+/// They count the delays that `why` does.
+fn histograms(delays: HashMap<Class, Moment>, machine: &Machine) -> BTreeMap<DelayKind, Vec<Bar>> {
+    let audience = Audience::new(machine, |_| true);
+    let mut bars = BTreeMap::<_, Moment>::new();
+    for (Class { kind, bar, task, proviso }, moment) in BTreeMap::from_iter(delays) {
+        if audience.counts(machine, task, kind) && machine.upholds(task, proviso) {
+            bars.entry((kind, bar)).or_default().add(moment.counted_from(machine.start().ticks()));
+        }
     }
+    let mut histograms = BTreeMap::<_, Vec<_>>::new();
+    for ((kind, bar), longest) in bars {
+        let (low, greatest) = BARS.bounds(bar);
+        histograms.entry(kind).or_default().push(Bar {
+            low,
+            high: greatest.saturating_add(1),
+            longest,
+        });
+    }
+    histograms
+}
+
+fn by_name(moments: ByCode, trace: &Trace, machine: &Machine) -> BTreeMap<String, Moment> {
+    let mut named = BTreeMap::<String, Moment>::new();
+    for (code, moment) in BTreeMap::from_iter(moments) {
+        let name = code.map(|code| machine.code_name(trace.sources(), code).name);
+        let longest = named.entry(name.unwrap_or_else(|| NO_REASON.into())).or_default();
+        longest.add(moment.counted_from(machine.start().ticks()));
+    }
+    named
 }

@@ -3,7 +3,14 @@
 import type { App } from "../app";
 import { type Child, h, notice, sentence, swatch } from "../dom";
 import { share } from "../format";
-import { type Explanation, type Inspection, isSleep, type Loss, trackOfCause } from "../inspector";
+import {
+  type Explanation,
+  type Inspection,
+  isCondition,
+  isSleep,
+  type Loss,
+  trackOfCause,
+} from "../inspector";
 import { causeInk } from "../looks";
 import { reveal, showDelay, showTrackDuring } from "../navigate";
 import { lengthOf } from "../spans";
@@ -29,9 +36,12 @@ function causeCell(app: App, cause: Cause, delay: Loss): Child {
     index === 0 ? ", while it waited for " : ", and that for ",
     trackLink(app, party.track, party.label, (track) => showTrackDuring(app, track, delay)),
   ]);
+  const layer = isCondition(cause) ? "conditions" : undefined;
   const title = `Show ${app.trace.labelOf(track)} at this time`;
   return [
-    app.trace.isDrawn(track) ? link(text, title, () => showTrackDuring(app, track, delay)) : text,
+    app.trace.isDrawn(track)
+      ? link(text, title, () => showTrackDuring(app, track, delay, layer))
+      : text,
     via.length > 0 && h("span", { class: "aside" }, via),
   ];
 }

@@ -50,8 +50,9 @@ function facts(app: App, known: Known): Child {
   losses.classList.toggle("bad", gaps > 0);
 
   const numbers = {
-    CPU: layout.tracks.filter((track) => track.cpu !== null && track.name.startsWith("CPU")).length,
+    CPU: app.trace.layersOf("holders").filter(({ track }) => !app.trace.isInGuest(track)).length,
     VM: layout.groups.filter((group) => group.kind === "vm").length,
+    guest: layout.groups.filter((group) => group.kind === "guest").length,
     thread: layout.tracks.filter((track) => track.task?.kind === "thread" && track.layers.length)
       .length,
     device: layout.groups.find((group) => group.kind === "devices")?.tracks.length ?? 0,
@@ -124,6 +125,34 @@ function devicesCard(app: App): Child {
   );
 }
 
+function disksCard(app: App): Child {
+  const { trace } = app;
+  const tracks = trace.layout.groups.find((group) => group.kind === "disks")?.tracks ?? [];
+  const rows = tracks.map((track) => ({
+    count: 0,
+    peak: 0,
+    ...layerOf(app, track, "requests"),
+    track,
+  }));
+  const [slowest] = rows.sort((a, b) => b.peak - a.peak);
+  if (!slowest) return null;
+  return card(
+    "disks",
+    "Disks",
+    h("span", { class: "aside" }, "in the whole trace, by longest request"),
+    table(["disk", "", ">requests", ">longest"], rows, (row) => {
+      const longest = trace.clock.duration(row.peak);
+      const show = (): unknown => showLongest(app, row.track, "requests");
+      return [
+        link(trace.labelOf(row.track), "Show its longest request", show, longest),
+        stack([["disk", row.peak]], slowest.peak),
+        count(row.count),
+        longest,
+      ];
+    }),
+  );
+}
+
 function notesCard({ trace }: App, { summary, why }: Known): Child {
   const byKind = new Map<string, string>();
   for (const { kind, text } of [...(summary?.caveats ?? []), ...(why?.caveats ?? [])]) {
@@ -154,7 +183,12 @@ function columns(app: App, known: Known): Child {
   const right = [
     heat && heatCard(app, heat),
     summary
-      ? [timeCards(app, summary, moments), devicesCard(app), handlerCards(app, summary, moments)]
+      ? [
+          timeCards(app, summary, moments),
+          disksCard(app),
+          devicesCard(app),
+          handlerCards(app, summary, moments),
+        ]
       : pending("Where the time went"),
   ];
   return [h("div", {}, left), h("div", {}, right)];

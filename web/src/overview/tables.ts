@@ -37,7 +37,7 @@ function cpusCard(app: App, { cpus, duration }: Statistics): Child {
     "Where the time went",
     legend(uses.map((use) => [USE_INKS[use], use])),
     table(["CPU", "", ...uses.map((use) => `>${use}`), ">switches"], cpus, (row) => [
-      trackLink(app, app.trace.trackOfCpu(row.cpu), `CPU ${row.cpu}`),
+      trackLink(app, app.trace.trackOfCpu(row.cpu)),
       stack(
         uses.map((use) => [USE_INKS[use], row[use]]),
         duration,

@@ -5,8 +5,8 @@
 
 import { isArrows } from "../arrows";
 import type { Item } from "../spans";
-import { type Ink, paint } from "../theme";
-import { BLOCKED, OFFLINE, RUNNABLE, type Trace } from "../trace";
+import { type Ink, paint, tint } from "../theme";
+import { BLOCKED, INFERRED, OFFLINE, RUNNABLE, type Trace } from "../trace";
 import type { LayerKind } from "../types";
 import { Columns, type Painter } from "./painter";
 import type { Band } from "./rows";
@@ -48,7 +48,8 @@ function drawSpan(
 ): void {
   const [left, right] = [Math.round(painter.clamped(start)), Math.round(painter.clamped(end))];
   // A long call is mostly a sleep, and must not look like work.
-  const ink = band.kind === "calls" ? "used" : trace.ink(band.kind, key, track);
+  const own = band.kind === "calls" ? "used" : trace.ink(band.kind, key, track);
+  const ink = band.kind === "conditions" && key & INFERRED ? tint(own, 1) : own;
   const middle = band.top + band.height / 2;
   const state = band.kind === "states" ? key & 7 : undefined;
   const name = (): string => trace.name(band.kind, key);

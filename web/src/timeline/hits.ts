@@ -83,8 +83,8 @@ export function snappedTime(timeline: Timeline, event: MouseEvent): number {
 }
 
 export function pickOf(track: number, kind: LayerKind, span: Span): Pick {
-  const isOffCpu = kind === "states" && (span.key & 7) !== RUNNING;
-  return { ...span, track, kind, task: isOffCpu ? track : undefined };
+  const isHeld = kind === "conditions" || (kind === "states" && (span.key & 7) !== RUNNING);
+  return { ...span, track, kind, task: isHeld ? track : undefined };
 }
 
 function named(trace: Trace, track: number, kind: LayerKind, key: number): Child {

@@ -11,6 +11,9 @@ import { middleOf, type Row } from "./rows";
 export const NAME_LEFT = 26;
 const NAME_FONT = FONT.replace("11px", "12px");
 const CAPTIONS: Partial<Record<LayerKind, string>> = {
+  conditions: "held back",
+  requests: "disk requests",
+  idle_states: "sleep states",
   exits: "exits",
   interrupts: "interrupts",
   calls: "calls",
@@ -104,6 +107,9 @@ export function drawName(painter: Painter, trace: Trace, row: Row, marks: Marks)
   if (marks.isCurrent) painter.rect("wash", 0, row.top, left, row.height);
   painter.rect("grid", 0, row.top + row.height - 1, left + width, 1);
   if (ink !== "faint") painter.rect(ink, 0, row.top, 3, row.height);
+  // A second stripe shows that a guest lies inside the VM above it.
+  if (trace.layout.groups[row.group ?? -1]?.kind === "guest")
+    painter.rect(ink, 5, row.top, 2, row.height);
   if (row.track === undefined) drawHeading(painter, trace, row);
   else drawTrackName(painter, trace, row, marks);
 }

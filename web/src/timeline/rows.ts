@@ -12,17 +12,20 @@ export const PADDING = 4;
 const HEIGHTS: Partial<Record<LayerKind, number>> = {
   holders: 22,
   states: 20,
+  conditions: 16,
+  requests: 16,
   counter: 36,
   accesses: 18,
   exits: 14,
   interrupts: 14,
+  idle_states: 12,
   signals: 14,
   transfers: 14,
   calls: 14,
   marks: 16,
 };
 const ORDER = Object.keys(HEIGHTS);
-/** Processes start folded once this many tracks are shown. */
+/** Processes and guests start folded once this many tracks are shown. */
 const MANY_TRACKS = 80;
 
 export interface Band {
@@ -111,7 +114,7 @@ export function arrange(trace: Trace, { find, toggled, pins, gathered }: State):
   const found = findTracks(trace, find);
   let earlierTracks = 0;
   trace.layout.groups.forEach(({ kind, tracks }, group) => {
-    const startsFolded = kind === "process" && earlierTracks >= MANY_TRACKS;
+    const startsFolded = (kind === "process" || kind === "guest") && earlierTracks >= MANY_TRACKS;
     const folded = !found && startsFolded !== toggled.includes(group);
     earlierTracks += tracks.length;
     const shown = tracks.filter((track) => !pins.includes(track) && (!found || found.has(track)));

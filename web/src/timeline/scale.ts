@@ -29,11 +29,12 @@ export class Scale {
     private readonly app: App,
     redraw: () => void,
   ) {
-    const { layers } = app.trace.layout;
+    const { trace } = app;
     const of = (...kinds: string[]): number[] =>
-      layers.flatMap((layer, index) => (kinds.includes(layer.kind) ? [index] : []));
-    const all = of("holders").length
-      ? of("holders")
+      trace.layout.layers.flatMap((layer, index) => (kinds.includes(layer.kind) ? [index] : []));
+    const cpus = trace.layersOf("holders").filter(({ track }) => !trace.isInGuest(track));
+    const all = cpus.length
+      ? cpus.map((cpu) => cpu.layer)
       : of("accesses", "marks", "calls", "interrupts");
     this.layers = all.filter((_, index) => index % Math.ceil(all.length / MAPPED) === 0);
     this.tiles = new Tiles(app.source, redraw);

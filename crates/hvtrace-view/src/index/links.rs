@@ -1,9 +1,8 @@
 //! Pairs the two ends of each arrow: wake-ups, virtual interrupts and messages.
 
 use foldhash::HashMap;
-use hvtrace_analysis::Machine;
-use hvtrace_engine::{StateSpan, TaskId, Virq, VirqStep};
-use hvtrace_model::{MessageStep, RunState, TaskKey, Ticks};
+use hvtrace_engine::{Machine, Moment, Period, StateSpan, TaskId, Virq, VirqStep};
+use hvtrace_model::{MessageStep, RunState, TaskKey};
 
 /// Unmatched beginnings are forgotten when there are this many.
 const OPEN_LIMIT: usize = 1 << 14;
@@ -27,8 +26,7 @@ pub enum Sender {
 pub struct Link {
     pub sender: Sender,
     pub target: TaskId,
-    pub start: Ticks,
-    pub end: Ticks,
+    pub period: Period,
     kind: LinkKind,
 }
 
@@ -57,7 +55,7 @@ pub struct Links {
     /// The lane that made each interrupt pending.
     injectors: HashMap<(TaskId, u32), usize>,
     /// By token: who sent, when, and whether it has been received.
-    sent: HashMap<u32, (TaskId, Ticks, bool)>,
+    sent: HashMap<u32, (TaskId, Moment, bool)>,
 }
 
 impl Links {
@@ -74,13 +72,7 @@ impl Links {
             *self.waker(span.task) = span.waker.map(Sender::Task);
             self.woken = span.waker.is_none().then_some(span.task);
         }
-        Some(Link {
-            sender: sender?,
-            target: span.task,
-            start: span.period.start.ticks(),
-            end: span.period.end.ticks(),
-            kind: LinkKind::Wake,
-        })
+        Some(Link { sender: sender?, target: span.task, period: span.period, kind: LinkKind::Wake })
     }
 
     /// Follows each activity that can change a task's state.
@@ -102,8 +94,7 @@ impl Links {
                 return Some(Link {
                     sender: Sender::Lane(self.injectors.remove(&which)?),
                     target: virq.task,
-                    start: start.ticks(),
-                    end: virq.time.ticks(),
+                    period: start.until(virq.time),
                     kind: LinkKind::Interrupt,
                 });
             }
@@ -114,10 +105,11 @@ impl Links {
     pub fn message(
         &mut self,
         machine: &Machine,
-        actor: TaskId,
+        lane: usize,
         (step, token, peer): (MessageStep, u32, Option<TaskKey>),
     ) -> Option<Link> {
-        let now = machine.now().ticks();
+        let actor = machine.current(lane)?;
+        let now = machine.now();
         match step {
             MessageStep::Send | MessageStep::Notify => {
                 if self.sent.len() > OPEN_LIMIT {
@@ -131,22 +123,18 @@ impl Links {
                 let link = Link {
                     sender: Sender::Task(*sender),
                     target: actor,
-                    start: *start,
-                    end: now,
+                    period: start.until(now),
                     kind: LinkKind::Message,
                 };
                 (!std::mem::replace(received, true)).then_some(link)
             }
             MessageStep::Reply => {
                 let sender = self.sent.remove(&token).map(|sent| sent.0);
-                let target = peer
-                    .and_then(|key| machine.find_on(machine.last_lane(actor).unwrap_or(0), key))
-                    .or(sender)?;
+                let target = peer.and_then(|key| machine.find_on(lane, key)).or(sender)?;
                 Some(Link {
                     sender: Sender::Task(actor),
                     target,
-                    start: now,
-                    end: now,
+                    period: now.until(now),
                     kind: LinkKind::Reply,
                 })
             }

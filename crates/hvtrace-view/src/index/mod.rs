@@ -3,6 +3,8 @@
 //! The spans themselves are in a file. Memory holds about a byte for each: a summary of every 64,
 //! and of every 16 summaries. A request descends only until a summary is narrower than a column.
 
+mod arrange;
+mod conditions;
 mod devices;
 mod heat;
 mod layout;
@@ -47,10 +49,9 @@ impl Index {
     /// Reads the whole trace, and keeps its spans in the empty `file`.
     pub fn build(trace: &Trace, file: File) -> io::Result<Self> {
         let mut recorder = Recorder::new(trace, Store::new(file)?);
-        let (machine, totals) =
-            hvtrace_analysis::replay(trace, &Selector::default(), &mut recorder);
-        recorder.close(machine.now().ticks());
-        let (layout, rows, store) = layout::arrange(trace, &machine, &totals, recorder);
+        let (machine, totals) = hvtrace_engine::replay(trace, &Selector::default(), &mut recorder);
+        recorder.close(&machine);
+        let (layout, rows, store) = arrange::arrange(trace, &machine, &totals, recorder);
         Ok(Self { layout, rows, file: store.finish()? })
     }
 

@@ -1,8 +1,7 @@
 //! Small numbers for the names that spans carry.
 
 use foldhash::HashMap;
-use hvtrace_analysis::Machine;
-use hvtrace_engine::CodeId;
+use hvtrace_engine::{CodeId, Machine};
 use hvtrace_model::Source;
 
 /// Names beyond this many all read [`OTHER`]: a marker may hold any text.

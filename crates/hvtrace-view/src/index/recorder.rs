@@ -1,13 +1,14 @@
 //! The observer that turns a machine's facts into rows.
 
-use hvtrace_analysis::{Machine, Observer};
-use hvtrace_engine::{
-    Call, CodeId, Fact, Irq, Moment, Period, Phase, RoundTrip, StateSpan, Stretch, TaskId, Usage,
-    Virq,
-};
-use hvtrace_model::{Activity, Origin, Ticks, Trace};
 use std::collections::BTreeMap;
 
+use hvtrace_engine::{
+    Call, CodeId, ConditionSpan, DeepIdle, Fact, Irq, Machine, Moment, Observer, Period, Phase,
+    RoundTrip, StateSpan, Stretch, TaskId, Usage,
+};
+use hvtrace_model::{Activity, Origin, Ticks, Trace};
+
+use super::conditions::ConditionRows;
 use super::devices::DeviceRows;
 use super::links::{Link, Links, Sender};
 use super::names::Names;
@@ -24,6 +25,7 @@ pub struct LaneRows {
     pub holders: RowWriter,
     pub exits: RowWriter,
     pub interrupts: RowWriter,
+    pub idle_states: RowWriter,
     pub gaps: RowWriter,
     pub sent: RowWriter,
     /// Whose the last span of `exits` is. Two tasks' exits that touch must stay two spans.
@@ -90,6 +92,7 @@ pub struct Recorder {
     /// By name and owner: the row, and the value that holds now.
     pub counters: BTreeMap<(u64, Owner), (RowWriter, Span)>,
     pub devices: DeviceRows,
+    pub conditions: ConditionRows,
     pub has_checkpoints: bool,
     pub has_samples: bool,
     links: Links,
@@ -101,6 +104,7 @@ impl Recorder {
             holders: RowWriter::new(Kind::Holders),
             exits: RowWriter::new(Kind::Exits),
             interrupts: RowWriter::new(Kind::Interrupts),
+            idle_states: RowWriter::new(Kind::IdleStates),
             gaps: RowWriter::new(Kind::Gaps),
             sent: RowWriter::new(Kind::Sent),
             last_to_exit: None,
@@ -109,6 +113,7 @@ impl Recorder {
         Self {
             start: trace.first_time().unwrap_or(0),
             devices: DeviceRows::new(trace.sources()),
+            conditions: ConditionRows::default(),
             has_checkpoints: false,
             has_samples: false,
             store,
@@ -122,8 +127,10 @@ impl Recorder {
     }
 
     /// Ends all that is open at the end of the trace.
-    pub fn close(&mut self, end: Ticks) {
-        let (end, store) = (end.saturating_sub(self.start), &mut self.store);
+    pub fn close(&mut self, machine: &Machine) {
+        let end = machine.now().ticks().saturating_sub(self.start);
+        let store = &mut self.store;
+        self.conditions.close(machine, store);
         for lane in self.lanes.iter_mut().filter(|lane| lane.open_gaps.0 > 0) {
             lane.gaps.push(Span { start: lane.open_gaps.1.min(end), end, key: 0 }, store);
         }
@@ -134,9 +141,9 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn span(&self, start: Ticks, end: Ticks, key: u64) -> Span {
-        let start = start.saturating_sub(self.start);
-        Span { start, end: end.saturating_sub(self.start).max(start), key }
+    fn span(&self, period: Period, key: u64) -> Span {
+        let start = period.start.ticks().saturating_sub(self.start);
+        Span { start, end: period.end.ticks().saturating_sub(self.start).max(start), key }
     }
 
     #[inline(always)]
@@ -159,7 +166,7 @@ impl Recorder {
 
     fn link(&mut self, link: Option<Link>) {
         let Some(link) = link else { return };
-        let arriving = self.span(link.start, link.end, link.arriving_key());
+        let arriving = self.span(link.period, link.arriving_key());
         let (rows, store) = self.task(link.target);
         rows.links.push(arriving, store);
 
@@ -174,8 +181,9 @@ impl Recorder {
     }
 
     #[inline(never)]
-    fn rarer(&mut self, machine: &Machine, origin: &Origin, time: Ticks, activity: &Activity) {
-        let (moment, lane) = (self.span(time, time, 0), &mut self.lanes[origin.lane]);
+    fn rarer(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
+        let moment = self.span(machine.now().until(machine.now()), 0);
+        let lane = &mut self.lanes[origin.lane];
         let actor = machine.current(origin.lane);
         let owner = actor.map_or(Owner::Lane(origin.lane), Owner::Task);
         match *activity {
@@ -196,8 +204,7 @@ impl Recorder {
                 }
             }
             Activity::Message { step, token, peer } => {
-                let link =
-                    actor.and_then(|it| self.links.message(machine, it, (step, token, peer)));
+                let link = self.links.message(machine, origin.lane, (step, token, peer));
                 self.link(link);
             }
             Activity::Device(ref activity) => {
@@ -232,60 +239,8 @@ impl Recorder {
     }
 }
 
-impl Observer for Recorder {
-    #[inline(always)]
-    fn observe(&mut self, fact: Fact<'_>) {
-        match fact {
-            Fact::Stretch(stretch) => self.stretch(stretch),
-            Fact::State(span) => self.state(span),
-            Fact::Call(call) => self.call(call),
-            Fact::Irq(irq) => self.irq(irq),
-            Fact::Virq(virq) => self.virq(virq),
-            Fact::Activity(machine, origin, activity) => self.activity(machine, origin, activity),
-            _ => {}
-        }
-    }
-
-    fn needs_time_order(&self) -> bool {
-        false
-    }
-
-    #[inline(always)]
-    fn calls(&mut self, _: usize, task: TaskId, calls: impl Iterator<Item = (Moment, CodeId)>) {
-        self.task(task);
-        let row = &mut self.tasks[task.index()].calls;
-        for (time, code) in calls {
-            let (start, key) =
-                (time.ticks().saturating_sub(self.start), self.names.code(Some(code)));
-            row.push(Span { start, end: start, key }, &mut self.store);
-        }
-    }
-
-    #[inline(always)]
-    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
-        self.lanes[lane].last_to_exit = Some(task);
-        let mut held = None;
-        for RoundTrip { entered, exit } in trips {
-            held = Some(held.map_or(entered, |it: Period| it.start).until(exit.period.end));
-            if !exit.period.is_empty() {
-                let key = self.names.code(exit.reason) << 2;
-                let span = self.span_of(exit.period, key);
-                self.lanes[lane].exits.push(span, &mut self.store);
-            }
-        }
-        if let Some(held) = held.filter(|held| !held.is_empty()) {
-            let span = self.span_of(held, FIRST_TASK + task.index() as u64);
-            self.lanes[lane].holders.extend(span, &mut self.store);
-        }
-    }
-}
-
+/// What each kind of fact adds.
 impl Recorder {
-    #[inline(always)]
-    fn span_of(&self, period: Period, key: u64) -> Span {
-        self.span(period.start.ticks(), period.end.ticks(), key)
-    }
-
     #[inline(always)]
     fn stretch(&mut self, stretch: &Stretch) {
         let holder = match (stretch.phase, stretch.task) {
@@ -294,7 +249,7 @@ impl Recorder {
             (Phase::Unknown, _) | (_, None) => UNKNOWN,
             (_, Some(task)) => FIRST_TASK + task.index() as u64,
         };
-        let span = self.span_of(stretch.period, holder);
+        let span = self.span(stretch.period, holder);
         let lane = &mut self.lanes[stretch.lane];
         lane.holders.extend(span, &mut self.store);
         let phase = match stretch.phase {
@@ -316,40 +271,95 @@ impl Recorder {
         let link = self.links.state(state);
         self.link(link);
         if !state.period.is_empty() {
-            let key = self.names.code(state.why) << 3 | state.state as u64;
-            let span = self.span_of(state.period, key);
+            let key = self.names.code(state.slept_in.or(state.why)) << 3 | state.state as u64;
+            let span = self.span(state.period, key);
             let (rows, store) = self.task(state.task);
             rows.states.push(span, store);
         }
     }
 
+    fn condition(&mut self, condition: &ConditionSpan) {
+        let times = self.span(condition.period, 0);
+        self.conditions.add(condition, times, &mut self.names, &mut self.store);
+    }
+
     #[inline(always)]
     fn call(&mut self, call: &Call) {
         let key = self.names.code(Some(call.code));
-        let span = self.span_of(call.period(), key);
+        let span = self.span(call.period(), key);
         let (rows, store) = self.task(call.task);
         rows.calls.push(span, store);
     }
 
     fn irq(&mut self, irq: &Irq) {
         let key = self.names.code(Some(irq.code));
-        let span = self.span_of(irq.period(), key);
+        let span = self.span(irq.period(), key);
         self.lanes[irq.lane].interrupts.push(span, &mut self.store);
     }
 
-    fn virq(&mut self, virq: &Virq) {
-        let link = self.links.virq(virq);
-        self.link(link);
+    fn deep_idle(&mut self, idle: &DeepIdle) {
+        let key = self.names.code(Some(idle.state));
+        let span = self.span(idle.period, key);
+        self.lanes[idle.lane].idle_states.push(span, &mut self.store);
+    }
+}
+
+impl Observer for Recorder {
+    fn needs_time_order(&self) -> bool {
+        false
     }
 
     #[inline(always)]
-    fn activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
-        match activity {
-            Activity::Call(_) | Activity::GuestEntry | Activity::GuestExit { .. } => {}
-            Activity::State { .. } | Activity::Wake(_) | Activity::WakeByInterrupt(_) => {
-                self.links.logged_on(origin.lane)
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(stretch) => self.stretch(stretch),
+            Fact::State(state) => self.state(state),
+            Fact::Condition(condition) => self.condition(condition),
+            Fact::Call(call) => self.call(call),
+            Fact::Irq(irq) => self.irq(irq),
+            Fact::DeepIdle(idle) => self.deep_idle(idle),
+            Fact::Virq(virq) => {
+                let link = self.links.virq(virq);
+                self.link(link);
             }
-            _ => self.rarer(machine, origin, machine.now().ticks(), activity),
+            Fact::Activity(machine, origin, activity) => match activity {
+                Activity::Call(_) | Activity::GuestEntry | Activity::GuestExit { .. } => {}
+                Activity::State { .. } | Activity::Wake(_) | Activity::WakeByInterrupt(_) => {
+                    self.links.logged_on(origin.lane);
+                }
+                _ => self.rarer(machine, origin, activity),
+            },
+            Fact::Exit(..) | Fact::Switch(_) | Fact::Delay(..) => {}
+        }
+    }
+
+    #[inline(always)]
+    fn calls(&mut self, _: usize, task: TaskId, calls: impl Iterator<Item = (Moment, CodeId)>) {
+        self.task(task);
+        let row = &mut self.tasks[task.index()].calls;
+        for (time, code) in calls {
+            let start = time.ticks().saturating_sub(self.start);
+            let key = self.names.code(Some(code));
+            row.push(Span { start, end: start, key }, &mut self.store);
+        }
+    }
+
+    #[inline(always)]
+    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+        self.lanes[lane].last_to_exit = Some(task);
+        let mut held: Option<Period> = None;
+        for RoundTrip { entered, exit } in trips {
+            let since = held.map_or(entered, |held| held.start);
+            held = Some(since.until(exit.period.end));
+            if !exit.period.is_empty() {
+                let key = self.names.code(exit.reason) << 2;
+                let span = self.span(exit.period, key);
+                self.lanes[lane].exits.push(span, &mut self.store);
+            }
+        }
+        if let Some(held) = held.filter(|held| !held.is_empty()) {
+            let span = self.span(held, FIRST_TASK + task.index() as u64);
+            self.lanes[lane].holders.extend(span, &mut self.store);
         }
     }
 }

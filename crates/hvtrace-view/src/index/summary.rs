@@ -27,10 +27,16 @@ pub enum Kind {
     Links,
     /// The same arrows where they leave: `target << 3 | kind`.
     Sent,
+    /// `name << 3 | condition`, plus 4 if it is inferred.
+    Conditions,
     /// The value with its sign bit flipped, which keeps the order.
     Counter,
     /// A name, as for all that follow.
     Interrupts,
+    /// Requests to a disk, which may overlap.
+    Requests,
+    /// A CPU's sleep states.
+    IdleStates,
     Calls,
     Marks,
     Accesses,
