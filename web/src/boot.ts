@@ -58,9 +58,7 @@ export function boot(app: App): HTMLElement {
   app.store.watch(["pane"], () => {
     if (app.store.state.pane !== "boot" || isAsked) return;
     isAsked = true;
-    void slot.load("Reading the trace…", async () =>
-      waterfall(app, await app.source.report("boot")),
-    );
+    void slot.load("Reading the trace…", async () => waterfall(app, await app.source.boot()));
   });
   return slot.element;
 }

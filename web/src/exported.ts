@@ -2,7 +2,7 @@
 
 import { Clock } from "./format";
 import type { EventQuery, Source, Tile } from "./source";
-import type { EventPage, EventRow, Export, Range, Reports, Slice } from "./types";
+import type { EventPage, EventRow, Export, Range, Slice } from "./types";
 
 /** Only arrows are ever left out, when there are too many. */
 const LEFT_OUT: Slice = { spans: [], bins: [], crowded: true };
@@ -60,12 +60,12 @@ function pageOf(all: EventRow[], { backwards, limit }: EventQuery): EventPage {
 }
 
 export function exported(data: Export): Source {
-  const reports: Reports = { ...data, boot: data.boot ?? { duration: 0, missing: 0, steps: [] } };
   return {
     exported: { from: data.from, until: data.until },
     progress: async () => ({ title: data.title, events: data.layout.events, indexed: true }),
     layout: async () => data.layout,
-    report: async (name) => reports[name],
+    overview: async () => data.overview,
+    boot: async () => data.boot ?? { duration: 0, missing: 0, steps: [] },
     tiles: async (layers, range) => layers.map((layer) => findTile(data, layer, range)),
     heat: async (range) => (range ? lacks("sum up a range") : data.heat),
     gaps: async (range) => (range ? lacks("sum up a range") : data.gaps),

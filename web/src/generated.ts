@@ -20,7 +20,11 @@ export type Blame = { task: Party, cause: Cause,
  */
 worst: { start: number, end: number, } | null, };
 
-export type Cause = { kind: string,
+export type Cause = { kind: CauseKind,
+/**
+ * It lies inside a guest's own kernel.
+ */
+in_guest: boolean,
 /**
  * The exit's reason, the device or the interrupt, say.
  */
@@ -33,6 +37,8 @@ task: Party | null,
  * The tasks that were waited for on the way to this cause, nearest first.
  */
 via: Array<Party>, ticks: number, text: string, };
+
+export type CauseKind = "vcpu" | "thread" | "hypervisor" | "exit" | "user_space" | "device" | "polling" | "irq" | "switch" | "idle" | "idle_exit" | "blocked" | "offline" | "throttled" | "paused" | "disk" | "memory" | "kernel_wait" | "unknown";
 
 /**
  * Something that the trace cannot tell.
@@ -86,7 +92,7 @@ export type Export = { title: string,
 /**
  * The part of the trace that it holds.
  */
-from: number, until: number, layout: Layout, summary: Statistics, why: Findings, moments: Moments, heat: Heat, gaps: Gaps, profile: Flames, boot: Waterfall | null,
+from: number, until: number, layout: Layout, overview: Overview, heat: Heat, gaps: Gaps, profile: Flames, boot: Waterfall | null,
 /**
  * The first has every layer, over the whole part.
  */
@@ -110,15 +116,21 @@ export type ExportedTile = { from: number, until: number, shift: number,
  */
 slices: { [key in number]: Slice }, };
 
+export type Finding = { blame: Blame, text: string, advice: string | null, };
+
 export type Findings = { duration: number,
 /**
  * The least delay that is an alarm.
  */
-threshold: number | null,
+threshold: number | null, verdict: Verdict,
 /**
- * How many delays are alarms, and how many patterns.
+ * The first line is the verdict. The others give its cause or its limits.
  */
-delay_alarms: number, pattern_alarms: number, main_cause: Blame | null, delays: Array<Delay>, ranking: Array<Blame>, patterns: Array<Pattern>, kinds: Array<DelayTotals>, caveats: Array<Caveat>, };
+headline: Array<string>,
+/**
+ * The alarms, folded by VM and cause.
+ */
+findings: Array<Finding>, delays: Array<Delay>, ranking: Array<Blame>, patterns: Array<Pattern>, kinds: Array<DelayTotals>, blind_spots: Array<string>, caveats: Array<Caveat>, };
 
 export type Flames = {
 /**
@@ -280,6 +292,11 @@ exits: { [key in string]: Moment }, exits_in_vmm: { [key in string]: Moment }, c
 waits: Array<Moment>, };
 
 /**
+ * The reports that the first pane shows.
+ */
+export type Overview = { summary: Statistics, why: Findings, moments: Moments, };
+
+/**
  * A task that a finding names.
  */
 export type Party = { label: string, track: number | null, };
@@ -381,6 +398,8 @@ label: string, layers: Array<number>, cpu: number | null,
  * For a guest's CPU, the track of the host's task that it is.
  */
 host_vcpu: number | null, task: Task | null, };
+
+export type Verdict = "alarm" | "no_alarm" | "cannot_tell";
 
 export type Wait = { track: number, start: number, end: number, };
 

@@ -5,12 +5,22 @@ import { rested } from "./dom";
 import type { Pick } from "./state";
 import { cpusOf, type Surroundings, surroundingsOf } from "./surroundings";
 import { RUNNABLE, RUNNING, UNKNOWN_STATE } from "./trace";
-import type { Caveat, Cause, Delay, Findings } from "./types";
+import type { Caveat, Cause, CauseKind, Delay, Findings } from "./types";
 
 /** The most delays that are shown for one selection. */
 const MOST_DELAYS = 4;
 /** A cause with a smaller share of a delay is listed, but is not on its path. */
 const LEAST_ON_PATH = 0.02;
+/** Causes that are drawn on the track of the CPU where they happen. */
+const ON_THE_CPU: CauseKind[] = [
+  "irq",
+  "switch",
+  "idle",
+  "idle_exit",
+  "exit",
+  "user_space",
+  "polling",
+];
 
 /** Some time of a task with its causes, whether or not `why` lists it as a delay. */
 export type Loss = Omit<Delay, "kind">;
@@ -103,8 +113,11 @@ async function explain(
 ): Promise<Explanation> {
   const { source } = app;
   // A finding needs no second pass, but nothing is gained by waiting for the findings.
-  const findings = await Promise.race([source.report("why"), rested(signal)]);
-  const known = choose(findings?.delays.filter((delay) => delay.task.track === task) ?? [], pick);
+  const overview = await Promise.race([source.overview(), rested(signal)]);
+  const known = choose(
+    overview?.why.delays.filter((delay) => delay.task.track === task) ?? [],
+    pick,
+  );
   const [first] = known;
   if (source.exported || (first && isExact(first, pick) && !leftItsCpu(first))) {
     return { delays: known, caveats: [] };
@@ -122,19 +135,20 @@ async function explain(
 
 /** Whether a cause is drawn in a task's layer of conditions. */
 export function isCondition({ kind }: Cause): boolean {
-  return ["throttled", "paused", "memory"].includes(kind);
+  return kind === "throttled" || kind === "paused" || kind === "memory";
 }
 
 /** The track on which a cause can be seen. */
 export function trackOfCause({ trace }: App, cause: Cause, delay: Loss): number | undefined {
   const device = trace.trackOfDevice(cause.name);
-  if (["device", "disk"].includes(cause.kind) && device !== undefined) return device;
+  if ((cause.kind === "device" || cause.kind === "disk") && device !== undefined) return device;
   if (isCondition(cause)) return (cause.task ?? cause.via.at(-1) ?? delay.task).track ?? undefined;
   const isOther = cause.task !== null && cause.task.track !== delay.task.track;
   if (isOther) return cause.task?.track ?? undefined;
-  const isOnCpu = ["irq", "switch", "idle", "idle_exit", "exit", "user_space", "polling"].includes(
-    cause.kind,
-  );
+  const isOnCpu = ON_THE_CPU.includes(cause.kind);
+  // What the host did to a guest's thread shows on the host's side of its CPU.
+  const vcpu = trace.hostVcpuOf(trace.trackOfCpu(delay.cpu));
+  if (vcpu !== undefined && !cause.in_guest) return vcpu;
   return isOnCpu && cause.via.length === 0
     ? trace.trackOfCpu(delay.cpu)
     : (cause.task?.track ?? undefined);

@@ -71,7 +71,7 @@ function toggleGroup(timeline: Timeline): void {
 }
 
 async function nextFinding({ app }: Timeline, step: number): Promise<void> {
-  const { delays } = await app.source.report("why");
+  const { delays } = (await app.source.overview()).why;
   const { pick } = app.store.state;
   const at = delays.findLastIndex((it) => it.start === pick?.start && it.end === pick.end);
   const delay = delays.at((Math.max(at, step > 0 ? -1 : 0) + step) % delays.length);

@@ -2,10 +2,16 @@
 
 import type { Ink } from "./theme";
 import type { Trace } from "./trace";
-import type { Cause, DelayKind, Party } from "./types";
+import type { Cause, CauseKind, DelayKind, Party } from "./types";
 
-/** Causes that are no task's time on a CPU. */
-const CAUSE_INKS: Record<string, Ink> = {
+/** `null` stands for the colour of the task that ran. */
+const CAUSE_INKS: Record<CauseKind, Ink | null> = {
+  vcpu: null,
+  thread: null,
+  hypervisor: null,
+  exit: null,
+  user_space: null,
+  polling: null,
   irq: "interrupt",
   device: "vmm",
   switch: "hypervisor",
@@ -22,7 +28,7 @@ const CAUSE_INKS: Record<string, Ink> = {
 };
 
 /** Work for the delayed task itself. */
-const OWN_INKS: Record<string, Ink> = {
+const OWN_INKS: Partial<Record<CauseKind, Ink>> = {
   exit: "hypervisor",
   user_space: "vmm",
   polling: "blocked",
@@ -36,7 +42,7 @@ const DELAY_TITLES: Record<DelayKind, string> = {
   long_exit: "Exit",
   message_round_trip: "Message round trip",
   lock_wait: "Lock wait",
-  io_latency: "Kick to interrupt",
+  io_latency: "I/O",
   page_wait: "Waiting for a page",
   paused: "Paused",
   timer_latency: "Timer to running",

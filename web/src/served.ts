@@ -1,7 +1,7 @@
 // Answers from `hvtrace view`.
 
 import { parse, type Source } from "./source";
-import type { Reports, Slice } from "./types";
+import type { Overview, Slice } from "./types";
 
 type Parameters = Record<string, string | number | boolean | undefined>;
 
@@ -31,20 +31,13 @@ async function get<T>(
 }
 
 export function served(): Source {
-  const reports = new Map<string, Promise<unknown>>();
-  // A browser has six connections, and those that wait for a report must not take them all.
-  let latest: Promise<unknown> = Promise.resolve();
+  let overview: Promise<Overview> | undefined;
   return {
     exported: null,
     progress: () => get("progress"),
     layout: () => get("layout"),
-    report<Name extends keyof Reports>(name: Name) {
-      if (!reports.has(name)) {
-        latest = latest.then(() => get(name));
-        reports.set(name, latest);
-      }
-      return reports.get(name) as Promise<Reports[Name]>;
-    },
+    overview: () => (overview ??= get("overview")),
+    boot: () => get("boot"),
     async tiles(layers, { from, until }, shift) {
       const response = await request("slices", { layers: layers.join(), from, until, shift });
       const slices = (await response.json()) as Slice[];

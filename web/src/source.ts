@@ -9,11 +9,12 @@ import type {
   Gaps,
   Heat,
   Layout,
+  Overview,
   Progress,
   Range,
-  Reports,
   Slice,
   Statistics,
+  Waterfall,
 } from "./types";
 
 /** A slice, and the range and scale that it was made for. */
@@ -40,7 +41,8 @@ export interface Source {
   readonly exported: Range | null;
   progress(): Promise<Progress>;
   layout(): Promise<Layout>;
-  report<Name extends keyof Reports>(name: Name): Promise<Reports[Name]>;
+  overview(): Promise<Overview>;
+  boot(): Promise<Waterfall>;
   tiles(layers: number[], range: Range, shift: number): Promise<Tile[]>;
   heat(range: Range | null, signal?: AbortSignal): Promise<Heat>;
   gaps(range: Range | null, signal?: AbortSignal): Promise<Gaps>;

@@ -2,6 +2,7 @@
 
 import { after } from "node:test";
 import "./answers.test.js";
+import "./causes.test.js";
 import "./following.test.js";
 import "./links.test.js";
 import "./page.test.js";

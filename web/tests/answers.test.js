@@ -36,6 +36,7 @@ function task(name, tid) {
 
 test("an alarm leads to its worst case, and findings with one cause are one", async (t) => {
   const page = await visit(t, [NOISY]);
+  assert.equal(await page.locator(".causes .finding").count(), json("why", NOISY).findings.length);
   assert.equal(await page.locator(".delays .finding:visible").count(), 1);
   await click(page, ".delays .more");
   assert.equal(await page.locator(".delays .finding:visible").count(), 20);
@@ -189,5 +190,5 @@ test("the longest wait of a histogram is the one that is selected", needsCorpus,
   const page = await visit(t, [join(CORPUS, "corpus/qnx/q66-arm-busy.kev.zst")]);
   await click(page, ".figures .link:text-is('2.43 s')");
   assert.equal(await fact(page, "Length"), "2.43 s");
-  assert.match(await page.textContent(".details .answer"), /2\.43\ss/);
+  assert.match(await page.textContent(".explanation h3"), /2\.43\ss/);
 });

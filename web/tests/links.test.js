@@ -8,6 +8,7 @@ const TRACES = {
   KVM: ["samples/faults/kvm-noisy.hvt"],
   Xen: ["samples/faults/xen-noisy.hvt"],
   QNX: ["samples/qnx/control-loop.kev"],
+  "a guest": ["host", "guest"].map((side) => `samples/guests/tsc.${side}.hvt`),
   "a device": ["kvm", "devices"].map((part) => `samples/devices/vmm-slow.${part}.hvt`),
 };
 

@@ -58,7 +58,8 @@ for (const [name, { args, ink, vm }] of Object.entries(TRACES)) {
 
       const text = hvtrace("why", ...args).replace(/\s+/g, " ");
       const findings = await page.locator(".delays .what").allTextContents();
-      assert(findings.length >= Math.min(5, why.delays.length));
+      assert.equal(await page.textContent("[data-card=findings] .verdict"), why.headline[0]);
+      assert(findings.length >= Math.min(3, why.delays.length));
       if (findings.length) assert(text.includes(findings[0].replace(/^Alarm/, "")), findings[0]);
       for (const { kind, count } of why.kinds) {
         const bars = await page

@@ -7,14 +7,13 @@ use hvtrace_model::{Selector, Ticks, Window};
 use hvtrace_session::{Session, Watch};
 use serde::Serialize;
 
+use crate::answers::Overview;
 use crate::error::Result;
 use crate::events::{EventRow, EventSearch};
-use crate::findings::{Delay, Findings};
+use crate::findings::Delay;
 use crate::flames::Flames;
 use crate::gaps::Gaps;
 use crate::index::{Heat, Index, Layout, MOST_COLUMNS, Slice};
-use crate::moments::Moments;
-use crate::statistics::Statistics;
 use crate::waterfall::Waterfall;
 use crate::{Viewer, page};
 
@@ -42,9 +41,7 @@ pub struct Export<'a> {
     from: Ticks,
     until: Ticks,
     layout: &'a Layout,
-    summary: Statistics,
-    why: Findings,
-    moments: Moments,
+    overview: Overview,
     heat: Heat,
     gaps: Gaps,
     profile: Flames,
@@ -91,7 +88,7 @@ impl Viewer {
             trace.diagnostics.note("empty_span", || note.into());
         }
 
-        let why = asker.findings();
+        let overview = asker.overview();
         let search = EventSearch {
             trace,
             bookmarks,
@@ -105,15 +102,13 @@ impl Viewer {
             from: range.start,
             until: range.end,
             layout,
-            summary: asker.statistics(),
-            moments: asker.moments(),
             heat: index.heat(&range)?,
             gaps: Gaps::find(index, bookmarks, &range)?,
             profile: self.flames(&asker),
             boot: layout.checkpoints.then(|| asker.waterfall()),
-            tiles: tiles(index, &range, &why.delays)?,
-            events: events(&search, &range, &why.delays)?,
-            why,
+            tiles: tiles(index, &range, &overview.why.delays)?,
+            events: events(&search, &range, &overview.why.delays)?,
+            overview,
         };
         self.files.check()?;
         Ok(html(&serde_json::to_string(&export)?))
@@ -142,7 +137,9 @@ fn tiles(index: &Index, range: &Range<Ticks>, findings: &[Delay]) -> Result<Vec<
 /// The layers of a delay's task, of its CPU and of its causes.
 fn layers_named_by(delay: &Delay, layout: &Layout) -> Vec<usize> {
     let mut tracks = BTreeSet::from_iter(delay.task.track);
-    tracks.extend(layout.tracks.iter().position(|it| it.cpu.is_some() && it.cpu == delay.cpu));
+    let cpu = layout.tracks.iter().position(|it| it.cpu.is_some() && it.cpu == delay.cpu);
+    tracks.extend(cpu);
+    tracks.extend(cpu.and_then(|cpu| layout.tracks[cpu].host_vcpu));
     for cause in &delay.causes {
         tracks.extend(cause.task.iter().chain(&cause.via).filter_map(|party| party.track));
         tracks.extend(layout.tracks.iter().position(|track| track.label == cause.name));

@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_analysis::why::words::{CauseLine, cause_lines};
-use hvtrace_analysis::why::{self, BlameRow, CauseRow, DelayRow, KindRow, PatternKind, Who};
+use hvtrace_analysis::why::{
+    self, BlameRow, CauseKind, CauseRow, DelayRow, KindRow, PatternKind, Side, Verdict, Who,
+};
 use hvtrace_analysis::{DelayKind, summary};
 use hvtrace_model::Ticks;
 use serde::Serialize;
@@ -13,7 +15,8 @@ use crate::index::Layout;
 
 /// The rows of "Who delays whom".
 const RANKED: usize = 50;
-const MOST_PATTERNS: usize = 200;
+/// The most findings, and the most patterns.
+const MOST_LISTED: usize = 200;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -21,15 +24,26 @@ pub struct Findings {
     duration: Ticks,
     /// The least delay that is an alarm.
     threshold: Option<Ticks>,
-    /// How many delays are alarms, and how many patterns.
-    delay_alarms: u64,
-    pattern_alarms: usize,
-    main_cause: Option<Blame>,
+    #[cfg_attr(test, ts(type = "Verdict"))]
+    verdict: Verdict,
+    /// The first line is the verdict. The others give its cause or its limits.
+    headline: Vec<String>,
+    /// The alarms, folded by VM and cause.
+    findings: Vec<Finding>,
     pub delays: Vec<Delay>,
     ranking: Vec<Blame>,
     patterns: Vec<Pattern>,
     kinds: Vec<DelayTotals>,
+    blind_spots: Vec<String>,
     caveats: Vec<Caveat>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Finding {
+    blame: Blame,
+    text: String,
+    advice: Option<String>,
 }
 
 /// A task that a finding names.
@@ -60,7 +74,10 @@ pub struct Delay {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Cause {
-    kind: &'static str,
+    #[cfg_attr(test, ts(type = "CauseKind"))]
+    kind: CauseKind,
+    /// It lies inside a guest's own kernel.
+    in_guest: bool,
     /// The exit's reason, the device or the interrupt, say.
     pub name: String,
     /// The task that ran, exited or slept.
@@ -143,17 +160,19 @@ impl From<&summary::Caveat> for Caveat {
 impl Findings {
     pub fn new(report: &why::Report, layout: &Layout) -> Self {
         let writer = Writer { layout, tracks: TracksByLabel::new(layout) };
-        let patterns = report.patterns.iter().take(MOST_PATTERNS);
+        let findings = report.findings.iter().take(MOST_LISTED);
+        let patterns = report.patterns.iter().take(MOST_LISTED);
         Self {
             duration: report.duration,
             threshold: report.threshold,
-            delay_alarms: report.kinds.iter().map(|row| row.alarms).sum(),
-            pattern_alarms: report.patterns.iter().filter(|pattern| pattern.alarm).count(),
-            main_cause: report.main_cause.as_ref().map(|row| writer.blame(row)),
+            verdict: report.verdict,
+            headline: report.headline.clone(),
+            findings: findings.map(|finding| writer.finding(finding)).collect(),
             delays: report.delays.iter().map(|row| writer.delay(row)).collect(),
             ranking: report.ranking.iter().take(RANKED).map(|row| writer.blame(row)).collect(),
             patterns: patterns.map(|pattern| writer.pattern(pattern)).collect(),
             kinds: report.kinds.iter().map(DelayTotals::from).collect(),
+            blind_spots: report.blind_spots.iter().map(|spot| spot.text.clone()).collect(),
             caveats: report.caveats.iter().map(Caveat::from).collect(),
         }
     }
@@ -210,7 +229,8 @@ impl Writer<'_> {
 
     fn cause(&self, row: &CauseRow, offset: Ticks) -> Cause {
         Cause {
-            kind: row.kind.name(),
+            kind: row.kind,
+            in_guest: row.side == Side::Guest,
             name: row.name.clone(),
             task: self.party(&row.who, offset),
             via: row.via.iter().filter_map(|who| self.party(who, offset)).collect(),
@@ -242,6 +262,15 @@ impl Writer<'_> {
         let worst = row.worst.clone().map(|times| self.range(times));
         let offset = worst.as_ref().map_or(Ticks::MAX, |worst| worst.end);
         Blame { task: self.victim(&row.who, offset), cause: self.cause(&row.cause, offset), worst }
+    }
+
+    fn finding(&self, finding: &why::Finding) -> Finding {
+        let worst = self.range(finding.worst_case.start..finding.worst_case.end);
+        Finding {
+            blame: Blame { worst: Some(worst), ..self.blame(&finding.row) },
+            text: finding.text.clone(),
+            advice: finding.advice.clone(),
+        }
     }
 
     fn pattern(&self, pattern: &why::Pattern) -> Pattern {

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use hvtrace_analysis::LogScale;
+use hvtrace_analysis::why::DEFAULT_THRESHOLD;
 use hvtrace_engine::{
     Audience, CodeId, Delay, DelayKind, Duration, Exit, Fact, Machine, Observer, Period, Proviso,
     TaskId, Virq, VirqStep,
@@ -102,6 +103,8 @@ type ByCode = HashMap<Option<CodeId>, Moment>;
 #[derive(Default)]
 pub struct Finder {
     window: Window,
+    /// The least delay that is an alarm.
+    threshold: Option<Ticks>,
     delays: HashMap<Class, Moment>,
     exits: ByCode,
     exits_in_vmm: ByCode,
@@ -112,8 +115,8 @@ pub struct Finder {
 }
 
 impl Finder {
-    pub fn new(window: Window) -> Self {
-        Self { window, ..Self::default() }
+    pub fn new(trace: &Trace, window: Window) -> Self {
+        Self { window, threshold: trace.clock.ticks(DEFAULT_THRESHOLD), ..Self::default() }
     }
 
     /// The answer, once `machine` has finished.
@@ -136,7 +139,12 @@ impl Finder {
     }
 
     fn delay(&mut self, delay: &Delay) {
-        let &Delay { kind, task, proviso, period, duration, lane, .. } = delay;
+        let &Delay { kind, task, period, lane, .. } = delay;
+        // The sleep in an exit that hung is a delay of its own.
+        let duration = delay.duration - delay.hung_asleep;
+        // `why` lists a short exit even if the guest may have slept in it.
+        let is_short = self.threshold.is_none_or(|threshold| duration.ticks() < threshold);
+        let proviso = delay.proviso.filter(|&it| it != Proviso::SleepsShown || !is_short);
         let class = Class { kind, bar: BARS.bucket_of(duration.ticks()), task, proviso };
         self.delays.entry(class).or_default().add(Moment::new(period, duration, lane, Some(task)));
     }
@@ -159,7 +167,9 @@ impl Observer for Finder {
     #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>) {
         match fact {
-            Fact::Delay(_, delay) if self.touches(delay.period) => self.delay(delay),
+            Fact::Delay(_, delay) if self.touches(delay.period) && delay.error.is_none() => {
+                self.delay(delay)
+            }
             Fact::Exit(task, exit) if self.window.contains(exit.period.start.ticks()) => {
                 self.exit(task, exit);
             }

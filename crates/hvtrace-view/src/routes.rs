@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
@@ -23,6 +23,7 @@ pub fn router(viewer: Arc<Viewer>) -> Router {
         .route("/{token}/viewer.css", file("text/css; charset=utf-8", page::STYLE))
         .route("/{token}/progress", get(progress))
         .route("/{token}/layout", get(layout))
+        .route("/{token}/overview", get(overview))
         .route("/{token}/slices", question(Viewer::slices))
         .route("/{token}/heat", question(Viewer::heat))
         .route("/{token}/gaps", question(Viewer::gaps))
@@ -31,7 +32,6 @@ pub fn router(viewer: Arc<Viewer>) -> Router {
         .route("/{token}/profile", question(Viewer::profile))
         .route("/{token}/boot", question(Viewer::boot))
         .route("/{token}/explain", question(Viewer::explain))
-        .route("/{token}/{report}", get(overview))
         .fallback(async || Error::NotFound)
         .with_state(viewer)
 }
@@ -48,11 +48,8 @@ async fn layout(State(viewer): State<Arc<Viewer>>) -> Result<JsonText> {
     in_background(move |_| JsonText::of(&viewer.index()?.layout)).await
 }
 
-async fn overview(
-    State(viewer): State<Arc<Viewer>>,
-    Path((_token, report)): Path<(String, String)>,
-) -> Result<JsonText> {
-    in_background(move |_| viewer.overview(&report).cloned().map(JsonText)).await
+async fn overview(State(viewer): State<Arc<Viewer>>) -> Result<JsonText> {
+    in_background(move |_| viewer.overview().cloned().map(JsonText)).await
 }
 
 /// A route that gives its parameters to `answer`, and sends the result as JSON.

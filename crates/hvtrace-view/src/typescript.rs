@@ -6,6 +6,7 @@ use std::fmt::Write;
 use std::{env, fs};
 
 use hvtrace_analysis::DelayKind;
+use hvtrace_analysis::why::{CauseKind, Verdict};
 use hvtrace_model::TaskKind;
 use serde::Serialize;
 use ts_rs::{Config, TS, TypeVisitor};
@@ -62,6 +63,8 @@ fn the_pages_types_are_current() {
     declarations.visit::<Progress>();
     declarations.visit::<Bar>();
     declarations.add_union("DelayKind", &DelayKind::ALL);
+    declarations.add_union("CauseKind", &CauseKind::ALL);
+    declarations.add_union("Verdict", &[Verdict::Alarm, Verdict::NoAlarm, Verdict::CannotTell]);
     declarations.add_union(
         "TaskKind",
         &[TaskKind::Vcpu, TaskKind::Thread, TaskKind::Hypervisor, TaskKind::Idle],

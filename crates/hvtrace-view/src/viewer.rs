@@ -1,5 +1,6 @@
 //! One trace, and what has been worked out about it so far.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +10,6 @@ use hvtrace_analysis::symbols::Symbols;
 use hvtrace_model::Window;
 use hvtrace_session::{Session, Watch};
 use serde::Serialize;
-use serde_json::{Value, json};
 
 use crate::Cache;
 use crate::answers::Asker;
@@ -19,7 +19,9 @@ use crate::files::Files;
 use crate::flames::Flames;
 use crate::index::Index;
 
+/// The parts of the cache.
 const INDEX: &str = "index";
+const OVERVIEW: &str = "overview";
 
 /// What a [`Viewer`] needs besides the trace.
 #[derive(Default)]
@@ -65,15 +67,6 @@ impl<T> Awaited<T> {
     }
 }
 
-type Analysis = fn(&Asker<'_>) -> Value;
-
-/// The reports on the whole trace that the overview shows, in the order in which they are made.
-const OVERVIEW: [(&str, Analysis); 3] = [
-    ("summary", |asker| json!(asker.statistics())),
-    ("why", |asker| json!(asker.findings())),
-    ("moments", |asker| json!(asker.moments())),
-];
-
 /// Answers the page's questions about one trace.
 pub struct Viewer {
     pub(crate) title: String,
@@ -84,8 +77,8 @@ pub struct Viewer {
     progress: Arc<AtomicU64>,
     index: Awaited<Index>,
     opened: Awaited<(Session, Bookmarks)>,
-    /// As JSON, in the order of [`OVERVIEW`].
-    overview: [Awaited<Vec<u8>>; OVERVIEW.len()],
+    /// As JSON.
+    overview: Awaited<Vec<u8>>,
 }
 
 impl Viewer {
@@ -93,14 +86,9 @@ impl Viewer {
     pub fn new(options: Options) -> Self {
         let Options { title, files, cache, symbols } = options;
         let cached = |part| cache.as_ref()?.open(part);
-        let report = |name| {
-            let mut bytes = Vec::new();
-            cached(name)?.read_to_end(&mut bytes).ok()?;
-            serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok().then_some(bytes)
-        };
         Self {
             index: Awaited::new(cached(INDEX).and_then(Index::load)),
-            overview: OVERVIEW.map(|(name, _)| Awaited::new(report(name))),
+            overview: Awaited::new(cached(OVERVIEW).and_then(read_json)),
             opened: Awaited::new(None),
             symbols: Mutex::new(symbols),
             progress: Arc::default(),
@@ -120,26 +108,27 @@ impl Viewer {
     pub fn read(&self, session: &Session) -> Result<()> {
         let unsaved =
             self.index_trace(session).inspect_err(|error| self.fail(&error.to_string()))?;
-        let (asker, index) = (self.asker(Window::default())?, self.index()?);
+        let asker = self.asker(Window::default())?;
+        let index = self.index()?;
         std::thread::scope(|scope| {
             // A cache that cannot be written costs only time.
             if let Some((cache, file)) = self.cache.as_ref().zip(unsaved) {
                 scope.spawn(|| index.save().and_then(|()| cache.keep(INDEX, file)));
             }
-            for ((name, analysis), report) in OVERVIEW.iter().zip(&self.overview) {
-                if !report.is_known() {
-                    let bytes = analysis(&asker).to_string().into_bytes();
-                    if let Err(changed) = self.files.check() {
-                        self.fail(&changed.to_string());
-                        break;
-                    }
-                    let _ = self.cache.as_ref().map(|cache| cache.write(name, &bytes));
-                    report.settle(Ok(bytes));
-                }
+            if !self.overview.is_known() {
+                self.overview.settle(self.make_overview(&asker).map_err(|error| error.to_string()));
             }
         });
         self.opened()?.1.spread();
         Ok(())
+    }
+
+    fn make_overview(&self, asker: &Asker<'_>) -> Result<Vec<u8>> {
+        let json = serde_json::to_vec(&self.files.while_unchanged(|| asker.overview())?)?;
+        if let Some(cache) = &self.cache {
+            let _ = cache.write(OVERVIEW, &json);
+        }
+        Ok(json)
     }
 
     /// Returns the index's file, if it is to be kept.
@@ -163,7 +152,7 @@ impl Viewer {
 
     fn fail(&self, cause: &str) {
         self.index.settle(Err(cause.into()));
-        self.overview.iter().for_each(|report| report.settle(Err(cause.into())));
+        self.overview.settle(Err(cause.into()));
     }
 
     pub(crate) fn progress(&self) -> Progress {
@@ -179,10 +168,9 @@ impl Viewer {
         self.opened.wait()
     }
 
-    /// One of [`OVERVIEW`], as JSON.
-    pub(crate) fn overview(&self, name: &str) -> Result<&Vec<u8>> {
-        let place = OVERVIEW.iter().position(|report| report.0 == name);
-        self.overview[place.ok_or(Error::NotFound)?].wait()
+    /// As JSON.
+    pub(crate) fn overview(&self) -> Result<&Vec<u8>> {
+        self.overview.wait()
     }
 
     pub(crate) fn asker(&self, window: Window) -> Result<Asker<'_>> {
@@ -193,4 +181,11 @@ impl Viewer {
     pub(crate) fn flames(&self, asker: &Asker<'_>) -> Flames {
         asker.flames(&self.symbols.lock().unwrap_or_else(PoisonError::into_inner))
     }
+}
+
+/// `None` unless the file holds whole JSON.
+fn read_json(mut file: File) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).ok()?;
+    serde_json::from_slice::<serde::de::IgnoredAny>(&bytes).is_ok().then_some(bytes)
 }

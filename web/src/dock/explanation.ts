@@ -29,10 +29,19 @@ export function causeStack({ trace }: App, delay: Loss): HTMLElement {
   );
 }
 
+/** Where a cause lies, if the trace has a guest. */
+export function tags({ trace }: App, cause: Cause): Child {
+  const hasGuests = trace.layout.groups.some((group) => group.kind === "guest");
+  return hasGuests && h("span", { class: "tag" }, cause.in_guest ? "guest" : "host");
+}
+
 function causeCell(app: App, cause: Cause, delay: Loss): Child {
   const track = trackOfCause(app, cause, delay);
   const text = [swatch(css(causeInk(app.trace, cause, delay.task))), cause.text];
-  const via = cause.via.map((party, index) => [
+  // Consecutive causes often share their chain, which is then named once.
+  const above = delay.causes[delay.causes.indexOf(cause) - 1];
+  const isRepeated = JSON.stringify(above?.via) === JSON.stringify(cause.via);
+  const via = (isRepeated ? [] : cause.via).map((party, index) => [
     index === 0 ? ", while it waited for " : ", and that for ",
     trackLink(app, party.track, party.label, (track) => showTrackDuring(app, track, delay)),
   ]);
@@ -43,6 +52,7 @@ function causeCell(app: App, cause: Cause, delay: Loss): Child {
       ? link(text, title, () => showTrackDuring(app, track, delay, layer))
       : text,
     via.length > 0 && h("span", { class: "aside" }, via),
+    tags(app, cause),
   ];
 }
 

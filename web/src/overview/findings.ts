@@ -1,14 +1,16 @@
 // What `why` found.
 
 import type { App } from "../app";
-import { causeStack } from "../dock/explanation";
-import { type Child, h, notice, sentence, swatch } from "../dom";
-import { count, counted, share } from "../format";
+import { causeStack, tags } from "../dock/explanation";
+import { type Child, h, sentence, swatch } from "../dom";
+import { count, share } from "../format";
 import { causeInk } from "../looks";
 import { reveal, showDelay, showRange, showTrack, showWorst } from "../navigate";
 import { css } from "../theme";
-import type { Blame, Delay, Findings, Pattern } from "../types";
+import type { Blame, Delay, Finding, Findings, Pattern, Verdict } from "../types";
 import { badge, card, link, someOf, table } from "../widgets";
+
+const VERDICT_STYLES: Record<Verdict, string> = { alarm: "bad", no_alarm: "good", cannot_tell: "" };
 
 /** Groups items by a key. The groups, and the items of each, keep their order. */
 function groupBy<T>(items: T[], keyOf: (item: T) => unknown[]): T[][] {
@@ -73,14 +75,23 @@ function patternButton(app: App, pattern: Pattern): HTMLElement {
   );
 }
 
-function verdict({ trace }: App, why: Findings): HTMLElement {
-  const limit = why.threshold === null ? null : trace.clock.duration(why.threshold);
-  const alarms = [
-    why.delay_alarms > 0 && `${counted(why.delay_alarms, "delay")} of ${limit} or more`,
-    why.pattern_alarms > 0 && counted(why.pattern_alarms, "known pattern"),
-  ].filter(Boolean);
-  if (alarms.length > 0) return h("span", { class: "verdict bad" }, alarms.join(" and "));
-  return h("span", { class: "verdict good" }, limit && why.kinds.length > 0 && "No alarm");
+function findingButton(app: App, { blame, text, advice }: Finding): HTMLElement {
+  const ink = causeInk(app.trace, blame.cause, blame.task);
+  return h(
+    "button",
+    { class: "finding", title: "Show the worst case", onclick: () => showWorst(app, blame) },
+    h("span", { class: "pattern" }, swatch(css(ink)), sentence(text), tags(app, blame.cause)),
+    advice !== null && h("span", { class: "pattern aside" }, advice),
+  );
+}
+
+/** The lines after an alarm's first only repeat the findings that follow. */
+function headline({ verdict, headline }: Findings): Child {
+  const [first = "", ...others] = headline;
+  return [
+    h("p", { class: `lead verdict ${VERDICT_STYLES[verdict]}` }, sentence(first)),
+    verdict !== "alarm" && others.map((line) => h("p", { class: "lead aside" }, sentence(line))),
+  ];
 }
 
 /** A row's task, which leads to the delay in which it lost most to the row's cause. */
@@ -91,37 +102,27 @@ function worstLink(app: App, row: Blame): Child {
   return link(text, `Show the worst case of ${label}`, () => showWorst(app, row));
 }
 
-function biggestCause(app: App, why: Findings): Child {
-  const main = why.main_cause;
-  if (!main || why.delay_alarms + why.pattern_alarms === 0) return null;
-  const loss = ` lost ${share(main.cause.ticks, why.duration)} of the time while ${main.cause.text}.`;
-  return h(
-    "p",
-    { class: "lead" },
-    "Biggest cause: ",
-    h("b", {}, worstLink(app, main)),
-    sentence(loss),
-  );
-}
-
 export function findingsCard(app: App, why: Findings): HTMLElement {
   const patterns = groupBy(why.patterns, ({ kind, alarm, culprit }) => [kind, alarm, culprit]);
   const delays = groupBy(why.delays, (delay) => mainCauseOf(app, delay));
   const alarms = patterns.filter(([first]) => first?.alarm).length;
+  const causeList = h("ul", { class: "findings causes" });
   const patternList = h("ul", { class: "findings patterns" });
   const delayList = h("ul", { class: "findings delays" });
   return card(
     "findings",
     "Findings",
-    verdict(app, why),
-    biggestCause(app, why),
+    null,
+    headline(why),
+    causeList,
+    someOf(why.findings, 3, causeList, (finding) => h("li", {}, findingButton(app, finding))),
     patternList,
     someOf(patterns, Math.max(1, Math.min(alarms, 3)), patternList, (group) =>
       folded(group.map((pattern) => patternButton(app, pattern))),
     ),
+    delays.length > 0 && h("h3", { class: "subheading" }, "Worst delays"),
     delayList,
-    someOf(delays, 5, delayList, (group) => folded(group.map((delay) => delayButton(app, delay)))),
-    patterns.length + delays.length === 0 && notice("empty", "This trace shows no delay."),
+    someOf(delays, 3, delayList, (group) => folded(group.map((delay) => delayButton(app, delay)))),
   );
 }
 
@@ -136,7 +137,11 @@ export function rankingCard(app: App, why: Findings): Child {
       worstLink(app, row),
       trace.clock.duration(row.cause.ticks),
       share(row.cause.ticks, why.duration),
-      [swatch(css(causeInk(trace, row.cause, row.task))), sentence(row.cause.text)],
+      [
+        swatch(css(causeInk(trace, row.cause, row.task))),
+        sentence(row.cause.text),
+        tags(app, row.cause),
+      ],
     ]),
   );
 }

@@ -5,7 +5,7 @@ import { type Child, failure, fill, h, notice } from "../dom";
 import { count } from "../format";
 import { showLongest } from "../navigate";
 import type { State } from "../state";
-import type { Findings, Gaps, Heat, Layer, LayerKind, Moments, Statistics } from "../types";
+import type { Gaps, Heat, Layer, LayerKind, Overview } from "../types";
 import { card, link, stack, table } from "../widgets";
 import { findingsCard, rankingCard } from "./findings";
 import { gapsCard, showGap } from "./gaps";
@@ -17,12 +17,9 @@ import { handlerCards, timeCards } from "./tables";
 const FIRST_WARNINGS = 5;
 
 /** The reports that have arrived so far. */
-interface Known {
+interface Known extends Partial<Overview> {
   gaps?: Gaps;
   heat?: Heat;
-  summary?: Statistics;
-  why?: Findings;
-  moments?: Moments;
 }
 
 function showAll({ store, trace }: App, dock: State["dock"]): void {
@@ -158,7 +155,11 @@ function notesCard({ trace }: App, { summary, why }: Known): Child {
   for (const { kind, text } of [...(summary?.caveats ?? []), ...(why?.caveats ?? [])]) {
     if (!byKind.has(kind)) byKind.set(kind, text);
   }
-  const notes = [...trace.layout.warnings.slice(FIRST_WARNINGS), ...byKind.values()];
+  const notes = [
+    ...trace.layout.warnings.slice(FIRST_WARNINGS),
+    ...(why?.blind_spots ?? []),
+    ...byKind.values(),
+  ];
   const list = h(
     "ul",
     { class: "notes" },
@@ -200,10 +201,8 @@ async function load({ source, trace }: App, known: Known, draw: () => void): Pro
   known.heat = await source.heat(null);
   draw();
   if (trace.has("gaps")) known.gaps = await source.gaps(null);
-  for (const name of ["summary", "why", "moments"] as const) {
-    Object.assign(known, { [name]: await source.report(name) });
-    draw();
-  }
+  Object.assign(known, await source.overview());
+  draw();
 }
 
 export function overview(app: App): HTMLElement {

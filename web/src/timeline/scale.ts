@@ -41,8 +41,8 @@ export class Scale {
     this.gapLayers = of("gaps");
     this.gapTiles = new Tiles(app.source, redraw);
     // The overview tells of a failure.
-    app.source.report("why").then(
-      (why) => {
+    app.source.overview().then(
+      ({ why }) => {
         this.delays = why.delays.filter((delay) => delay.alarm);
         redraw();
       },

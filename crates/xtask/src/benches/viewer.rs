@@ -131,7 +131,7 @@ fn measure(hvtrace: &Path, trace: &Path, cache: &Path) -> Result<()> {
         moves.push(viewer.show(random() * (1.0 - length), length, random().powi(3))?);
     }
     report("pan or zoom, 95th percentile", "ms", p95_ms(moves), None, Target::AtMost(50.0));
-    viewer.get("moments")?;
+    viewer.get("overview")?;
     report(
         "the whole overview, after that timeline",
         "s",
