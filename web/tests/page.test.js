@@ -91,14 +91,16 @@ test("a wait of a fourteenth of a pixel stays visible, and lost time is hatched"
   assert.match(await page.textContent(".timeline .notice"), /No track has “nothing”/);
 });
 
-test("a cut file says so above its figures", async (t) => {
+test("a cut file, or one with no clock rate, says so above its figures", async (t) => {
   const whole = readFileSync(join(root, "samples/xen/noisy-neighbour.xentrace.zst"));
   const cut = join(scratch, "cut.xentrace.zst");
   writeFileSync(cut, whole.subarray(0, 30_000));
   const page = await visit(t, [cut]);
   const lines = await page.locator(".overview > .warnings:first-child p").allTextContents();
   assert.match(lines.join(), /stream is cut/);
-  assert.match(lines.at(-1), /--hz/);
+
+  const rateless = await visit(t, ["samples/eventlib/two-cpus.txt"], "#pane=overview");
+  assert.match(await rateless.textContent(".overview > .warnings:first-child"), /Pass --hz/);
 });
 
 test("the keyboard alone selects a wait, which is explained as by why --at", async (t) => {
