@@ -1,8 +1,10 @@
 // Follows every link of the overview, and looks for its figure in what is then selected.
 
 import assert from "node:assert/strict";
-import { describe, test } from "node:test";
-import { visit } from "./support.js";
+import { after, describe, test } from "node:test";
+import { closeBrowser, visit } from "./support.js";
+
+after(closeBrowser);
 
 const TRACES = {
   KVM: ["samples/faults/kvm-noisy.hvt"],

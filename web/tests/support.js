@@ -28,6 +28,7 @@ export function json(...args) {
 }
 
 let launched;
+let media = {};
 
 /** One browser for all tests. */
 export function browser() {
@@ -53,6 +54,8 @@ export function launch() {
 /** Playwright drives a stock Firefox through WebDriver BiDi, under this channel's name. */
 export function useFirefox() {
   const executablePath = program("FIREFOX", "firefox-esr", "firefox");
+  // Firefox ESR cannot be told which media features to pretend.
+  media = { colorScheme: null, reducedMotion: null, forcedColors: null, contrast: null };
   launched = firefox.launch({ channel: "moz-firefox", executablePath });
 }
 
@@ -74,7 +77,8 @@ export async function serve(args, env = {}) {
  * FRESH_BUNDLE set it takes the bundle from disk, so that work on the page needs no cargo.
  */
 export async function open(browser, address, options = {}) {
-  const page = await browser.newPage({ viewport: { width: 1440, height: 900 }, ...options });
+  const viewport = { width: 1440, height: 900 };
+  const page = await browser.newPage({ viewport, ...media, ...options });
   const base = address.split("#")[0];
   page.problems = [];
   page.setDefaultTimeout(30_000);

@@ -43,6 +43,7 @@ register! {
     trigger_minute,
     viewer,
     viewer_firefox,
+    viewer_links,
     web_lint,
     workspace,
     xen_formats,
