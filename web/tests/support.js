@@ -1,5 +1,4 @@
-// Starts the real binary and a real browser. HVTRACE names the binary,
-// and CHROMIUM or FIREFOX the browser.
+// Starts the real binary and a real browser. HVTRACE names the binary, and CHROMIUM the browser.
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
@@ -7,7 +6,7 @@ import { once } from "node:events";
 import { existsSync, mkdirSync } from "node:fs";
 import { delimiter, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { chromium, firefox } from "playwright-core";
+import { chromium } from "playwright-core";
 
 export const root = resolve(import.meta.dirname, "../..");
 export const scratch = join(root, "target/xtask/viewer");
@@ -28,7 +27,6 @@ export function json(...args) {
 }
 
 let launched;
-let media = {};
 
 /** One browser for all tests. */
 export function browser() {
@@ -39,24 +37,11 @@ export async function closeBrowser() {
   await (await launched)?.close();
 }
 
-function program(variable, name, part) {
-  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, name));
-  const path = process.env[variable] ?? onPath.find(existsSync);
-  assert(path, `${name} is not on PATH: run scripts/setup ${part}`);
-  return path;
-}
-
 export function launch() {
-  const executablePath = program("CHROMIUM", "chromium", "web");
+  const onPath = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+  const executablePath = process.env.CHROMIUM ?? onPath.find(existsSync);
+  assert(executablePath, "chromium is not on PATH: run scripts/setup web");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-}
-
-/** Playwright drives a stock Firefox through WebDriver BiDi, under this channel's name. */
-export function useFirefox() {
-  const executablePath = program("FIREFOX", "firefox-esr", "firefox");
-  // Firefox ESR cannot be told which media features to pretend.
-  media = { colorScheme: null, reducedMotion: null, forcedColors: null, contrast: null };
-  launched = firefox.launch({ channel: "moz-firefox", executablePath });
 }
 
 export async function serve(args, env = {}) {
@@ -78,7 +63,7 @@ export async function serve(args, env = {}) {
  */
 export async function open(browser, address, options = {}) {
   const viewport = { width: 1440, height: 900 };
-  const page = await browser.newPage({ viewport, ...media, ...options });
+  const page = await browser.newPage({ viewport, ...options });
   const base = address.split("#")[0];
   page.problems = [];
   page.setDefaultTimeout(30_000);

@@ -42,7 +42,6 @@ register! {
     tracing,
     trigger_minute,
     viewer,
-    viewer_firefox,
     viewer_links,
     web_lint,
     workspace,
