@@ -134,6 +134,10 @@ impl Judge<'_> {
                 return Some(Topic::Exits);
             }
             (Measure::ConditionShare(ConditionKind::Throttled, _), _) => &[Topic::Throttling],
+            (_, Some(DelayKind::WakeLatency)) => &[Topic::Wakeups, Topic::Scheduling],
+            (_, Some(DelayKind::Preempted | DelayKind::BlockedInHost | DelayKind::Paused)) => {
+                &[Topic::Scheduling]
+            }
             (_, Some(DelayKind::IoLatency)) => &[Topic::BlockRequests, Topic::Scheduling],
             (_, Some(DelayKind::PageWait)) => &[Topic::Memory, Topic::Scheduling],
             _ => &[],

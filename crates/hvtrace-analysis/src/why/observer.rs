@@ -172,7 +172,9 @@ impl Why {
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
                 let unavoidable = self.ledger.book_wait(past, booking);
-                self.placement.add_wait(delay, period, unavoidable);
+                if delay.proviso != Some(Proviso::SleepsShown) {
+                    self.placement.add_wait(delay, period, unavoidable);
+                }
             }
             DelayKind::LongExit => self.ledger.book_exit(past, booking),
             DelayKind::IoLatency if !always_counts || machine.may_be_rest(delay) => {}

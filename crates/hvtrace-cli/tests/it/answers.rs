@@ -37,7 +37,9 @@ fn reports_fit_a_hundred_columns() {
         [&["summary"][..], &["why"], &["why", "--all"], &["diff", "--min-change=0", SAMPLE]]
     {
         let text = hvtrace(command.iter().chain(&[SAMPLE, RATE])).text();
-        assert_eq!(text.lines().find(|line| line.chars().count() > 100), None);
+        // The headline of `why` is left for the terminal to wrap, so that it can be pasted.
+        let mut lines = text.lines().skip_while(|line| command[0] == "why" && !line.is_empty());
+        assert_eq!(lines.find(|line| line.chars().count() > 100), None);
     }
 }
 

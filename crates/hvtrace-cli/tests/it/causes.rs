@@ -123,6 +123,42 @@ fn timerlat_events_are_late_timers() {
     answer.assert_near(&worst["duration"], 7.2);
 }
 
+#[test]
+fn a_worker_that_never_wakes_from_the_kernel_has_hung_its_io() {
+    let answer = Answer::to_case("hung-worker.txt");
+    answer.blames("kernel_wait", &[]);
+    let worst = &answer.list("delays")[0];
+    assert_eq!((&worst["kind"], &worst["finished"]), (&"io_latency".into(), &false.into()));
+}
+
+#[test]
+fn a_slow_or_hung_disk_is_found_in_a_trace_that_gives_no_processes() {
+    for case in ["hung-disk.txt", "slow-disk-no-kick.txt"] {
+        Answer::to_case(case).blames("disk", &[]);
+    }
+}
+
+#[test]
+fn the_cpu_that_pulls_a_preempted_vcpu_over_is_not_blamed() {
+    let answer = Answer::to_case("pulled.txt");
+    answer.blames("thread", &["rthog"]);
+    answer.assert_innocent("nginx");
+}
+
+#[test]
+fn an_inferred_quota_does_not_hide_a_neighbour_that_follows_it() {
+    let answer = Answer::to_case("quota-then-neighbour.txt");
+    answer.blames("throttled", &[]);
+    let neighbour = &answer.list("findings")[1];
+    assert!(neighbour["text"].as_str().unwrap().contains("rthog"));
+    answer.assert_near(&neighbour["worst"]["ticks"], 60.0);
+}
+
+#[test]
+fn a_vcpu_that_is_unplugged_is_not_paused() {
+    assert_eq!(Answer::to_case("unplugged.txt").0["alarms"], 0);
+}
+
 /// The longest delays of a guest's thread, each with the cause that took most of it.
 fn stalls(answer: &Answer, thread: &str) -> Vec<(f64, String, String)> {
     let is_its = |delay: &&Value| delay["label"].as_str().unwrap().contains(thread);

@@ -33,6 +33,7 @@ mod slow_device;
 mod stable;
 mod support;
 mod texts;
+mod thinning;
 mod tickets;
 mod usage;
 #[cfg(feature = "view")]

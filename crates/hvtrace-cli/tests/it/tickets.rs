@@ -140,6 +140,7 @@ fn the_faults_of_every_thread_of_a_swapped_vm_are_waits_for_memory() {
     let ticks: u64 = of_memory.map(|finding| finding["ticks"].as_u64().unwrap()).sum();
     let truth = ticket.measured("host", "pgmajfault", "count") * DISK_US;
     assert_within_a_tenth("swap", ticks / 1000, truth);
+    assert!(rows(&ticket.why["findings"]).iter().all(|it| it["cause"]["kind"] != "disk"));
 }
 
 #[test]

@@ -134,8 +134,8 @@ pub enum Proviso {
     /// The task ran only on CPUs that were traced. Otherwise a long wait may be two short ones,
     /// with work between them.
     CpusTraced,
-    /// The scheduler's events were recorded. Otherwise the guest may have asked to sleep in this
-    /// exit.
+    /// The scheduler's events were recorded. Otherwise the task may have slept by its own wish in
+    /// this time.
     SleepsShown,
     /// The trace tells a halt's sleeping and polling from the work on it.
     HaltsShown,

@@ -6,7 +6,7 @@ use super::{Cutoff, Machine};
 use crate::facts::{Delay, DelayKind, Evidence, Grounds, Proviso, Sleep, StateSpan};
 use crate::ids::TaskId;
 use crate::observer::{Fact, Observer};
-use crate::state::exits::OpenExit;
+use crate::state::exits::{OpenExit, Side};
 use crate::time::Duration;
 
 /// An exit that never ends has hung if it lasts this long. A shorter one may be its VMM's orderly
@@ -68,9 +68,17 @@ impl Machine {
         let mut delay = Delay::new(kind, span.task, span.period, span.lane);
         if span.state == RunState::Runnable {
             delay.finished = span.is_wake_latency() || span.is_preemption();
-            delay.proviso = Some(Proviso::CpusTraced);
+            delay.lane = self.lane_pulled_from(span).or(span.lane);
+            // Without switches, a thread can run and sleep again, and log nothing.
+            let may_run_unseen = !self.system_of(span.task).records(Topic::Scheduling)
+                && self.task(span.task).tid().is_some();
+            delay.proviso =
+                Some(if may_run_unseen { Proviso::SleepsShown } else { Proviso::CpusTraced });
         } else {
             delay.finished = span.after != RunState::Unknown;
+            if !self.system_of(span.task).records(Topic::Scheduling) {
+                delay.proviso = Some(Proviso::SleepsShown);
+            }
             delay.is_inferred = sleep_grounds.evidence != Evidence::Measured;
             delay.code = match kind {
                 DelayKind::LockWait => span.why,
@@ -84,6 +92,22 @@ impl Machine {
         } else if self.exits.hold(delay) == MOST_HELD {
             self.release_held(span.task);
         }
+    }
+
+    /// Where each CPU has its own queue, a preempted task stays on its old one until a CPU that has
+    /// nothing more to do takes it. Whatever that CPU did before is no cause of the wait.
+    #[inline]
+    fn lane_pulled_from(&self, span: &StateSpan) -> Option<usize> {
+        if !span.migrates || !span.is_preemption() {
+            return None;
+        }
+        let old = self.last_lane(span.task)?;
+        let departure = self.cpus[span.lane?].departure()?;
+        let had_nothing_to_do =
+            departure.state != RunState::Runnable || self.is_idle(departure.task);
+        let stayed = self.system_of(span.task).rules().never_idles_with_work
+            && !self.cpus[old].went_idle_since(span.period.start);
+        (had_nothing_to_do && stayed).then_some(old)
     }
 
     #[inline]
@@ -163,8 +187,8 @@ impl Machine {
     #[inline]
     fn proviso_on_exit(&self, id: TaskId, open: &OpenExit) -> Option<Proviso> {
         let system = self.system_of(id);
-        if self.is_halt(open) {
-            return (!open.details.is_halt_timed).then_some(Proviso::HaltsShown);
+        if self.is_halt(open) && !open.details.is_halt_timed {
+            return Some(Proviso::HaltsShown);
         }
         if system.records(Topic::Scheduling) {
             return None;
@@ -174,6 +198,7 @@ impl Machine {
             return Some(Proviso::CpusTraced);
         }
         let cannot_rest = match self.class(open.exit.reason) {
+            _ if self.is_halt(open) => false,
             Some(CodeClass::Hypercall) => false,
             Some(_) => true,
             None => {
@@ -183,7 +208,8 @@ impl Machine {
             }
         };
         // A signal may have led to a pause.
-        (!cannot_rest || open.details.is_signalled).then_some(Proviso::SleepsShown)
+        let may_rest = !cannot_rest || open.details.is_signalled;
+        Some(if may_rest { Proviso::SleepsShown } else { Proviso::CpusTraced })
     }
 
     /// Whether a halt whose polling no event has timed may have polled all the same.
@@ -213,8 +239,16 @@ impl Machine {
             self.note_shutdown(&delay);
             return None;
         }
+        if self.is_parked(id, &open) {
+            self.exits.discard_held(id, DelayKind::Paused);
+        }
+        if self.may_have_quit(id, &open) {
+            delay.proviso = Some(Proviso::SleepsShown);
+        }
         let sleeps = self.exits.held(id).iter().filter(|held| {
-            DelayKind::BlockedInHost.includes(held) && !self.system_of(id).lacks_cpus()
+            DelayKind::BlockedInHost.includes(held)
+                && self.upholds(id, held.proviso)
+                && !self.system_of(id).lacks_cpus()
         });
         let asleep: Duration = sleeps.map(|held| held.duration).sum();
         if asleep >= self.rate.microseconds(HANG_US) {
@@ -222,6 +256,28 @@ impl Machine {
             delay.duration += asleep;
         }
         Some(delay)
+    }
+
+    /// A pause stops all of a VM's vCPUs. One that sleeps for good while another goes on has been
+    /// unplugged.
+    fn is_parked(&self, id: TaskId, open: &OpenExit) -> bool {
+        let is_inferred_pause = |held: &Delay| held.kind == DelayKind::Paused && held.is_inferred;
+        let later = open.exit.period.start + self.rate.microseconds(HANG_US);
+        let mut siblings = self.group(id).into_iter().flat_map(|group| group.members());
+        self.exits.held(id).iter().any(is_inferred_pause)
+            && siblings.any(|&sibling| self.exits.latest_start(sibling) > later)
+    }
+
+    /// Without the scheduler's events, a VMM that has quit looks like one that hangs, unless another
+    /// of its vCPUs goes on.
+    fn may_have_quit(&self, id: TaskId, open: &OpenExit) -> bool {
+        if self.exits.side(id) != Side::Vmm || self.system_of(id).records(Topic::Scheduling) {
+            return false;
+        }
+        let later = open.exit.period.start + self.rate.microseconds(HANG_US);
+        let goes_on =
+            |other| self.exits.latest_start(other) > later && self.may_share_owner(id, other);
+        later >= self.now || !self.tasks().any(|(other, _)| goes_on(other))
     }
 
     fn is_shutdown(&self, id: TaskId, open: &OpenExit, cutoff: Cutoff) -> bool {

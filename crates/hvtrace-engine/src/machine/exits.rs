@@ -10,6 +10,8 @@ use crate::observer::{Fact, Observer};
 use crate::state::exits::{Entries, Side};
 use crate::time::{Duration, Moment};
 
+const HALT_BEGINS_WITHIN_US: u64 = 1000;
+
 impl Machine {
     #[inline(always)]
     pub(super) fn guest_entry(&mut self, origin: &Origin, out: &mut impl Observer) {
@@ -191,6 +193,7 @@ impl Machine {
         let began = self.now - Duration::of(ticks);
         let kept_cpu = self.exits.open(id).is_some_and(|open| open.exit.descheduled.is_none());
         if kept_cpu && !self.system_of_lane(lane).shows_states() {
+            self.test_halt_against_exit(id, began);
             // This is the only sign that the vCPU slept. What its CPU did meanwhile is not known.
             self.relabel_halt(lane, began, Phase::Unknown, out);
             self.insert_sleep(lane, id, began, out);
@@ -199,6 +202,14 @@ impl Machine {
             self.relabel_halt(lane, began, Phase::Polling, out);
         }
         self.note_halt_end(lane, id, began);
+    }
+
+    /// A halt begins soon after its exit. Otherwise that exit was on a CPU that is not traced.
+    fn test_halt_against_exit(&mut self, id: TaskId, began: Moment) {
+        let soon = self.rate.microseconds(HALT_BEGINS_WITHIN_US);
+        if self.open_exit(id).is_some_and(|exit| began - exit.period.start > soon) {
+            self.states.contradict(id);
+        }
     }
 
     /// A halt reaches back no further than the open stretch: earlier time has been told.

@@ -79,10 +79,14 @@ impl Machine {
         target: VirqTarget,
         out: &mut impl Observer,
     ) {
-        if matches!(target, VirqTarget::InOwnVm(_) | VirqTarget::AnyInOwnVm) {
+        let is_for_own_vm = matches!(target, VirqTarget::InOwnVm(_) | VirqTarget::AnyInOwnVm);
+        if is_for_own_vm {
             self.answer_kick(origin.lane);
         }
         if let Some(vcpu) = self.virq_target(origin, target, out) {
+            if is_for_own_vm {
+                self.note_injector(origin.lane, vcpu);
+            }
             self.make_pending(origin.lane, vcpu, code, out);
         }
     }

@@ -100,14 +100,29 @@ impl Machine {
         if !(is_plain || only_slept) || self.states.of(worker).was_contradicted() {
             return self.let_requests_stand(kick);
         }
+        let proviso = (!is_plain).then_some(Proviso::RequestShown);
+        self.note_delay(Delay { proviso, ..self.delay_of_kick(&kick) });
+    }
+
+    fn delay_of_kick(&self, kick: &Kick) -> Delay {
         let period = kick.start.until(self.now);
-        self.note_delay(Delay {
+        Delay {
             access: Some(kick.doorbell),
-            peer: Some(worker),
-            proviso: (!is_plain).then_some(Proviso::RequestShown),
+            peer: Some(kick.worker()),
             is_asynchronous: true,
             ..Delay::new(DelayKind::IoLatency, kick.vcpu, period, Some(kick.lane))
-        });
+        }
+    }
+
+    /// Where a trace gives no processes, only its interrupts show whom a thread does I/O for.
+    pub(super) fn note_injector(&mut self, lane: usize, vcpu: TaskId) {
+        let Some(sender) = self.current(lane).filter(|_| self.open_irq(lane).is_none()) else {
+            return;
+        };
+        let task = self.task(sender);
+        if task.kind == TaskKind::Thread && task.group().is_none() && task.has_issued_requests() {
+            self.identities.note_serves(sender, vcpu);
+        }
     }
 
     #[inline]
@@ -166,7 +181,7 @@ impl Machine {
             Request { device, owner, lane, start: self.now, is_issued, is_io },
         );
         if is_io && !is_vcpu {
-            self.identities.note_does_io(owner);
+            self.identities.note_issues_requests(owner);
             if let Some(kick) = self.io.attach_request(owner) {
                 self.let_requests_stand(kick);
             }
@@ -180,7 +195,10 @@ impl Machine {
         tell(owner, ConditionKind::WaitingForDisk, period, grounds, out);
         // A vCPU that is still in the same exit has slept for it, which is a delay already.
         let is_awaited = self.open_exit(owner).is_some_and(|exit| exit.period.start <= start);
-        if !request.is_io || is_awaited || !out.wants_delays() {
+        // So has any thread that sleeps for a page: the request brings that page in.
+        let is_for_page =
+            self.class(self.states.of(owner).function()) == Some(CodeClass::MemoryFault);
+        if !request.is_io || is_awaited || is_for_page || !out.wants_delays() {
             return;
         }
         let victim = self.identities.served_vcpu(owner).unwrap_or(owner);
@@ -198,9 +216,21 @@ impl Machine {
         }
     }
 
-    /// At the end of the trace, takes the requests that no disk has finished.
+    /// At the end of the trace, takes the kicks that are stuck and the requests that no disk has
+    /// finished.
     pub(super) fn find_unfinished_io(&mut self, out: &mut impl Observer) {
         for kick in self.io.take_kicks() {
+            if kick.has_requests_in_flight() {
+                self.identities.note_serves(kick.worker(), kick.vcpu);
+            } else if self.is_stuck(&kick) {
+                let delay = self.delay_of_kick(&kick);
+                self.note_delay(Delay {
+                    finished: false,
+                    proviso: Some(Proviso::CpusTraced),
+                    ..delay
+                });
+                continue;
+            }
             self.let_requests_stand(kick);
         }
         for request in self.io.take_issued() {
@@ -208,6 +238,15 @@ impl Machine {
                 self.end_request(request, false, out);
             }
         }
+    }
+
+    /// Whether its worker is in a sleep of the kernel's that no mere lack of input could cause, as
+    /// on a file server that has died.
+    fn is_stuck(&self, kick: &Kick) -> bool {
+        let worker = self.states.of(kick.worker());
+        let sleeps = worker.known() == RunState::Blocked
+            && self.class(worker.why()) == Some(CodeClass::Uninterruptible);
+        sleeps && !kick.is_dormant() && !self.task(kick.vcpu).ended && self.contradictions() == 0
     }
 
     /// A gap may hide the end of any kick or request.

@@ -63,11 +63,22 @@ impl Machine {
     pub(super) fn cut_last_span(&mut self, id: TaskId, out: &mut impl Observer) {
         let state = self.states.of(id);
         let waits = state.logged() != RunState::Running && !self.task(id).ended;
-        let may_run_unseen = state.logged() == RunState::Runnable && self.contradictions() > 0;
+        let may_run_unseen = state.logged() == RunState::Runnable
+            && (self.contradictions() > 0 || self.has_left_its_run_queue(id));
         if waits && (state.was_contradicted() || may_run_unseen) {
             self.states.doubt(id);
         }
         self.cut_span(id, RunState::Unknown, out);
+    }
+
+    /// Whether a runnable task's CPU has gone idle without running it, and no quota explains that.
+    fn has_left_its_run_queue(&self, id: TaskId) -> bool {
+        let state = self.states.of(id);
+        let may_be_throttled = self.quotas.has_given_way(id) || !self.restraints.is_empty();
+        self.system_of(id).rules().never_idles_with_work
+            && state.before() == RunState::Running
+            && !may_be_throttled
+            && state.last_lane().is_some_and(|lane| self.cpus[lane].went_idle_since(state.since()))
     }
 
     /// Starts a state, once the span before is closed.

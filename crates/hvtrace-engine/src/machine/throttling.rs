@@ -75,7 +75,8 @@ impl Machine {
         }
         let mut parts = self.announced_throttling(span);
         if parts.is_empty() && is_long {
-            parts.extend(self.infer_throttling(span, gave_way).map(|it| (span.period, it)));
+            let grounds = self.infer_throttling(span, gave_way);
+            parts.extend(grounds.map(|grounds| (self.inferred_part(span, grounds), grounds)));
         }
         // A control group and its ancestor may be throttled at once.
         parts.sort_by_key(|(part, _)| part.start);
@@ -139,9 +140,7 @@ impl Machine {
         if !rules.never_idles_with_work || has_no_quota || self.is_real_time(task) == Some(true) {
             return None;
         }
-        let stated = control_group.and_then(|id| self.control_group(id).cpu_quota.as_ref());
-        let stated_period = stated.map(|quota| std::time::Duration::from_micros(quota.period_us));
-        let quota_period = self.rate.convert(stated_period.or(rules.usual_quota_period)?);
+        let quota_period = self.quota_period(task)?;
 
         let evidence = if gave_way.is_some() || self.cpu_idled_during(span) {
             self.quotas.confirm(task, span.period.end, quota_period)
@@ -152,6 +151,29 @@ impl Machine {
             self.quotas.judge(task, wait)?
         };
         Some(Grounds { control_group, evidence, ..Grounds::default() })
+    }
+
+    fn quota_period(&self, id: TaskId) -> Option<Duration> {
+        let stated = self.quota_holder(id).and_then(|id| self.control_group(id).cpu_quota.as_ref());
+        let stated = stated.map(|quota| std::time::Duration::from_micros(quota.period_us));
+        Some(self.rate.convert(stated.or(self.system_of(id).rules().usual_quota_period)?))
+    }
+
+    /// A renewed quota takes the CPU at once, unless a more urgent task has it. So if the wait ended
+    /// only when another task left, the throttling ended at the first renewal since the CPU idled.
+    fn inferred_part(&self, span: &StateSpan, grounds: Grounds) -> Period {
+        let renewal = || {
+            let cpu = &self.cpus[span.lane.filter(|_| span.is_preemption() && !span.migrates)?];
+            let departure = cpu.departure()?;
+            let left_by_itself =
+                departure.state != RunState::Runnable && !self.is_idle(departure.task);
+            let idled = cpu.went_idle().filter(|_| left_by_itself)?.max(span.period.start);
+            self.quotas.next_renewal(span.task, idled, self.quota_period(span.task)?)
+        };
+        match renewal().filter(|_| grounds.evidence != Evidence::RealTimeGaveWay) {
+            Some(renewal) => span.period.start.until(renewal.min(span.period.end)),
+            None => span.period,
+        }
     }
 
     /// Whether the CPU that a task lost, and has now got back, went idle in between.

@@ -115,6 +115,11 @@ impl Cpu {
         self.has_logged_switch
     }
 
+    /// When a task last gave way to the idle task.
+    pub fn went_idle(&self) -> Option<Moment> {
+        self.went_idle
+    }
+
     /// Whether a task gave way to the idle task at `moment` or later.
     pub fn went_idle_since(&self, moment: Moment) -> bool {
         self.went_idle >= Some(moment)

@@ -86,6 +86,7 @@ struct TaskExits {
     side: Side,
     entries: Entries,
     open: Option<OpenExit>,
+    latest_start: Moment,
     /// Delays inside the open exit, which wait to be judged by how it ends.
     held: Vec<Delay>,
 }
@@ -121,6 +122,11 @@ impl Exits {
         self.tasks[id].open.as_ref()
     }
 
+    /// When its latest exit began.
+    pub fn latest_start(&self, id: TaskId) -> Moment {
+        self.tasks[id].latest_start
+    }
+
     #[inline]
     pub fn reason(&self, id: TaskId) -> Option<CodeId> {
         self.open(id)?.exit.reason
@@ -140,6 +146,7 @@ impl Exits {
     pub fn begin(&mut self, id: TaskId, exit: Exit) {
         let task = &mut self.tasks[id];
         task.side = Side::Hypervisor;
+        task.latest_start = exit.period.start;
         task.open = Some(OpenExit { exit, details: Details::default() });
     }
 

@@ -37,6 +37,7 @@ pub struct Task {
     is_kind_declared: bool,
     identified_as: Option<TaskId>,
     duty: Duty,
+    has_issued_requests: bool,
 }
 
 /// What a thread does that makes its lateness matter.
@@ -54,6 +55,10 @@ enum Duty {
 }
 
 impl Task {
+    pub(crate) fn has_issued_requests(&self) -> bool {
+        self.has_issued_requests
+    }
+
     /// The number shown as `vcpu`: the vCPU's, or else the thread's.
     pub fn number(&self) -> Option<u32> {
         self.vcpu_number().or(self.key.map(TaskKey::id))
@@ -328,6 +333,7 @@ impl Identities {
             is_kind_declared: false,
             identified_as: None,
             duty: Duty::None,
+            has_issued_requests: false,
         };
         if let Some(id) = self.retired_tasks.pop() {
             *self.task_mut(id) = task;
@@ -411,6 +417,11 @@ impl Identities {
         if task.duty == Duty::None {
             task.duty = Duty::DoesIo;
         }
+    }
+
+    pub fn note_issues_requests(&mut self, id: TaskId) {
+        self.note_does_io(id);
+        self.task_mut(id).has_issued_requests = true;
     }
 
     pub fn note_measures_latency(&mut self, id: TaskId) {

@@ -15,7 +15,7 @@ use crate::facts::{Evidence, QuotaPhase};
 use crate::ids::TaskId;
 use crate::time::{Duration, Moment};
 
-/// So many waits in a row must end on the grid. Chance gives that less than once in a thousand.
+/// So many waits in a row must end on the grid. Waits of random length do so once in a thousand.
 const WAITS_TO_CONFIRM: u32 = 3;
 
 /// A long wait that has just ended by taking the CPU from a task that wanted to keep it.
@@ -51,6 +51,10 @@ fn phase_of(moment: Moment, period: Duration) -> QuotaPhase {
 impl Quotas {
     pub fn note_gave_way(&mut self, task: TaskId, evidence: Evidence) {
         self.gave_way.insert(task, evidence);
+    }
+
+    pub fn has_given_way(&self, task: TaskId) -> bool {
+        self.gave_way.contains_key(&task)
     }
 
     #[inline]
@@ -93,6 +97,14 @@ impl Quotas {
             Knowledge::Confirmed { phase: own, evidence } if own.is_near(phase) => Some(evidence),
             _ => None,
         }
+    }
+
+    /// When the task's quota is first renewed after `moment`, to within a step, if that is known.
+    pub fn next_renewal(&self, task: TaskId, moment: Moment, period: Duration) -> Option<Moment> {
+        let Knowledge::Confirmed { phase, .. } = self.tasks.get(&task)? else { return None };
+        let steps = u64::from(QuotaPhase::STEPS);
+        let ahead = (steps + u64::from(phase.0) - u64::from(phase_of(moment, period).0)) % steps;
+        Some(moment + period / steps * (ahead + 1))
     }
 
     pub fn forget(&mut self, task: TaskId) {

@@ -104,7 +104,7 @@ impl Reporter<'_> {
     }
 
     fn lack_of_cpus(&self) -> Option<BlindSpot> {
-        let unproven = self.unproven(Proviso::CpusTraced);
+        let unproven = self.unproven(Proviso::CpusTraced, None);
         let lacks_cpus = self.machine.systems().any(|(_, system)| system.lacks_cpus());
         if !lacks_cpus && unproven.durations.count() == 0 {
             return None;
@@ -119,16 +119,16 @@ impl Reporter<'_> {
     }
 
     fn unproven_exits(&self) -> Option<BlindSpot> {
-        let unproven = self.unproven(Proviso::SleepsShown);
+        let unproven = self.unproven(Proviso::SleepsShown, Some(DelayKind::LongExit));
         (unproven.alarms > 0).then(|| {
             let exits = self.long_ones(&unproven, "exit");
-            let text = format!("The guest may have asked to sleep in {exits}, and the trace does not say. Log the scheduler's switches, or class the exits in which a guest rests as halts.");
+            let text = format!("The guest may have asked to sleep, or to stop, in {exits}, and the trace does not say. Log the scheduler's switches, or class the exits in which a guest rests as halts.");
             grave("sleeps", "whether long exits were sleeps", text)
         })
     }
 
     fn unproven_io(&self) -> Option<BlindSpot> {
-        let unproven = self.unproven(Proviso::RequestShown);
+        let unproven = self.unproven(Proviso::RequestShown, None);
         if unproven.alarms == 0 {
             return None;
         }
@@ -157,10 +157,13 @@ impl Reporter<'_> {
         })
     }
 
-    fn unproven(&self, proviso: Proviso) -> Tally {
+    /// The delays, of one kind or of any, that would count if the trace bore out `proviso`.
+    fn unproven(&self, proviso: Proviso, kind: Option<DelayKind>) -> Tally {
         let mut all = Tally::default();
-        for (_, tally) in self.unproven_tallies().filter(|(key, _)| key.proviso == Some(proviso)) {
-            all.merge(tally);
+        for (key, tally) in self.unproven_tallies() {
+            if key.proviso == Some(proviso) && kind.is_none_or(|kind| kind == key.kind) {
+                all.merge(tally);
+            }
         }
         all
     }

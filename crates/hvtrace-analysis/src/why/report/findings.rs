@@ -95,7 +95,11 @@ impl Reporter<'_> {
             text: String::new(),
             advice: self.names.advice(folded.lead.victim, folded.lead.cause),
         };
-        finding.text = words::finding(&finding, self.names.scale(self.duration));
+        let victim = folded.lead.victim;
+        let worker_of = self.machine.owner(victim).filter(|_| self.machine.is_worker(victim));
+        let worker_of = worker_of.map(|vm| self.machine.vm_label(vm));
+        let scale = self.names.scale(self.duration);
+        finding.text = words::finding(&finding, worker_of.as_deref(), scale);
         finding
     }
 }

@@ -62,6 +62,9 @@ impl Phrases<'_> {
                 .remedy(task, Remedy::CpuQuota)
                 .unwrap_or_else(|| "Raise its cap or budget.".into()),
         };
+        if grounds.evidence == Evidence::Rhythm && quota.is_none() {
+            advice += " If it has no quota, then look at its CPU weight and at who shares its CPU.";
+        }
         if let Some(command) = self.remedy(task, Remedy::Recording)
             && grounds.evidence != Evidence::Measured
             && quota.is_none()

@@ -141,24 +141,24 @@ pub fn cause_lines(delay: &DelayRow) -> Vec<CauseLine> {
     lines
 }
 
-pub(super) fn finding(finding: &Finding, scale: Scale) -> String {
+/// `worker_of` is the VM, if the finding's task is a worker, whose own name does not say.
+pub(super) fn finding(finding: &Finding, worker_of: Option<&str>, scale: Scale) -> String {
     let row = &finding.row;
+    let task = match worker_of {
+        Some(vm) => format!("{}, a worker of {vm},", row.who.name()),
+        None => row.who.name().into(),
+    };
     let lost = share(row.cause.ticks, scale.duration);
-    let mut text = format!("{} lost {lost} of the time while {}.", row.who.name(), row.cause.text);
-    if finding.tasks > 1 {
-        let others = counted(finding.tasks as u64 - 1, "more task");
-        text += &format!(" So did {others} of its VM.");
-    }
+    let text = format!("{task} lost {lost} of the time while {}.", row.cause.text);
     let worst = scale.time.spelled(finding.worst_case.ticks);
     let at = scale.time.offset(finding.worst_case.start.saturating_sub(scale.first));
-    if finding.count == 1 {
-        return format!("{text} That took {worst} at {at}.");
-    }
     let total = scale.time.spelled(finding.ticks);
-    format!(
-        "{text} That took {total} in {} alarms, at worst {worst} at {at}.",
-        count(finding.count)
-    )
+    let alarms = format!("{total} in {} alarms, at worst {worst} at {at}", count(finding.count));
+    match (finding.tasks, finding.count) {
+        (1, 1) => format!("{text} That took {worst} at {at}."),
+        (1, _) => format!("{text} That took {alarms}."),
+        (tasks, _) => format!("{text} In all, {tasks} tasks of the VM lost {alarms}."),
+    }
 }
 
 pub(super) fn pattern(pattern: &Pattern, scale: Scale) -> String {
