@@ -1,6 +1,6 @@
 //! The boot log: a table of named checkpoints that each boot stage hands to the next.
 //!
-//! It needs no pool, so it works in every profile. `docs/arm-profiling.md` gives the layout.
+//! It needs no pool, so it works in every profile. `hypervisor/profiling.md` gives the layout.
 //!
 //! ```
 //! use hvtrace_arm::boot::{self, BootLog, Dump};

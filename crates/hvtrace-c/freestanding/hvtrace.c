@@ -3,7 +3,7 @@
  * The freestanding tracer: compile this file, with the folder `include` on the include path.
  *
  * It calls no library, allocates nothing and never recurses. It also avoids division and long shifts,
- * for which small processors would need the compiler's run-time library. docs/format-pool.md gives
+ * for which small processors would need the compiler's run-time library. docs/reference/format-pool.md gives
  * the layout and the protocol, which the Rust tracer shares. In order:
  *
  *     shared words, text, the schema, the layout, settings, the pool, the writer, the stream
@@ -1097,7 +1097,7 @@ bool hvtrace_make_room_2_(struct hvtrace_writer *writer, uintptr_t gate, uint64_
 
 /* ======== The stream. It reads the pool as any reader does: copy first, check afterwards. ======== */
 
-/* The kinds of frame. docs/format-pool.md describes each. */
+/* The kinds of frame. docs/reference/format-pool.md describes each. */
 #define FRAME_DESCRIPTION 1U
 #define FRAME_SETTINGS 2U
 #define FRAME_RECORDS 3U

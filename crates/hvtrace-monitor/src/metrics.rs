@@ -1,4 +1,4 @@
-//! The totals in Prometheus's text format. `docs/monitor.md` lists the metrics.
+//! The totals in Prometheus's text format. `docs/reference/monitor.md` lists the metrics.
 
 use std::time::{Duration, UNIX_EPOCH};
 

@@ -1,4 +1,4 @@
-//! Where everything lies in a pool. `docs/format-pool.md` gives the same in prose.
+//! Where everything lies in a pool. `docs/reference/format-pool.md` gives the same in prose.
 
 use core::ops::Range;
 

@@ -15,7 +15,7 @@ const FILES: [(&str, &str); 7] = [
     ("packaging/rules.toml", "etc/hvtrace/rules.toml"),
     ("packaging/prometheus/alerts.yml", "usr/share/hvtrace/alerts.yml"),
     ("packaging/grafana-dashboard.json", "usr/share/hvtrace/grafana-dashboard.json"),
-    ("docs/monitor.md", "usr/share/doc/hvtrace/monitor.md"),
+    ("docs/reference/monitor.md", "usr/share/doc/hvtrace/monitor.md"),
     ("LICENSE-MIT", "usr/share/doc/hvtrace/copyright"),
     ("LICENSE-APACHE", "usr/share/doc/hvtrace/LICENSE-APACHE"),
 ];

@@ -1,4 +1,4 @@
-//! What test steps and benchmarks are written with. `docs/testing.md` shows how to add one.
+//! What test steps and benchmarks are written with. `docs/internals/testing.md` shows how to add one.
 
 mod build;
 mod deb;

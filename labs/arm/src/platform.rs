@@ -1,4 +1,4 @@
-//! The platform file. `docs/hypervisor.md` describes each field.
+//! The platform file. `hypervisor/README.md` describes each field.
 
 use crate::{monitors::UncorePmu, values};
 use anyhow::{Context, Result};

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT OR Apache-2.0 */
 /*
  * The inline fast path: it appends a record to the open chunk. Opening a chunk and counting a loss
- * are left to hvtrace.c. The protocol is that of docs/format-pool.md, and of `Writer::write` in the
+ * are left to hvtrace.c. The protocol is that of docs/reference/format-pool.md, and of `Writer::write` in the
  * Rust tracer, whose model checks cover it.
  */
 #ifndef HVTRACE_RING_H

@@ -1,5 +1,5 @@
 //! Recording from Xen's trace buffers, in dom0: as the live source [`Xen`], or in xentrace's own
-//! format with [`Xentrace`]. `docs/xen-recording.md` is the manual.
+//! format with [`Xentrace`]. `docs/reference/xen-recording.md` is the manual.
 
 mod abi;
 mod counters;

@@ -179,7 +179,7 @@ impl Sheet<'_> {
             ]
         });
         let titles = ["", ">count", ">on a CPU", ">in all", ">p50", ">p99", ">max"];
-        self.section("Calls from entry to exit, dearest first", titles, rows);
+        self.section("Calls from entry to exit, costliest first", titles, rows);
     }
 
     fn interrupts(&mut self) {
@@ -191,7 +191,7 @@ impl Sheet<'_> {
             [name(&row.name), count(row.count), total, part, p50, p99, max]
         });
         let titles = ["", ">count", ">total", ">of a CPU", ">p50", ">p99", ">max"];
-        self.section("Interrupts, dearest first", titles, rows);
+        self.section("Interrupts, costliest first", titles, rows);
     }
 
     fn messages(&mut self) {

@@ -1,4 +1,4 @@
-//! Runs every command of `docs/investigation.md`. `HVTRACE_OVERWRITE=1` writes their output there.
+//! Runs every command of `docs/start/investigation.md`. `HVTRACE_OVERWRITE=1` writes their output there.
 
 use std::fs;
 use std::path::Path;
@@ -27,7 +27,7 @@ fn replay(root: &Path, block: &str) -> String {
 #[test]
 fn the_guide_shows_what_its_commands_print() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let path = root.join("docs/investigation.md");
+    let path = root.join("docs/start/investigation.md");
     let guide = fs::read_to_string(&path).unwrap();
     let mut parts: Vec<String> = guide.split("```").map(String::from).collect();
     let mut sessions = 0;

@@ -1,4 +1,4 @@
-//! A trace as tables of Arrow batches, for Parquet and for Python. `docs/exports.md` describes
+//! A trace as tables of Arrow batches, for Parquet and for Python. `docs/reference/exports.md` describes
 //! the columns.
 
 mod batches;

@@ -1,4 +1,4 @@
-//! hvtrace's own file, which is also what it sends over pipes and TCP. `docs/format.md` gives
+//! hvtrace's own file, which is also what it sends over pipes and TCP. `docs/reference/format.md` gives
 //! the bytes.
 //!
 //! ```

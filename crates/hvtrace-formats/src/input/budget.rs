@@ -1,4 +1,4 @@
-//! What a file may cost its reader. `docs/limits.md` states the rule.
+//! What a file may cost its reader. `docs/reference/limits.md` states the rule.
 //!
 //! A ratio cannot tell a decompression bomb from an honest file: the log of a polling loop packs
 //! 10,000 to 1. So every file gets what a reader can afford to waste, and more for each byte that

@@ -45,7 +45,7 @@ fn is_queue_name(name: &str) -> bool {
     stem.len() < name.len() && (stem.ends_with("_q") || stem.ends_with("_qp"))
 }
 
-/// The VM's name among a VMM's arguments. `docs/kvm.md` lists what each VMM is given.
+/// The VM's name among a VMM's arguments. `docs/reference/kvm.md` lists what each VMM is given.
 pub fn vm_name(arguments: &[&str]) -> Option<String> {
     let name = match value_of(arguments, &["-name", "--name"]) {
         Some(options) => name_in_qemu_options(options),

@@ -1,5 +1,5 @@
 //! QNX's kernel event logs (`.kev`), and the text that its `traceprinter` makes of them.
-//! `docs/qnx.md` describes them.
+//! `docs/reference/qnx.md` describes them.
 
 mod clock;
 mod cursor;

@@ -1,5 +1,5 @@
 //! Xen's trace records: in xentrace's files, in the fixed form of its man page, and as chunks of a
-//! `.hvt` file. `docs/xen.md` describes them.
+//! `.hvt` file. `docs/reference/xen.md` describes them.
 
 mod declarations;
 mod decode;

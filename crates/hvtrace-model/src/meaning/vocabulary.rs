@@ -1,4 +1,4 @@
-//! The meanings that a producer may declare, each compiled to a rule. `docs/activities.md` lists them.
+//! The meanings that a producer may declare, each compiled to a rule. `docs/reference/activities.md` lists them.
 
 use super::devices::devices;
 use super::roles::{Getter, Roles, optional, required};

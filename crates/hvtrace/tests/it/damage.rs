@@ -127,7 +127,7 @@ fn dump() -> (Vec<u8>, usize) {
     (bytes.collect(), pool.layout().ring_bytes(0).start)
 }
 
-/// The numbers here come from `docs/format-pool.md`.
+/// The numbers here come from `docs/reference/format-pool.md`.
 #[test]
 fn the_bytes_are_as_documented() {
     let (dump, chunks) = dump();

@@ -33,7 +33,7 @@ fn code_of(page: &str, language: &str, count: usize) -> Result<String> {
 }
 
 fn rust(folder: &Path) -> Result<()> {
-    let code = code_of("docs/integrating.md", "rust", 1)?;
+    let code = code_of("docs/instrument/hypervisor.md", "rust", 1)?;
     fs::write(folder.join("lib.rs"), format!("#![no_std]\n#![deny(warnings)]\n{code}"))?;
     let manifest = format!(
         "[workspace]\n[package]\nname = 'integrating'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n\

@@ -1,4 +1,4 @@
-//! Stands in for Miri, which needs a nightly toolchain. `docs/testing.md` says what it misses.
+//! Stands in for Miri, which needs a nightly toolchain. `docs/internals/testing.md` says what it misses.
 
 use anyhow::{Result, ensure};
 use xtask::{Kind, Run, Step, command, root, test_program};

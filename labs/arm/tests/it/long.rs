@@ -49,7 +49,7 @@ fn the_manuals_recipe_for_gdb_dumps_the_pool_and_sets_the_mask() {
     let mut run = Run { machine: Machine::start(&mut qemu, LIMIT).unwrap(), image };
     run.machine.wait_for("[brief] 3 ticks").unwrap();
 
-    let manual = std::fs::read_to_string(root().join("docs/eventlib.md")).unwrap();
+    let manual = std::fs::read_to_string(root().join("docs/reference/eventlib.md")).unwrap();
     let recipe = manual.lines().filter_map(|line| line.strip_prefix("(gdb) "));
     let commands = recipe.flat_map(|line| match line {
         "target remote localhost:3333" => {

@@ -56,7 +56,7 @@ impl<'a> Sheet<'a> {
         }
         rows.sort_by_key(|(_, row)| Reverse(row.time.total.saturating_add(row.user_space)));
         self.page.heading(
-            "Exits from guest to hypervisor, dearest first (time off the CPU is not counted)",
+            "Exits from guest to hypervisor, costliest first (time off the CPU is not counted)",
         );
         let mut table = Table::new(["", "reason", ">count", ">total", ">p50", ">p99", ">max"])
             .top(self.limits.rows(12));
@@ -133,7 +133,7 @@ impl<'a> Sheet<'a> {
         let owned = rows.iter().any(|(owner, _)| !owner.is_empty());
         self.page.heading(format!(
             "{title}, {}",
-            if timed { "dearest first" } else { "commonest first" }
+            if timed { "costliest first" } else { "commonest first" }
         ));
         let titles = ["", "", ">count", ">total", ">p50", ">p99", ">max"];
         let columns = usize::from(!owned)..if timed { titles.len() } else { 3 };

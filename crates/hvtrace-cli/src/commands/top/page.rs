@@ -53,7 +53,7 @@ pub fn page(frame: &Frame, view: &View, lines: Option<usize>) -> Page {
             ),
             tasks(frame, view, room.saturating_sub(3 * fifth).max(1)),
         ),
-        ("Exits, dearest first".into(), exits(report, fifth)),
+        ("Exits, costliest first".into(), exits(report, fifth)),
         ("Longest delays".into(), latencies(frame, fifth)),
     ] {
         if !table.is_empty() {

@@ -141,7 +141,7 @@ fn duckdb_gives_the_totals_of_profile() {
 #[test]
 #[ignore = "needs DuckDB; the step `exports` runs it"]
 fn the_manuals_queries_find_something() {
-    let manual = std::fs::read_to_string(format!("{ROOT}/docs/exports.md")).unwrap();
+    let manual = std::fs::read_to_string(format!("{ROOT}/docs/reference/exports.md")).unwrap();
     let blocks = manual.split("```sql\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let queries: Vec<_> = blocks
         .filter(|it| it.contains(".parquet"))

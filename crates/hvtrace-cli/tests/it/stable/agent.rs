@@ -1,5 +1,5 @@
 //! A client of version 1 of the agent's protocol. It shares no code with the agent: its frames
-//! follow `docs/remote.md`, and its requests are the lines of `samples/agent/requests-1.jsonl`.
+//! follow `docs/reference/remote.md`, and its requests are the lines of `samples/agent/requests-1.jsonl`.
 
 use std::io::{Read, Write};
 use std::process::{Child, Stdio};

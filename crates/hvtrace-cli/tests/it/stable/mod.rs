@@ -1,4 +1,4 @@
-//! What `docs/stability.md` promises: flags, JSON keys, exported events, and files that an earlier
+//! What `docs/reference/stability.md` promises: flags, JSON keys, exported events, and files that an earlier
 //! release wrote.
 
 mod agent;

@@ -1,4 +1,4 @@
-//! The frames of a stream. `docs/format-stream.md` describes them.
+//! The frames of a stream. `docs/reference/format-stream.md` describes them.
 
 use crate::pool::records::word_at;
 

@@ -44,7 +44,7 @@ fn run() -> Result<()> {
     }
     ensure!(
         changed.is_empty(),
-        "the API differs from {}. A `-` line may break programs: see docs/stability.md. To accept \
+        "the API differs from {}. A `-` line may break programs: see docs/reference/stability.md. To accept \
          the change, run this step with HVTRACE_OVERWRITE=1",
         changed.join(", ")
     );
