@@ -27,7 +27,7 @@ query() { wget -qO- --post-data "query=$1" http://127.0.0.1:9090/api/v1/query 2>
 finds() { query "$1" | grep -q '"value"'; }
 # An emulator on a busy host is slow, so this is more patient than `await`.
 eventually() {
-    for _ in $(seq 300); do
+    for _ in $(seq 120); do
         if "$@"; then return; fi
         sleep 1
     done
@@ -74,7 +74,7 @@ scrape_configs:
 END
 prometheus --config.file /tmp/prometheus.yml --storage.tsdb.path /tmp/tsdb \
     --web.listen-address 127.0.0.1:9090 2>prometheus.log &
-hvtrace monitor --kvm --budget 25 --rules /lab/rules.toml --evidence /out/evidence \
+hvtrace monitor --kvm --listen 9466 --budget 25 --rules /lab/rules.toml --evidence /out/evidence \
     --textfile /out/hvtrace.prom 2>/tmp/said &
 monitor=$!
 eventually finds 'hvtrace_vms == 0'
