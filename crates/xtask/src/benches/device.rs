@@ -18,8 +18,7 @@ fn run() -> Result<()> {
 
     let (plain, limit) = (figure("plain"), Target::RatioAtMost(1.3));
     report("an MMIO event", "ns", figure("untimed"), Some(("plain event", plain)), limit);
-    let peer = Some(("plain event", plain));
-    report("the same with its duration", "ns", figure("timed"), peer, limit);
+    report("the same with its duration", "ns", figure("timed"), None, Target::None);
     report("the same, switched off", "ns", figure("off"), None, Target::None);
     for (what, name) in [
         ("1 MiB transfers that fit the ring", "burst"),

@@ -1,12 +1,12 @@
 //! Repeats the pages of a real recording, each time later, to make a large `trace.dat`. Every
 //! program reads it from the page cache and writes to /dev/null.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Bench, Run, Target, best_of, command, hvtrace_release, report, scratch};
+use xtask::{Bench, Run, Target, best_of, command, hvtrace_release, in_turn, report, scratch};
 
 pub const BENCH: Bench = Bench {
     name: "kvm-read",
@@ -58,7 +58,15 @@ fn run() -> Result<()> {
             );
         }
     }
-    Ok(())
+
+    let text = folder.join("report.txt");
+    trace_cmd("report", &plain).stdout(File::create(&text)?).run()?;
+    let mut summary = command(&hvtrace);
+    summary.arg("summary").arg(&text);
+    let [ours, theirs] = in_turn(2, [summary, trace_cmd("report", &plain)])?;
+    let peer = Some(("trace-cmd writing it", theirs.wall));
+    report("summary of that report's text", "s", ours.wall, peer, Target::TimesBetter(3.0));
+    Ok(fs::remove_dir_all(folder)?)
 }
 
 /// Writes the sample `copies` times over, as a version 6 file.

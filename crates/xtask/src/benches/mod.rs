@@ -4,6 +4,7 @@ register! {
     BENCH: xtask::Bench;
     arm_hypercall,
     arm_profiling,
+    big_host,
     device,
     flame_graph,
     hvt,
@@ -21,7 +22,6 @@ register! {
     tracing,
     viewer,
     viewer_perfetto,
-    why,
     xen_read,
     xen_recorder,
 }

@@ -61,6 +61,8 @@ pub fn reading(mut program: Command, line: &str, input: &Path) -> Result<Command
     }
     program
         .args((!line.starts_with("traceprinter")).then_some("--hz=2.6GHz"))
+        // Every pass is a first one.
+        .env("XDG_CACHE_HOME", "/dev/null")
         .stderr(Stdio::null());
     Ok(program)
 }

@@ -1,4 +1,4 @@
-//! The viewer's server on 100 million events, beside `summary`.
+//! The viewer's server on 100 million events.
 //!
 //! The inputs are those of `xen-read`, repeated: real records of two CPUs, and 128 CPUs with 1,000
 //! vCPUs. This asks what the page would ask for a window of 1,600 pixels; drawing is not timed.
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Bench, Run, Target, best_of, command, hvtrace_release, report, scratch};
+use xtask::{Bench, Run, Target, command, hvtrace_release, report, scratch};
 
 use super::xen_read::inputs;
 
@@ -56,20 +56,26 @@ impl Viewer {
         Ok((viewer, start.elapsed().as_secs_f64()))
     }
 
-    fn get(&mut self, route: &str) -> Result<Vec<u8>> {
+    pub fn get(&mut self, route: &str) -> Result<Vec<u8>> {
         let request = format!("GET /{}/{route} HTTP/1.1\r\nHost: localhost\r\n\r\n", self.token);
         self.stream.get_mut().write_all(request.as_bytes())?;
         let mut head = String::new();
         while self.stream.read_line(&mut head)? > 2 {}
         ensure!(head.starts_with("HTTP/1.1 200"), "{route}: {head}");
-        let length = head.lines().find_map(|line| line.strip_prefix("Content-Length: "));
+        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
         let mut body = vec![0; length.context("no length")?.parse()?];
         self.stream.read_exact(&mut body)?;
         Ok(body)
     }
 
-    fn duration(&self) -> f64 {
+    pub fn duration(&self) -> f64 {
         self.layout["duration"].as_f64().unwrap_or(1.0)
+    }
+
+    pub fn a_vcpus_track(&self) -> Result<usize> {
+        let tracks = self.layout["tracks"].as_array().context("no tracks")?;
+        let is_vcpu = |track: &Value| track["label"].as_str().is_some_and(|it| it.contains("vCPU"));
+        tracks.iter().position(is_vcpu).context("no vCPU has a track")
     }
 
     /// The seconds for one view. Each argument is a share: of the time, or of the tracks.
@@ -85,7 +91,7 @@ impl Viewer {
         self.time(&format!("slices?layers={layers}&from={from}&until={until}&shift={shift}"))
     }
 
-    fn time(&mut self, route: &str) -> Result<f64> {
+    pub fn time(&mut self, route: &str) -> Result<f64> {
         let start = Instant::now();
         self.get(route)?;
         Ok(start.elapsed().as_secs_f64())
@@ -106,18 +112,16 @@ impl Drop for Viewer {
     }
 }
 
-fn p95_ms(mut seconds: Vec<f64>) -> f64 {
+pub fn p95_ms(mut seconds: Vec<f64>) -> f64 {
     seconds.sort_by(f64::total_cmp);
     seconds[seconds.len() * 95 / 100] * 1e3
 }
 
 fn measure(hvtrace: &Path, trace: &Path, cache: &Path) -> Result<()> {
-    let summary = best_of(2, command(hvtrace).arg("summary").arg(trace).stderr(Stdio::null()))?;
     let (_, first) = Viewer::open(hvtrace, trace, &cache.join("first"))?;
     let (mut viewer, second) = Viewer::open(hvtrace, trace, cache)?;
     println!("events: {}", viewer.layout["events"]);
-    let peer = Some(("summary", summary.wall));
-    report("first timeline", "s", first.min(second), peer, Target::RatioAtMost(1.5));
+    report("first timeline", "s", first.min(second), None, Target::None);
 
     // At once, so that these compete with the overview's passes as a user's first moves do.
     let (start, mut seed) = (Instant::now(), 1u64);

@@ -10,7 +10,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use xtask::{
     Bench, Run, Target, Usage, best_of, command, hvtrace_release, in_turn, measure, report, scratch,
 };
@@ -30,32 +30,22 @@ pub fn quiet(program: impl AsRef<Path>, arguments: &[&str], file: &Path) -> Comm
 
 fn run() -> Result<()> {
     let (hvtrace, dir) = (hvtrace_release()?, scratch("xen-read")?);
-    let [large, wide, huge, empty, hvt] =
-        ["large", "wide", "huge", "empty", "large.hvt"].map(|name| dir.join(name));
+    let [large, huge, empty, hvt] =
+        ["large", "huge", "empty", "large.hvt"].map(|name| dir.join(name));
     println!("input: {}", inputs::large(&large)?);
-    inputs::wide(&wide)?;
-    let ours = |verb, file: &Path| quiet(&hvtrace, &[verb], file);
+    let ours = |verb, file: &Path| quiet(&hvtrace, &[verb, "--no-cache"], file);
     let xenalyze =
         |verb, file: &Path| quiet("labs/xen-lab", &["xenalyze", "--svm-mode", verb], file);
-    let millions = |file: &Path| -> Result<f64> {
-        let info = quiet(&hvtrace, &["info", "--json"], file).json()?;
-        Ok(info["events"].as_f64().context("no event count")? / 1e6)
-    };
 
     // The lab's script is not xenalyze: what it costs on a trace of one record is taken off.
     inputs::one_record(&empty)?;
-    let commands = [
-        ours("summary", &large),
-        ours("summary", &wide),
-        xenalyze("--summary", &large),
-        xenalyze("--summary", &empty),
-    ];
-    let [summary, of_wide, theirs, start_up] = in_turn(7, commands)?;
+    let commands =
+        [ours("summary", &large), xenalyze("--summary", &large), xenalyze("--summary", &empty)];
+    let [summary, theirs, start_up] = in_turn(7, commands)?;
     let peer = |usage: Usage| Some(("xenalyze", usage.cpu - start_up.cpu));
-    report("summary: CPU time", "s", summary.cpu, peer(theirs), Target::TimesBetter(3.0));
+    report("summary: CPU time", "s", summary.cpu, peer(theirs), Target::TimesBetter(6.0));
     let peer_wall = Some(("xenalyze", theirs.wall - start_up.wall));
     report("summary: wall time", "s", summary.wall, peer_wall, Target::None);
-    report("summary: cores busy", "cores", summary.cpu / summary.wall, None, Target::AtLeast(1.2));
     report(
         "summary: peak memory",
         "MB",
@@ -63,25 +53,10 @@ fn run() -> Result<()> {
         Some(("xenalyze", theirs.peak_mb)),
         Target::AtMost(100.0),
     );
-    let (usual, speed) = (millions(&large)? / summary.cpu, millions(&wide)? / of_wide.cpu);
-    report(
-        "128 CPUs, 1,000 vCPUs: events a CPU second",
-        "M",
-        speed,
-        Some(("2 CPUs", usual)),
-        Target::RatioAtLeast(0.5),
-    );
-    report(
-        "128 CPUs, 1,000 vCPUs: peak memory",
-        "MB",
-        of_wide.peak_mb,
-        None,
-        Target::AtMost(200.0),
-    );
 
     let (print, dump) =
         (best_of(3, &mut ours("print", &large))?, best_of(2, &mut xenalyze("--dump-all", &large))?);
-    report("print: CPU time", "s", print.cpu, peer(dump), Target::TimesBetter(5.0));
+    report("print: CPU time", "s", print.cpu, peer(dump), Target::TimesBetter(8.0));
 
     measure(ours("convert", &large).arg("-o").arg(&hvt))?;
     let megabytes = |file| fs::metadata(file).map(|it| it.len() as f64 / 1e6);
