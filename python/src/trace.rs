@@ -52,7 +52,7 @@ impl Trace {
             let vm = vm.map(|vm| vm.parse()).transpose().map_err(bad("guests"))?;
             files.guests.push(GuestFile { vm, path });
         }
-        let session = py.detach(|| Session::open(&files)).map_err(unopened)?;
+        let session = py.detach(|| Session::open(&files)).map_err(unopened)?.keeping_checkpoints();
         Ok(Self { session, is_one_file: files.paths.len() + files.guests.len() == 1 })
     }
 

@@ -133,17 +133,19 @@ def test_histograms_count_the_intervals_in_buckets_that_hosts_share():
 
 
 def test_histograms_have_no_buckets_without_a_rate():
-    table = pa.table(hvtrace.open(XENTRACE).histograms(kind="exit"))
+    rateless = SAMPLES / "eventlib/two-cpus.txt"
+    table = pa.table(hvtrace.open(rateless).histograms(kind="exit"))
+    assert table.num_rows > 0
     assert table["low_ns"].null_count == table.num_rows
     assert sum(table["count"].to_pylist()) == sum(
-        it["count"] for it in answer("summary", XENTRACE)["exits"]
+        it["count"] for it in answer("summary", rateless)["exits"]
     )
 
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     shutil.copy(XEN, tmp_path / "host.hvt")
     monkeypatch.chdir(tmp_path)
-    blocks = code_blocks("python.md", "python") + code_blocks(
+    blocks = code_blocks("reference/python.md", "python") + code_blocks(
         ROOT / "python/README.md", "python"
     )
     blocks = [block for block in blocks if "spark" not in block]

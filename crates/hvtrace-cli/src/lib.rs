@@ -131,6 +131,8 @@ mod tests {
                 // Some examples use what the static binary lacks.
                 let is_whole = cfg!(feature = "default");
                 match Cli::try_parse_from(&words) {
+                    // The files that an example names are the reader's.
+                    Err(error) if error.to_string().contains("No such file") => {}
                     Err(error) if is_whole && error.kind() != ErrorKind::DisplayHelp => {
                         panic!("{words:?}: {error}")
                     }

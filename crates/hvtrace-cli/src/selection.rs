@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hvtrace_analysis::Selection;
-use hvtrace_engine::InTimeOrder;
+use hvtrace_engine::{InTimeOrder, narrowed};
 use hvtrace_model::{Entry, Origin, Selector, Trace};
 
 /// Gives `visit` each selected entry in time order, until it fails or returns false.
@@ -11,8 +11,8 @@ pub fn for_each_while(
     selector: Selector,
     mut visit: impl FnMut(&Origin, &Entry<'_>) -> Result<bool>,
 ) -> Result<()> {
+    let mut entries = narrowed(trace, &selector).entries();
     let mut selection = Selection::new(trace, selector);
-    let mut entries = trace.entries();
     while let Some((origin, entry)) = entries.next() {
         if selection.accepts(origin, &entry) && !visit(origin, &entry)? {
             break;

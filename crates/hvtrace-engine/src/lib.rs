@@ -8,11 +8,13 @@
 //! | `state` | Its parts, each with the state that it owns |
 //! | `machine` | What each activity does to those parts |
 //! | `merge`, `replay` | How a trace's tracks reach the machine in time order |
+//! | `checkpoints` | How a later pass starts and stops in the middle |
 
 #![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod checkpoints;
 mod facts;
 mod follower;
 mod ids;
@@ -26,6 +28,7 @@ mod state;
 mod time;
 mod watch;
 
+pub use checkpoints::{CheckpointsInMemory, Needs};
 pub use facts::{
     Call, ConditionSpan, DeepIdle, Delay, DelayKind, Evidence, Exit, Grounds, Irq, Phase, Proviso,
     QuotaPhase, RoundTrip, Sleep, StateSpan, Stretch, Switch, SwitchStep, Usage, Virq, VirqStep,
@@ -36,9 +39,13 @@ pub use machine::{Audience, Machine};
 pub use merge::{Entries, InTimeOrder, RunConsumer, Tournament};
 pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
-pub use replay::{Replayed, count_selected, replay, replay_counting, replay_with_entries};
+pub use replay::{
+    Counts, Focus, Replayed, count_selected, leave_checkpoints, narrowed, replay, replay_focused,
+    replay_in_pieces, replay_with_entries,
+};
 pub use selection::Selection;
 pub use state::codes::CodeName;
+pub use state::habits::Habits;
 pub use state::identity::{Group, Task};
 pub use state::systems::System;
 pub use time::{Duration, Moment, Period};

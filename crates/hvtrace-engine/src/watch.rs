@@ -7,7 +7,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Trace};
+use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Saved, Trace};
 
 /// The events between two reports of progress: some hundredths of a second.
 const PROGRESS_STEP: u64 = 1 << 19;
@@ -64,8 +64,9 @@ impl Watch {
         question: impl FnOnce(&Trace) -> T,
     ) -> Result<T, Cancelled> {
         let run = Arc::new(Run { watch: self.clone(), events: AtomicU64::new(0) });
-        let watched = trace
+        let mut watched = trace
             .through(move |_, track| Watched { cursor: track.cursor(), run: Arc::clone(&run) });
+        watched.checkpoints = trace.checkpoints.clone();
         match panic::catch_unwind(AssertUnwindSafe(|| question(&watched))) {
             Ok(answer) => Ok(answer),
             // Watches nest, and an outer one's cancelling passes through the inner.
@@ -132,7 +133,11 @@ impl Cursor for Watched {
         self.step(batch, |cursor, batch| cursor.next_activities(batch, interpreter, out))
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self { cursor: self.cursor.fork()?, run: Arc::clone(&self.run) }))
+    fn save(&self) -> Option<Saved> {
+        self.cursor.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.cursor.restore(saved)
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 
 use hvtrace_analysis::Selection;
-use hvtrace_engine::InTimeOrder;
+use hvtrace_engine::{InTimeOrder, narrowed};
 use hvtrace_model::{Entry, EventType, Mark, Origin, Selector, Ticks, Trace, TypeCache, Value};
 use serde::ser::{Serialize, Serializer};
 
@@ -80,7 +80,7 @@ pub fn for_each(
 ) -> io::Result<()> {
     let mut selection = Selection::new(trace, selector.clone());
     let mut rows = Rows::new(trace);
-    let mut entries = trace.entries();
+    let mut entries = narrowed(trace, selector).entries();
     while let Some((origin, entry)) = entries.next() {
         if selection.accepts(origin, &entry)
             && let Some(row) = rows.of(origin, &entry)

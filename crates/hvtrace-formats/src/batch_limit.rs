@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Mark, Tally, Trace};
+use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Mark, Saved, Tally, Trace};
 
 use crate::Input;
 use crate::input::Cost;
@@ -35,7 +35,6 @@ struct Room {
     largest_batches: Vec<u64>,
 }
 
-#[derive(Clone)]
 struct TrackLimit {
     room: Arc<Mutex<Room>>,
     input: Input,
@@ -103,7 +102,11 @@ impl Cursor for LimitedCursor {
         false
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self { cursor: self.cursor.fork()?, limit: self.limit.clone() }))
+    fn save(&self) -> Option<Saved> {
+        self.cursor.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.cursor.restore(saved)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hvtrace_model::{Batch, Diagnostics, Interpreters, Place, Source, Trace};
+use hvtrace_model::{Batch, Diagnostics, Interpreters, Place, Saved, Source, Trace};
 
 use crate::{Input, OpenOptions, Result};
 
@@ -60,6 +60,16 @@ pub trait ChunkDecoder: Send {
     /// Chunks were lost from the file before the next one. The caller marks that gap, so forget
     /// whatever would count it again or date the next record wrongly.
     fn reset(&mut self) {}
+
+    /// What it remembers from one chunk to the next. One that remembers anything must say so here.
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::default())
+    }
+
+    /// Makes a new decoder remember what another of the same track has saved.
+    fn restore(&mut self, _saved: &Saved) -> Option<()> {
+        Some(())
+    }
 
     /// Whether the producer's buffers are made for the recording, so that even a loss before the
     /// first event lies within it.

@@ -1,12 +1,13 @@
 //! The one vocabulary in which every format says what its events mean.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Batch, Code, ConditionChange, DeviceActivity, Entry, Event, GroupInfo, Mark, Piece,
-    RequestStep, RunState, Source, TaskInfo, TaskKey, Ticks,
+    RequestStep, RunState, Saved, Source, TaskInfo, TaskKey, Ticks,
 };
 
 /// Something that happened on a CPU. Unless it names a task, it is about the one running there.
@@ -321,7 +322,7 @@ pub type Activities = Vec<(Ticks, Activity)>;
 
 /// Says what one track's events mean. Keep next to no state: a trace may be entered in the middle,
 /// and whatever spans CPUs belongs to the analysis.
-pub trait Interpreter: Send {
+pub trait Interpreter: Any + Send {
     /// Appends what `event` means, at the event's time.
     fn interpret(&mut self, event: &Event<'_>, out: &mut Activities);
 
@@ -333,6 +334,16 @@ pub trait Interpreter: Send {
 
     /// Forgets what a gap may have made untrue.
     fn reset(&mut self) {}
+
+    /// All that it remembers of the events so far; `None` if that cannot be saved now.
+    fn save(&self) -> Option<Saved> {
+        None
+    }
+
+    /// Makes a new interpreter remember what another of the same source has saved.
+    fn restore(&mut self, _saved: &Saved) -> Option<()> {
+        None
+    }
 
     /// Appends what `entry` means.
     #[inline(always)]

@@ -37,7 +37,7 @@ impl ConditionKind {
 }
 
 /// What is in a condition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Subject {
     /// The task that runs on the CPU which logs the event.
     RunningTask,

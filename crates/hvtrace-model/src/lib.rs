@@ -48,6 +48,7 @@ mod filter;
 mod meaning;
 mod pairing;
 mod read;
+mod saved;
 mod scheduler;
 mod schema;
 mod source;
@@ -81,7 +82,8 @@ pub use filter::{
 };
 pub use meaning::{CorrectionError, Corrections, DECLARED, MeaningError};
 pub use pairing::{Correction, PairedGuest, PairedHost, Pairing};
-pub use read::{Totals, TrackReader};
+pub use read::{Bookmark, Totals, TrackReader};
+pub use saved::{CheckpointStore, Saved};
 pub use scheduler::{ControlGroup, CpuQuota, MemoryLimit, Remedy, SchedulerRules};
 pub use schema::{EventType, Field, Kind, Labels, Location, Schema};
 pub use source::Source;

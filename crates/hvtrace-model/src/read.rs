@@ -1,11 +1,26 @@
 //! Reading one track at a time, and the counts of all tracks.
 
-use crate::{Activities, Batch, Cursor, Entry, Interpreter, Origin, Tally, Ticks, Trace, Track};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Activities, Batch, Cursor, Entry, Interpreter, Origin, Saved, Tally, Ticks, Trace, Track,
+};
 
 /// Reads one track batch by batch, and keeps its counts.
 pub struct TrackReader {
     cursor: Option<Box<dyn Cursor>>,
     tally: Tally,
+    batches: u64,
+}
+
+/// A place between two batches of a track, from which it can be read on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Bookmark {
+    cursor: Saved,
+    /// The counts of all before it.
+    pub tally: Tally,
+    /// How many batches the track's cursor gave before it, the empty ones too.
+    pub batches: u64,
 }
 
 impl TrackReader {
@@ -13,6 +28,7 @@ impl TrackReader {
     pub fn read(&mut self, batch: &mut Batch) -> bool {
         batch.restart(self.tally);
         while let Some(cursor) = self.cursor.as_mut().filter(|_| batch.is_empty()) {
+            self.batches += 1;
             if !cursor.next_batch(batch) {
                 self.cursor = None;
             }
@@ -31,6 +47,7 @@ impl TrackReader {
     ) -> bool {
         let Some(cursor) = &mut self.cursor else { return false };
         scratch.restart(self.tally);
+        self.batches += 1;
         if !cursor.next_activities(scratch, interpreter, out) {
             self.cursor = None;
         }
@@ -38,9 +55,23 @@ impl TrackReader {
         self.cursor.is_some()
     }
 
-    /// A reader that goes on from here; see [`Cursor::fork`].
-    pub fn fork(&self) -> Option<Self> {
-        Some(Self { cursor: Some(self.cursor.as_ref()?.fork()?), tally: self.tally })
+    /// Where it is; `None` at the end, or if the format cannot go back to a place.
+    pub fn bookmark(&self) -> Option<Bookmark> {
+        let cursor = self.cursor.as_ref()?.save()?;
+        Some(Bookmark { cursor, tally: self.tally, batches: self.batches })
+    }
+
+    /// See [`Bookmark::batches`].
+    pub fn batches(&self) -> u64 {
+        self.batches
+    }
+
+    /// Moves a new reader to a bookmark of its track.
+    pub fn go_to(&mut self, bookmark: &Bookmark) -> Option<()> {
+        self.cursor.as_mut()?.restore(&bookmark.cursor)?;
+        self.tally = bookmark.tally;
+        self.batches = bookmark.batches;
+        Some(())
     }
 
     /// The counts of all that was read.
@@ -52,7 +83,14 @@ impl TrackReader {
 impl Track {
     /// Starts reading the track alone.
     pub fn reader(&self) -> TrackReader {
-        TrackReader { cursor: Some(self.cursor()), tally: Tally::default() }
+        TrackReader { cursor: Some(self.cursor()), tally: Tally::default(), batches: 0 }
+    }
+
+    /// A cursor at `bookmark`. The first batch that it is given must have the bookmark's tally.
+    pub fn cursor_at(&self, bookmark: &Bookmark) -> Option<Box<dyn Cursor>> {
+        let mut cursor = self.cursor();
+        cursor.restore(&bookmark.cursor)?;
+        Some(cursor)
     }
 }
 
@@ -74,7 +112,7 @@ impl Trace {
 }
 
 /// The counts of every track.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Totals {
     /// In the order of [`Trace::tracks`].
     pub tracks: Vec<Tally>,

@@ -168,19 +168,14 @@ pub struct TaskInfo {
     /// Its state when recording began. Read only from [`crate::Source::tasks`].
     pub initial_state: Option<RunState>,
     /// The CPU that it ran on when recording began, if it ran.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub initial_cpu: Option<u32>,
     /// The number by which interrupts address this vCPU, where that is not its vCPU number.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware_id: Option<u32>,
     /// The VM whose I/O this thread does, or any thread of that VM. Its waits are then the VM's.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub works_for: Option<u32>,
     /// Its scheduling policy by its kernel's name, such as `SCHED_FIFO`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
     /// Whether that policy is real-time. If not, a real-time priority is a boost.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub real_time: Option<bool>,
 }
 

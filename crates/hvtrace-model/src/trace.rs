@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Activities, Batch, Clock, Diagnostics, Interpreter, Interpreters, Source, SystemId, Topic,
+    Activities, Batch, CheckpointStore, Clock, Diagnostics, Interpreter, Interpreters, Saved,
+    Source, SystemId, Topic,
 };
 
 /// Reads one track from its start.
@@ -28,9 +29,13 @@ pub trait Cursor: Send {
         more
     }
 
-    /// A cursor that gives the same events from here on, if that is cheap. The marks of its first
-    /// batch may differ, as where a recording is entered in the middle.
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
+    /// Where it is in its track; `None` if the format cannot go back to a place.
+    fn save(&self) -> Option<Saved> {
+        None
+    }
+
+    /// Moves a new cursor to where another of the same track was saved.
+    fn restore(&mut self, _saved: &Saved) -> Option<()> {
         None
     }
 }
@@ -93,6 +98,15 @@ impl Cursor for Replay {
         }
         self.next < self.whole.len()
     }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.next)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.next = saved.load()?;
+        Some(())
+    }
 }
 
 /// Somewhere that does one thing at a time: a physical CPU, or a process's ring.
@@ -131,13 +145,19 @@ pub struct Trace {
     pub clock: Clock,
     /// What was found wrong so far. Reading adds to it.
     pub diagnostics: Diagnostics,
-    /// Threads that decode ahead of the caller. With 0 nothing is read early, as live tracks need.
+    /// Threads that may work beside the caller's. With 0 nothing is read early, as live tracks need.
     pub workers: usize,
+    /// Where a pass leaves checkpoints, and a later one finds them.
+    pub checkpoints: Option<Arc<dyn CheckpointStore>>,
     sources: Vec<Source>,
     interpreters: Vec<Interpreters>,
+    adapt_interpreter: Option<Arc<AdaptInterpreter>>,
     tracks: Vec<Track>,
     grows: bool,
 }
+
+/// Takes a track's index and a new interpreter of its source, and gives the one to use.
+type AdaptInterpreter = dyn Fn(usize, Box<dyn Interpreter>) -> Box<dyn Interpreter> + Send + Sync;
 
 impl Trace {
     /// A trace with no source yet.
@@ -147,10 +167,11 @@ impl Trace {
             format: format.into(),
             clock: Clock::default(),
             diagnostics: Diagnostics::default(),
-            // One thread merges and analyses; more than a few cannot keep it busier.
-            workers: (cores - 1).min(4),
+            workers: cores - 1,
+            checkpoints: None,
             sources: Vec::new(),
             interpreters: Vec::new(),
+            adapt_interpreter: None,
             tracks: Vec::new(),
             grows: false,
         }
@@ -192,17 +213,27 @@ impl Trace {
     }
 
     /// The same trace, with each track read through the cursor that `open` makes from it and its
-    /// index.
+    /// index. That may give other entries, so the checkpoints are left behind.
     pub fn through<C: Cursor + 'static>(
         &self,
         open: impl Fn(usize, &Track) -> C + Send + Sync + 'static,
     ) -> Self {
         let open = Arc::new(open);
-        let wrap = |(index, track): (usize, &Track)| {
-            let (open, own) = (Arc::clone(&open), track.clone());
-            Track::new(track.source, track.place, move || open(index, &own))
-        };
-        Self { tracks: self.tracks.iter().enumerate().map(wrap).collect(), ..self.clone() }
+        let mut tracks = Vec::new();
+        for (index, track) in self.tracks.iter().enumerate() {
+            let open = Arc::clone(&open);
+            let original = track.clone();
+            tracks.push(Track::new(track.source, track.place, move || open(index, &original)));
+        }
+        Self { tracks, checkpoints: None, ..self.clone() }
+    }
+
+    /// From now on, each track's interpreter is what `adapt` makes of a new one and the track's index.
+    pub fn adapt_interpreters(
+        &mut self,
+        adapt: impl Fn(usize, Box<dyn Interpreter>) -> Box<dyn Interpreter> + Send + Sync + 'static,
+    ) {
+        self.adapt_interpreter = Some(Arc::new(adapt));
     }
 
     /// From now on, reads track `index` through the cursors that `open` makes.
@@ -242,7 +273,11 @@ impl Trace {
 
     /// A fresh interpreter for each track.
     pub fn track_interpreters(&self) -> Vec<Box<dyn Interpreter>> {
-        self.tracks.iter().map(|track| self.interpreters[track.source]()).collect()
+        let fresh = self.tracks.iter().map(|track| self.interpreters[track.source]());
+        match &self.adapt_interpreter {
+            Some(adapt) => fresh.enumerate().map(|(index, own)| adapt(index, own)).collect(),
+            None => fresh.collect(),
+        }
     }
 
     /// The CPUs in order, then the rings.

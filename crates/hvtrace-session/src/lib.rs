@@ -22,6 +22,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod cache;
 mod error;
 mod files;
 mod guests;
@@ -29,6 +30,7 @@ mod session;
 mod share;
 mod timeline;
 
+pub use cache::Cache;
 pub use error::{OpenError, Unplaced};
 pub use files::{Files, GuestFile, Offset};
 pub use guests::{Alignment, Basis, OpenedGuest, Unaligned};

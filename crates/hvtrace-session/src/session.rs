@@ -1,11 +1,13 @@
 //! Opened files, and the questions that are asked of them.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use hvtrace_engine::{Cancelled, Watch};
+use hvtrace_engine::{Cancelled, CheckpointsInMemory, Watch};
 use hvtrace_formats::Input;
 use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
 
+use crate::cache::Cache;
 use crate::error::OpenError;
 use crate::files::{Files, GuestFile};
 use crate::guests::{self, Aligned, Alignment, OpenedGuest};
@@ -31,6 +33,20 @@ impl Session {
         let session = Self::open_hosts(files)?.with_guests(opened_guests)?;
         guests::note_missing_hosts(&session.trace);
         Ok(session)
+    }
+
+    /// As [`Session::open`], and keeps a large trace's checkpoints in the user's cache.
+    pub fn open_cached(files: &Files) -> Result<Self, OpenError> {
+        let cache = Cache::of(files, "checkpoints");
+        let mut session = Self::open(files)?;
+        session.trace.checkpoints = cache.map(|cache| Arc::new(cache) as _);
+        Ok(session)
+    }
+
+    /// Keeps checkpoints in memory, if they have no other place: for a caller with many questions.
+    pub fn keeping_checkpoints(mut self) -> Self {
+        self.trace.checkpoints.get_or_insert_with(|| Arc::new(CheckpointsInMemory::default()));
+        self
     }
 
     fn open_hosts(files: &Files) -> Result<Self, OpenError> {

@@ -1,18 +1,12 @@
-//! Enters a trace's events in the middle, from readers that were left along each track.
+//! Enters a trace's events in the middle, from bookmarks that were left along each track.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hvtrace_model::{Batch, Cursor, Ticks, Trace, Track, TrackReader};
+use hvtrace_model::{Batch, Bookmark, Cursor, Ticks, Trace, Track, TrackReader};
 
 /// The events between the bookmarks of all tracks together, and the least for one track.
 const SPACING: u64 = 1 << 18;
 const LEAST_SPACING: u64 = 1 << 13;
-
-struct Bookmark {
-    reader: TrackReader,
-    /// No event is later than this, up to the end of the first batch that `reader` gives.
-    safe_after: Ticks,
-}
 
 pub struct Bookmarks {
     trace: Trace,
@@ -41,28 +35,22 @@ impl Bookmarks {
 
 fn seek(track: &Track, bookmarks: &Mutex<Vec<Bookmark>>, time: Ticks, spacing: u64) -> Resumed {
     let lock = || bookmarks.lock().unwrap_or_else(PoisonError::into_inner);
-    let nearest =
-        lock().iter().rev().find(|it| it.safe_after < time).and_then(|it| it.reader.fork());
-    let (mut reader, mut batch) = (nearest.unwrap_or_else(|| track.reader()), Batch::default());
-    let is_due = |all: &[Bookmark], reader: &TrackReader| {
-        reader.tally().events >= all.last().map_or(0, |last| last.reader.tally().events) + spacing
-    };
-    loop {
-        let fork = is_due(&lock(), &reader).then(|| reader.fork()).flatten();
-        if !reader.read(&mut batch) {
-            return Resumed { reader, first: None };
-        }
-        let safe_after = reader.tally().last;
-        if let Some(reader) = fork {
-            let mut all = lock();
-            if is_due(&all, &reader) {
-                all.push(Bookmark { reader, safe_after });
-            }
-        }
-        if safe_after >= time {
+    let mut reader = track.reader();
+    if let Some(nearest) = lock().iter().rfind(|bookmark| bookmark.tally.last < time) {
+        reader.go_to(nearest).expect("a track can go back to its own bookmark");
+    }
+    let mut batch = Batch::default();
+    while reader.read(&mut batch) {
+        if reader.tally().last >= time {
             return Resumed { reader, first: Some(batch) };
         }
+        let mut all = lock();
+        let marked_events = all.last().map_or(0, |last| last.tally.events);
+        if reader.tally().events >= marked_events + spacing {
+            all.extend(reader.bookmark());
+        }
     }
+    Resumed { reader, first: None }
 }
 
 struct Resumed {

@@ -27,7 +27,6 @@
 
 mod answers;
 mod bookmarks;
-mod cache;
 mod error;
 mod events;
 mod export;
@@ -50,7 +49,6 @@ mod typescript;
 mod viewer;
 mod waterfall;
 
-pub use cache::Cache;
 pub use error::Error;
 pub use server::Server;
 pub use viewer::{Options, Viewer};

@@ -8,10 +8,9 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hvtrace_analysis::symbols::Symbols;
 use hvtrace_model::Window;
-use hvtrace_session::{Session, Watch};
+use hvtrace_session::{Cache, Session, Watch};
 use serde::Serialize;
 
-use crate::Cache;
 use crate::answers::Asker;
 use crate::bookmarks::Bookmarks;
 use crate::error::{Error, Result};
@@ -133,7 +132,8 @@ impl Viewer {
 
     /// Returns the index's file, if it is to be kept.
     pub(crate) fn index_trace(&self, session: &Session) -> Result<Option<tempfile::NamedTempFile>> {
-        self.opened.settle(Ok((session.clone(), Bookmarks::new(session.trace()))));
+        self.opened
+            .settle(Ok((session.clone().keeping_checkpoints(), Bookmarks::new(session.trace()))));
         if self.is_indexed() {
             return Ok(None);
         }

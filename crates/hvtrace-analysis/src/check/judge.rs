@@ -125,6 +125,15 @@ impl Judge<'_> {
         self.has_holes() || self.missing_topic(measure).is_some()
     }
 
+    /// Whether the trace opens with time in which some CPU's ring had been overwritten, and that is
+    /// long enough to hide a delay near the rule's limit.
+    fn could_hide_in_opening(&self, watch: &Watch) -> bool {
+        let Some((_, limit)) = watch.limit else { return false };
+        let window = self.machine.period_in(self.selector.window);
+        let mut ends = self.machine.systems().map(|(_, system)| system.overwritten_until());
+        ends.any(|end| end.min(window.end) - window.start > limit / 10)
+    }
+
     /// Events that a source has, that the measure needs to be whole, and that were not recorded.
     fn missing_topic(&self, measure: Measure) -> Option<Topic> {
         let needed: &[Topic] = match (measure, measure.delay_kind()) {
@@ -179,7 +188,8 @@ impl Judge<'_> {
             let value = all.total() as f64 / count as f64;
             (value, holds_with(proven.all.total()), holds_with(all.total()) && open == 0)
         };
-        let verdict = match (may_hold, must_hold && !self.may_miss(measure)) {
+        let may_miss = self.may_miss(measure) || self.could_hide_in_opening(watch);
+        let verdict = match (may_hold, must_hold && !may_miss) {
             (false, _) => Verdict::Failed,
             (true, true) => Verdict::Passed,
             (true, false) => Verdict::Undecided,

@@ -17,12 +17,30 @@ pub use report::{
 };
 pub use sums::Sums;
 
+use hvtrace_engine::{Counts, Focus, Needs, Replayed, replay_focused, replay_in_pieces};
 use hvtrace_model::{Selector, Trace};
 
-/// Reads a whole trace and reports on the part in `selector`.
+/// Reports on the part of a trace in `selector`.
 pub fn summarise(trace: &Trace, selector: &Selector) -> Report {
-    let mut sums = Sums::new(trace, selector);
-    let replayed = hvtrace_engine::replay_counting(trace, selector, &mut sums);
+    let (replayed, sums) = sum_in_pieces(trace, selector).unwrap_or_else(|| sum(trace, selector));
     hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &replayed.machine);
     Report::new(trace, selector, &replayed.machine, &replayed.selected, &sums)
+}
+
+fn sum(trace: &Trace, selector: &Selector) -> (Replayed, Sums) {
+    let mut sums = Sums::new(trace, selector);
+    let period = selector.window.into();
+    let focus = Focus { period, needs: Needs::Facts, counts: Counts::Selected };
+    (replay_focused(trace, selector, focus, &mut sums), sums)
+}
+
+fn sum_in_pieces(trace: &Trace, selector: &Selector) -> Option<(Replayed, Sums)> {
+    if !selector.is_all() || trace.workers == 0 {
+        return None;
+    }
+    let (replayed, pieces) = replay_in_pieces(trace, || Sums::new(trace, selector))?;
+    let mut pieces = pieces.into_iter();
+    let mut sums = pieces.next()?;
+    pieces.for_each(|later| sums.merge(&later));
+    Some((replayed, sums))
 }

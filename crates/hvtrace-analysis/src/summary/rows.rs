@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use hvtrace_engine::{CodeId, CodeName, Duration, Evidence, Machine, Phase, TaskId};
 use hvtrace_model::{Lane, RunState, Selector, TaskKind, Ticks, Topic, Totals, Trace};
@@ -98,6 +99,8 @@ impl Report {
 
 type Named<'a> = Vec<(TaskId, Cow<'a, TaskSums>)>;
 
+static NO_SUMS: LazyLock<TaskSums> = LazyLock::new(TaskSums::default);
+
 impl Rows<'_> {
     /// The sums of each wanted task, with those of its stand-ins; and of the rest by CPU.
     fn wanted_tasks<'s>(
@@ -106,7 +109,9 @@ impl Rows<'_> {
         sums: &'s Sums,
     ) -> (Named<'s>, BTreeMap<u32, TaskSums>) {
         let (mut named, mut anonymous) = (BTreeMap::new(), BTreeMap::<u32, TaskSums>::new());
-        for ((id, _), sums) in self.machine.tasks().zip(&sums.totals.tasks) {
+        for (id, _) in self.machine.tasks() {
+            // A window may end before anything is told of a task.
+            let sums = sums.totals.tasks.get(id.index()).unwrap_or(&NO_SUMS);
             let id = self.machine.resolve(id);
             let task = self.machine.task(id);
             if task.kind == TaskKind::Idle || !self.machine.is_in(id, &selector.vms) {
@@ -194,10 +199,10 @@ impl Rows<'_> {
             generation: task.generation,
             states: self.states(sums, 1),
             held: self.held(&[(id, sums)]),
-            own: sums.phases[Phase::Own as usize].ticks(),
-            handling: sums.phases[Phase::Handling as usize].ticks(),
-            user_space: sums.phases[Phase::UserSpace as usize].ticks(),
-            polling: sums.phases[Phase::Polling as usize].ticks(),
+            own: sums.time_in(Phase::Own).ticks(),
+            handling: sums.time_in(Phase::Handling).ticks(),
+            user_space: sums.time_in(Phase::UserSpace).ticks(),
+            polling: sums.time_in(Phase::Polling).ticks(),
             cpus: sums.lanes.iter().map(|lane| self.lanes[lane].cpu).collect(),
             migrations: sums.migrations,
             wake_latency: sums.wake_latency.distribution(),
@@ -240,10 +245,10 @@ impl Rows<'_> {
             guest: guest_of(self.machine, first),
             states: self.states(&sums, members.len()),
             held: self.held(&members),
-            own: sums.phases[Phase::Own as usize].ticks(),
-            handling: sums.phases[Phase::Handling as usize].ticks(),
-            user_space: sums.phases[Phase::UserSpace as usize].ticks(),
-            polling: sums.phases[Phase::Polling as usize].ticks(),
+            own: sums.time_in(Phase::Own).ticks(),
+            handling: sums.time_in(Phase::Handling).ticks(),
+            user_space: sums.time_in(Phase::UserSpace).ticks(),
+            polling: sums.time_in(Phase::Polling).ticks(),
             wake_latency: sums.wake_latency.distribution(),
             exits: self.exits(&sums),
             calls: self.handled(sums.calls.iter()),

@@ -41,6 +41,8 @@ sums! {
         states: [Duration; 5],
         /// Indexed by `Phase`.
         phases: [Duration; 6],
+        /// Halt polling that ended in sleep. It was told as handling, so `phases` has it there.
+        vain_polling: Duration,
         waits: HashMap<CodeId, Histogram>,
         wake_latency: Histogram,
         preemptions: Histogram,
@@ -88,6 +90,16 @@ sums! {
 }
 
 impl TaskSums {
+    /// Its time on a CPU in one phase.
+    pub fn time_in(&self, phase: Phase) -> Duration {
+        let vain_polling = self.vain_polling.min(self.phases[Phase::Handling as usize]);
+        match phase {
+            Phase::Handling => self.phases[phase as usize] - vain_polling,
+            Phase::Polling => self.phases[phase as usize] + vain_polling,
+            _ => self.phases[phase as usize],
+        }
+    }
+
     #[inline(always)]
     fn exits_for(&mut self, reason: Option<CodeId>) -> &mut ExitSums {
         match reason {
@@ -213,11 +225,7 @@ impl Sums {
             return;
         }
         let task = self.task(task);
-        if !exit.vain_polling.is_zero() {
-            let moved = exit.vain_polling.min(task.phases[Phase::Handling as usize]);
-            task.phases[Phase::Handling as usize] -= moved;
-            task.phases[Phase::Polling as usize] += moved;
-        }
+        task.vain_polling += exit.vain_polling;
         let sums = task.exits_for(exit.reason);
         sums.handling.record(exit.handling.ticks());
         sums.user_space += exit.user_space;

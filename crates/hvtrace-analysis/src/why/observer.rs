@@ -33,8 +33,6 @@ pub struct Why {
     storms: Storms,
     /// The clients and servers of messages. They are ranked even beside vCPUs.
     correspondents: HashSet<TaskId>,
-    /// The tasks that went from a sleep to a CPU with no wake-up between.
-    unwoken: HashSet<TaskId>,
     /// What the end of the trace left open: long unanswered messages, and exits that met an error.
     loose_ends: Vec<Delay>,
     /// The kinds of delay that the trace has, whoever's they are.
@@ -59,7 +57,6 @@ impl Why {
             placement: Placement::new(lanes),
             storms: Storms::new(trace.clock.hz),
             correspondents: HashSet::default(),
-            unwoken: HashSet::default(),
             loose_ends: Vec::new(),
             occurring: Default::default(),
         }
@@ -83,7 +80,6 @@ impl Why {
             placement: &self.placement,
             storms: &self.storms,
             correspondents: &self.correspondents,
-            unwoken: &self.unwoken,
             loose_ends: &self.loose_ends,
             occurring: self.occurring,
             long_shutdown: long_shutdown.map(|&(task, _)| task),
@@ -116,15 +112,9 @@ impl Why {
 
     #[inline]
     fn take_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
-        match activity {
-            Activity::Device(device) => self.handlers.add(machine, origin, device),
-            Activity::State { .. }
-            | Activity::Running(_)
-            | Activity::Leave { .. }
-            | Activity::GapBegin => {
-                self.placement.look_at_lane(machine, origin.lane);
-            }
-            _ => {}
+        self.placement.look_at_changed_lanes(machine);
+        if let Activity::Device(device) = activity {
+            self.handlers.add(machine, origin, device);
         }
     }
 
@@ -241,10 +231,6 @@ impl Observer for Why {
             Fact::State(span) => {
                 self.history.add_span(span);
                 self.placement.add_span(span);
-                self.storms.add_span(span);
-                if span.state == RunState::Blocked && span.after == RunState::Running {
-                    self.unwoken.insert(span.task);
-                }
             }
             Fact::Condition(span) => self.history.add_condition(span),
             Fact::DeepIdle(idle) => self.history.add_deep_idle(idle),

@@ -3,9 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace_engine::{
-    Delay, Duration, Machine, Moment, PerTask, Period, Proviso, StateSpan, TaskId,
-};
+use hvtrace_engine::{Delay, Duration, Machine, Moment, Period, Proviso, StateSpan, TaskId};
 use hvtrace_model::{Lane, RunState, SystemId};
 
 use super::cause::{Cause, Charge};
@@ -16,13 +14,6 @@ use super::ledger::Cases;
 /// The share of its time that a noisy neighbour sleeps, at most.
 const HARDLY_SLEEPS: f64 = 0.05;
 const IDLE_PERIODS_KEPT: usize = 1 << 16;
-
-#[derive(Clone, Copy, Debug, Default)]
-struct Appetite {
-    asleep: Duration,
-    /// The time in which it had or wanted a CPU.
-    awake: Duration,
-}
 
 /// When any CPU of one system was idle.
 #[derive(Clone, Debug, Default)]
@@ -46,7 +37,8 @@ pub(super) struct Placement {
     lanes: Vec<Lane>,
     is_idle: Vec<bool>,
     idle_cpus: BTreeMap<SystemId, IdleCpus>,
-    appetites: PerTask<Appetite>,
+    /// Those whose holder may have changed with the present activity.
+    changed_lanes: Vec<usize>,
     beside_idle: BTreeMap<TaskId, Cases>,
     inversions: BTreeMap<Inversion, Cases>,
 }
@@ -55,9 +47,9 @@ impl Placement {
     pub fn new(lanes: Vec<Lane>) -> Self {
         Self {
             is_idle: vec![false; lanes.len()],
+            changed_lanes: (0..lanes.len()).collect(),
             lanes,
             idle_cpus: BTreeMap::new(),
-            appetites: PerTask::default(),
             beside_idle: BTreeMap::new(),
             inversions: BTreeMap::new(),
         }
@@ -71,32 +63,22 @@ impl Placement {
         &self.inversions
     }
 
-    /// Whether `task` hardly sleeps, and `victim`, which is not of its VM or process, sleeps far more.
-    pub fn is_noisy(&self, machine: &Machine, task: TaskId, victim: TaskId) -> bool {
-        let owner = machine.owner(task);
-        self.share_asleep(task) < HARDLY_SLEEPS
-            && self.share_asleep(victim) > 4.0 * self.share_asleep(task)
-            && (owner.is_none() || owner != machine.owner(victim))
-    }
-
-    fn share_asleep(&self, task: TaskId) -> f64 {
-        let Appetite { asleep, awake } = self.appetites.get(task).copied().unwrap_or_default();
-        asleep.ticks() as f64 / (asleep + awake).ticks() as f64
-    }
-
     #[inline]
     pub fn add_span(&mut self, span: &StateSpan) {
-        let appetite = self.appetites.entry(span.task);
-        match span.state {
-            RunState::Blocked => appetite.asleep += span.period.length(),
-            RunState::Running | RunState::Runnable => appetite.awake += span.period.length(),
-            RunState::Offline | RunState::Unknown => {}
+        if span.state == RunState::Running || span.after == RunState::Running {
+            self.changed_lanes.extend(span.lane);
         }
     }
 
-    /// The holder of `lane` may have changed.
+    /// Call it once the machine has applied an activity.
     #[inline]
-    pub fn look_at_lane(&mut self, machine: &Machine, lane: usize) {
+    pub fn look_at_changed_lanes(&mut self, machine: &Machine) {
+        while let Some(lane) = self.changed_lanes.pop() {
+            self.look_at_lane(machine, lane);
+        }
+    }
+
+    fn look_at_lane(&mut self, machine: &Machine, lane: usize) {
         let is_idle = machine.current(lane).is_some_and(|task| machine.is_idle(task));
         if is_idle == self.is_idle[lane] || !self.lanes[lane].physical {
             return;
@@ -153,4 +135,13 @@ impl Placement {
             }
         }
     }
+}
+
+/// Whether `task` hardly sleeps, and `victim`, which is not of its VM or process, sleeps far more.
+pub(super) fn is_noisy(machine: &Machine, task: TaskId, victim: TaskId) -> bool {
+    let owner = machine.owner(task);
+    let asleep = machine.habits(task).share_asleep();
+    asleep < HARDLY_SLEEPS
+        && machine.habits(victim).share_asleep() > 4.0 * asleep
+        && (owner.is_none() || owner != machine.owner(victim))
 }

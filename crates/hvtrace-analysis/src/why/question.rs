@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hvtrace_engine::{Delay, DelayKind, Machine, TaskId};
+use hvtrace_engine::{Delay, DelayKind, Machine, Period, TaskId};
 use hvtrace_model::{Selector, TaskKind, Ticks, Trace};
 
 /// The least delay that is an alarm, unless the caller sets another.
@@ -69,6 +69,14 @@ impl Question {
     #[inline]
     pub(super) fn asks_about(&self, delay: &Delay) -> bool {
         self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.includes(delay))
+    }
+
+    /// Every delay that it is about has time in this period, or ends at its start.
+    pub(super) fn period(&self) -> Period {
+        match self.at {
+            Some(at) => (at..at.saturating_add(1)).into(),
+            None => self.selector.window.into(),
+        }
     }
 
     pub(super) fn is_narrowed(&self) -> bool {

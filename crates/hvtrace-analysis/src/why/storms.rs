@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
-use hvtrace_engine::{CodeId, Duration, Exit, Irq, Moment, PerTask, StateSpan, TaskId};
-use hvtrace_model::{AddressSpace, RunState};
+use hvtrace_engine::{CodeId, Duration, Exit, Irq, Machine, Moment, PerTask, TaskId};
+use hvtrace_model::AddressSpace;
 
 const BLOCK: u64 = 128;
 /// A block is a storm if handling it takes one part in this many of its time,
@@ -120,20 +120,11 @@ pub(super) enum Whereabouts {
     Moves,
 }
 
-/// What wakes a task most, by a majority vote: `lead` is its wake-ups less all others.
-#[derive(Clone, Copy, Debug, Default)]
-struct Wakes {
-    irq: Option<CodeId>,
-    lead: u64,
-    all: u64,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Storms {
     hz: Option<u64>,
     irq_blocks: HashMap<(usize, CodeId), Storm>,
     runs: PerTask<(Run, Whereabouts)>,
-    wakes: PerTask<Wakes>,
     irqs: BTreeMap<(usize, CodeId), Storm>,
     exits: BTreeMap<(TaskId, Site), Storm>,
 }
@@ -163,10 +154,10 @@ impl Storms {
     }
 
     /// The storm that a task serves: most of its interrupts wake the task, and little else does.
-    pub fn served_by(&self, task: TaskId) -> Option<CodeId> {
-        let Wakes { irq, lead, all } = *self.wakes.get(task)?;
-        let mut storms = self.irqs.iter().filter(|((_, code), _)| Some(*code) == irq);
-        irq.filter(|_| lead >= all / 2 && storms.any(|(_, storm)| lead >= storm.count / 2))
+    pub fn served_by(&self, machine: &Machine, task: TaskId) -> Option<CodeId> {
+        let (irq, wakes) = machine.habits(task).usual_waking_irq()?;
+        let mut storms = self.irqs.iter().filter(|((_, code), _)| *code == irq);
+        storms.any(|(_, storm)| wakes >= storm.count / 2).then_some(irq)
     }
 
     pub fn add_irq(&mut self, irq: &Irq, busy: Duration) {
@@ -177,19 +168,6 @@ impl Storms {
         {
             self.irqs.entry(key).or_default().add_block(block);
         }
-    }
-
-    #[inline]
-    pub fn add_span(&mut self, span: &StateSpan) {
-        if span.state != RunState::Blocked {
-            return;
-        }
-        let wakes = self.wakes.entry(span.task);
-        wakes.all += 1;
-        if wakes.lead == 0 {
-            wakes.irq = span.waking_irq;
-        }
-        wakes.lead = if wakes.irq == span.waking_irq { wakes.lead + 1 } else { wakes.lead - 1 };
     }
 
     #[inline]

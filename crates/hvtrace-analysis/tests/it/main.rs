@@ -1,6 +1,7 @@
 //! The analyses, on schedules written by hand and drawn at random.
 
 mod check;
+mod checkpoints;
 mod devices;
 mod diff;
 mod histogram;

@@ -89,39 +89,6 @@ pub fn any_script() -> impl Strategy<Value = Script> {
     })
 }
 
-#[test]
-fn two_pieces_split_anywhere_give_the_summary_of_the_whole() {
-    let check = |script: Script| {
-        let (trace, selector) = (script.trace(), Selector::default());
-        let whole = summarise(&trace, &selector);
-        let mut all = Vec::new();
-        let totals =
-            trace.activities(|origin, time, activity| all.push((*origin, time, activity.clone())));
-        for cut in 0..=all.len() {
-            let (mut machine, mut first) = (Machine::new(&trace), Sums::new(&trace, &selector));
-            all[..cut].iter().for_each(|(origin, time, activity)| {
-                machine.apply(origin, *time, activity, &mut first)
-            });
-
-            // Now and then the state travels as bytes, as it would to another computer.
-            if cut % 16 == 0 {
-                let mut bytes = Vec::new();
-                ciborium::into_writer(&(machine, first), &mut bytes)?;
-                (machine, first) = ciborium::from_reader(&bytes[..])?;
-            }
-            let mut second = Sums::new(&trace, &selector);
-            all[cut..].iter().for_each(|(origin, time, activity)| {
-                machine.apply(origin, *time, activity, &mut second)
-            });
-            machine.finish(totals.last().unwrap_or(0), &mut second);
-            second.merge(&first);
-            prop_assert_eq!(&Report::new(&trace, &selector, &machine, &totals, &second), &whole);
-        }
-        Ok(())
-    };
-    seeded(25).run(&any_script(), check).unwrap();
-}
-
 /// Checks that stretches and spans follow one another with no hole or overlap.
 #[derive(Default)]
 struct Tiling {
@@ -190,7 +157,7 @@ fn reading_ahead_on_threads_changes_nothing() {
 }
 
 /// Any script, with some steps grown into what a busy guest logs: exits and calls in a row.
-fn busy_script() -> impl Strategy<Value = Script> {
+pub fn busy_script() -> impl Strategy<Value = Script> {
     (any_script(), prop::collection::vec((0..6u32, -1..3i64), 64)).prop_map(|(script, choices)| {
         let (mut busy, mut choices) = (Script::default(), choices.into_iter().cycle());
         for (cpu, mut time, step) in script.steps {

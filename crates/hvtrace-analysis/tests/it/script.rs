@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hvtrace_model::{
-    Activities, Activity, Code, CodeSet, Event, GroupInfo, Interpreter, Place, RunState, Source,
-    System, TaskKey, TaskKind, Ticks, Topic, Trace, Track,
+    Activities, Activity, Code, CodeSet, Event, GroupInfo, Interpreter, Place, RunState, Saved,
+    Source, System, TaskKey, TaskKind, Ticks, Topic, Trace, Track,
 };
 
 pub const IDLE_VM: u32 = 99;
@@ -50,6 +50,14 @@ impl Interpreter for Lookup {
         if let Step::Do(activity) = &self.0[event.id as usize].2 {
             out.push((event.time, activity.clone()));
         }
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::default())
+    }
+
+    fn restore(&mut self, _: &Saved) -> Option<()> {
+        Some(())
     }
 }
 

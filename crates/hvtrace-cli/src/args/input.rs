@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use hvtrace_formats::{Error as FileError, FORMATS, Refusal};
 use hvtrace_model::{Trace, parse_hz};
 use hvtrace_session::{
-    Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
+    Cache, Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
 };
 
 use crate::progress::Progress;
@@ -37,12 +37,21 @@ pub struct Input {
 impl Input {
     /// Opens the files as one trace.
     pub fn open(&self) -> Result<Session> {
-        open(&Files {
+        self.options.open_files(&self.files())
+    }
+
+    /// Their place in the cache folder `name`.
+    pub fn cache(&self, name: &str) -> Option<Cache> {
+        Cache::of(&self.files(), name).filter(|_| !self.options.no_cache)
+    }
+
+    fn files(&self) -> Files {
+        Files {
             paths: self.paths.clone(),
             offsets: self.offset.clone(),
             guests: self.guest.clone(),
             options: self.options.for_formats(),
-        })
+        }
     }
 
     /// Every file that is read, the guests' and the meanings too.
@@ -81,6 +90,10 @@ pub struct InputOptions {
     #[arg(long)]
     pub strict: bool,
 
+    /// Neither use nor keep checkpoints and indexes in ~/.cache/hvtrace
+    #[arg(long)]
+    pub no_cache: bool,
+
     /// Of a memory dump, read the boot log rather than the pools.
     #[arg(skip)]
     pub prefers_boot_log: bool,
@@ -111,7 +124,13 @@ fn format_names() -> PossibleValuesParser {
 impl InputOptions {
     /// Opens one file.
     pub fn open(&self, path: &Path) -> Result<Session> {
-        open(&Files { options: self.for_formats(), ..Files::one(path) })
+        self.open_files(&Files { options: self.for_formats(), ..Files::one(path) })
+    }
+
+    fn open_files(&self, files: &Files) -> Result<Session> {
+        let _progress = Progress::start("Opening");
+        let open = if self.no_cache { Session::open } else { Session::open_cached };
+        open(files).map_err(with_advice)
     }
 
     fn for_formats(&self) -> OpenOptions {
@@ -137,11 +156,6 @@ impl InputOptions {
         }
         Ok(Status::Done)
     }
-}
-
-fn open(files: &Files) -> Result<Session> {
-    let _progress = Progress::start("Opening");
-    Session::open(files).map_err(with_advice)
 }
 
 /// Adds the flags that mend an error.

@@ -3,19 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::{env, fs, thread};
+use std::{env, thread};
 
 use anyhow::{Result, anyhow};
 use hvtrace_model::{Filter, Moment};
-use hvtrace_view::{Cache, Options, Server, Viewer};
+use hvtrace_view::{Options, Server, Viewer};
 
 use super::profile::symbol_files;
 use crate::destination::{Destination, Force, Kind};
 use crate::progress::Progress;
 use crate::{Status, args, output};
-
-/// A smaller trace is indexed in a moment.
-const WORTH_CACHING: u64 = 4 << 20;
 
 /// Explore a trace in a browser: overview, timeline, events and flame graph
 #[derive(clap::Args)]
@@ -31,10 +28,6 @@ pub struct Args {
     /// Only print the address; start no browser
     #[arg(long)]
     no_open: bool,
-
-    /// Neither use nor keep an index in ~/.cache/hvtrace/view
-    #[arg(long)]
-    no_cache: bool,
 
     /// Symbols for the flame graph, as for `profile`
     #[arg(short, long, value_name = "[VM=]FILE[@OFFSET]")]
@@ -64,27 +57,12 @@ pub fn run(args: Args) -> Result<Status> {
     let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
     let title = args.input.paths.iter().map(name).collect::<Vec<_>>().join(" + ");
     let files = args.input.paths.clone();
-    let options = Options { title, files, cache: cache(&args), symbols };
+    let options = Options { title, files, cache: args.input.cache("view"), symbols };
     let viewer = Viewer::new(options);
     match &args.export {
         Some(path) => export(&args, &viewer, path, symbol_paths),
         None => serve(&args, viewer),
     }
-}
-
-fn cache(args: &Args) -> Option<Cache> {
-    let paths: &[PathBuf] = &args.input.all_paths().cloned().collect::<Vec<_>>();
-    let size = |path: &PathBuf| fs::metadata(path).ok().filter(|_| path != "-").map(|it| it.len());
-    if args.no_cache || paths.iter().map(size).sum::<Option<u64>>()? < WORTH_CACHING {
-        return None;
-    }
-    let own = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let folder = own.or_else(|| Some(env::home_dir()?.join(".cache")))?.join("hvtrace/view");
-    Cache::new(
-        &folder,
-        paths,
-        &format!("{:?}", (&args.input.options, &args.input.offset, &args.input.guest)),
-    )
 }
 
 fn export(args: &Args, viewer: &Viewer, path: &Path, mut inputs: Vec<PathBuf>) -> Result<Status> {

@@ -10,6 +10,7 @@ use crate::time::Period;
 /// those of requests to a disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct ConditionSpan {
     pub task: TaskId,
     pub kind: ConditionKind,

@@ -52,6 +52,7 @@ impl Usage {
 /// Time in which one lane did one thing. It is never empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct Stretch {
     pub lane: usize,
     pub period: Period,
@@ -98,6 +99,7 @@ impl Irq {
 /// A lane went from one task to another, or the cost of that became known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct Switch {
     pub lane: usize,
     pub time: Moment,
@@ -105,7 +107,7 @@ pub struct Switch {
 }
 
 /// See [`Switch`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SwitchStep {
     /// The lane went from the first task to the second.
     Changed(TaskId, TaskId),
@@ -118,6 +120,7 @@ pub enum SwitchStep {
 /// Time that an idle CPU spent in one sleep state, until it was awake again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct DeepIdle {
     pub lane: usize,
     pub period: Period,

@@ -9,6 +9,7 @@ use crate::time::{Duration, Moment, Period};
 /// Time that one task spent in one state. It may be empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct StateSpan {
     pub task: TaskId,
     pub period: Period,
@@ -58,7 +59,7 @@ impl StateSpan {
 }
 
 /// Why a task wants no CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sleep {
     /// It has nothing to do, or waits for something of its own choosing. A halt is one.
     Chosen,
@@ -140,6 +141,7 @@ impl Call {
 /// A step of a virtual interrupt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[derive(Serialize, Deserialize)]
 pub struct Virq {
     pub lane: usize,
     pub task: TaskId,
@@ -149,8 +151,19 @@ pub struct Virq {
     pub selected: bool,
 }
 
+impl Virq {
+    /// For a delivery, the time since the injection. Any other step takes none.
+    #[inline]
+    pub fn period(&self) -> Period {
+        match self.step {
+            VirqStep::Delivered(injected) => injected.until(self.time),
+            VirqStep::Injected | VirqStep::Taken => self.time.until(self.time),
+        }
+    }
+}
+
 /// See [`Virq`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VirqStep {
     /// It was made pending.
     Injected,

@@ -271,7 +271,11 @@ impl Machine {
     /// Without the scheduler's events, a VMM that has quit looks like one that hangs, unless another
     /// of its vCPUs goes on.
     fn may_have_quit(&self, id: TaskId, open: &OpenExit) -> bool {
-        if self.exits.side(id) != Side::Vmm || self.system_of(id).records(Topic::Scheduling) {
+        // An access may have gone to the VMM with no record of that.
+        let may_be_in_vmm = self.exits.side(id) == Side::Vmm
+            || (self.task(id).tid().is_some()
+                && self.class(open.exit.reason) == Some(CodeClass::DeviceAccess));
+        if !may_be_in_vmm || self.system_of(id).records(Topic::Scheduling) {
             return false;
         }
         let later = open.exit.period.start + self.rate.microseconds(HANG_US);

@@ -143,6 +143,7 @@ impl Machine {
         let identities = &self.identities;
         let is_gone = |id| identities.task(id).ended;
         for (id, _) in identities.iter().filter(|&(id, _)| is_gone(id)) {
+            *self.habits.entry(id) = Default::default();
             self.quotas.forget(id);
             self.memory.forget(id);
         }

@@ -36,13 +36,14 @@ use hvtrace_model::{Activity, Origin, RunState, SystemId, Ticks, Topic};
 use serde::{Deserialize, Serialize};
 
 use crate::facts::Delay;
-use crate::ids::{CodeId, TaskId};
+use crate::ids::{CodeId, PerTask, TaskId};
 use crate::observer::{Fact, Observer};
 use crate::state::calls::Calls;
 use crate::state::codes::Codes;
 use crate::state::control_groups::ControlGroups;
 use crate::state::cpus::Cpu;
 use crate::state::exits::Exits;
+use crate::state::habits::Habits;
 use crate::state::identity::Identities;
 use crate::state::io::Io;
 use crate::state::irqs::Irqs;
@@ -75,6 +76,8 @@ pub struct Machine {
     /// The guest's lane that a host's task is, by the host's system and the task's key.
     guest_lanes: HashMap<(SystemId, u64), usize>,
     states: RunStates,
+    /// Kept only while delays are looked for.
+    habits: PerTask<Habits>,
     exits: Exits,
     calls: Calls,
     irqs: Irqs,
@@ -247,6 +250,7 @@ impl Machine {
             self.cut_stretch(lane, out);
             self.abandon_irqs(lane, out);
         }
+        self.find_unfinished_io(out);
         let real = self.identities.iter().filter(|&(id, _)| self.resolve(id) == id);
         let tasks: Vec<TaskId> = real.map(|(id, _)| id).collect();
         // A sleep is judged by the other exits of its VM too, so those must still be open.
@@ -261,7 +265,6 @@ impl Machine {
         }
         if out.wants_delays() {
             self.find_unanswered_messages();
-            self.find_unfinished_io(out);
             self.tell_delays(out);
         }
     }

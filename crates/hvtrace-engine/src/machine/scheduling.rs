@@ -42,6 +42,10 @@ impl Machine {
         if task.logged() == to && task.why() == why && !task.is_doubted() {
             return;
         }
+        // Some sources log a wake-up as a change of state.
+        if to == RunState::Runnable && task.logged() == RunState::Blocked {
+            self.note_topic(lane, Topic::Wakeups);
+        }
         if let Some(held) = self.lane_of(id) {
             self.close_stretch(held, self.phase(held), out);
             self.vacate(held, to);

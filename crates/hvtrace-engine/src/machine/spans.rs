@@ -9,6 +9,7 @@ use super::Machine;
 use crate::facts::{Grounds, Sleep, StateSpan};
 use crate::ids::{CodeId, TaskId};
 use crate::observer::{Fact, Observer};
+use crate::state::habits::Habits;
 use crate::state::run_states::Waker;
 use crate::time::{Duration, Moment};
 
@@ -37,6 +38,11 @@ impl Machine {
         span
     }
 
+    /// How a task has behaved so far. It is known only to a machine that has looked for delays.
+    pub fn habits(&self, id: TaskId) -> Habits {
+        self.habits.get(id).copied().unwrap_or_default()
+    }
+
     /// Tells the task's span, and starts an empty one of the same state.
     #[inline]
     pub(super) fn close_span(&mut self, id: TaskId, end: SpanEnd, out: &mut impl Observer) {
@@ -44,6 +50,7 @@ impl Machine {
         self.tell_conditions(&span, sleep_grounds, out);
         out.observe(Fact::State(&span));
         if out.wants_delays() {
+            self.habits.entry(id).add_span(&span);
             self.find_delay_in_span(&span, sleep_grounds);
         }
         self.states.close_span(id, end.time, is_withheld(&span));

@@ -46,6 +46,7 @@ impl Machine {
             lanes: Default::default(),
             guest_lanes: Default::default(),
             states: Default::default(),
+            habits: Default::default(),
             exits: Default::default(),
             calls: Default::default(),
             irqs: Default::default(),

@@ -3,9 +3,13 @@
 //! Tracks are decoded and interpreted before they are merged, so that this work runs in parallel
 //! and events that mean nothing never reach the merge.
 
+use std::sync::Arc;
+
 use hvtrace_model::{
-    Activities, Activity, Batch, Interpreter, Origin, Tally, Ticks, Totals, Trace, TrackReader,
+    Activities, Activity, Batch, Bookmark, Interpreter, Origin, Saved, Tally, Ticks, Totals, Trace,
+    TrackReader,
 };
+use serde::{Deserialize, Serialize};
 
 use super::heads::{Buffer, Head, Merge};
 use super::prefetch::{Job, items_per_buffer};
@@ -14,8 +18,7 @@ pub(super) fn for_each(trace: &Trace, mut each: impl FnMut(&Origin, Ticks, &Acti
     let mut merge = Merge::new(trace, Interpreting::each_track(trace));
     while let Some(track) = merge.earliest() {
         let head = merge.head(track);
-        head.warm_cache();
-        let (time, activity) = &head.buffer.activities[head.next];
+        let (time, activity) = head.activity();
         each(&head.origin, *time, activity);
         merge.advance(track);
     }
@@ -23,10 +26,22 @@ pub(super) fn for_each(trace: &Trace, mut each: impl FnMut(&Origin, Ticks, &Acti
 }
 
 /// Reads one track as activities.
-pub(super) struct Interpreting {
+pub(crate) struct Interpreting {
     reader: TrackReader,
     interpreter: Box<dyn Interpreter>,
     items_per_buffer: usize,
+    /// How many activities it has given.
+    activities: u64,
+    leaves_bookmarks: bool,
+}
+
+/// All that it takes to interpret a track from its middle.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ActivityBookmark {
+    pub reader: Bookmark,
+    pub interpreter: Saved,
+    /// How many activities come before it.
+    pub activities: u64,
 }
 
 impl Interpreting {
@@ -37,7 +52,22 @@ impl Interpreting {
             reader: track.reader(),
             interpreter,
             items_per_buffer,
+            activities: 0,
+            leaves_bookmarks: false,
         })
+    }
+
+    /// Gives each buffer a bookmark of its start.
+    pub fn leaving_bookmarks(self) -> Self {
+        Self { leaves_bookmarks: true, ..self }
+    }
+
+    pub fn bookmark(&self) -> Option<Arc<ActivityBookmark>> {
+        Some(Arc::new(ActivityBookmark {
+            reader: self.reader.bookmark()?,
+            interpreter: self.interpreter.save()?,
+            activities: self.activities,
+        }))
     }
 }
 
@@ -46,6 +76,8 @@ impl Job for Interpreting {
 
     fn fill(&mut self, buffer: &mut Interpreted, scratch: &mut Batch) {
         buffer.clear();
+        buffer.bookmark = if self.leaves_bookmarks { self.bookmark() } else { None };
+        buffer.activities_before = self.activities;
         let mut latest = 0;
         let mut has_more = true;
         while has_more && buffer.activities.len() < self.items_per_buffer {
@@ -58,16 +90,23 @@ impl Job for Interpreting {
             buffer.run_ends.push(RunEnd { index: buffer.activities.len() - 1, latest });
         }
         buffer.tally = self.reader.tally();
+        buffer.batches_read = self.reader.batches();
+        self.activities += buffer.activities.len() as u64;
     }
 }
 
 /// A buffer of activities.
 #[derive(Default)]
-pub(super) struct Interpreted {
+pub(crate) struct Interpreted {
     activities: Activities,
     /// Each activity that is not local, and the last one.
-    pub run_ends: Vec<RunEnd>,
+    pub(super) run_ends: Vec<RunEnd>,
     tally: Tally,
+    pub bookmark: Option<Arc<ActivityBookmark>>,
+    /// How many activities its track has before it.
+    pub activities_before: u64,
+    /// How many batches its track has up to its end.
+    pub batches_read: u64,
 }
 
 /// The activity that ends a run of local ones.
@@ -122,6 +161,13 @@ impl Head<Interpreted> {
     #[inline]
     pub(super) fn rest(&self) -> &[(Ticks, Activity)] {
         &self.buffer.activities[self.next..]
+    }
+
+    /// The next activity, of a track that has not ended.
+    #[inline]
+    pub fn activity(&self) -> &(Ticks, Activity) {
+        self.warm_cache();
+        &self.buffer.activities[self.next]
     }
 
     /// Now and then, loads the next few cache lines together. A CPU's own prefetcher follows too

@@ -13,6 +13,7 @@ mod tournament;
 
 use hvtrace_model::{Activity, DeviceReader, Devices, Operation, Origin, Ticks, Totals, Trace};
 
+pub(crate) use activities::{ActivityBookmark, Interpreting};
 pub use entries::Entries;
 pub(crate) use heads::{Buffer, Merge};
 pub(crate) use prefetch::{Job, items_per_buffer};

@@ -10,6 +10,9 @@ use hvtrace_model::{Batch, Trace};
 /// Items held for all tracks together, in each of two sets of buffers.
 const BUFFERED_ITEMS: usize = 1 << 16;
 
+/// One thread merges and analyses, and more than a few cannot keep it busier.
+const MOST_WORKERS: usize = 4;
+
 /// Enough items of one track to be worth a hand-over between threads.
 pub(crate) fn items_per_buffer(trace: &Trace) -> usize {
     (BUFFERED_ITEMS / trace.tracks().len().max(1)).clamp(256, 16_384)
@@ -95,7 +98,7 @@ pub(super) struct Prefetch<J: Job> {
 impl<J: Job> Prefetch<J> {
     pub fn new(jobs: impl Iterator<Item = J>, workers: usize) -> Self {
         let slots: Vec<_> = jobs.map(|job| Slot::Waiting(job, J::Buffer::default())).collect();
-        let workers = workers.min(slots.len());
+        let workers = workers.min(MOST_WORKERS).min(slots.len());
         let state = State { queue: (0..slots.len()).collect(), slots, sleepers: 0, closed: false };
         let shared = Arc::new(Shared { state: Mutex::new(state), changed: Condvar::new() });
         // A thread that cannot start only costs speed: `swap` does what nobody else has taken.

@@ -1,7 +1,8 @@
-//! Runs a whole trace through a machine.
+//! Runs a trace through a machine.
 
 mod counting;
 mod filtered;
+mod seeking;
 
 use hvtrace_model::{Entry, Origin, Selector, Totals, Trace};
 
@@ -11,6 +12,7 @@ use crate::{Machine, Observer};
 use counting::Counter;
 pub use counting::count_selected;
 use filtered::Wanted;
+pub use seeking::{Focus, leave_checkpoints, narrowed, replay_focused, replay_in_pieces};
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine and the trace's counts.
 ///
@@ -21,17 +23,8 @@ pub fn replay(
     selector: &Selector,
     observer: &mut impl Observer,
 ) -> (Machine, Totals) {
-    let replayed = run(trace, selector, false, observer);
+    let replayed = run(trace, selector, Counts::All, observer);
     (replayed.machine, replayed.all)
-}
-
-/// As [`replay`], and in the same pass counts the events and losses that `selector` takes.
-pub fn replay_counting(
-    trace: &Trace,
-    selector: &Selector,
-    observer: &mut impl Observer,
-) -> Replayed {
-    run(trace, selector, !selector.is_all(), observer)
 }
 
 /// As [`replay`], and in the same pass gives `each` the entries that `selector` takes. They are in
@@ -48,20 +41,58 @@ pub fn replay_with_entries<O: Observer>(
     machine
 }
 
-/// The result of [`replay_counting`].
+/// Which events and losses a replay counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counts {
+    /// Those of the whole trace.
+    All,
+    /// Also those that the selector takes.
+    Selected,
+}
+
+impl Counts {
+    fn for_selector(self, selector: &Selector) -> Self {
+        if selector.is_all() { Self::All } else { self }
+    }
+}
+
+/// What a replay ends with.
 pub struct Replayed {
     /// It has finished.
     pub machine: Machine,
     /// The counts of the whole trace.
     pub all: Totals,
-    /// The counts of what the selector takes.
+    /// The counts of what the selector takes, if they were asked for. Otherwise `all` again.
     pub selected: Totals,
 }
 
-fn run(trace: &Trace, selector: &Selector, counts: bool, observer: &mut impl Observer) -> Replayed {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Order {
+    /// Time order, in which tasks get the ids that they have in checkpoints.
+    Strict,
+    /// Whichever is fastest, of those that the observer can take.
+    Fastest,
+}
+
+fn run(trace: &Trace, selector: &Selector, counts: Counts, out: &mut impl Observer) -> Replayed {
     let mut machine = Machine::new(trace);
+    let (all, selected) = run_from(&mut machine, trace, selector, counts, Order::Fastest, out);
+    machine.finish(all.last().unwrap_or(0), out);
+    Replayed { machine, selected: selected.unwrap_or_else(|| all.clone()), all }
+}
+
+/// Applies every activity of `trace`. Returns its counts, and the selector's if they are wanted.
+fn run_from(
+    machine: &mut Machine,
+    trace: &Trace,
+    selector: &Selector,
+    counts: Counts,
+    order: Order,
+    out: &mut impl Observer,
+) -> (Totals, Option<Totals>) {
     // Whether an event is a VM's can be told only in its turn, by the machine. Every other part of
     // a filter is tested as the track is decoded.
+    let counts = counts == Counts::Selected;
     let counts_by_vm = counts && !selector.vms.is_all();
     let counter = (counts && !counts_by_vm).then(|| Counter::new(trace, selector));
     let trace = counter.as_ref().map_or(trace, Counter::trace);
@@ -69,18 +100,15 @@ fn run(trace: &Trace, selector: &Selector, counts: bool, observer: &mut impl Obs
     let mut by_vm = counts_by_vm.then(|| Totals::zero(trace));
     let all = if counts_by_vm || !selector.events.is_all() {
         let wanted = if counts_by_vm { Wanted::Times } else { Wanted::Nothing };
-        filtered::replay(trace, selector, &mut machine, observer, wanted, |_, origin, entry| {
+        filtered::replay(trace, selector, machine, out, wanted, |_, origin, entry| {
             if let Some(selected) = &mut by_vm {
                 selected.count(origin, entry);
             }
         })
-    } else if observer.needs_time_order() || observer.wants_delays() {
-        trace.activities(|origin, time, activity| machine.apply(origin, time, activity, observer))
+    } else if order == Order::Strict || out.needs_time_order() || out.wants_delays() {
+        trace.activities(|origin, time, activity| machine.apply(origin, time, activity, out))
     } else {
-        trace.activities_in_runs(&mut Unordered { machine: &mut machine, out: observer })
+        trace.activities_in_runs(&mut Unordered { machine, out })
     };
-    machine.finish(all.last().unwrap_or(0), observer);
-
-    let selected = by_vm.or_else(|| counter.as_ref().map(Counter::totals));
-    Replayed { machine, selected: selected.unwrap_or_else(|| all.clone()), all }
+    (all, by_vm.or_else(|| counter.as_ref().map(Counter::totals)))
 }

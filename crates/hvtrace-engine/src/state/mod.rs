@@ -6,6 +6,7 @@ pub mod codes;
 pub mod control_groups;
 pub mod cpus;
 pub mod exits;
+pub mod habits;
 pub mod identity;
 pub mod io;
 pub mod irqs;

@@ -102,6 +102,11 @@ impl System {
     }
 
     /// Whether records that are missing now could change any task's state.
+    /// Until when some CPU's records had been overwritten, while others' were kept.
+    pub fn overwritten_until(&self) -> Moment {
+        self.overwritten_until
+    }
+
     #[inline]
     pub(crate) fn is_blind(&self, now: Moment) -> bool {
         self.is_in_gap() || now < self.overwritten_until

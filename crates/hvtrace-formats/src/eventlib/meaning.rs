@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use hvtrace_arm::id;
 use hvtrace_model::{
-    Activities, Activity, Diagnostics, Event, EventType, Interpreter, Interpreters, Source,
+    Activities, Activity, Diagnostics, Event, EventType, Interpreter, Interpreters, Saved, Source,
     TaskKey, VirqTarget,
 };
 
@@ -111,5 +111,14 @@ impl Interpreter for PerCpu {
 
     fn declare(&self, source: &mut Source) {
         self.declared.declare(source);
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.local_vcpus)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.local_vcpus = saved.load()?;
+        Some(())
     }
 }

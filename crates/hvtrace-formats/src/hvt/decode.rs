@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hvtrace_model::{Batch, Diagnostics, Entry, Mark, Source, Ticks};
+use hvtrace_model::{Batch, Diagnostics, Entry, Mark, Saved, Source, Ticks};
 
 use super::frame::{Header, Label};
 use super::parts::{self, Part, Standing};
@@ -38,15 +38,16 @@ impl TrackDecoder {
         }
     }
 
-    /// A decoder for the frames after those that this one has seen.
-    pub fn fork(&self, label: &Label, source: &Source) -> Self {
-        let Self { missing, standing, complete, .. } = *self;
-        Self {
-            missing,
-            standing,
-            complete,
-            ..Self::new(label, source, self.next_ordinal, &self.log)
-        }
+    /// What it remembers of the frames so far.
+    pub fn save(&self) -> Option<Saved> {
+        let encoding = self.decoder.as_ref()?.save()?;
+        Saved::of(&(encoding, self.next_ordinal, self.missing, self.standing, self.complete))
+    }
+
+    pub fn restore(&mut self, saved: &Saved) -> Option<()> {
+        let encoding;
+        (encoding, self.next_ordinal, self.missing, self.standing, self.complete) = saved.load()?;
+        self.decoder.as_mut()?.restore(&encoding)
     }
 
     /// Pushes the entries of a chunk frame, whose checksums are right, on an empty `batch`.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use hvtrace_model::{Batch, Mark, TaskKey, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::frame::{u32_at, u64_at};
 
@@ -16,7 +17,7 @@ const ABSENT: u64 = u64::MAX;
 
 /// The marks that are in force at some point of a track. A reader that missed them, through
 /// damage or by starting in the middle, catches up from this.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Standing {
     masked: u32,
     losing: u32,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use hvtrace_model::{Batch, Cursor, Place, Source, Ticks, Trace, Track};
+use hvtrace_model::{Batch, Cursor, Place, Saved, Source, Ticks, Trace, Track};
 use serde::de::DeserializeOwned;
 
 use super::catalog::{Catalog, ChunkInfo, TrackFrames, read_frame};
@@ -139,15 +139,13 @@ impl StoredTrack {
         let Self { input, frames, source } = self;
         let start = if chunks.start == 0 { 0 } else { frames.chunks[chunks.start].ordinal };
         let decoder = TrackDecoder::new(&frames.label, source, start, input.diagnostics());
-        let (input, frames, source) = (input.clone(), Arc::clone(frames), Arc::clone(source));
-        FileCursor { input, frames, source, chunks, decoder }
+        FileCursor { input: input.clone(), frames: Arc::clone(frames), chunks, decoder }
     }
 }
 
 pub(super) struct FileCursor {
     input: Input,
     frames: Arc<TrackFrames>,
-    source: Arc<Source>,
     /// Those of `frames.chunks` that are still to be read.
     chunks: Range<usize>,
     decoder: TrackDecoder,
@@ -190,13 +188,13 @@ impl Cursor for FileCursor {
         false
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self {
-            input: self.input.clone(),
-            frames: Arc::clone(&self.frames),
-            source: Arc::clone(&self.source),
-            chunks: self.chunks.clone(),
-            decoder: self.decoder.fork(&self.frames.label, &self.source),
-        }))
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&(self.chunks.start, self.decoder.save()?))
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        let decoder;
+        (self.chunks.start, decoder) = saved.load()?;
+        self.decoder.restore(&decoder)
     }
 }

@@ -1,11 +1,12 @@
 //! The little that an interpreter remembers of its CPU from one event to the next.
 
 use hvtrace_model::{Code, Description, Subject, TaskKey, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::recent::Recent;
 use super::record::Record;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Cpu {
     pub occupant: Occupant,
     pub handlers: Handlers,
@@ -54,7 +55,7 @@ pub(super) fn task_key(tid: u32) -> TaskKey {
 }
 
 /// Which thread holds the CPU.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Occupant {
     running: Option<u32>,
     /// The thread that was just switched out. It still logs while it puts its state away.
@@ -97,7 +98,7 @@ impl Occupant {
 }
 
 /// The interrupt handlers that have begun and not ended.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Handlers {
     open: u32,
 }
@@ -120,7 +121,7 @@ impl Handlers {
 
 /// From Linux 5.8 to 5.10, Intel's fast path goes back into the guest with no `kvm_entry`. Only the
 /// next exit shows that it did.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct FastPath {
     /// Without this, two exits in a row only mean that entries were not recorded.
     has_seen_entry: bool,
@@ -128,6 +129,7 @@ pub(super) struct FastPath {
     candidate: Option<FastExit>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct FastExit {
     tid: u32,
     last_event: Ticks,

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hvtrace_model::{Activities, Activity, Event, EventType, Interpreter, Interpreters, Source};
+use hvtrace_model::{
+    Activities, Activity, Event, EventType, Interpreter, Interpreters, Saved, Source,
+};
 
 use super::cpu::{Cpu, task_key};
 use super::declarations;
@@ -85,6 +87,15 @@ impl Interpreter for Linux {
 
     fn reset(&mut self) {
         self.cpu.reset();
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.cpu)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.cpu = saved.load()?;
+        Some(())
     }
 }
 

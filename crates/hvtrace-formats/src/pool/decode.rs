@@ -3,10 +3,12 @@
 use std::ops::Range;
 
 use hvtrace::{Item, Owner, Piece};
-use hvtrace_model::{Batch, Mark, Source, TaskKey};
+use hvtrace_model::{Batch, Mark, Saved, Source, TaskKey};
+use serde::{Deserialize, Serialize};
 
 use crate::ChunkDecoder;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Decoder {
     pid: u32,
     /// The thread that the last [`Mark::Writer`] named.
@@ -77,5 +79,14 @@ impl ChunkDecoder for Decoder {
 
     fn reset(&mut self) {
         (self.writer, self.in_step) = (None, false);
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(self)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        *self = saved.load()?;
+        Some(())
     }
 }

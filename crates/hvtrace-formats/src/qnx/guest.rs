@@ -9,6 +9,7 @@
 //! So nothing is told until the last, and then it is dated back. Interrupts in between wait too.
 
 use hvtrace_model::{Activities, Activity, Code, TaskKey, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::id;
 use super::slot::Words;
@@ -18,7 +19,7 @@ use super::source::{Target, set};
 const HELD_LIMIT: usize = 32;
 
 /// From a GUEST_ENTER on.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Visit {
     began: Ticks,
     thread: Option<TaskKey>,
@@ -26,15 +27,22 @@ struct Visit {
     cycles: Option<(Ticks, u64, u64)>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Guests {
     x86: bool,
     visit: Option<Visit>,
+    /// There is none whenever the interpreter is saved.
+    #[serde(skip)]
     held: Activities,
     /// Without CYCLES in the trace, their absence says nothing about an entry.
     logs_cycles: bool,
 }
 
 impl Guests {
+    pub fn holds_activities(&self) -> bool {
+        !self.held.is_empty()
+    }
+
     pub fn new(target: Target) -> Self {
         Self { x86: target.x86, visit: None, held: Vec::new(), logs_cycles: false }
     }

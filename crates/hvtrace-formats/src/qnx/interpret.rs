@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, Code, Description, Event, GroupInfo, Interpreter, Interpreters,
-    MessageStep, RunState, Sample, Source, TaskInfo, TaskKey, Ticks,
+    MessageStep, RunState, Sample, Saved, Source, TaskInfo, TaskKey, Ticks,
 };
+use serde::{Deserialize, Serialize};
 
 use super::guest::Guests;
 use super::slot::Words;
@@ -18,6 +19,7 @@ pub(super) fn interpreters(source: &mut Source) -> Interpreters {
     Arc::new(move || Box::new(Qnx::new(target)))
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Qnx {
     target: Target,
     running: Option<TaskKey>,
@@ -43,6 +45,15 @@ impl Interpreter for Qnx {
         } else {
             self.ordinary(event.time, event.id, words, out);
         }
+    }
+
+    fn save(&self) -> Option<Saved> {
+        if self.guests.holds_activities() { None } else { Saved::of(self) }
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        *self = saved.load()?;
+        Some(())
     }
 
     fn declare(&self, source: &mut Source) {

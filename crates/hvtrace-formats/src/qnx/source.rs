@@ -7,6 +7,7 @@ use hvtrace_model::{
     Clock, Code, CodeSet, EventType, Field, Kind, Labels, Location, Schema, Source, TaskInfo,
     TaskKey, TaskKind, Topic,
 };
+use serde::{Deserialize, Serialize};
 
 use super::events::Names;
 use super::header::Header;
@@ -47,7 +48,7 @@ const TOPICS: [(Topic, &str); 6] = [
 ];
 
 /// All that decides how events are read, beyond their framing.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Target {
     /// QNX's major version.
     pub release: u32,

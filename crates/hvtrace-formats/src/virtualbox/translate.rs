@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 use hvtrace_engine::InTimeOrder;
 use hvtrace_model::{
     Access, Bus, DeviceAction, DeviceActivity, DeviceId, DeviceReader, Devices, Entry, Level, Mark,
-    Operation, Origin, Region, Ticks, Trace,
+    NoRate, Operation, Origin, Region, Ticks, Trace,
 };
 
 use super::dbgf::{ABSOLUTE_MMIO, ABSOLUTE_PORTS, DECLARED_FIRST, EVENTS, Known, NONE};
@@ -18,10 +18,7 @@ pub(super) fn write(
     out: &mut dyn Write,
     mut accepts: impl FnMut(&Origin, &Entry<'_>) -> bool,
 ) -> io::Result<()> {
-    let no_rate = || {
-        io::Error::other("a VirtualBox log counts nanoseconds, and the trace gives no clock rate")
-    };
-    let hz = trace.clock.hz.filter(|&hz| hz > 0).ok_or_else(no_rate)?;
+    let hz = trace.clock.hz.filter(|&hz| hz > 0).ok_or_else(|| io::Error::other(NoRate))?;
     let time = nanoseconds(trace.first_time().unwrap_or(0), hz);
     // A reader trusts the times of a log that says it is ours.
     let is_late =

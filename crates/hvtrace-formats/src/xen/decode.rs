@@ -5,7 +5,8 @@
 
 use std::ops::Range;
 
-use hvtrace_model::{Batch, Ticks};
+use hvtrace_model::{Batch, Saved, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::id;
 use super::record::{ID_MASK, MAX_BYTES, Record, TIMED, double_word, header, is_regular, word};
@@ -103,7 +104,7 @@ impl Ordinary<'_> {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Decoder {
     /// The time of the latest event, which the next one shares if it has none.
     time: Ticks,
@@ -264,5 +265,14 @@ impl ChunkDecoder for Decoder {
 
     fn reset(&mut self) {
         self.dated = false;
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(self)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        *self = saved.load()?;
+        Some(())
     }
 }

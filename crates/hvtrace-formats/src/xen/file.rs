@@ -1,9 +1,10 @@
 //! Reads the files that xentrace writes.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Place, Ticks, Trace, Track};
+use hvtrace_model::{Activities, Batch, Cursor, Interpreter, Place, Saved, Ticks, Trace, Track};
 
 use super::decode::{Decoder, Progress, first_time};
 use super::evidence::{Evidence, may_hold_exits};
@@ -49,7 +50,6 @@ pub(super) fn open(input: &Input, options: &OpenOptions) -> Result<Trace> {
             unread: 0..0,
             piece,
             decoder: Decoder::starting_at(start.unwrap_or(earliest)),
-            interpreter: Xen::new(variant),
         }));
     }
     Ok(trace)
@@ -117,7 +117,6 @@ struct CpuCursor {
     unread: Range<u64>,
     piece: usize,
     decoder: Decoder,
-    interpreter: Xen,
 }
 
 impl Cursor for CpuCursor {
@@ -125,19 +124,28 @@ impl Cursor for CpuCursor {
         self.next_piece(batch, |decoder, bytes, batch| decoder.run(bytes, 0, batch))
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(self.clone()))
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&(self.next_window, &self.unread, &self.decoder))
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        (self.next_window, self.unread, self.decoder) = saved.load()?;
+        Some(())
     }
 
     /// Ordinary records are interpreted as they are decoded, and never stored.
     fn next_activities(
         &mut self,
         batch: &mut Batch,
-        _: &mut dyn Interpreter,
+        interpreter: &mut dyn Interpreter,
         out: &mut Activities,
     ) -> bool {
-        let mut xen = self.interpreter.clone();
-        let more = self.next_piece(batch, |decoder, bytes, batch| {
+        let Some(xen) = (interpreter as &mut dyn Any).downcast_mut::<Xen>() else {
+            let has_more = self.next_batch(batch);
+            interpreter.interpret_batch(batch, out);
+            return has_more;
+        };
+        self.next_piece(batch, |decoder, bytes, batch| {
             let progress = decoder.run_with(bytes, 0, batch, |ordinary, batch| {
                 xen.drain(batch, bytes, out);
                 if ordinary.time >= batch.tally().last {
@@ -150,9 +158,7 @@ impl Cursor for CpuCursor {
             });
             xen.drain(batch, bytes, out);
             progress
-        });
-        self.interpreter = xen;
-        more
+        })
     }
 }
 

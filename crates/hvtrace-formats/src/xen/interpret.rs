@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{
     Activities, Activity, AddressSpace, Batch, Code, Description, Event, GroupInfo, Interpreter,
-    Interpreters, Source, TaskKey, Ticks, VirqTarget,
+    Interpreters, Saved, Source, TaskKey, Ticks, VirqTarget,
 };
 
 use super::declarations;
@@ -57,6 +57,15 @@ impl Interpreter for Xen {
             }
             _ => _ = self.uncommon(time, id, payload, out),
         }
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&(&self.scheduler, self.unhandled_vector))
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        (self.scheduler, self.unhandled_vector) = saved.load()?;
+        Some(())
     }
 
     fn declare(&self, source: &mut Source) {

@@ -3,6 +3,7 @@
 use hvtrace_model::{
     Activities, Activity, Code, ConditionChange, ConditionKind, RunState, Subject, TaskKey, Ticks,
 };
+use serde::{Deserialize, Serialize};
 
 use super::id;
 use super::record::{double_word, packed_vcpu, push, spread_vcpu, word};
@@ -29,7 +30,7 @@ impl Hold {
 }
 
 /// Whether a CPU's run-state records are in the trace. Without them, switches and wake-ups serve.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum RunStates {
     #[default]
     Expected,
@@ -39,7 +40,7 @@ enum RunStates {
 }
 
 /// What one CPU's records have shown of its scheduler.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Scheduler {
     run_states: RunStates,
     siblings: Siblings,

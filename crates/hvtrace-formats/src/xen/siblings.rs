@@ -11,6 +11,7 @@
 //! ones the second. No record says that core scheduling is on, so it is inferred.
 
 use hvtrace_model::{Activities, Activity, TaskKey, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::source::IDLE_DOMAIN;
 
@@ -18,7 +19,7 @@ const THREADS_PER_CORE: u32 = 2;
 /// The records of one switch are closer together than this, even under an emulator.
 const ONE_SWITCH: Ticks = 1 << 18;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Siblings {
     schedules_cores: bool,
     /// The first CPU that this CPU's records named: itself, or else its sibling.

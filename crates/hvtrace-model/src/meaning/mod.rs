@@ -14,7 +14,7 @@ use foldhash::HashMap;
 
 use crate::{
     Activities, Activity, Description, DeviceAction, Event, EventType, Interpreter, Interpreters,
-    Source, TaskKind,
+    Saved, Source, TaskKind,
 };
 pub use corrections::{CorrectionError, Corrections};
 use roles::Roles;
@@ -48,6 +48,14 @@ impl Interpreter for Declared {
         for rule in self.0.get(&event.id).into_iter().flatten() {
             rule(event, out);
         }
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Some(Saved::default())
+    }
+
+    fn restore(&mut self, _: &Saved) -> Option<()> {
+        Some(())
     }
 }
 

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::ClockMap;
 use crate::{
-    Activities, Activity, Batch, Clock, Cursor, Entry, Event, Interpreter, Interpreters, Track,
-    TrackReader,
+    Activities, Activity, Batch, Clock, Cursor, Entry, Event, Interpreter, Interpreters, Saved,
+    Track, TrackReader,
 };
 
 /// `track` as one of `source`, with its times carried through `map`.
@@ -45,9 +45,12 @@ impl Cursor for Retimed {
         true
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        let (reader, map) = (self.reader.fork()?, self.map.clone());
-        Some(Box::new(Self { reader, own: Batch::default(), map }))
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.reader.bookmark()?)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.reader.go_to(&saved.load()?)
     }
 }
 
@@ -106,5 +109,13 @@ impl Interpreter for Rescaled {
 
     fn reset(&mut self) {
         self.own.reset();
+    }
+
+    fn save(&self) -> Option<Saved> {
+        self.own.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.own.restore(saved)
     }
 }

@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use hvtrace_model::{Batch, Cursor, Mark, Ticks, Trace};
+use hvtrace_model::{Batch, Cursor, Mark, Saved, Ticks, Trace};
 
 use super::file::Span;
 
@@ -106,8 +106,14 @@ impl Cursor for MarkedAtStart {
         true
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self { cursor: self.cursor.fork()?, uncovered: self.uncovered.clone() }))
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&(self.cursor.save()?, &self.uncovered))
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        let cursor;
+        (cursor, self.uncovered) = saved.load()?;
+        self.cursor.restore(&cursor)
     }
 }
 
@@ -128,7 +134,11 @@ impl Cursor for MarkedAtEnd {
         has_more
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self { cursor: self.cursor.fork()?, uncovered: self.uncovered }))
+    fn save(&self) -> Option<Saved> {
+        self.cursor.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.cursor.restore(saved)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hvtrace_analysis::summary::summarise;
-use hvtrace_engine::{InTimeOrder, Selection, replay_counting};
+use hvtrace_engine::{Counts, Focus, InTimeOrder, Needs, Selection, replay_focused};
 use hvtrace_model::{Batch, Clock, Cursor, Filter, Selector, Totals, Trace};
 use hvtrace_session::Session;
 
@@ -44,7 +44,9 @@ fn a_replay_counts_the_events_that_print_would_show() {
         let session = sample(name);
         for filter in filters(vm) {
             let selector = session.select(&filter).unwrap();
-            let replayed = replay_counting(session.trace(), &selector, &mut ());
+            let period = selector.window.into();
+            let focus = Focus { period, needs: Needs::Facts, counts: Counts::Selected };
+            let replayed = replay_focused(session.trace(), &selector, focus, &mut ());
             assert_eq!(replayed.selected, counted_entry_by_entry(session.trace(), &selector));
             assert!((1..replayed.all.events()).contains(&replayed.selected.events()), "{filter:?}");
         }

@@ -24,7 +24,8 @@ fn run() -> Result<()> {
     for board in ["aarch64", "riscv64", "cortex-m3"] {
         for (compiler, flag) in [("GCC", "CLANG="), ("Clang", "CLANG=1")] {
             let build = work.join(format!("{board}-{compiler}"));
-            let stack = streams(board, flag, &build).context(format!("{board}, built by {compiler}"))?;
+            let stack =
+                streams(board, flag, &build).context(format!("{board}, built by {compiler}"))?;
             println!("{board}, {compiler}: {stack} bytes of stack in all");
         }
         let build = work.join(format!("{board}-guard"));
@@ -80,7 +81,11 @@ fn streams(board: &str, flag: &str, build: &Path) -> Result<u64> {
     fs::write(&noisy, kept.collect::<Vec<_>>())?;
     hvtrace(&format!("record --stream {} -o", noisy.display()), &build.join("noisy.hvt")).text()?;
     let fewer = events_of(&build.join("noisy.hvt"))?;
-    ensure!(fewer.len() < events.len() && fewer.len() + 200 > events.len(), "{} events", fewer.len());
+    ensure!(
+        fewer.len() < events.len() && fewer.len() + 200 > events.len(),
+        "{} events",
+        fewer.len()
+    );
 
     let stack = named("stack").find_map(|event| event["fields"]["bytes_used"].as_u64());
     stack.filter(|&bytes| bytes <= 1024).context(format!("it used {stack:?} bytes of stack"))

@@ -47,7 +47,8 @@ fn rust(folder: &Path) -> Result<()> {
 fn c(folder: &Path) -> Result<()> {
     let code = code_of("docs/instrument/c.md", "c", 2)?;
     fs::write(folder.join("trace.c"), [C_BEFORE, &code, C_AFTER].concat())?;
-    let flags = "-std=c99 -O2 -Wall -Wextra -Werror -ffreestanding -mgeneral-regs-only -c trace.c -I";
+    let flags =
+        "-std=c99 -O2 -Wall -Wextra -Werror -ffreestanding -mgeneral-regs-only -c trace.c -I";
     let mut gcc = command("aarch64-linux-gnu-gcc");
     gcc.args(flags.split(' ')).arg(root().join("crates/hvtrace-c/include"));
     gcc.current_dir(folder).run()

@@ -19,6 +19,9 @@ const PROMISED: [&str; 5] =
 fn run() -> Result<()> {
     let packages = PROMISED.map(|name| format!("--package={name}"));
     // The promise also holds while the version starts with 0, so no release counts as major.
-    cargo("semver-checks --release-type minor --baseline-rev").arg(RELEASE).args(&packages).run()?;
+    cargo("semver-checks --release-type minor --baseline-rev")
+        .arg(RELEASE)
+        .args(&packages)
+        .run()?;
     cargo("doc --no-deps").args(&packages).env("RUSTDOCFLAGS", "-D warnings").run()
 }

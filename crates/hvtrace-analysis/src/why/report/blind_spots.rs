@@ -85,8 +85,9 @@ impl Reporter<'_> {
         // A source that lists what it recorded would have listed these.
         let mut sources = self.trace.sources().iter();
         let is_listed = sources.any(|source| source.recorded.contains(&Topic::Scheduling));
-        let mut unwoken = self.gathered.unwoken.iter();
-        let matters = is_listed && unwoken.any(|&task| self.is_about(task, DelayKind::WakeLatency));
+        let tasks = self.machine.tasks().map(|(id, _)| id);
+        let mut unwoken = tasks.filter(|&id| self.machine.habits(id).has_run_unwoken());
+        let matters = is_listed && unwoken.any(|task| self.is_about(task, DelayKind::WakeLatency));
         let remedy = self.remedy_for_lack_of(Topic::Wakeups).filter(|_| matters)?;
         let text = format!(
             "The trace has no wake-ups, so it cannot show how long a woken task waited for a CPU. {remedy}"

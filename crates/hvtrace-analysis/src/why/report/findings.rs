@@ -10,6 +10,7 @@ use super::Reporter;
 use super::ranking::{Pair, Ranking};
 use crate::why::cause::{Cause, CauseKind};
 use crate::why::ledger::Cases;
+use crate::why::placement::is_noisy;
 use crate::why::rows::{Finding, WorstCase};
 use crate::why::words;
 
@@ -75,8 +76,7 @@ impl Reporter<'_> {
             Cause::Task(task) => Some((task, pair.victim)),
             _ => None,
         });
-        let noisy = suspects
-            .filter(|&(task, victim)| self.gathered.placement.is_noisy(self.machine, task, victim));
+        let noisy = suspects.filter(|&(task, victim)| is_noisy(self.machine, task, victim));
         noisy.map(|(task, _)| task).collect()
     }
 

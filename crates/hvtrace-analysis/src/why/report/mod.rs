@@ -36,7 +36,6 @@ pub(super) struct Gathered<'a> {
     pub placement: &'a Placement,
     pub storms: &'a Storms,
     pub correspondents: &'a HashSet<TaskId>,
-    pub unwoken: &'a HashSet<TaskId>,
     pub loose_ends: &'a [Delay],
     pub occurring: [bool; DelayKind::ALL.len()],
     /// A vCPU that ended in a long exit.

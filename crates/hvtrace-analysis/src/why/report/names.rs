@@ -67,7 +67,7 @@ impl<'a> Names<'a> {
             cause @ (Cause::Task(task) | Cause::Exit(task, _))
                 if task != victim && self.machine.task(task).kind != TaskKind::Vcpu =>
             {
-                self.storms.served_by(task).map_or(cause, Cause::Irq)
+                self.storms.served_by(self.machine, task).map_or(cause, Cause::Irq)
             }
             cause => cause,
         }

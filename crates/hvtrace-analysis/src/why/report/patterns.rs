@@ -10,6 +10,7 @@ use super::ranking::Ranking;
 use crate::who::Who;
 use crate::why::cause::Cause;
 use crate::why::ledger::Cases;
+use crate::why::placement::is_noisy;
 use crate::why::rows::{Pattern, PatternKind};
 use crate::why::storms::{Site, Storm, Whereabouts};
 use crate::why::words;
@@ -124,7 +125,7 @@ impl Reporter<'_> {
                 && vm_of(other) == vm_of(pair.victim);
             let kind = if is_sibling {
                 PatternKind::StackedVcpus
-            } else if self.gathered.placement.is_noisy(machine, other, pair.victim) {
+            } else if is_noisy(machine, other, pair.victim) {
                 PatternKind::NoisyNeighbour
             } else {
                 continue;

@@ -3,12 +3,13 @@
 mod targets;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use hvtrace_formats::hvt::Codec;
 use hvtrace_model::Trace;
+use hvtrace_session::{Files, Session};
 use serde_json::json;
 
 use crate::args::{Filters, Input};
@@ -79,11 +80,21 @@ pub fn run(args: Args) -> Result<Status> {
             outcome
         }
     };
+    if args.to.name == "hvt" && args.output.is_file() && !args.input.options.no_cache {
+        leave_checkpoints(&args.output)?;
+    }
     if args.json {
         let result = json!({ "output": args.output.to_string_lossy(), "format": args.to.name });
         output::print_json_with(&result, &trace.diagnostics)?;
     }
     Ok(status)
+}
+
+/// Reads a large new file once, so that even the first window of it is answered at once.
+fn leave_checkpoints(path: &Path) -> Result<()> {
+    // The file is written and whole. If it cannot be read back now, that costs only time later.
+    let Ok(session) = Session::open_cached(&Files::one(path)) else { return Ok(()) };
+    ask(&session, "Indexing", hvtrace_engine::leave_checkpoints)
 }
 
 fn to_file(

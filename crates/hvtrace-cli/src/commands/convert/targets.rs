@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use hvtrace_analysis::Selection;
 use hvtrace_formats::{hvt, virtualbox, xen};
-use hvtrace_model::{Selector, Trace};
+use hvtrace_model::{NoRate, Selector, Trace};
 
 /// What to write.
 pub struct Job<'a> {
@@ -61,7 +61,14 @@ fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Sen
 
 fn write_virtualbox(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {
     let mut selection = Selection::new(job.trace, job.selector);
-    Ok(virtualbox::write(job.trace, out, |origin, entry| selection.accepts(origin, entry))?)
+    let written =
+        virtualbox::write(job.trace, out, |origin, entry| selection.accepts(origin, entry));
+    written.map_err(|error| match error.get_ref() {
+        Some(cause) if cause.is::<NoRate>() => {
+            anyhow!("a VirtualBox log counts nanoseconds, and the trace gives no clock rate; give it with --hz")
+        }
+        _ => error.into(),
+    })
 }
 
 fn write_xentrace(job: Job<'_>, out: &mut (dyn Write + Send)) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Reads one CPU's pages from the file.
 
-use hvtrace_model::{Batch, Cursor, Mark};
+use hvtrace_model::{Batch, Cursor, Mark, Saved};
 
 use super::contents::Area;
 use super::unpack::Unpacker;
@@ -168,7 +168,12 @@ impl Cursor for Pages {
         false
     }
 
-    fn fork(&self) -> Option<Box<dyn Cursor>> {
-        Some(Box::new(Self { packed: Vec::new(), ..self.clone() }))
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&(self.at, self.allowed, self.damaged, self.cut_short))
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        (self.at, self.allowed, self.damaged, self.cut_short) = saved.load()?;
+        Some(())
     }
 }

@@ -57,12 +57,19 @@ fn run() -> Result<()> {
         for level in ["-Os", "-O2"] {
             let object = compile(&work, &format!("{compiler} {level} -fcallgraph-info=su"))?;
             let usage = stack::measure(&fs::read_to_string(object.with_extension("ci"))?)?;
-            println!("{compiler} {level}: frames of {} bytes, calls of {}", usage.frame, usage.call);
-            ensure!(usage.frame <= MOST_FRAME_BYTES && usage.call <= MOST_STACK_BYTES, "too much stack");
+            println!(
+                "{compiler} {level}: frames of {} bytes, calls of {}",
+                usage.frame, usage.call
+            );
+            ensure!(
+                usage.frame <= MOST_FRAME_BYTES && usage.call <= MOST_STACK_BYTES,
+                "too much stack"
+            );
         }
     }
     let sizes = command("size").arg(compile(&work, &format!("{CORTEX_M3} -Os"))?).text()?;
-    let code: u64 = sizes.split_whitespace().find_map(|word| word.parse().ok()).context("no size")?;
+    let code: u64 =
+        sizes.split_whitespace().find_map(|word| word.parse().ok()).context("no size")?;
     println!("Cortex-M3: {code} bytes of code and constants");
     ensure!(code <= MOST_CODE_BYTES, "the limit is {MOST_CODE_BYTES}");
 
@@ -73,7 +80,8 @@ fn run() -> Result<()> {
 
 /// Compiles the tracer, which must need nothing from outside, and checks the macros too.
 fn compile(work: &Path, compiler: &str) -> Result<PathBuf> {
-    let words: Vec<_> = compiler.split(' ').chain(STRICT.split_whitespace()).chain([INCLUDE]).collect();
+    let words: Vec<_> =
+        compiler.split(' ').chain(STRICT.split_whitespace()).chain([INCLUDE]).collect();
     let object = work.join("hvtrace.o");
     let checking = words[1..].iter().filter(|word| !word.starts_with("-fcallgraph"));
     command(words[0]).args(checking).args(["-fsyntax-only", USER]).run()?;
@@ -88,13 +96,20 @@ fn cppcheck(flags: &[&str]) -> Result<BTreeSet<String>> {
     let mut cppcheck = command("cppcheck");
     cppcheck.args(["--std=c99", "--platform=unix32", "--quiet", "--template={id}", INCLUDE]);
     let output = cppcheck.args(flags).args([TRACER, USER]).output()?;
-    ensure!(output.status.success(), "cppcheck failed: {}", String::from_utf8_lossy(&output.stdout));
+    ensure!(
+        output.status.success(),
+        "cppcheck failed: {}",
+        String::from_utf8_lossy(&output.stdout)
+    );
     Ok(String::from_utf8(output.stderr)?.lines().map(String::from).collect())
 }
 
 fn cppcheck_sees_through_the_macros() -> Result<()> {
     let found = cppcheck(&["-DPLANT_FAULT", "--enable=warning,portability,performance"])?;
-    ensure!(found.iter().eq(["arrayIndexOutOfBounds"]), "one fault is planted; cppcheck finds {found:?}");
+    ensure!(
+        found.iter().eq(["arrayIndexOutOfBounds"]),
+        "one fault is planted; cppcheck finds {found:?}"
+    );
     Ok(())
 }
 

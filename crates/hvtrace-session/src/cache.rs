@@ -1,20 +1,30 @@
-//! Keeps the index and the overview of a large trace, so that it opens at once the next time.
+//! Keeps what was worked out from a large trace, so that the next question is answered at once.
+//!
+//! A cache is private to its user, bounded, and never stale: its key changes with the files, with
+//! how they are read, and with this program.
 
+use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use hvtrace_model::CheckpointStore;
 use tempfile::NamedTempFile;
 
+use crate::files::Files;
+
+/// A smaller trace is read in a moment.
+const WORTH_CACHING: u64 = 4 << 20;
 /// The latest traces are kept while there are no more than this many, in this many bytes.
 const MOST_TRACES: usize = 8;
 const MOST_BYTES: u64 = 4 << 30;
 /// A file that is still not complete after this long was left by a process that has ended.
 const ABANDONED: Duration = Duration::from_secs(600);
 const PARTIAL: &str = "partial";
+const CHECKPOINTS: &str = "checkpoints";
 
 /// The place of one trace in a folder that holds nothing else but caches.
 #[derive(Clone, Debug)]
@@ -24,20 +34,26 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// For the trace in `files`, read with `settings`. It holds until any of them, or this program,
-    /// changes. `None` if one is no plain file, or the folder cannot be made.
-    pub fn new(folder: &Path, files: &[PathBuf], settings: &str) -> Option<Self> {
+    /// The place of `files` in the user's cache folder `name`. Make it before they are opened.
+    /// `None` if they are small, or one is no plain file.
+    pub fn of(files: &Files, name: &str) -> Option<Self> {
+        let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        let root = chosen.or_else(|| Some(env::home_dir()?.join(".cache")))?;
+
         let mut hasher = DefaultHasher::new();
-        settings.hash(&mut hasher);
-        for path in files.iter().chain([&std::env::current_exe().ok()?]) {
-            let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-            (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(&mut hasher);
+        let vms: Vec<_> = files.guests.iter().map(|guest| &guest.vm).collect();
+        format!("{:?}", (&files.options, &files.offsets, vms)).hash(&mut hasher);
+        hash_file(&env::current_exe().ok()?, &mut hasher)?;
+        let mut bytes = 0;
+        for path in files.paths.iter().chain(files.guests.iter().map(|guest| &guest.path)) {
+            bytes += hash_file(path, &mut hasher).filter(|_| path != "-")?;
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
-        Some(Self { folder: folder.into(), key: format!("{:016x}", hasher.finish()) })
+        let key = format!("{:016x}", hasher.finish());
+        (bytes >= WORTH_CACHING).then(|| Self { folder: root.join("hvtrace").join(name), key })
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    /// Where its files are.
+    pub fn folder(&self) -> &Path {
         &self.folder
     }
 
@@ -45,7 +61,8 @@ impl Cache {
         self.folder.join(&self.key).with_extension(part)
     }
 
-    pub(crate) fn open(&self, part: &str) -> Option<File> {
+    /// A part that was kept.
+    pub fn open(&self, part: &str) -> Option<File> {
         let file = File::open(self.path(part)).ok()?;
         // This only decides what is removed first.
         let _ = file.set_modified(SystemTime::now());
@@ -53,7 +70,8 @@ impl Cache {
     }
 
     /// A file that [`Cache::keep`] can make a part of the cache.
-    pub(crate) fn create(&self) -> io::Result<NamedTempFile> {
+    pub fn create(&self) -> io::Result<NamedTempFile> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         self.tidy();
         tempfile::Builder::new()
             .prefix(&self.key)
@@ -61,11 +79,13 @@ impl Cache {
             .tempfile_in(&self.folder)
     }
 
-    pub(crate) fn keep(&self, part: &str, file: NamedTempFile) -> io::Result<()> {
+    /// Makes `file` a part.
+    pub fn keep(&self, part: &str, file: NamedTempFile) -> io::Result<()> {
         Ok(file.persist(self.path(part)).map(drop)?)
     }
 
-    pub(crate) fn write(&self, part: &str, bytes: &[u8]) -> io::Result<()> {
+    /// Makes `bytes` a part.
+    pub fn write(&self, part: &str, bytes: &[u8]) -> io::Result<()> {
         let mut file = self.create()?;
         file.write_all(bytes)?;
         self.keep(part, file)
@@ -104,4 +124,28 @@ impl Cache {
             }
         }
     }
+}
+
+impl CheckpointStore for Cache {
+    fn write(&self, bytes: Vec<u8>) {
+        // A cache that cannot be written costs only time.
+        let _ = Cache::write(self, CHECKPOINTS, &bytes);
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        let file = self.open(CHECKPOINTS)?;
+        if offset.checked_add(length as u64)? > file.metadata().ok()?.len() {
+            return None;
+        }
+        let mut bytes = vec![0; length];
+        file.read_exact_at(&mut bytes, offset).ok()?;
+        Some(bytes)
+    }
+}
+
+/// Hashes what tells a plain file from any other and from its own past, and returns its size.
+fn hash_file(path: &Path, hasher: &mut impl Hasher) -> Option<u64> {
+    let file = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()).hash(hasher);
+    Some(file.len())
 }

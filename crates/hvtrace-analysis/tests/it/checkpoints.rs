@@ -1,0 +1,241 @@
+//! A trace that is entered through its checkpoints gives exactly what a whole pass gives.
+//!
+//! Each answer here starts from the stored bytes alone, as another process would.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use hvtrace_analysis::summary::summarise;
+use hvtrace_analysis::why::{self, Question};
+use hvtrace_engine::{CheckpointsInMemory, InTimeOrder, Selection, leave_checkpoints, narrowed};
+use hvtrace_formats::{Input, OpenOptions, hvt};
+use hvtrace_model::{
+    Batch, CheckpointStore, Cursor, Entry, Mark, Saved, Selector, Ticks, Trace, Window,
+};
+use proptest::prelude::*;
+
+use crate::pieces::{any_script, busy_script};
+use crate::script::{Script, seeded};
+
+/// A store whose checkpoints lie close together.
+struct Dense {
+    bytes: CheckpointsInMemory,
+    spacing: u64,
+}
+
+impl CheckpointStore for Dense {
+    fn write(&self, bytes: Vec<u8>) {
+        self.bytes.write(bytes);
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        self.bytes.read(offset, length)
+    }
+
+    fn spacing(&self) -> u64 {
+        self.spacing
+    }
+}
+
+fn with_checkpoints(trace: &Trace, spacing: u64) -> Trace {
+    let mut trace = trace.clone();
+    trace.checkpoints = Some(Arc::new(Dense { bytes: CheckpointsInMemory::default(), spacing }));
+    leave_checkpoints(&trace);
+    trace
+}
+
+fn has_checkpoints(trace: &Trace) -> bool {
+    trace.checkpoints.as_ref().is_some_and(|store| store.read(0, 1).is_some())
+}
+
+fn between(from: Ticks, until: Ticks) -> Selector {
+    Selector { window: Window { from: Some(from), until: Some(until) }, ..Selector::default() }
+}
+
+fn listing(trace: &Trace, selector: &Selector) -> Vec<String> {
+    let mut selection = Selection::new(trace, selector.clone());
+    let mut entries = narrowed(trace, selector).entries();
+    let mut lines = Vec::new();
+    while let Some((origin, entry)) = entries.next() {
+        if selection.accepts(origin, &entry) && !matches!(entry, Entry::Mark(_, Mark::Complete)) {
+            lines.push(format!("{} {entry:?}", origin.track));
+        }
+    }
+    lines
+}
+
+/// Every answer about a window, a line to a figure so that a failure shows what differs.
+fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<String> {
+    let question = Question {
+        selector: selector.clone(),
+        threshold,
+        worst_cases: true,
+        ..Question::default()
+    };
+    let at = Question { at: selector.window.from, threshold, ..Question::default() };
+    let reports = (summarise(trace, selector), why::ask(trace, &question), why::ask(trace, &at));
+    let reports = serde_json::to_string_pretty(&reports).unwrap();
+    reports.lines().map(String::from).chain(listing(trace, selector)).collect()
+}
+
+fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {
+    let at = (0..whole.len().max(entered.len())).find(|&at| whole.get(at) != entered.get(at))?;
+    let around = |lines: &[String]| {
+        lines.iter().skip(at.saturating_sub(12)).take(18).cloned().collect::<Vec<_>>().join("\n")
+    };
+    Some(format!("whole:\n{}\nentered:\n{}", around(whole), around(entered)))
+}
+
+#[test]
+fn any_window_of_any_activities_gives_what_a_whole_pass_gives() {
+    let cases =
+        (prop_oneof![any_script(), busy_script()], 1..20u64, 990..1400u64, 0..120u64, 0..4u32);
+    let check = |(script, spacing, from, length, vm): (Script, u64, Ticks, Ticks, u32)| {
+        let whole = script.trace();
+        let entered = with_checkpoints(&whole, spacing);
+        let mut selector = between(from, from + length);
+        if vm == 1 {
+            selector.vms = "1".parse().unwrap();
+        }
+        let difference = first_difference(
+            &answers(&whole, &selector, Some(10)),
+            &answers(&entered, &selector, Some(10)),
+        );
+        prop_assert!(difference.is_none(), "{}", difference.unwrap());
+        Ok(())
+    };
+    seeded(600).run(&cases, check).unwrap();
+}
+
+#[test]
+fn pieces_on_any_number_of_threads_give_the_summary_of_the_whole() {
+    let cases = (prop_oneof![any_script(), busy_script()], 1..20u64, 1..9usize);
+    let check = |(script, spacing, workers): (Script, u64, usize)| {
+        let whole = script.trace();
+        let mut in_pieces = with_checkpoints(&whole, spacing);
+        in_pieces.workers = workers;
+        let all = Selector::default();
+        prop_assert_eq!(summarise(&in_pieces, &all), summarise(&whole, &all));
+        Ok(())
+    };
+    seeded(300).run(&cases, check).unwrap();
+}
+
+fn sample(name: &str) -> Trace {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../samples").join(name);
+    hvtrace_formats::open(path, &OpenOptions::default()).unwrap()
+}
+
+fn converted(trace: &Trace) -> Trace {
+    let bytes = hvt::write_trace(trace, Vec::new(), hvt::Codec::Lz4).unwrap();
+    let input = Input::from_bytes("converted.hvt", bytes);
+    hvtrace_formats::open_input(&input, &OpenOptions::default()).unwrap()
+}
+
+#[test]
+fn windows_of_real_captures_give_what_a_whole_pass_gives() {
+    let names = [
+        "kvm/known.v7.dat",
+        "xen/paused.xentrace.zst",
+        "faults/xen-noisy.hvt",
+        "cases/producers/idle-recipe.hvt",
+        "tickets/quota-and-sigstop.hvt",
+        "tickets/disk-and-fifo.hvt",
+        "tickets/swap.hvt",
+    ];
+    let mut captures = Vec::from(names.map(|name| (name, sample(name))));
+    captures.push(("converted from QNX", converted(&sample("qnx/control-loop.kev"))));
+    for (name, whole) in captures {
+        let totals = whole.totals();
+        let mut entered = with_checkpoints(&whole, totals.events() / 24);
+        assert!(has_checkpoints(&entered), "{name}");
+        entered.workers = 3;
+        let all = Selector::default();
+        assert_eq!(summarise(&entered, &all), summarise(&whole, &all), "{name}");
+
+        let first = totals.first().unwrap();
+        let tenth = (totals.last().unwrap() - first) / 10;
+        for from in [3, 7].map(|tenths| first + tenths * tenth) {
+            let selector = between(from, from + tenth / 2);
+            let whole = answers(&whole, &selector, None);
+            let difference = first_difference(&whole, &answers(&entered, &selector, None));
+            assert!(difference.is_none(), "{name} from {from}: {}", difference.unwrap());
+        }
+    }
+}
+
+/// Counts the events that are read from a track.
+struct Counted(Box<dyn Cursor>, Arc<AtomicU64>);
+
+impl Cursor for Counted {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        let has_more = self.0.next_batch(batch);
+        self.1.fetch_add(batch.len() as u64, Ordering::Relaxed);
+        has_more
+    }
+
+    fn save(&self) -> Option<Saved> {
+        self.0.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.0.restore(saved)
+    }
+}
+
+/// One vCPU that exits every ten ticks, and a count of the events that have been read.
+fn long_trace() -> (Trace, Arc<AtomicU64>) {
+    let mut script = Script::default();
+    script.at(0, 0, hvtrace_model::Activity::Running(crate::script::vcpu(1)));
+    for time in (0..2_000_000).step_by(10) {
+        script.at(0, time, hvtrace_model::Activity::GuestEntry);
+        script.at(0, time + 7, crate::script::exit(crate::script::IOIO));
+    }
+    let read = Arc::new(AtomicU64::new(0));
+    let shared = Arc::clone(&read);
+    (script.trace().through(move |_, track| Counted(track.cursor(), Arc::clone(&shared))), read)
+}
+
+#[test]
+fn a_window_reads_little_more_than_its_own_events() {
+    let (whole, read) = long_trace();
+    let entered = with_checkpoints(&whole, 4000);
+    let selector = between(1_000_000, 1_000_100);
+    let question = Question { selector: selector.clone(), ..Question::default() };
+    let asks: [&dyn Fn() -> usize; 3] = [
+        &|| summarise(&entered, &selector).events as usize,
+        &|| why::ask(&entered, &question).kinds[0].time.count as usize * 2,
+        &|| listing(&entered, &selector).len(),
+    ];
+    for ask in asks {
+        read.store(0, Ordering::Relaxed);
+        assert_eq!(ask(), 20);
+        assert!(read.load(Ordering::Relaxed) < 40_000, "{read:?} of 400,000 events");
+    }
+}
+
+#[test]
+fn spoilt_checkpoints_and_those_of_another_trace_are_not_used() {
+    let whole = sample("faults/kvm-noisy.hvt");
+    let totals = whole.totals();
+    let middle = totals.first().unwrap().midpoint(totals.last().unwrap());
+    let selector = between(middle, middle + 1_000_000);
+    let expected = summarise(&whole, &selector);
+
+    let entered = with_checkpoints(&whole, totals.events() / 4);
+    let store = entered.checkpoints.clone().unwrap();
+    let bytes: Vec<u8> = (0..).map_while(|offset| Some(store.read(offset, 1)?[0])).collect();
+    for place in (0..bytes.len()).step_by(bytes.len() / 12) {
+        let mut spoilt = bytes.clone();
+        spoilt[place] ^= 0x10;
+        store.write(spoilt);
+        assert_eq!(summarise(&entered, &selector), expected, "byte {place}");
+    }
+
+    let mut other = long_trace().0;
+    let expected = summarise(&other, &between(1000, 2000));
+    store.write(bytes);
+    other.checkpoints = Some(store);
+    assert_eq!(summarise(&other, &between(1000, 2000)), expected);
+}

@@ -1,0 +1,154 @@
+//! The facts that begin before a checkpoint and are told after it.
+
+use hvtrace_model::Activity;
+use serde::{Deserialize, Serialize};
+
+use super::stored::serialise;
+use crate::facts::{Call, ConditionSpan, DeepIdle, Exit, Irq, StateSpan, Stretch, Switch, Virq};
+use crate::ids::TaskId;
+use crate::observer::{Fact, Observer};
+use crate::time::{Moment, Period};
+
+/// A [`Fact`] that needs no machine beside it.
+#[derive(Serialize, Deserialize)]
+enum KeptFact {
+    Stretch(Stretch),
+    State(StateSpan),
+    Condition(ConditionSpan),
+    Exit(TaskId, Exit),
+    Call(Call),
+    Irq(Irq),
+    Virq(Virq),
+    Switch(Switch),
+    DeepIdle(DeepIdle),
+}
+
+impl KeptFact {
+    fn as_fact(&self) -> Fact<'_> {
+        match self {
+            Self::Stretch(stretch) => Fact::Stretch(stretch),
+            Self::State(span) => Fact::State(span),
+            Self::Condition(span) => Fact::Condition(span),
+            Self::Exit(task, exit) => Fact::Exit(*task, exit),
+            Self::Call(call) => Fact::Call(call),
+            Self::Irq(irq) => Fact::Irq(irq),
+            Self::Virq(virq) => Fact::Virq(virq),
+            Self::Switch(switch) => Fact::Switch(switch),
+            Self::DeepIdle(idle) => Fact::DeepIdle(idle),
+        }
+    }
+}
+
+/// The facts that cross one checkpoint, serialised in the order in which they were told.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct CrossingFacts(Vec<u8>);
+
+impl CrossingFacts {
+    pub fn tell(&self, out: &mut impl Observer) {
+        let mut rest = self.0.as_slice();
+        while let Ok((fact, after)) = postcard::take_from_bytes::<KeptFact>(rest) {
+            out.observe(fact.as_fact());
+            rest = after;
+        }
+    }
+}
+
+/// A delay can be explained only beside its machine, so a checkpoint only says where it is told.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct CrossingDelay {
+    pub period: Period,
+    pub piece: usize,
+}
+
+/// All that crosses one checkpoint.
+#[derive(Default)]
+pub(super) struct Crossing {
+    time: Moment,
+    pub facts: CrossingFacts,
+    pub delays: Vec<CrossingDelay>,
+}
+
+/// Watches a first pass, and passes each fact on to `out`.
+pub(super) struct Crossings<'a, O> {
+    out: &'a mut O,
+    /// The time of the latest checkpoint. Most facts begin after it.
+    latest: Moment,
+    pub by_checkpoint: Vec<Crossing>,
+    pub has_devices: bool,
+    pub has_writers: bool,
+}
+
+impl<'a, O: Observer> Crossings<'a, O> {
+    pub fn new(out: &'a mut O) -> Self {
+        Self {
+            out,
+            latest: Moment::default(),
+            by_checkpoint: Vec::new(),
+            has_devices: false,
+            has_writers: false,
+        }
+    }
+
+    pub fn add_checkpoint(&mut self, time: Moment) {
+        self.latest = time;
+        self.by_checkpoint.push(Crossing { time, ..Crossing::default() });
+    }
+
+    #[inline(always)]
+    fn see(&mut self, start: Moment, fact: impl FnOnce() -> KeptFact) {
+        if start < self.latest {
+            keep_fact(&mut self.by_checkpoint, start, &fact());
+        }
+    }
+}
+
+fn crossed(all: &mut [Crossing], start: Moment) -> impl Iterator<Item = &mut Crossing> {
+    all.iter_mut().rev().take_while(move |crossing| start < crossing.time)
+}
+
+#[cold]
+fn keep_fact(all: &mut [Crossing], start: Moment, fact: &KeptFact) {
+    for crossing in crossed(all, start) {
+        crossing.facts.0 = serialise(fact, std::mem::take(&mut crossing.facts.0));
+    }
+}
+
+#[cold]
+fn keep_delay(all: &mut [Crossing], period: Period) {
+    let piece = all.len();
+    for crossing in crossed(all, period.start) {
+        crossing.delays.push(CrossingDelay { period, piece });
+    }
+}
+
+impl<O: Observer> Observer for Crossings<'_, O> {
+    #[inline(always)]
+    fn observe(&mut self, fact: Fact<'_>) {
+        match fact {
+            Fact::Stretch(it) => self.see(it.period.start, || KeptFact::Stretch(*it)),
+            Fact::State(it) => self.see(it.period.start, || KeptFact::State(*it)),
+            Fact::Condition(it) => self.see(it.period.start, || KeptFact::Condition(*it)),
+            Fact::Exit(task, it) => self.see(it.period.start, || KeptFact::Exit(task, *it)),
+            Fact::Call(it) => self.see(it.start, || KeptFact::Call(*it)),
+            Fact::Irq(it) => self.see(it.start, || KeptFact::Irq(*it)),
+            Fact::Virq(it) => self.see(it.period().start, || KeptFact::Virq(*it)),
+            Fact::Switch(it) => self.see(it.time, || KeptFact::Switch(*it)),
+            Fact::DeepIdle(it) => self.see(it.period.start, || KeptFact::DeepIdle(*it)),
+            Fact::Activity(_, _, Activity::Device(_)) => self.has_devices = true,
+            Fact::Activity(_, _, Activity::Writer(_)) => self.has_writers = true,
+            Fact::Activity(..) => {}
+            Fact::Delay(_, delay) => {
+                if delay.period.start < self.latest {
+                    keep_delay(&mut self.by_checkpoint, delay.period);
+                }
+            }
+        }
+        self.out.observe(fact);
+    }
+
+    /// The checkpoints must serve any later question.
+    #[inline(always)]
+    fn wants_delays(&self) -> bool {
+        true
+    }
+}

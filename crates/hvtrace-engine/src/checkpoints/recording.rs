@@ -1,0 +1,133 @@
+//! A whole pass that leaves checkpoints behind.
+
+use std::sync::Arc;
+
+use hvtrace_model::{CheckpointStore, Totals, Trace};
+
+use super::crossing::Crossings;
+use super::stored::{
+    Blob, Blobs, Checkpoint, End, Finish, Index, Start, TrackEnd, TrackStart, fingerprint,
+};
+use crate::machine::Machine;
+use crate::merge::{ActivityBookmark, Interpreting, Merge};
+use crate::observer::Observer;
+use crate::time::Moment;
+
+/// Checkpoints are at least this share of the trace so far apart, so that their number grows only
+/// with the logarithm of a very long trace's length.
+const MOST_AT_ONE_SPACING: u64 = 512;
+
+pub(crate) struct Recording {
+    store: Arc<dyn CheckpointStore>,
+    /// For each track, its latest bookmark before which no event is later than the machine's time.
+    bookmarks: Vec<Arc<ActivityBookmark>>,
+    blobs: Blobs,
+    drafts: Vec<Draft>,
+}
+
+/// A checkpoint without what crosses it, which is known only at the end.
+struct Draft {
+    time: Moment,
+    backward_steps: u64,
+    start: Blob<Start>,
+    tracks: Vec<TrackEnd>,
+}
+
+impl Recording {
+    /// `None` if `trace` has no store, or a track that cannot be entered in the middle.
+    pub fn new(trace: &Trace) -> Option<Self> {
+        let store = trace.checkpoints.clone()?;
+        let bookmarks = Interpreting::each_track(trace).map(|track| track.bookmark());
+        let bookmarks = bookmarks.collect::<Option<_>>()?;
+        Some(Self { store, bookmarks, blobs: Blobs::default(), drafts: Vec::new() })
+    }
+
+    /// Tells `out` every fact of `trace`, and returns the finished machine and the trace's counts.
+    pub fn replay(mut self, trace: &Trace, out: &mut impl Observer) -> (Machine, Totals) {
+        let mut machine = Machine::new(trace);
+        let mut crossings = Crossings::new(out);
+        let tracks = Interpreting::each_track(trace).map(Interpreting::leaving_bookmarks);
+        let mut merge = Merge::new(trace, tracks);
+        let mut applied = 0;
+        let mut next_checkpoint = self.store.spacing();
+        while let Some(track) = merge.earliest() {
+            if applied == next_checkpoint {
+                self.add_checkpoint(&machine, &merge);
+                crossings.add_checkpoint(machine.now());
+                next_checkpoint += self.spacing_after(applied);
+            }
+            let head = merge.head(track);
+            let (time, activity) = head.activity();
+            machine.apply(&head.origin, *time, activity, &mut crossings);
+            if head.next == 0
+                && let Some(bookmark) = &head.buffer.bookmark
+                && bookmark.reader.tally.last <= machine.now().ticks()
+            {
+                self.bookmarks[track] = Arc::clone(bookmark);
+            }
+            merge.advance(track);
+            applied += 1;
+        }
+        let totals = merge.totals();
+        machine.finish(totals.last().unwrap_or(0), &mut crossings);
+
+        // A later pass must report all damage, and could not if it skipped any.
+        if !self.drafts.is_empty() && !trace.diagnostics.is_damaged() {
+            self.write(trace, crossings, &machine, &totals);
+        }
+        (machine, totals)
+    }
+
+    /// A large machine is saved less often: saving then stays a small part of the pass.
+    fn spacing_after(&self, applied: u64) -> u64 {
+        let least = self.store.spacing();
+        let for_size = self.blobs.latest_size() as u64 * least / (1 << 19);
+        least.max(for_size).max(applied / MOST_AT_ONE_SPACING)
+    }
+
+    #[cold]
+    fn add_checkpoint(&mut self, machine: &Machine, merge: &Merge<Interpreting>) {
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        for (track, bookmark) in self.bookmarks.iter().enumerate() {
+            let head = merge.head(track);
+            let activities = head.buffer.activities_before + head.next as u64;
+            starts.push(TrackStart { bookmark: Arc::clone(bookmark), activities });
+            ends.push(TrackEnd { activities, batches: head.buffer.batches_read });
+        }
+        self.drafts.push(Draft {
+            time: machine.now(),
+            backward_steps: self.bookmarks.iter().map(|it| it.reader.tally.backward_steps).sum(),
+            start: self.blobs.add(&Start { machine, tracks: starts }),
+            tracks: ends,
+        });
+    }
+
+    fn write(
+        mut self,
+        trace: &Trace,
+        crossings: Crossings<'_, impl Observer>,
+        machine: &Machine,
+        totals: &Totals,
+    ) {
+        let mut checkpoints = Vec::new();
+        for (draft, crossing) in self.drafts.into_iter().zip(crossings.by_checkpoint) {
+            checkpoints.push(Checkpoint {
+                time: draft.time,
+                backward_steps: draft.backward_steps,
+                start: draft.start,
+                end: self.blobs.add(&End { tracks: draft.tracks, facts: crossing.facts }),
+                delays: self.blobs.add(&crossing.delays),
+            });
+        }
+        let index = Index {
+            fingerprint: fingerprint(trace),
+            checkpoints,
+            finish: self.blobs.add(&Finish { machine, totals: totals.clone() }),
+            backward_steps: totals.sum(|tally| tally.backward_steps),
+            has_devices: crossings.has_devices,
+            has_writers: crossings.has_writers,
+        };
+        self.blobs.write(&index, &*self.store);
+    }
+}

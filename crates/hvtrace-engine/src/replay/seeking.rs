@@ -1,0 +1,141 @@
+//! Replays that use a trace's checkpoints, and leave some where there are none.
+
+use std::panic;
+use std::thread;
+
+use hvtrace_model::{Selector, Trace};
+
+use super::counting::Counter;
+use super::{Counts, Order, Replayed, run, run_from};
+use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
+use crate::merge::InTimeOrder;
+use crate::observer::Observer;
+use crate::time::Period;
+
+/// Each thread has a machine and an observer of its own, so memory grows with their number.
+const MOST_THREADS: usize = 32;
+
+/// A question about a part of a trace's time.
+#[derive(Clone, Copy, Debug)]
+pub struct Focus {
+    /// The selector's window, or a part of it.
+    pub period: Period,
+    /// What the observer must be told of that period. It must ignore all else that it is told.
+    pub needs: Needs,
+    /// Whether [`Replayed::selected`] is wanted.
+    pub counts: Counts,
+}
+
+/// Gives what a whole replay would, and reads as little as the trace's checkpoints allow.
+pub fn replay_focused(
+    trace: &Trace,
+    selector: &Selector,
+    focus: Focus,
+    observer: &mut impl Observer,
+) -> Replayed {
+    let counts = focus.counts.for_selector(selector);
+    // A saved machine has not marked what a filter on events selects.
+    if !selector.events.is_all() {
+        return run(trace, selector, counts, observer);
+    }
+    match Checkpoints::of(trace) {
+        Some(checkpoints) => replay_part(&checkpoints, selector, focus, observer),
+        None => record(trace, selector, focus, observer),
+    }
+    .unwrap_or_else(|| run(trace, selector, counts, observer))
+}
+
+/// `None`, with nothing told, if the checkpoints cannot be loaded or would save nothing.
+fn replay_part(
+    checkpoints: &Checkpoints<'_>,
+    selector: &Selector,
+    focus: Focus,
+    observer: &mut impl Observer,
+) -> Option<Replayed> {
+    let pieces = checkpoints.pieces_around(focus.period, focus.needs)?;
+    if pieces.len() == checkpoints.piece_count() {
+        return None;
+    }
+    let Part { trace, mut machine, ending } = checkpoints.part(pieces)?;
+    let (finished, all) = checkpoints.finish()?;
+
+    let counts = focus.counts.for_selector(selector);
+    let (_, selected) = run_from(&mut machine, &trace, selector, counts, Order::Strict, observer);
+    ending.tell(&mut machine, &all, observer);
+    Some(Replayed { machine: finished, selected: selected.unwrap_or_else(|| all.clone()), all })
+}
+
+/// `None`, with nothing told, if this pass is not one to leave checkpoints.
+fn record(
+    trace: &Trace,
+    selector: &Selector,
+    focus: Focus,
+    observer: &mut impl Observer,
+) -> Option<Replayed> {
+    let counts = focus.counts.for_selector(selector) == Counts::Selected;
+    // Recording takes time order and delays. Only a question about a window is worth slowing for
+    // that, since it is seldom the last.
+    let is_worthwhile = observer.wants_delays() || focus.period != Period::ALWAYS;
+    if !is_worthwhile || (counts && !selector.vms.is_all()) {
+        return None;
+    }
+    let recording = Recording::new(trace)?;
+    let counter = counts.then(|| Counter::new(trace, selector));
+    let (machine, all) = recording.replay(counter.as_ref().map_or(trace, Counter::trace), observer);
+    let selected = counter.map_or_else(|| all.clone(), |counter| counter.totals());
+    Some(Replayed { machine, all, selected })
+}
+
+/// Leaves checkpoints in the trace's store, if it has none and the trace can have any.
+pub fn leave_checkpoints(trace: &Trace) {
+    if Checkpoints::of(trace).is_none()
+        && let Some(recording) = Recording::new(trace)
+    {
+        recording.replay(trace, &mut ());
+    }
+}
+
+/// A trace with every entry that `selector` takes, and as few others as the checkpoints allow.
+pub fn narrowed(trace: &Trace, selector: &Selector) -> Trace {
+    // Which VM an entry belongs to follows from all before it.
+    let can_skip = selector.vms.is_all() && !selector.window.is_all();
+    let part = can_skip.then(|| Checkpoints::of(trace)).flatten().and_then(|checkpoints| {
+        checkpoints.part(checkpoints.pieces_around(selector.window.into(), Needs::Entries)?)
+    });
+    part.map_or_else(|| trace.clone(), |part| part.trace)
+}
+
+/// Replays a whole trace in pieces, one on each core, and returns their observers in time order.
+/// Between them they are told every fact once. `None` if the trace has no checkpoints.
+pub fn replay_in_pieces<O: Observer + Send>(
+    trace: &Trace,
+    new_observer: impl Fn() -> O + Sync,
+) -> Option<(Replayed, Vec<O>)> {
+    let checkpoints = Checkpoints::of(trace)?;
+    let (machine, all) = checkpoints.finish()?;
+    let pieces = checkpoints.piece_count();
+    let threads = (trace.workers + 1).min(MOST_THREADS).min(pieces);
+
+    let replay_share = |share: usize| {
+        let own_pieces = share * pieces / threads..(share + 1) * pieces / threads;
+        let Part { mut trace, mut machine, ending } = checkpoints.part(own_pieces)?;
+        trace.workers = 0;
+        let mut observer = new_observer();
+        trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut observer));
+        // What crosses the end of any other share is told in a later one.
+        if ending.is_end_of_trace() {
+            ending.tell(&mut machine, &all, &mut observer);
+        }
+        Some(observer)
+    };
+    let observers = thread::scope(|scope| {
+        let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || replay_share(share));
+        let workers: Vec<_> = (0..threads).map(spawn).collect();
+        let observers = workers.into_iter().map(|worker| {
+            // Cancelling unwinds, and must go on doing so in the thread that asked.
+            worker.ok()?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
+        });
+        observers.collect::<Option<Vec<O>>>()
+    })?;
+    Some((Replayed { machine, selected: all.clone(), all }, observers))
+}
