@@ -8,7 +8,11 @@ fail() {
     cat /tmp/said
     exit 1
 }
-state() (cd $tracefs && ls instances && cat tracing_on set_event trace_clock buffer_size_kb trace_options kprobe_events)
+# A buffer that is not yet allocated counts with the size that it will get.
+state() (
+    cd $tracefs && ls instances && cat tracing_on set_event trace_clock trace_options kprobe_events &&
+        sed 's/.*(expanded: \(.*\))/\1/' buffer_size_kb
+)
 left_nothing() { state | diff /tmp/before - || fail "$1 changed tracefs"; }
 said() { grep -q "$1" /tmp/said || fail "it did not say: $1"; }
 await() {

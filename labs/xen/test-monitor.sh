@@ -25,4 +25,4 @@ xl pause batch
 ours=$(hvtrace monitor --xen --once | sed -n 's/^hvtrace_vm_cpu_seconds_total{vm="web".* //p')
 theirs=$(xl list web | awk 'END { print $NF }')
 # xl gives tenths of a second.
-awk "BEGIN { exit !($theirs > 0 && ($ours - $theirs) ^ 2 < 0.01) }"
+awk "BEGIN { exit !($theirs > 0 && $ours - $theirs < 0.1 && $theirs - $ours < 0.1) }"

@@ -113,6 +113,9 @@ impl Instance {
     pub fn size_buffers(&self, bytes: u64, online: &Cpus, reserved: &Cpus) -> Result<Cpus> {
         let kilobytes = bytes.div_ceil(1024).to_string();
         if reserved.is_disjoint(online) {
+            // This gives them that cue. Otherwise they would never resize the top level's, and
+            // whoever traces next would get 7 KiB.
+            self.write("events/enable", "0")?;
             self.write("buffer_size_kb", &kilobytes)?;
             return Ok(Cpus::new());
         }

@@ -7,7 +7,7 @@ use hvtrace_analysis::why::{CauseRow, DelayRow, Report, Side, Verdict};
 use hvtrace_model::Ticks;
 
 use crate::args;
-use crate::render::{Page, Style, Table, Time, count, counted, share, shorten};
+use crate::render::{Page, Style, Table, Time, count, counted, share, shorten, width};
 
 /// A report on its way to a page.
 struct Sheet<'a> {
@@ -135,12 +135,18 @@ impl Sheet<'_> {
 
     fn ranking(&mut self) {
         let mut table = Table::new(["", ">lost", ">of the time", "while"]).top(self.limits.rows(8));
+        // The two columns of text share what the figures leave of a hundred.
+        const TEXT_COLUMNS: usize = 73;
+        const LONGEST_NAME: usize = 28;
+        let shown = self.report.ranking.iter().take(self.limits.rows(8));
+        let name_width = shown.map(|row| width(row.who.name())).max().unwrap_or(0);
+        let cause_width = TEXT_COLUMNS - name_width.min(LONGEST_NAME);
         for row in &self.report.ranking {
             table.row([
-                &*shorten(row.who.name(), 28),
+                &*shorten(row.who.name(), LONGEST_NAME),
                 &self.time.duration(row.cause.ticks),
                 &share(row.cause.ticks, self.report.duration),
-                &shorten(&row.cause.text, 45),
+                &shorten(&row.cause.text, cause_width),
             ]);
         }
         if !table.is_empty() {
