@@ -94,7 +94,29 @@ struct Starts {
     last: Option<Moment>,
     /// In the order of their index.
     classes: Vec<Class>,
+    indexes: ClassIndexes,
     is_irregular: bool,
+}
+
+/// A bit for each index that has a class. It finds a class without a search through the others,
+/// each of which would be a cache miss among thousands of tasks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct ClassIndexes([u64; 8]);
+
+impl ClassIndexes {
+    /// The place of the class with this index, or else where it would go.
+    #[inline]
+    fn find(&self, index: u32) -> Result<usize, usize> {
+        let word = index as usize / 64;
+        let bit = 1 << (index % 64);
+        let in_earlier_words: u32 = self.0[..word].iter().map(|bits| bits.count_ones()).sum();
+        let place = (in_earlier_words + (self.0[word] & (bit - 1)).count_ones()) as usize;
+        if self.0[word] & bit != 0 { Ok(place) } else { Err(place) }
+    }
+
+    fn insert(&mut self, index: u32) {
+        self.0[index as usize / 64] |= 1 << (index % 64);
+    }
 }
 
 /// What [`Starts`] come to.
@@ -126,16 +148,20 @@ impl Starts {
     }
 
     fn add_class(&mut self, class: &Class) {
-        match self.classes.binary_search_by_key(&class.index, |known| known.index) {
+        match self.indexes.find(class.index) {
             Ok(at) => self.classes[at].merge(class),
             Err(_) if self.is_irregular || self.classes.len() == MOST_CLASSES => self.give_up(),
-            Err(at) => self.classes.insert(at, *class),
+            Err(at) => {
+                self.classes.insert(at, *class);
+                self.indexes.insert(class.index);
+            }
         }
     }
 
     fn give_up(&mut self) {
         self.is_irregular = true;
         self.classes = Vec::new();
+        self.indexes = ClassIndexes::default();
     }
 
     fn append(&mut self, later: &Self) {

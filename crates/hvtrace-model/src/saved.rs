@@ -31,6 +31,6 @@ pub trait CheckpointStore: Send + Sync {
 
     /// The fewest activities between two checkpoints. A window costs about this many besides its own.
     fn spacing(&self) -> u64 {
-        1 << 17
+        1 << 18
     }
 }

@@ -68,30 +68,31 @@ pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
     Ok(tests())
 }
 
-/// The static binary for a machine under test.
-pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
-    setup(&["static"])?;
-    let target = format!("{}-unknown-linux-musl", arch.name());
-    let binary = target_dir().join(&target).join("dist/hvtrace");
-    dist(&target, "--bin hvtrace").run()?;
-    Ok(binary)
+/// The static binary as it is shipped. It takes minutes, so only long runs and benchmarks use it.
+pub fn hvtrace_dist(arch: Arch) -> Result<PathBuf> {
+    Ok(build_static(arch, "dist", "--bin hvtrace")?.join("hvtrace"))
 }
 
-/// Builds `what` for a machine under test. Flags for the compiler may follow.
-fn dist(target: &str, what: &str) -> Command {
-    let mut build = cargo("rustc --profile dist -p hvtrace-cli --no-default-features --target");
-    build.arg(target).args(what.split(' '));
+/// A static binary for the labs.
+pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
+    Ok(build_static(arch, "lab", "--bin hvtrace")?.join("hvtrace"))
+}
+
+/// That binary for x86-64, and the example that floods a pool.
+pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
+    let folder = build_static(Arch::X86_64, "lab", "--example flood")?;
+    Ok((hvtrace_static(Arch::X86_64)?, folder.join("examples/flood")))
+}
+
+/// Builds `what` for a machine under test, and returns the profile's folder.
+fn build_static(arch: Arch, profile: &str, what: &str) -> Result<PathBuf> {
+    setup(&["static"])?;
+    let target = format!("{}-unknown-linux-musl", arch.name());
+    let mut build = cargo("rustc -p hvtrace-cli --no-default-features");
+    build.args(["--profile", profile, "--target", &target]).args(what.split(' '));
     // A recorder starts sooner if it has no relocations to apply.
     build.args(["--", "-Crelocation-model=static"]);
     // Functions that have the same code are stored once.
-    build.args(["-Clinker=rust-lld", "-Clink-arg=--icf=all"]);
-    build
-}
-
-/// The static binary for x86-64, and the example that floods a pool.
-pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
-    dist("x86_64-unknown-linux-musl", "--example flood").arg("-Copt-level=3").run()?;
-    let flood = hvtrace.with_file_name("examples/flood");
-    Ok((hvtrace, flood))
+    build.args(["-Clinker=rust-lld", "-Clink-arg=--icf=all"]).run()?;
+    Ok(target_dir().join(target).join(profile))
 }

@@ -9,7 +9,7 @@ mod runner;
 mod shell;
 
 pub use build::{
-    Arch, debug_builds, flood_release, flood_static, hvtrace_release, hvtrace_static,
+    Arch, debug_builds, flood_release, flood_static, hvtrace_dist, hvtrace_release, hvtrace_static,
     ignored_tests, test_program,
 };
 pub use deb::debian_package;

@@ -1,4 +1,4 @@
-//! A map from codes to their sums, for the two that are searched at nearly every event.
+//! A map from codes to their sums, for those that are searched at nearly every event.
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};

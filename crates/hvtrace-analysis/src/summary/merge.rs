@@ -46,19 +46,26 @@ impl<T: Merge + Default> Merge for Option<Box<T>> {
 
 /// A bit for each lane.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct LaneSet(Vec<u64>);
+pub(super) struct LaneSet {
+    words: Vec<u64>,
+    /// A task mostly stays where it is, and then `words` need not be fetched.
+    latest: Option<usize>,
+}
 
 impl LaneSet {
     #[inline]
     pub fn insert(&mut self, lane: usize) {
-        if lane / 64 >= self.0.len() {
-            self.0.resize(lane / 64 + 1, 0);
+        if self.latest.replace(lane) == Some(lane) {
+            return;
         }
-        self.0[lane / 64] |= 1 << (lane % 64);
+        if lane / 64 >= self.words.len() {
+            self.words.resize(lane / 64 + 1, 0);
+        }
+        self.words[lane / 64] |= 1 << (lane % 64);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
-        let words = self.0.iter().enumerate().filter(|(_, word)| **word != 0);
+        let words = self.words.iter().enumerate().filter(|(_, word)| **word != 0);
         words.flat_map(|(nth, word)| {
             (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| 64 * nth + bit)
         })

@@ -183,7 +183,7 @@ impl Rows<'_> {
             code: name.number,
             time: time.distribution(),
         };
-        let mut waits: Vec<_> = self.by_name(&sums.waits).into_iter().map(wait).collect();
+        let mut waits: Vec<_> = self.by_name(sums.waits.iter()).into_iter().map(wait).collect();
         waits.sort_by_key(|row| Reverse(row.time.total));
         TaskRow {
             id,
@@ -314,7 +314,7 @@ impl Rows<'_> {
     }
 
     fn virqs(&self, sums: &TaskSums) -> Vec<VirqRow> {
-        let named = self.by_name(&sums.virqs).into_iter();
+        let named = self.by_name(sums.virqs.iter()).into_iter();
         let mut rows: Vec<_> = named
             .map(|(name, sums)| VirqRow {
                 name: name.name,

@@ -43,7 +43,7 @@ sums! {
         phases: [Duration; 6],
         /// Halt polling that ended in sleep. It was told as handling, so `phases` has it there.
         vain_polling: Duration,
-        waits: HashMap<CodeId, Histogram>,
+        waits: CodeMap<Histogram>,
         wake_latency: Histogram,
         preemptions: Histogram,
         migrations: u64,
@@ -51,7 +51,7 @@ sums! {
         exits: CodeMap<ExitSums>,
         unexplained_exits: ExitSums,
         calls: CodeMap<Handled>,
-        virqs: HashMap<CodeId, VirqSums>,
+        virqs: CodeMap<VirqSums>,
         stolen: Duration,
         cycles: Cycles,
         /// Few tasks have any.
@@ -188,7 +188,7 @@ impl Sums {
         task.states[span.state as usize] += time;
         task.stolen += span.stolen.min(time);
         if let Some(why) = span.why.filter(|_| !time.is_zero()) {
-            task.waits.entry(why).or_default().record(time.ticks());
+            task.waits.slot(why).record(time.ticks());
         }
         let has_run = span.state == RunState::Running && (counts || !time.is_zero());
         if let Some(lane) = span.lane.filter(|_| has_run) {
@@ -263,7 +263,7 @@ impl Sums {
             if let VirqStep::Delivered(_) = virq.step {
                 task.cycles.take_delivery(virq.code, virq.time);
             }
-            let sums = task.virqs.entry(virq.code).or_default();
+            let sums = task.virqs.slot(virq.code);
             match virq.step {
                 VirqStep::Injected => sums.injected += 1,
                 VirqStep::Taken => sums.taken += 1,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hvtrace_engine::{Duration, Period};
+use hvtrace_engine::{Duration, Moment, Period};
 
 use super::cause::Cause;
 
@@ -21,10 +21,10 @@ pub(super) struct Layer(VecDeque<Segment>);
 
 impl Layer {
     /// Adds a segment that starts no earlier than the last one ends, and keeps `limit` of them.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, period: Period, cause: Cause, limit: usize) {
         match self.0.back_mut() {
-            Some(last) if last.period.end == period.start && last.cause == cause => {
+            Some(last) if last.period.end == period.start && is_same(last.cause, cause) => {
                 last.period.end = period.end;
             }
             _ if period.is_empty() => {}
@@ -61,19 +61,49 @@ impl Layer {
     /// from the end costs no more than visiting them.
     #[inline]
     pub fn within(&self, period: Period) -> impl Iterator<Item = Segment> {
-        let has_later = self.0.back().is_some_and(|last| last.period.start >= period.end);
-        let end = if has_later {
-            self.0.partition_point(|it| it.period.start < period.end)
-        } else {
-            self.0.len()
-        };
+        let end = self.count_starting_before(period.end);
         let touching = self.0.range(..end).rev().take_while(move |it| it.period.end > period.start);
         touching.map(move |it| Segment { period: it.period.within(period), cause: it.cause })
+    }
+
+    /// Searches from the end, in steps that double: only the latest segments are in the cache.
+    #[inline]
+    fn count_starting_before(&self, moment: Moment) -> usize {
+        let is_before = |index: usize| self.0[index].period.start < moment;
+        let mut low = self.0.len();
+        let mut high = low;
+        let mut step = 1;
+        while low > 0 && !is_before(low - 1) {
+            high = low - 1;
+            low = high.saturating_sub(step);
+            step *= 2;
+        }
+        while low < high {
+            let middle = low.midpoint(high);
+            if is_before(middle) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
     }
 
     /// How much of `period` it covers.
     #[inline]
     pub fn time_within(&self, period: Period) -> Duration {
+        if self.0.back().is_none_or(|last| last.period.end <= period.start) {
+            return Duration::ZERO;
+        }
         self.within(period).map(|segment| segment.period.length()).sum()
+    }
+}
+
+/// Nearly every stretch goes on with the same holder, which takes no call to find.
+#[inline(always)]
+fn is_same(one: Cause, other: Cause) -> bool {
+    match (one, other) {
+        (Cause::Task(one), Cause::Task(other)) => one == other,
+        _ => one == other,
     }
 }

@@ -25,6 +25,8 @@ pub struct Why {
     threshold: Option<Duration>,
     window: Period,
     wanted_lanes: Vec<bool>,
+    /// The question takes every moment on every lane.
+    wants_all_time: bool,
     history: History,
     handlers: Handlers,
     ledger: Ledger,
@@ -50,6 +52,7 @@ impl Why {
             threshold,
             window: question.selector.window.into(),
             wanted_lanes: question.selector.lanes(trace),
+            wants_all_time: question.period() == Period::ALWAYS && question.selector.cpus.is_all(),
             history: History::new(lanes.len()),
             handlers: Handlers::new(trace),
             ledger: Ledger::new(question.worst_cases),
@@ -94,6 +97,9 @@ impl Why {
 
     #[inline]
     fn wants_time(&self, lane: Option<usize>, period: Period) -> bool {
+        if self.wants_all_time {
+            return true;
+        }
         let spans = |at| (period.start..=period.end).contains(&Moment::at(at));
         lane.is_none_or(|lane| self.wanted_lanes[lane])
             && period.touches(self.window)
@@ -130,15 +136,23 @@ impl Why {
         if delay.error.is_some() {
             return self.loose_ends.push(*delay);
         }
+        if delay.hung_asleep.is_zero() && delay.proviso != Some(Proviso::SleepsShown) {
+            return self.weigh(machine, delay, is_chosen);
+        }
         // The sleep in an exit that hung is a delay of its own.
         let mut delay = Delay { duration: delay.duration - delay.hung_asleep, ..*delay };
         // A short exit is worth listing even if the guest may have slept in it.
         if delay.proviso == Some(Proviso::SleepsShown) && !self.is_long(delay.duration) {
             delay.proviso = None;
         }
-        let is_asked = self.question.asks_about(&delay);
+        self.weigh(machine, &delay, is_chosen);
+    }
+
+    /// Books a delay, and offers it to the list of the worst.
+    fn weigh(&mut self, machine: &Machine, delay: &Delay, is_chosen: bool) {
+        let is_asked = self.question.asks_about(delay);
         let always_counts = machine.always_counts(delay.task, delay.kind);
-        self.book(machine, &delay, is_asked && self.is_long(delay.duration), always_counts);
+        self.book(machine, delay, is_asked && self.is_long(delay.duration), always_counts);
         if is_asked {
             let standing = Standing {
                 always_counts,
@@ -148,7 +162,7 @@ impl Why {
                     && delay.proviso.is_none()
                     && !self.question.vm_totals,
             };
-            self.offer(machine, &delay, standing);
+            self.offer(machine, delay, standing);
         }
     }
 

@@ -16,6 +16,8 @@ use crate::time::Moment;
 /// Checkpoints are at least this share of the trace so far apart, so that their number grows only
 /// with the logarithm of a very long trace's length.
 const MOST_AT_ONE_SPACING: u64 = 512;
+/// A checkpoint of up to this many bytes is worth saving at the store's own spacing.
+const USUAL_SIZE: u64 = 1 << 20;
 
 pub(crate) struct Recording {
     store: Arc<dyn CheckpointStore>,
@@ -81,7 +83,7 @@ impl Recording {
     /// A large machine is saved less often: saving then stays a small part of the pass.
     fn spacing_after(&self, applied: u64) -> u64 {
         let least = self.store.spacing();
-        let for_size = self.blobs.latest_size() as u64 * least / (1 << 19);
+        let for_size = self.blobs.latest_size() as u64 * least / USUAL_SIZE;
         least.max(for_size).max(applied / MOST_AT_ONE_SPACING)
     }
 

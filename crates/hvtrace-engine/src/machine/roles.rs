@@ -80,10 +80,12 @@ impl Machine {
 
     /// Whether a filter on VMs takes a task. A worker goes with its VM, and so does a thread of its
     /// guest. A thread whose process is unknown goes by its own id and name.
+    #[inline]
     pub fn is_in(&self, id: TaskId, vms: &VmSelector) -> bool {
-        if vms.is_all() {
-            return true;
-        }
+        vms.is_all() || self.is_in_narrow(id, vms)
+    }
+
+    fn is_in_narrow(&self, id: TaskId, vms: &VmSelector) -> bool {
         let id = self.resolve(id);
         let task = self.task(id);
         if !vms.takes_thread(task.key.map(TaskKey::id), task.name.as_deref()) {
@@ -111,6 +113,7 @@ impl Machine {
     }
 
     /// Whether the trace so far bears out a proviso on a delay of this task.
+    #[inline]
     pub fn upholds(&self, id: TaskId, proviso: Option<Proviso>) -> bool {
         let system = self.system_of(id);
         match proviso {

@@ -50,14 +50,17 @@ impl Setting {
         self.folder.join(name)
     }
 
-    /// Writes a host's trace.dat, and checks that all its events are read.
+    /// Writes a host's trace.dat, and checks that it is read as it was meant.
     fn simulate(&self, name: &str, cpus: u32, seconds: f64) -> Result<PathBuf> {
         let file = self.path(name);
         let mut host = command(self.path("busy-host"));
         host.args([cpus.to_string(), seconds.to_string()]).arg(&file);
         let truth = host.stdin(File::open(self.path("model"))?).json()?;
-        let info = self.hvtrace("info --json --strict", &file).json()?;
-        ensure!(info["events"] == truth["events"], "{truth} were written: {}", info["events"]);
+        let summary = self.hvtrace("summary --json --strict", &file).json()?;
+        let reasons = summary["exits"].as_array().into_iter().flatten();
+        let exits: u64 = reasons.filter_map(|reason| reason["count"].as_u64()).sum();
+        let is_whole = summary["events"] == truth["events"] && truth["exits"] == exits;
+        ensure!(is_whole, "{truth} were written, and {exits} exits read");
         Ok(file)
     }
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::{Arch, Bench, Target, hvtrace_static, kvm_lab, lab_program, report};
+use xtask::{Arch, Bench, Target, hvtrace_dist, kvm_lab, lab_program, report};
 
 pub const BENCH: Bench = Bench {
     name: "kvm-exit",
@@ -15,7 +15,7 @@ const EXITS: [(&str, &str); 3] =
     [("port", "a port write"), ("mmio", "an MMIO write"), ("cpuid", "CPUID")];
 
 fn run() -> Result<()> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let cpu_time = lab_program("cpu-time")?;
     let options = ["--icount", "1", "--cpus", "1"];
     let out = kvm_lab("labs/kvm/exit-bench.sh", "6.1", &options, &[&hvtrace, &cpu_time])?;

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::{Arch, Bench, Run, Target, command, hvtrace_static, kvm_lab, report};
+use xtask::{Arch, Bench, Run, Target, command, hvtrace_dist, kvm_lab, report};
 
 pub const BENCH: Bench = Bench {
     name: "kvm-record",
@@ -13,7 +13,7 @@ pub const BENCH: Bench = Bench {
 };
 
 fn run() -> Result<()> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let out =
         kvm_lab("labs/kvm/record-bench.sh", "6.1", &["--icount", "1", "--cpus", "1"], &[&hvtrace])?;
     let figures = |name: &str| -> Result<[f64; 4]> {

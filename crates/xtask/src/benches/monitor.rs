@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use xtask::{Arch, Bench, Target, hvtrace_static, kvm_lab, report, root};
+use xtask::{Arch, Bench, Target, hvtrace_dist, kvm_lab, report, root};
 
 pub const BENCH: Bench = Bench {
     name: "monitor",
@@ -13,7 +13,7 @@ pub const BENCH: Bench = Bench {
 };
 
 fn run() -> Result<()> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let rules = root().join("packaging/rules.toml");
     let options = ["--icount", "0", "--cpus", "1", "--timeout", "3600"];
     let out = kvm_lab("labs/kvm/monitor-bench.sh", "6.1", &options, &[&hvtrace, &rules])?;

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Arch, Bench, Run, Target, command, hvtrace_static, report, scratch};
+use xtask::{Arch, Bench, Run, Target, command, hvtrace_dist, report, scratch};
 
 pub const BENCH: Bench = Bench {
     name: "xen-recorder",
@@ -26,7 +26,7 @@ struct Total {
 }
 
 fn run() -> Result<()> {
-    let (hvtrace, out) = (hvtrace_static(Arch::X86_64)?, scratch("xen-recorder-bench")?);
+    let (hvtrace, out) = (hvtrace_dist(Arch::X86_64)?, scratch("xen-recorder-bench")?);
     let timer = out.join("cpu-time");
     command("cc").args(["-O2", "labs/cpu-time.c", "-o"]).arg(&timer).run()?;
     command("labs/xen-lab")

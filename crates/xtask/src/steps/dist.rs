@@ -2,12 +2,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use xtask::{Arch, Kind, Run, Step, command, debian_package, hvtrace_static, target_dir};
+use xtask::{Arch, Kind, Run, Step, command, debian_package, hvtrace_dist, target_dir};
 
 pub const STEP: Step = Step {
     name: "dist",
     about: "static x86_64 and aarch64 binaries under 10 MB, and a .deb of each, in target/dist",
-    kind: Kind::Cross,
+    kind: Kind::Full,
     needs: &["static"],
     run,
 };
@@ -20,7 +20,7 @@ fn run() -> Result<()> {
     fs::create_dir_all(&dist)?;
     let binaries = [Arch::X86_64, Arch::Aarch64].map(|arch| (arch, binary_in(&dist, arch.name())));
     for (arch, binary) in &binaries {
-        let bytes = fs::copy(hvtrace_static(*arch)?, binary)?;
+        let bytes = fs::copy(hvtrace_dist(*arch)?, binary)?;
         println!("{}: {bytes} bytes", binary.display());
         ensure!(bytes < MAX_BYTES, "that is not under {MAX_BYTES}");
         check_is_static(binary)?;

@@ -23,6 +23,8 @@ pub(super) struct Survey {
     pub vcpus: BTreeMap<u32, Option<u32>>,
     pub recorded: BTreeSet<Topic>,
     pub lacks_cpus: bool,
+    /// A vCPU logs many events in a row, and only the first tells anything new.
+    latest_numbered: Option<u64>,
 }
 
 /// The fields of an entry or an exit.
@@ -44,13 +46,33 @@ impl<'a> Transition<'a> {
     }
 }
 
+/// The fields of a wake-up.
+struct Wake<'a> {
+    id: u32,
+    tid: &'a Field,
+    target_cpu: &'a Field,
+}
+
+impl<'a> Wake<'a> {
+    fn new(event: &'a EventType) -> Option<Self> {
+        Some(Self {
+            id: event.id,
+            tid: event.field("pid")?,
+            target_cpu: event.field("target_cpu")?,
+        })
+    }
+}
+
 impl Survey {
     fn add(&mut self, transition: &Transition<'_>, event: &Event<'_>, big_endian: bool) {
         let read = |field: Option<&Field>| field?.integer(event.payload, big_endian);
-        self.isa = self.isa.or(read(transition.isa).and_then(Isa::of_field));
-        if let Some(tid @ 1..) = read(transition.tid) {
+        self.isa = self.isa.or_else(|| read(transition.isa).and_then(Isa::of_field));
+        if let Some(tid @ 1..) = read(transition.tid)
+            && self.latest_numbered != Some(tid)
+        {
             let number = self.vcpus.entry(tid as u32).or_default();
             *number = number.or(read(transition.vcpu_id).map(|id| id as u32));
+            self.latest_numbered = number.and(Some(tid));
         }
     }
 }
@@ -61,7 +83,8 @@ pub(super) fn survey(schema: &Schema, tracks: &[Track]) -> Survey {
     let all_cpus = if transitions.is_empty() { 0 } else { EVENTS };
     let share = (all_cpus / tracks.len().max(1)).max(EVENTS_PER_CPU) as u64;
     let mut found = Survey::default();
-    let wakes: Vec<_> = Coverage::WAKES.iter().flat_map(|name| schema.named(name)).collect();
+    let wakes = Coverage::WAKES.iter().flat_map(|name| schema.named(name));
+    let wakes: Vec<_> = wakes.filter_map(Wake::new).collect();
     let mut coverage = Coverage::default();
     let mut used_places = BTreeSet::new();
     let mut seen_ids = HashSet::default();
@@ -75,8 +98,8 @@ pub(super) fn survey(schema: &Schema, tracks: &[Track]) -> Survey {
                 if let Some(transition) = transitions.iter().find(|it| it.id == event.id) {
                     found.add(transition, &event, schema.big_endian);
                 } else if let Some(wake) = wakes.iter().find(|it| it.id == event.id) {
-                    let read = |name| wake.field(name)?.integer(event.payload, schema.big_endian);
-                    if let Some((cpu, tid)) = read("target_cpu").zip(read("pid")) {
+                    let read = |field: &Field| field.integer(event.payload, schema.big_endian);
+                    if let Some((cpu, tid)) = read(wake.target_cpu).zip(read(wake.tid)) {
                         coverage.see_wake(cpu as u32, tid as u32);
                     }
                 }
