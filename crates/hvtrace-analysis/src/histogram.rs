@@ -6,7 +6,7 @@
 use std::borrow::Cow;
 
 use hvtrace_model::Ticks;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// 32 buckets for each power of two: a percentile is within 1.6% of the true value.
 const FINE: LogScale = LogScale { bits: 5 };
@@ -14,7 +14,7 @@ const FINE: LogScale = LogScale { bits: 5 };
 const RECENT: usize = 31;
 
 /// A set of durations. Count, total, least and greatest are exact.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Histogram {
     count: u64,
     total: Ticks,

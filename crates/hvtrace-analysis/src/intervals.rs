@@ -206,14 +206,15 @@ impl Observer for Bins {
     }
 }
 
-/// Reads a trace twice: for its length, then for the figures. Without `every`, there are 20 intervals.
+/// Without `every`, there are 20 intervals. They need the trace's length, so one that has no
+/// checkpoints is read twice.
 pub fn intervals(
     trace: &Trace,
     selector: &Selector,
     every: Option<Ticks>,
 ) -> Result<Report, TooManyIntervals> {
     let first = trace.first_time().unwrap_or(0);
-    let last = hvtrace_model::Moment::TicksBeforeEnd(0).resolve(trace).unwrap_or(first);
+    let last = hvtrace_engine::totals(trace).last().unwrap_or(first);
     let span = selector.window.clip(first..last);
     let every = every.unwrap_or((span.end - span.start).div_ceil(20)).max(1);
     let count = (span.end - span.start).div_ceil(every).max(1);
@@ -232,7 +233,7 @@ pub fn intervals(
         intervals: (0..count).map(|index| interval(span.start + index * every)).collect(),
         work: HashMap::default(),
     };
-    let (machine, _) = crate::replay(trace, selector, &mut bins);
+    let machine = hvtrace_engine::replay_window(trace, selector, &mut bins);
     if bins.work.len() > MOST_CELLS {
         return Err(TooManyIntervals);
     }

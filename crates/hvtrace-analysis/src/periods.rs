@@ -5,7 +5,7 @@
 
 use hvtrace_engine::{CodeId, Duration, Machine, Moment, StateSpan};
 use hvtrace_model::{RunState, Ticks, Trace};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 /// Fewer intervals than this show no period.
 const FEWEST_INTERVALS: u64 = 8;
@@ -15,8 +15,9 @@ const USUAL_SHARE: f64 = 0.75;
 const NEAR: f64 = 0.4;
 /// Intervals that fall into more classes than this have no period, and are no longer kept.
 const MOST_CLASSES: usize = 96;
-/// The most virtual interrupts of one task that are followed.
-const MOST_INTERRUPTS: usize = 16;
+/// The most kinds of start that are followed for one task. Those with the lowest codes are, so that
+/// pieces of a trace agree on which.
+const MOST_KINDS: usize = 64;
 
 /// How steadily a task works.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -38,14 +39,14 @@ pub struct Periodic {
 }
 
 /// One interval between two starts.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Interval {
     pub start: Moment,
     pub ticks: Ticks,
 }
 
 /// Intervals that lie within an eighth of a power of two. Their sums are exact, unlike a histogram's.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 struct Class {
     index: u32,
     count: u64,
@@ -87,7 +88,7 @@ impl Class {
 }
 
 /// The intervals between the starts of one kind.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct Starts {
     /// The first and the last start, unless unknown time comes before or after it.
     first: Option<Moment>,
@@ -100,7 +101,7 @@ struct Starts {
 
 /// A bit for each index that has a class. It finds a class without a search through the others,
 /// each of which would be a cache miss among thousands of tasks.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 struct ClassIndexes([u64; 8]);
 
 impl ClassIndexes {
@@ -234,9 +235,9 @@ impl Found {
 }
 
 /// The starts of one task's cycles, in a trace or in a piece of one.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Cycles {
-    /// By the interrupt that starts them, or `None` for the ends of sleeps.
+    /// By the interrupt that starts them, or `None` for the ends of sleeps, in that key's order.
     starts: Vec<(Option<CodeId>, Starts)>,
     /// The task's state has been unknown at some time.
     has_unknown: bool,
@@ -261,11 +262,15 @@ impl Cycles {
     }
 
     fn start(&mut self, cause: Option<CodeId>, time: Moment) {
-        if let Some((_, starts)) = self.starts.iter_mut().find(|(known, _)| *known == cause) {
-            starts.add(time);
-        } else if cause.is_none() || self.starts.len() < MOST_INTERRUPTS {
-            self.starts.push((cause, Starts::at(time, self.has_unknown)));
+        match self.starts.binary_search_by_key(&cause, |&(known, _)| known) {
+            Ok(at) => self.starts[at].1.add(time),
+            Err(at) => self.insert(at, cause, Starts::at(time, self.has_unknown)),
         }
+    }
+
+    fn insert(&mut self, at: usize, cause: Option<CodeId>, starts: Starts) {
+        self.starts.insert(at, (cause, starts));
+        self.starts.truncate(MOST_KINDS);
     }
 
     /// Adds the piece of the trace that comes next.
@@ -278,9 +283,9 @@ impl Cycles {
             }
         }
         for (cause, theirs) in &later.starts {
-            if self.starts.iter().all(|(known, _)| known != cause) {
+            if let Err(at) = self.starts.binary_search_by_key(cause, |&(known, _)| known) {
                 let first = theirs.first.filter(|_| !self.has_unknown);
-                self.starts.push((*cause, Starts { first, ..theirs.clone() }));
+                self.insert(at, *cause, Starts { first, ..theirs.clone() });
             }
         }
         self.has_unknown |= later.has_unknown;

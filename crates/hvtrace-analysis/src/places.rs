@@ -167,7 +167,7 @@ impl Observer for Places {
     }
 }
 
-/// Reads a whole trace and groups the exits that `selector` takes.
+/// Groups the exits that `selector` takes.
 pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
     let mut found = Places {
         by,
@@ -178,7 +178,7 @@ pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
         without_place: HashMap::default(),
         beyond_limit: HashMap::default(),
     };
-    let (machine, _) = crate::replay(trace, selector, &mut found);
+    let machine = hvtrace_engine::replay_window(trace, selector, &mut found);
     hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     let is_wanted = |task: TaskId| machine.is_in(task, &selector.vms);
 

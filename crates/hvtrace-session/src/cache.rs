@@ -11,6 +11,7 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use hvtrace_engine::CheckpointsInMemory;
 use hvtrace_model::CheckpointStore;
 use tempfile::NamedTempFile;
 
@@ -126,14 +127,30 @@ impl Cache {
     }
 }
 
-impl CheckpointStore for Cache {
+/// Checkpoints in a cache, or in memory where that cannot be written.
+pub(crate) struct CachedCheckpoints {
+    cache: Cache,
+    unwritten: CheckpointsInMemory,
+}
+
+impl From<Cache> for CachedCheckpoints {
+    fn from(cache: Cache) -> Self {
+        Self { cache, unwritten: CheckpointsInMemory::default() }
+    }
+}
+
+impl CheckpointStore for CachedCheckpoints {
     fn write(&self, bytes: Vec<u8>) {
-        // A cache that cannot be written costs only time.
-        let _ = Cache::write(self, CHECKPOINTS, &bytes);
+        if self.cache.write(CHECKPOINTS, &bytes).is_err() {
+            self.unwritten.write(bytes);
+        }
     }
 
     fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
-        let file = self.open(CHECKPOINTS)?;
+        if let Some(bytes) = self.unwritten.read(offset, length) {
+            return Some(bytes);
+        }
+        let file = self.cache.open(CHECKPOINTS)?;
         if offset.checked_add(length as u64)? > file.metadata().ok()?.len() {
             return None;
         }

@@ -7,7 +7,7 @@ use hvtrace_engine::{Cancelled, CheckpointsInMemory, Watch};
 use hvtrace_formats::Input;
 use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, CachedCheckpoints};
 use crate::error::OpenError;
 use crate::files::{Files, GuestFile};
 use crate::guests::{self, Aligned, Alignment, OpenedGuest};
@@ -39,7 +39,8 @@ impl Session {
     pub fn open_cached(files: &Files) -> Result<Self, OpenError> {
         let cache = Cache::of(files, "checkpoints");
         let mut session = Self::open(files)?;
-        session.trace.checkpoints = cache.map(|cache| Arc::new(cache) as _);
+        session.trace.checkpoints =
+            cache.map(|cache| Arc::new(CachedCheckpoints::from(cache)) as _);
         Ok(session)
     }
 

@@ -105,7 +105,11 @@ fn parse(line: &str) -> Result<Line<'_>, &'static str> {
             };
             Line::Field { name, ty }
         }
-        _ => return Err("a line starts with group, enum, value, event, field, means or declare"),
+        _ => {
+            return Err(
+                "a line must start with group, enum, value, event, field, means or declare",
+            );
+        }
     };
     words.next().map_or(Ok(line), |_| Err("the line has too many words"))
 }

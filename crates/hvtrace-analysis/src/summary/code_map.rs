@@ -1,30 +1,24 @@
 //! A map from codes to their sums, for those that are searched at nearly every event.
 
 use foldhash::HashMap;
-use serde::{Deserialize, Serialize};
 
 use super::merge::Merge;
 use hvtrace_engine::CodeId;
 
 /// A hash map behind a table of guesses, which costs a quarter as much when it guesses right.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(super) struct CodeMap<V> {
     entries: Vec<(CodeId, V)>,
     positions: HashMap<CodeId, usize>,
     /// Where a code with each [`CodeId::digest`] was last found. Any value is safe.
-    #[serde(skip, default = "no_guesses")]
     guesses: [u8; GUESSES],
 }
 
 const GUESSES: usize = 128;
 
-fn no_guesses() -> [u8; GUESSES] {
-    [0; GUESSES]
-}
-
 impl<V> Default for CodeMap<V> {
     fn default() -> Self {
-        Self { entries: Vec::new(), positions: HashMap::default(), guesses: no_guesses() }
+        Self { entries: Vec::new(), positions: HashMap::default(), guesses: [0; GUESSES] }
     }
 }
 

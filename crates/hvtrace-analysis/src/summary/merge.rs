@@ -4,7 +4,6 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 use hvtrace_engine::Duration;
-use serde::{Deserialize, Serialize};
 
 use crate::Histogram;
 use crate::periods::Cycles;
@@ -45,7 +44,7 @@ impl<T: Merge + Default> Merge for Option<Box<T>> {
 }
 
 /// A bit for each lane.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct LaneSet {
     words: Vec<u64>,
     /// A task mostly stays where it is, and then `words` need not be fetched.

@@ -6,7 +6,6 @@ use hvtrace_engine::{
     Phase, RoundTrip, StateSpan, Stretch, Switch, SwitchStep, TaskId, Usage, Virq, VirqStep,
 };
 use hvtrace_model::{ConditionKind, RunState, Selector, Trace};
-use serde::{Deserialize, Serialize};
 
 use super::code_map::CodeMap;
 use super::merge::{LaneSet, Merge};
@@ -16,7 +15,7 @@ use crate::periods::Cycles;
 /// Declares a struct whose every field is merged, so that none can be forgotten.
 macro_rules! sums {
     ($(struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
-        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[derive(Clone, Debug, Default)]
         pub(super) struct $name { $($(#[$doc])* pub $field: $type,)* }
 
         impl Merge for $name {
@@ -110,7 +109,7 @@ impl TaskSums {
 }
 
 /// The totals of a trace or of a piece of one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Sums {
     window: Period,
     wanted_lanes: Vec<bool>,

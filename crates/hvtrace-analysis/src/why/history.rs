@@ -20,7 +20,8 @@ const MOST_SPANS_PER_TASK: usize = 16_384;
 const CONDITIONS_PER_TASK: usize = 1024;
 
 /// Each task that waits for a CPU reads all that happened there meanwhile, so a queue of thousands
-/// would take quadratic time. Each segment pays for this many readings, of itself or any other.
+/// would take quadratic time. Each segment in the question's period pays for this many readings, of
+/// itself or any other.
 const READS_PER_SEGMENT: u64 = 256;
 const FREE_READS: u64 = 1 << 22;
 
@@ -54,12 +55,13 @@ pub(super) struct History {
     holds: Holds,
     last_sweep: Moment,
     spans_since_sweep: usize,
+    asked_about: Period,
     reads_left: Cell<u64>,
     has_refused: Cell<bool>,
 }
 
 impl History {
-    pub fn new(lanes: usize) -> Self {
+    pub fn new(lanes: usize, asked_about: Period) -> Self {
         Self {
             lanes: vec![LaneHistory::default(); lanes],
             per_lane: (KEPT / lanes.max(1)).max(LEAST_PER_LANE),
@@ -69,6 +71,7 @@ impl History {
             holds: Holds::default(),
             last_sweep: Moment::default(),
             spans_since_sweep: 0,
+            asked_about,
             reads_left: Cell::new(FREE_READS),
             has_refused: Cell::new(false),
         }
@@ -111,13 +114,21 @@ impl History {
         left > 0
     }
 
+    /// Only the question's period pays, so that it makes no difference where a pass began.
+    #[inline]
+    fn pay_for_reads(&mut self, segment: Period) {
+        if segment.end >= self.asked_about.start && segment.start < self.asked_about.end {
+            *self.reads_left.get_mut() += READS_PER_SEGMENT;
+        }
+    }
+
     pub fn has_refused(&self) -> bool {
         self.has_refused.get()
     }
 
     #[inline]
     pub fn add_stretch(&mut self, stretch: &Stretch) {
-        *self.reads_left.get_mut() += READS_PER_SEGMENT;
+        self.pay_for_reads(stretch.period);
         let lane = &mut self.lanes[stretch.lane];
         lane.holders.push(stretch.period, Cause::holder(stretch), self.per_lane);
         if let Some(cause) = Cause::service(stretch) {
@@ -128,7 +139,7 @@ impl History {
     /// A handler that lost its CPU on the way is left to the thread that ran it.
     pub fn add_irq(&mut self, irq: &Irq) {
         if irq.end.is_some() && !irq.was_preempted {
-            *self.reads_left.get_mut() += READS_PER_SEGMENT;
+            self.pay_for_reads(irq.period());
             self.lanes[irq.lane].irqs.push_beneath(
                 irq.period(),
                 Cause::Irq(irq.code),
@@ -144,7 +155,7 @@ impl History {
     }
 
     pub fn add_condition(&mut self, span: &ConditionSpan) {
-        *self.reads_left.get_mut() += READS_PER_SEGMENT;
+        self.pay_for_reads(span.period);
         let ConditionSpan { task, kind, period, grounds } = *span;
         let conditions = self.conditions.entry(task).or_default();
         let (layer, cause) = match (kind, grounds.detail) {

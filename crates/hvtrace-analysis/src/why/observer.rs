@@ -53,7 +53,7 @@ impl Why {
             window: question.selector.window.into(),
             wanted_lanes: question.selector.lanes(trace),
             wants_all_time: question.period() == Period::ALWAYS && question.selector.cpus.is_all(),
-            history: History::new(lanes.len()),
+            history: History::new(lanes.len(), question.period()),
             handlers: Handlers::new(trace),
             ledger: Ledger::new(question.worst_cases),
             worst: Worst::new(question.worst, question.at.is_some(), threshold),

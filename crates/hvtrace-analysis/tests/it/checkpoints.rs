@@ -6,17 +6,20 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hvtrace_analysis::intervals::intervals;
+use hvtrace_analysis::places::{By, group_exits};
 use hvtrace_analysis::summary::summarise;
 use hvtrace_analysis::why::{self, Question};
 use hvtrace_engine::{CheckpointsInMemory, InTimeOrder, Selection, leave_checkpoints, narrowed};
 use hvtrace_formats::{Input, OpenOptions, hvt};
 use hvtrace_model::{
-    Batch, CheckpointStore, Cursor, Entry, Mark, Saved, Selector, Ticks, Trace, Window,
+    Activity, Batch, CheckpointStore, Cursor, Entry, Mark, Saved, Selector, Ticks, Trace,
+    VirqTarget, Window,
 };
 use proptest::prelude::*;
 
 use crate::pieces::{any_script, busy_script};
-use crate::script::{Script, seeded};
+use crate::script::{IOIO, Script, code, exit, seeded, vcpu};
 
 /// A store whose checkpoints lie close together.
 struct Dense {
@@ -74,7 +77,13 @@ fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<
         ..Question::default()
     };
     let at = Question { at: selector.window.from, threshold, ..Question::default() };
-    let reports = (summarise(trace, selector), why::ask(trace, &question), why::ask(trace, &at));
+    let reports = (
+        summarise(trace, selector),
+        why::ask(trace, &question),
+        why::ask(trace, &at),
+        group_exits(trace, selector, By::AddressAndPc),
+        intervals(trace, selector, None).unwrap(),
+    );
     let reports = serde_json::to_string_pretty(&reports).unwrap();
     reports.lines().map(String::from).chain(listing(trace, selector)).collect()
 }
@@ -120,6 +129,26 @@ fn pieces_on_any_number_of_threads_give_the_summary_of_the_whole() {
         Ok(())
     };
     seeded(300).run(&cases, check).unwrap();
+}
+
+#[test]
+fn pieces_agree_on_which_of_very_many_interrupts_to_follow() {
+    let mut script = Script::default();
+    script.at(0, 0, Activity::Running(vcpu(1)));
+    let vectors = (100..200).chain([7; 200]).chain(200..300).chain([7; 200]);
+    for (time, vector) in (100..).step_by(100).zip(vectors) {
+        let target = VirqTarget::Task(vcpu(1));
+        script.at(0, time, exit(IOIO));
+        script.at(0, time + 1, Activity::VirqInjected { irq: code(vector), target });
+        script.at(0, time + 2, Activity::GuestEntry);
+    }
+    let whole = summarise(&script.trace(), &Selector::default());
+    assert_eq!(whole.vcpus[0].periodic.as_ref().map(|it| it.cycles), Some(399));
+    for workers in 1..8 {
+        let mut in_pieces = with_checkpoints(&script.trace(), 50);
+        in_pieces.workers = workers;
+        assert_eq!(summarise(&in_pieces, &Selector::default()), whole);
+    }
 }
 
 fn sample(name: &str) -> Trace {
@@ -187,10 +216,10 @@ impl Cursor for Counted {
 /// One vCPU that exits every ten ticks, and a count of the events that have been read.
 fn long_trace() -> (Trace, Arc<AtomicU64>) {
     let mut script = Script::default();
-    script.at(0, 0, hvtrace_model::Activity::Running(crate::script::vcpu(1)));
+    script.at(0, 0, Activity::Running(vcpu(1)));
     for time in (0..2_000_000).step_by(10) {
-        script.at(0, time, hvtrace_model::Activity::GuestEntry);
-        script.at(0, time + 7, crate::script::exit(crate::script::IOIO));
+        script.at(0, time, Activity::GuestEntry);
+        script.at(0, time + 7, exit(IOIO));
     }
     let read = Arc::new(AtomicU64::new(0));
     let shared = Arc::clone(&read);
@@ -232,6 +261,10 @@ fn spoilt_checkpoints_and_those_of_another_trace_are_not_used() {
         store.write(spoilt);
         assert_eq!(summarise(&entered, &selector), expected, "byte {place}");
     }
+
+    store.write(bytes[..bytes.len() - 10].to_vec());
+    assert_eq!(summarise(&entered, &selector), expected);
+    assert!(store.read(0, bytes.len() - 5).is_some(), "they are made anew");
 
     let mut other = long_trace().0;
     let expected = summarise(&other, &between(1000, 2000));

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use hvtrace_formats::{Error as FileError, FORMATS, Refusal};
 use hvtrace_model::{Trace, parse_hz};
 use hvtrace_session::{
-    Cache, Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
+    Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
 };
 
 use crate::progress::Progress;
@@ -41,8 +41,9 @@ impl Input {
     }
 
     /// Their place in the cache folder `name`.
-    pub fn cache(&self, name: &str) -> Option<Cache> {
-        Cache::of(&self.files(), name).filter(|_| !self.options.no_cache)
+    #[cfg(feature = "view")]
+    pub fn cache(&self, name: &str) -> Option<hvtrace_session::Cache> {
+        hvtrace_session::Cache::of(&self.files(), name).filter(|_| !self.options.no_cache)
     }
 
     fn files(&self) -> Files {

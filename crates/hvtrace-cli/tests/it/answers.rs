@@ -158,3 +158,12 @@ fn check_takes_flags_between_the_trace_and_its_rules() {
     assert_eq!((between.status, between.stdout), (0, after.stdout));
     assert!(hvtrace(["check", SAMPLE]).error().contains("then the rules"));
 }
+
+#[test]
+fn a_filter_that_selects_nothing_gives_no_all_clear() {
+    for filter in ["--vm=nosuch", "--vcpu=77", "--cpu=77", "--from=900s", "--at=900s"] {
+        let answer = hvtrace(["why", "--json", "samples/tickets/quiet.hvt", filter]).json();
+        assert_eq!(answer["verdict"], "cannot_tell", "{filter}");
+        assert_eq!(answer["blind_spots"][0]["kind"], "filters", "{filter}");
+    }
+}

@@ -36,9 +36,9 @@ struct Draft {
 }
 
 impl Recording {
-    /// `None` if `trace` has no store, or a track that cannot be entered in the middle.
+    /// `None` if `trace` has no store, is damaged, or has a track that cannot be entered in the middle.
     pub fn new(trace: &Trace) -> Option<Self> {
-        let store = trace.checkpoints.clone()?;
+        let store = trace.checkpoints.clone().filter(|_| !trace.diagnostics.is_damaged())?;
         let bookmarks = Interpreting::each_track(trace).map(|track| track.bookmark());
         let bookmarks = bookmarks.collect::<Option<_>>()?;
         Some(Self { store, bookmarks, blobs: Blobs::default(), drafts: Vec::new() })

@@ -12,7 +12,9 @@ use crate::{Machine, Observer};
 use counting::Counter;
 pub use counting::count_selected;
 use filtered::Wanted;
-pub use seeking::{Focus, leave_checkpoints, narrowed, replay_focused, replay_in_pieces};
+pub use seeking::{
+    Focus, leave_checkpoints, narrowed, replay_focused, replay_in_pieces, replay_window, totals,
+};
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine and the trace's counts.
 ///

@@ -1,13 +1,15 @@
 //! Replays that use a trace's checkpoints, and leave some where there are none.
 
+use std::ops::Range;
 use std::panic;
 use std::thread;
 
-use hvtrace_model::{Selector, Trace};
+use hvtrace_model::{Selector, Totals, Trace};
 
 use super::counting::Counter;
 use super::{Counts, Order, Replayed, run, run_from};
 use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
+use crate::machine::Machine;
 use crate::merge::InTimeOrder;
 use crate::observer::Observer;
 use crate::time::Period;
@@ -38,28 +40,37 @@ pub fn replay_focused(
     if !selector.events.is_all() {
         return run(trace, selector, counts, observer);
     }
-    match Checkpoints::of(trace) {
-        Some(checkpoints) => replay_part(&checkpoints, selector, focus, observer),
-        None => record(trace, selector, focus, observer),
-    }
-    .unwrap_or_else(|| run(trace, selector, counts, observer))
+    let from_part = Checkpoints::of(trace).and_then(|checkpoints| {
+        let pieces = checkpoints.pieces_around(focus.period, focus.needs)?;
+        if pieces.len() == checkpoints.piece_count() && checkpoints.finish().is_some() {
+            return Some(run(trace, selector, counts, observer));
+        }
+        replay_part(&checkpoints, pieces, selector, counts, observer)
+    });
+    // Checkpoints that cannot be loaded are made anew.
+    from_part
+        .or_else(|| record(trace, selector, focus, observer))
+        .unwrap_or_else(|| run(trace, selector, counts, observer))
 }
 
-/// `None`, with nothing told, if the checkpoints cannot be loaded or would save nothing.
+/// As [`replay_focused`], for an observer that takes only the facts that touch the selector's
+/// window. Returns the finished machine.
+pub fn replay_window(trace: &Trace, selector: &Selector, observer: &mut impl Observer) -> Machine {
+    let focus = Focus { period: selector.window.into(), needs: Needs::Facts, counts: Counts::All };
+    replay_focused(trace, selector, focus, observer).machine
+}
+
+/// `None`, with nothing told, if the checkpoints cannot be loaded.
 fn replay_part(
     checkpoints: &Checkpoints<'_>,
+    pieces: Range<usize>,
     selector: &Selector,
-    focus: Focus,
+    counts: Counts,
     observer: &mut impl Observer,
 ) -> Option<Replayed> {
-    let pieces = checkpoints.pieces_around(focus.period, focus.needs)?;
-    if pieces.len() == checkpoints.piece_count() {
-        return None;
-    }
     let Part { trace, mut machine, ending } = checkpoints.part(pieces)?;
     let (finished, all) = checkpoints.finish()?;
 
-    let counts = focus.counts.for_selector(selector);
     let (_, selected) = run_from(&mut machine, &trace, selector, counts, Order::Strict, observer);
     ending.tell(&mut machine, &all, observer);
     Some(Replayed { machine: finished, selected: selected.unwrap_or_else(|| all.clone()), all })
@@ -93,6 +104,12 @@ pub fn leave_checkpoints(trace: &Trace) {
     {
         recording.replay(trace, &mut ());
     }
+}
+
+/// The counts of each track, which take a reading of the trace unless it has checkpoints.
+pub fn totals(trace: &Trace) -> Totals {
+    let finish = Checkpoints::of(trace).and_then(|checkpoints| checkpoints.finish());
+    finish.map_or_else(|| trace.totals(), |(_, totals)| totals)
 }
 
 /// A trace with every entry that `selector` takes, and as few others as the checkpoints allow.

@@ -36,7 +36,9 @@ fn from_template(bytes: &[u8]) -> (Option<String>, usize) {
         let text = str::from_utf8(&bytes[..length]).ok().filter(|text| !text.is_empty())?;
         let mut block = String::new();
         template::fill(text, bytes.get(length + 1..)?, &mut block).ok()?;
-        Some(block)
+        // A program that is linked with the library also has the mark by itself, before other data.
+        let has_schema = lines(&block).any(|line| line.is_ok());
+        has_schema.then_some(block)
     };
     (filled(), length)
 }
@@ -52,5 +54,17 @@ fn plain_text(bytes: &[u8]) -> &str {
             Some(end) if str::from_utf8(&rest[..end]).is_ok_and(is_schema) => length += end + 1,
             _ => return str::from_utf8(&bytes[..length]).unwrap_or_default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_librarys_own_copy_of_the_mark_is_no_schema() {
+        let schema = "group 0 sched\nevent 1 tick sched\n";
+        let image = format!("{}\x01\x01 other data\0\0{schema}\0", template::START);
+        assert_eq!(schemas_in_image(image.as_bytes()), [schema]);
     }
 }

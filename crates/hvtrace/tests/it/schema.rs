@@ -15,7 +15,7 @@ fn order_spacing_and_line_ends_do_not_matter() {
 #[test]
 fn each_fault_is_named_with_its_line() {
     for (text, line, cause) in [
-        ("grup 1 h", 1, "a line starts with"),
+        ("grup 1 h", 1, "a line must start with"),
         ("\ngroup 64 h", 2, "0 to 63"),
         ("group 1", 1, "ends too soon"),
         ("group 1 h i", 1, "too many words"),

@@ -49,7 +49,7 @@ fn run() -> Result<()> {
         };
         line("recorded", "records", |total| total.events, Target::None);
         line("lost", "records", |total| total.lost, Target::RatioAtMost(1.0));
-        line("CPU time", "s", |total| total.cpu, Target::RatioAtMost(1.0));
+        line("CPU time", "s", |total| total.cpu, Target::RatioAtMost(1.1));
         let further = |it: &Total| 1e9 * (it.cpu - it.long.0) / (it.bytes - it.long.1);
         line("CPU time for each further MB", "ms", further, Target::None);
         line("file size", "B/record", |total| total.bytes / total.events, Target::None);

@@ -1,18 +1,19 @@
+use std::process::Command;
+
 use anyhow::Result;
-use xtask::{Arch, Kind, Run, Step, debug_builds, hvtrace_static, ignored_tests};
+use xtask::{Kind, Run, Step, debug_builds, ignored_tests};
 
 pub const STEP: Step = Step {
     name: "arm",
     about: "the reference Arm hypervisor and its guests, under QEMU",
     kind: Kind::Lab,
     needs: &["arm-perf"],
-    run: || test("--skip long::"),
+    run: || tests("--skip long:: --skip linux::")?.run(),
 };
 
-/// Runs those tests of the lab that `filter` selects.
-pub fn test(filter: &str) -> Result<()> {
-    ignored_tests("labs/arm", filter)?
-        .env("HVTRACE", debug_builds()?.join("hvtrace"))
-        .env("HVTRACE_GUEST", hvtrace_static(Arch::Aarch64)?)
-        .run()
+/// Those tests of the lab that `filter` selects.
+pub fn tests(filter: &str) -> Result<Command> {
+    let mut tests = ignored_tests("labs/arm", filter)?;
+    tests.env("HVTRACE", debug_builds()?.join("hvtrace"));
+    Ok(tests)
 }

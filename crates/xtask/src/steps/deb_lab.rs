@@ -1,7 +1,7 @@
 //! The checks are in `labs/kvm/package-test.sh`.
 
 use anyhow::Result;
-use xtask::{Arch, Kind, Step, cache_dir, debian_package, hvtrace_static, kvm_lab};
+use xtask::{Arch, Kind, Step, cache_dir, debian_package, hvtrace_dist, kvm_lab};
 
 pub const STEP: Step = Step {
     name: "deb-lab",
@@ -12,7 +12,7 @@ pub const STEP: Step = Step {
 };
 
 fn run() -> Result<()> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let package = debian_package(Arch::X86_64, &hvtrace, &hvtrace)?;
     let debian = cache_dir().join("debian-root/debian.tar");
     let options = ["--init", "labs/kvm/debian-init", "--mem", "2048", "--timeout", "900"];

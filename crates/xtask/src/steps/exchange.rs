@@ -3,12 +3,12 @@
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use xtask::{Kind, Run, Step, command, flood_static};
+use xtask::{Kind, Run, Step, command, flood_release};
 
 pub const STEP: Step = Step {
     name: "exchange",
     about: "100 million events between two processes, under each policy",
-    kind: Kind::Host,
+    kind: Kind::Full,
     needs: &[],
     run,
 };
@@ -16,7 +16,7 @@ pub const STEP: Step = Step {
 const EVENTS: u64 = 100_000_000;
 
 fn run() -> Result<()> {
-    let (hvtrace, flood) = flood_static()?;
+    let (hvtrace, flood) = flood_release()?;
     for policy in ["overwrite", "discard", "wait"] {
         // Short rings, so that the writer and the reader are often at the same chunk.
         let mut recorder = command(&hvtrace)

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Arch, Kind, Run, Step, cache_dir, command, hvtrace_static, kvm_lab, root, scratch};
+use xtask::{Arch, Kind, Run, Step, cache_dir, command, hvtrace_dist, kvm_lab, root, scratch};
 
 pub const STEP: Step = Step {
     name: "monitor-lab",
@@ -27,7 +27,7 @@ fn run() -> Result<()> {
     let promtool = tools.join("promtool");
     command(&promtool).args(["test", "rules", "packaging/prometheus/alerts.test.yml"]).run()?;
 
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let files: [&Path; _] = [
         &hvtrace,
         &tools.join("prometheus"),

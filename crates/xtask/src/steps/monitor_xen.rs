@@ -1,7 +1,7 @@
 //! The checks are in `labs/xen/test-monitor.sh`.
 
 use anyhow::Result;
-use xtask::{Arch, Kind, Run, Step, command, hvtrace_static, scratch};
+use xtask::{Arch, Kind, Run, Step, command, hvtrace_dist, scratch};
 
 pub const STEP: Step = Step {
     name: "monitor-xen",
@@ -15,5 +15,5 @@ fn run() -> Result<()> {
     let mut lab = command("labs/xen-lab");
     lab.args(["--timeout", "900", "--run", "labs/xen/test-monitor.sh"]);
     lab.arg("--out").arg(scratch("monitor-xen")?);
-    lab.arg("--copy").arg(hvtrace_static(Arch::X86_64)?).run()
+    lab.arg("--copy").arg(hvtrace_dist(Arch::X86_64)?).run()
 }

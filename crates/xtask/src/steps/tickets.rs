@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use xtask::{Arch, Kind, Run, Step, command, hvtrace_static, root, scratch, test_program};
+use xtask::{Arch, Kind, Run, Step, command, hvtrace_dist, root, scratch, test_program};
 
 pub const STEP: Step = Step {
     name: "tickets",
@@ -19,7 +19,7 @@ const TRIES: u32 = 4;
 const LAB_FAILURES: [i32; 2] = [124, 125];
 
 fn run() -> Result<()> {
-    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let hvtrace = hvtrace_dist(Arch::X86_64)?;
     let folder = scratch("tickets")?;
     for set in SETS {
         plant(set, &hvtrace, &folder)?;

@@ -1,6 +1,6 @@
 //! What the trace could not have shown. "No alarm" means nothing without this.
 
-use hvtrace_engine::{DelayKind, Proviso};
+use hvtrace_engine::{DelayKind, Duration, Proviso};
 use hvtrace_model::{Topic, Totals, counted};
 
 use super::Reporter;
@@ -24,9 +24,15 @@ fn grave(kind: &'static str, subject: &'static str, text: String) -> BlindSpot {
     BlindSpot { kind, text, subject, is_grave: true }
 }
 
+impl BlindSpot {
+    /// The kind of the one that says that a question selects nothing.
+    pub(in crate::why) const FILTERS: &str = "filters";
+}
+
 impl Reporter<'_> {
     pub(super) fn blind_spots(&self, totals: &Totals) -> Vec<BlindSpot> {
         let mut spots = Vec::new();
+        spots.extend(self.lack_of_choice());
         spots.extend(self.lack_of_rate());
         spots.extend(self.lack_of_scheduler());
         spots.extend(self.lack_of_entries());
@@ -65,6 +71,24 @@ impl Reporter<'_> {
             Some(reason) => format!("The recorder could not switch that on: {reason}."),
             None => format!("For that, {how}."),
         })
+    }
+
+    /// A mistyped name must not give an all-clear.
+    fn lack_of_choice(&self) -> Option<BlindSpot> {
+        let question = self.gathered.question;
+        let names_tasks = question.vcpu.is_some() || !question.selector.vms.is_all();
+        let mut tasks = self.machine.tasks();
+        let whole_trace = self.machine.start().until(self.machine.now() + Duration::of(1));
+        let subject = if names_tasks && !tasks.any(|(id, _)| question.chooses(self.machine, id)) {
+            "vCPU or thread that fits the filters"
+        } else if question.period().within(whole_trace).is_empty() {
+            "time that fits the filters"
+        } else if !question.selector.lanes(self.trace).contains(&true) && question.is_narrowed() {
+            "CPU that fits the filters"
+        } else {
+            return None;
+        };
+        Some(grave(BlindSpot::FILTERS, subject, format!("The trace has no {subject}.")))
     }
 
     fn lack_of_rate(&self) -> Option<BlindSpot> {

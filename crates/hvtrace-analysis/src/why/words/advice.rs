@@ -12,6 +12,9 @@ impl Phrases<'_> {
         let task = cause.task().unwrap_or(victim);
         Some(match cause {
             Cause::Task(_) if task == victim => return None,
+            Cause::Task(_) if self.is_recorder(task) => {
+                "That is the recorder's own thread, so this delay comes from tracing. Fewer events cost less.".into()
+            }
             Cause::Task(_) if self.real_time_rank(task).is_some() => {
                 format!("A real-time task always comes first. Move {name} to another CPU, or lower its priority.")
             }
@@ -45,6 +48,9 @@ impl Phrases<'_> {
                     .unwrap_or_else(|| "Look at the host kernel's log for that time.".into()),
             },
             Cause::Unknown => self.how_to_see(victim, Topic::Scheduling, "what held it up")?,
+            Cause::Idle if self.may_be_lone_guest(victim) => {
+                "If this system is a VM, its host may have held it back. Record the host too, and give this file as its guest.".into()
+            }
             Cause::Polling(_) | Cause::Switch | Cause::Idle | Cause::Asleep(..) | Cause::Offline(_) => return None,
         })
     }
@@ -88,6 +94,18 @@ impl Phrases<'_> {
                 .remedy(task, Remedy::Memory)
                 .unwrap_or_else(|| "Give the host more memory.".into()),
         }
+    }
+
+    fn is_recorder(&self, task: TaskId) -> bool {
+        let name = self.machine.task(task).name.as_deref();
+        !self.machine.is_vcpu(task) && matches!(name, Some("hvtrace" | "hvtrace-drain"))
+    }
+
+    /// Whether the trace has no host for the task's system, and nothing shows that to be one itself.
+    fn may_be_lone_guest(&self, task: TaskId) -> bool {
+        let mut tasks = self.machine.tasks();
+        self.machine.system_of(task).host().is_none()
+            && !tasks.any(|(id, _)| self.machine.is_vcpu(id))
     }
 
     fn is_of_same_vm(&self, one: TaskId, other: TaskId) -> bool {

@@ -63,7 +63,7 @@ impl Phrases<'_> {
             Cause::Irq(_) => format!("interrupt {name} was handled"),
             Cause::Switch => "the CPU switched tasks".into(),
             Cause::Idle => "the CPU was still idle".into(),
-            Cause::IdleExit(_) => format!("the CPU woke from the sleep state {name}"),
+            Cause::IdleExit(_) => format!("the CPU woke from a deep sleep ({name})"),
             Cause::Asleep(_, None) => format!("{it} slept"),
             Cause::Asleep(..) => format!("{it} slept ({name})"),
             Cause::Offline(_) => format!("{it} was {name}"),
@@ -116,7 +116,7 @@ impl Phrases<'_> {
         }
     }
 
-    /// `the CPU quota of cgroup /web, 20.0 ms in 100 ms`.
+    /// `the CPU quota of cgroup /web (20.0 ms in every 100 ms)`.
     fn limit(&self, grounds: Grounds) -> String {
         let group = grounds.control_group.map(|group| self.machine.control_group(group));
         let mut limit = match (group, grounds.detail) {
@@ -186,10 +186,10 @@ impl Phrases<'_> {
     }
 }
 
-/// `, 20.0 ms in 100 ms`.
+/// ` (20.0 ms in every 100 ms)`.
 fn amount(quota: &CpuQuota) -> String {
     let [quota, period] = [quota.quota_us, quota.period_us].map(|us| seconds(us as f64 / 1e6));
-    format!(", {quota} in {period}")
+    format!(" ({quota} in every {period})")
 }
 
 /// What an inference rests on.

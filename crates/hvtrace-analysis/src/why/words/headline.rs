@@ -4,7 +4,7 @@ use hvtrace_engine::Duration;
 use hvtrace_model::counted;
 
 use crate::figures::{Time, share};
-use crate::why::rows::{PatternKind, Report, Verdict};
+use crate::why::rows::{BlindSpot, PatternKind, Report, Verdict};
 
 /// What the headline needs besides the report.
 pub(in crate::why) struct Context<'a> {
@@ -67,6 +67,9 @@ fn alarm(report: &Report, context: &Context<'_>) -> Vec<String> {
 
 fn cannot_tell(report: &Report, context: &Context<'_>) -> Vec<String> {
     let within = Time::at(report.hz).spelled(report.duration);
+    if let Some(spot) = report.blind_spots.iter().find(|spot| spot.kind == BlindSpot::FILTERS) {
+        return vec![format!("Cannot tell: the trace has no {}.", spot.subject)];
+    }
     if report.threshold.is_none() {
         return vec![format!(
             "Cannot tell: no delay was judged in {within}, because the trace has no clock rate."

@@ -153,11 +153,11 @@ pub(super) fn finding(finding: &Finding, worker_of: Option<&str>, scale: Scale) 
     let worst = scale.time.spelled(finding.worst_case.ticks);
     let at = scale.time.offset(finding.worst_case.start.saturating_sub(scale.first));
     let total = scale.time.spelled(finding.ticks);
-    let alarms = format!("{total} in {} alarms, at worst {worst} at {at}", count(finding.count));
+    let alarms = format!("{} alarms, at worst {worst} at {at}", count(finding.count));
     match (finding.tasks, finding.count) {
-        (1, 1) => format!("{text} That took {worst} at {at}."),
-        (1, _) => format!("{text} That took {alarms}."),
-        (tasks, _) => format!("{text} In all, {tasks} tasks of the VM lost {alarms}."),
+        (1, 1) => format!("{text} Of that, {worst} was in one alarm, at {at}."),
+        (1, _) => format!("{text} Of that, {total} was in {alarms}."),
+        (tasks, _) => format!("{text} In all, {tasks} tasks of the VM lost {total} in {alarms}."),
     }
 }
 

@@ -96,7 +96,7 @@ impl Sheet<'_> {
                 let others = counted(repeats, "more delay");
                 self.page.styled(
                     Style::Faint,
-                    format!("    Of the worst, {others} had the same main cause."),
+                    format!("    {others} among the worst had this main cause."),
                 );
             }
         }

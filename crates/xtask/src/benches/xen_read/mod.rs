@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use xtask::{
-    Bench, Run, Target, Usage, best_of, command, hvtrace_release, in_turn, measure, report, scratch,
+    Bench, Target, Usage, best_of, command, hvtrace_release, in_turn, measure, report, scratch,
 };
 
 pub const BENCH: Bench = Bench {
