@@ -118,6 +118,10 @@ impl Why {
 
     #[inline]
     fn take_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
+        // These may show who an unknown holder has been, which ends no span.
+        if matches!(activity, Activity::Running(_) | Activity::State { .. }) {
+            self.placement.look_at_lane(machine, origin.lane);
+        }
         self.placement.look_at_changed_lanes(machine);
         if let Activity::Device(device) = activity {
             self.handlers.add(machine, origin, device);

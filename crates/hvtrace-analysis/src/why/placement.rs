@@ -78,7 +78,8 @@ impl Placement {
         }
     }
 
-    fn look_at_lane(&mut self, machine: &Machine, lane: usize) {
+    /// The holder of `lane` may have changed.
+    pub fn look_at_lane(&mut self, machine: &Machine, lane: usize) {
         let is_idle = machine.current(lane).is_some_and(|task| machine.is_idle(task));
         if is_idle == self.is_idle[lane] || !self.lanes[lane].physical {
             return;

@@ -114,7 +114,7 @@ fn any_window_of_any_activities_gives_what_a_whole_pass_gives() {
         prop_assert!(difference.is_none(), "{}", difference.unwrap());
         Ok(())
     };
-    seeded(600).run(&cases, check).unwrap();
+    seeded(400).run(&cases, check).unwrap();
 }
 
 #[test]

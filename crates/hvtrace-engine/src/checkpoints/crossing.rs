@@ -102,21 +102,18 @@ impl<'a, O: Observer> Crossings<'a, O> {
     }
 }
 
-fn crossed(all: &mut [Crossing], start: Moment) -> impl Iterator<Item = &mut Crossing> {
-    all.iter_mut().rev().take_while(move |crossing| start < crossing.time)
-}
-
 #[cold]
 fn keep_fact(all: &mut [Crossing], start: Moment, fact: &KeptFact) {
-    for crossing in crossed(all, start) {
+    for crossing in all.iter_mut().rev().take_while(|crossing| start < crossing.time) {
         crossing.facts.0 = serialise(fact, std::mem::take(&mut crossing.facts.0));
     }
 }
 
+/// One that starts at a checkpoint's own time counts too: its first activity may lie before that.
 #[cold]
 fn keep_delay(all: &mut [Crossing], period: Period) {
     let piece = all.len();
-    for crossing in crossed(all, period.start) {
+    for crossing in all.iter_mut().rev().take_while(|crossing| period.start <= crossing.time) {
         crossing.delays.push(CrossingDelay { period, piece });
     }
 }
@@ -138,7 +135,7 @@ impl<O: Observer> Observer for Crossings<'_, O> {
             Fact::Activity(_, _, Activity::Writer(_)) => self.has_writers = true,
             Fact::Activity(..) => {}
             Fact::Delay(_, delay) => {
-                if delay.period.start < self.latest {
+                if delay.period.start <= self.latest {
                     keep_delay(&mut self.by_checkpoint, delay.period);
                 }
             }
