@@ -70,29 +70,37 @@ pub fn ignored_tests(folder: &str, filter: &str) -> Result<Command> {
 
 /// The static binary as it is shipped. It takes minutes, so only long runs and benchmarks use it.
 pub fn hvtrace_dist(arch: Arch) -> Result<PathBuf> {
-    Ok(build_static(arch, "dist", "--bin hvtrace")?.join("hvtrace"))
-}
-
-/// A static binary for the labs.
-pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
-    Ok(build_static(arch, "lab", "--bin hvtrace")?.join("hvtrace"))
-}
-
-/// That binary for x86-64, and the example that floods a pool.
-pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
-    let folder = build_static(Arch::X86_64, "lab", "--example flood")?;
-    Ok((hvtrace_static(Arch::X86_64)?, folder.join("examples/flood")))
-}
-
-/// Builds `what` for a machine under test, and returns the profile's folder.
-fn build_static(arch: Arch, profile: &str, what: &str) -> Result<PathBuf> {
-    setup(&["static"])?;
-    let target = format!("{}-unknown-linux-musl", arch.name());
-    let mut build = cargo("rustc -p hvtrace-cli --no-default-features");
-    build.args(["--profile", profile, "--target", &target]).args(what.split(' '));
+    let (mut build, folder) = static_build("rustc", arch, "dist")?;
     // A recorder starts sooner if it has no relocations to apply.
     build.args(["--", "-Crelocation-model=static"]);
     // Functions that have the same code are stored once.
     build.args(["-Clinker=rust-lld", "-Clink-arg=--icf=all"]).run()?;
-    Ok(target_dir().join(target).join(profile))
+    Ok(folder.join("hvtrace"))
+}
+
+/// A static binary for the labs.
+pub fn hvtrace_static(arch: Arch) -> Result<PathBuf> {
+    let (mut build, folder) = static_build("build", arch, "lab")?;
+    // Built by itself, the example would compile the libraries again with other features.
+    if arch == Arch::X86_64 {
+        build.args(["--example", "flood"]);
+    }
+    build.run()?;
+    Ok(folder.join("hvtrace"))
+}
+
+/// That binary for x86-64, and the example that floods a pool.
+pub fn flood_static() -> Result<(PathBuf, PathBuf)> {
+    let hvtrace = hvtrace_static(Arch::X86_64)?;
+    let flood = hvtrace.with_file_name("examples/flood");
+    Ok((hvtrace, flood))
+}
+
+/// Cargo's `verb` for a machine under test, and the folder that it fills.
+fn static_build(verb: &str, arch: Arch, profile: &str) -> Result<(Command, PathBuf)> {
+    setup(&["static"])?;
+    let target = format!("{}-unknown-linux-musl", arch.name());
+    let mut build = cargo(&format!("{verb} -p hvtrace-cli --bin hvtrace --no-default-features"));
+    build.args(["--profile", profile, "--target", &target]);
+    Ok((build, target_dir().join(target).join(profile)))
 }
