@@ -309,6 +309,8 @@ def test_links_odd_names_and_cut_texts(spark, tmp_path):
 
 def test_the_manuals_example_runs(spark, fleet):
     (block,) = [
-        block for block in code_blocks("reference/python.md", "python") if "spark" in block
+        block
+        for block in code_blocks("reference/python.md", "python")
+        if "spark" in block
     ]
     exec(block.replace("/traces", str(fleet)), {"spark": spark})  # noqa: S102
