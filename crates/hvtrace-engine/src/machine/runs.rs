@@ -2,6 +2,7 @@
 //!
 //! While a task holds a lane, its entries, exits and calls touch only the two of them. So they can
 //! wait for the lane's next other activity, unless another lane does something to that task first.
+//! They make no task, so tasks get the same ids in either order, which checkpoints rely on.
 
 use std::slice;
 
@@ -16,10 +17,16 @@ use crate::time::Moment;
 
 /// A machine, and an observer for which [`Observer::needs_time_order`] is false.
 pub struct Unordered<'a, O> {
-    /// The machine.
-    pub machine: &'a mut Machine,
-    /// Its observer.
-    pub out: &'a mut O,
+    machine: &'a mut Machine,
+    out: &'a mut O,
+    /// The machine's time at first: that of the trace's start, or of a checkpoint.
+    earliest: Moment,
+}
+
+impl<'a, O> Unordered<'a, O> {
+    pub fn new(machine: &'a mut Machine, out: &'a mut O) -> Self {
+        Self { earliest: machine.now, machine, out }
+    }
 }
 
 type Run<'a> = slice::Iter<'a, (Ticks, Activity)>;
@@ -113,10 +120,10 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
 
     #[inline(never)]
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
-        let Self { machine, out } = self;
+        let Self { machine, out, earliest } = self;
         let latest = machine.now;
         // Time may have stepped back to before the first event.
-        machine.now = Moment::at(since).max(machine.start);
+        machine.now = Moment::at(since).max(*earliest);
         let mut run = run.iter();
         while let Some((time, activity)) = run.next() {
             machine.apply(origin, *time, activity, *out);

@@ -68,17 +68,9 @@ pub struct Replayed {
     pub selected: Totals,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Order {
-    /// Time order, in which tasks get the ids that they have in checkpoints.
-    Strict,
-    /// Whichever is fastest, of those that the observer can take.
-    Fastest,
-}
-
 fn run(trace: &Trace, selector: &Selector, counts: Counts, out: &mut impl Observer) -> Replayed {
     let mut machine = Machine::new(trace);
-    let (all, selected) = run_from(&mut machine, trace, selector, counts, Order::Fastest, out);
+    let (all, selected) = run_from(&mut machine, trace, selector, counts, out);
     machine.finish(all.last().unwrap_or(0), out);
     Replayed { machine, selected: selected.unwrap_or_else(|| all.clone()), all }
 }
@@ -89,7 +81,6 @@ fn run_from(
     trace: &Trace,
     selector: &Selector,
     counts: Counts,
-    order: Order,
     out: &mut impl Observer,
 ) -> (Totals, Option<Totals>) {
     // Whether an event is a VM's can be told only in its turn, by the machine. Every other part of
@@ -107,10 +98,10 @@ fn run_from(
                 selected.count(origin, entry);
             }
         })
-    } else if order == Order::Strict || out.needs_time_order() || out.wants_delays() {
+    } else if out.needs_time_order() || out.wants_delays() {
         trace.activities(|origin, time, activity| machine.apply(origin, time, activity, out))
     } else {
-        trace.activities_in_runs(&mut Unordered { machine, out })
+        trace.activities_in_runs(&mut Unordered::new(machine, out))
     };
     (all, by_vm.or_else(|| counter.as_ref().map(Counter::totals)))
 }

@@ -7,10 +7,9 @@ use std::thread;
 use hvtrace_model::{Selector, Totals, Trace};
 
 use super::counting::Counter;
-use super::{Counts, Order, Replayed, run, run_from};
+use super::{Counts, Replayed, run, run_from};
 use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
 use crate::machine::Machine;
-use crate::merge::InTimeOrder;
 use crate::observer::Observer;
 use crate::time::Period;
 
@@ -71,7 +70,7 @@ fn replay_part(
     let Part { trace, mut machine, ending } = checkpoints.part(pieces)?;
     let (finished, all) = checkpoints.finish()?;
 
-    let (_, selected) = run_from(&mut machine, &trace, selector, counts, Order::Strict, observer);
+    let (_, selected) = run_from(&mut machine, &trace, selector, counts, observer);
     ending.tell(&mut machine, &all, observer);
     Some(Replayed { machine: finished, selected: selected.unwrap_or_else(|| all.clone()), all })
 }
@@ -138,7 +137,7 @@ pub fn replay_in_pieces<O: Observer + Send>(
         let Part { mut trace, mut machine, ending } = checkpoints.part(own_pieces)?;
         trace.workers = 0;
         let mut observer = new_observer();
-        trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut observer));
+        run_from(&mut machine, &trace, &Selector::default(), Counts::All, &mut observer);
         // What crosses the end of any other share is told in a later one.
         if ending.is_end_of_trace() {
             ending.tell(&mut machine, &all, &mut observer);
