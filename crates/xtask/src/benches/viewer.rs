@@ -29,10 +29,10 @@ const PIXELS: f64 = 1600.0;
 const LAYERS: usize = 40;
 const MOVES: usize = 200;
 
-/// A running `hvtrace view`, and one connection to it.
+/// A running `hvtrace view`.
 pub struct Viewer {
     child: Child,
-    stream: BufReader<TcpStream>,
+    host: String,
     token: String,
     layout: Value,
 }
@@ -49,22 +49,22 @@ impl Viewer {
         let [_, _, host, token, _] = line.split('/').collect::<Vec<_>>()[..] else {
             anyhow::bail!("no address in `{line}`");
         };
-        let stream = BufReader::new(TcpStream::connect(host)?);
-        let mut viewer = Self { child, stream, token: token.into(), layout: Value::Null };
+        let mut viewer = Self { child, host: host.into(), token: token.into(), layout: Value::Null };
         viewer.layout = serde_json::from_slice(&viewer.get("layout")?)?;
         viewer.show(0.0, 1.0, 0.0)?;
         Ok((viewer, start.elapsed().as_secs_f64()))
     }
 
+    /// In HTTP/1.0 an answer ends with its connection, however the server sends it.
     pub fn get(&mut self, route: &str) -> Result<Vec<u8>> {
-        let request = format!("GET /{}/{route} HTTP/1.1\r\nHost: localhost\r\n\r\n", self.token);
-        self.stream.get_mut().write_all(request.as_bytes())?;
+        let request = format!("GET /{}/{route} HTTP/1.0\r\nHost: localhost\r\n\r\n", self.token);
+        let mut stream = BufReader::new(TcpStream::connect(&self.host)?);
+        stream.get_mut().write_all(request.as_bytes())?;
         let mut head = String::new();
-        while self.stream.read_line(&mut head)? > 2 {}
-        ensure!(head.starts_with("HTTP/1.1 200"), "{route}: {head}");
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
-        let mut body = vec![0; length.context("no length")?.parse()?];
-        self.stream.read_exact(&mut body)?;
+        while stream.read_line(&mut head)? > 2 {}
+        ensure!(head.starts_with("HTTP/1.0 200"), "{route}: {head}");
+        let mut body = Vec::new();
+        stream.read_to_end(&mut body)?;
         Ok(body)
     }
 
