@@ -8,10 +8,15 @@ fail() {
     cat /tmp/said
     exit 1
 }
-# A buffer that is not yet allocated counts with the size that it will get.
+# A buffer that is not yet allocated counts with the size that it will get, which the kernel rounds
+# up to whole pages of 4,080 bytes.
+buffer_pages() {
+    kib=$(sed 's/.*(expanded: \(.*\))/\1/' $tracefs/buffer_size_kb)
+    echo $(((kib * 1024 + 4079) / 4080))
+}
 state() (
     cd $tracefs && ls instances && cat tracing_on set_event trace_clock trace_options kprobe_events &&
-        sed 's/.*(expanded: \(.*\))/\1/' buffer_size_kb
+        buffer_pages
 )
 left_nothing() { state | diff /tmp/before - || fail "$1 changed tracefs"; }
 said() { grep -q "$1" /tmp/said || fail "it did not say: $1"; }

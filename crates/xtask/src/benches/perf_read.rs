@@ -37,8 +37,10 @@ fn run() -> Result<()> {
     };
     shell(r#"zstd -dqf "$SEED" -o seed.data"#).run()?;
     repeat(&fs::read(folder.join("seed.data"))?, &folder.join("perf.data"))?;
-    let ours = shell("$HVTRACE print --json perf.data | wc -l").text()?;
-    ensure!(ours == shell("perf script -i perf.data | wc -l").text()?, "the counts differ");
+    // `perf script` hides the wake-ups by interrupts that struck a guest.
+    let count = |listing: &str| shell(&format!("{listing} | grep -vc sched_waking")).text();
+    let ours = count("$HVTRACE print --json perf.data")?;
+    ensure!(ours == count("perf script -i perf.data")?, "the counts differ");
 
     let peer = best_of(2, &mut shell("perf script -i perf.data"))?;
     for name in ["summary", "print"] {
