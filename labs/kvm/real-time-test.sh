@@ -7,6 +7,9 @@ set -eu
 
 for process in /proc/[0-9]*; do taskset -p 1 "${process##*/}" >/dev/null 2>&1 || true; done
 echo -1 >/proc/sys/kernel/sched_rt_runtime_us
+# Since Linux 6.12 a deadline server would still give other threads 5% of the CPU.
+fair_server=/sys/kernel/debug/sched/fair_server/cpu1/runtime
+if [ -e $fair_server ]; then echo 0 >$fair_server; fi
 # Only a quota has the recorder plant its probes on such a host.
 cgroups=/sys/fs/cgroup
 mount -t cgroup2 cgroups $cgroups
