@@ -34,7 +34,8 @@ async function followAll() {
       card: link.closest(".card").dataset.card,
       name: link.textContent,
       says: [link.title, link.ariaLabel, (row ?? link).textContent].join(" "),
-      cause: row?.lastElementChild.textContent,
+      // A tag after the cause says whether it is the guest's or the host's.
+      cause: row?.lastElementChild.textContent.replace(/(guest|host)$/, ""),
       figure: link.dataset.figure,
       title: text(".details aside h3")[0],
       facts: text(".details dd"),
