@@ -30,7 +30,8 @@ fn run() -> Result<()> {
     let timer = out.join("cpu-time");
     command("cc").args(["-O2", "labs/cpu-time.c", "-o"]).arg(&timer).run()?;
     command("labs/xen-lab")
-        .args(["--icount", "2", "--cpus", "1", "--run", "labs/xen/bench-recorder.sh", "--copy"])
+        .args(["--icount", "2", "--cpus", "1", "--timeout", "900"])
+        .args(["--run", "labs/xen/bench-recorder.sh", "--copy"])
         .args([&hvtrace, &timer])
         .arg("--out")
         .arg(&out)
