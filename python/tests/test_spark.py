@@ -5,6 +5,7 @@ import math
 import os
 import runpy
 import shutil
+import struct
 import sys
 from collections import Counter
 
@@ -276,12 +277,28 @@ def test_the_example_ranks_hosts(spark, fleet):
             assert exact <= row.wake_p99_ns <= exact * 33 / 32
 
 
+def xentrace_of_run_states():
+    """A vCPU waits for 1,000 ticks and runs for 3,000. Nothing gives their rate."""
+    running, runnable, blocked = 0, 1, 2
+    changes = [
+        (1000, blocked, runnable),
+        (2000, runnable, running),
+        (5000, running, blocked),
+    ]
+    with_time_and_one_word = 0x9000_0000
+    records = b""
+    for time, old, new in changes:
+        event = 0x21001 | old << 8 | new << 4
+        records += struct.pack("<IQI", with_time_and_one_word | event, time, 1 << 16)
+    window_of_cpu_0 = struct.pack("<III", 0x2001_F003, 0, len(records))
+    return window_of_cpu_0 + records
+
+
 def test_a_host_without_a_clock_rate_has_a_share_of_steal(spark, tmp_path):
     rank_hosts = runpy.run_path(ROOT / "python/examples/rank_hosts.py")["rank_hosts"]
     (tmp_path / "xen").mkdir()
-    shutil.copy(XENTRACE, tmp_path / "xen")
-    vcpus = answer("summary", XENTRACE)["vcpus"]
-    stolen, ran = (sum(it[state] for it in vcpus) for state in ("runnable", "running"))
+    (tmp_path / "xen/states.xentrace").write_bytes(xentrace_of_run_states())
+    stolen, ran = 1000, 3000
     (row,) = rank_hosts(spark, str(tmp_path)).collect()
     assert row.steal == pytest.approx(stolen / (stolen + ran))
     assert (row.steal_seconds, row.wakes, row.files_without_rate) == (None, None, 1)
