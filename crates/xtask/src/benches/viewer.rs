@@ -49,7 +49,8 @@ impl Viewer {
         let [_, _, host, token, _] = line.split('/').collect::<Vec<_>>()[..] else {
             anyhow::bail!("no address in `{line}`");
         };
-        let mut viewer = Self { child, host: host.into(), token: token.into(), layout: Value::Null };
+        let mut viewer =
+            Self { child, host: host.into(), token: token.into(), layout: Value::Null };
         viewer.layout = serde_json::from_slice(&viewer.get("layout")?)?;
         viewer.show(0.0, 1.0, 0.0)?;
         Ok((viewer, start.elapsed().as_secs_f64()))
