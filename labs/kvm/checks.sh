@@ -9,10 +9,11 @@ fail() {
     exit 1
 }
 # A buffer that is not yet allocated counts with the size that it will get, which the kernel rounds
-# up to whole pages of 4,080 bytes.
+# up to whole pages.
 buffer_pages() {
+    page_data_bytes=4080
     kib=$(sed 's/.*(expanded: \(.*\))/\1/' $tracefs/buffer_size_kb)
-    echo $(((kib * 1024 + 4079) / 4080))
+    echo $(((kib * 1024 + page_data_bytes - 1) / page_data_bytes))
 }
 state() (
     cd $tracefs && ls instances && cat tracing_on set_event trace_clock trace_options kprobe_events &&

@@ -285,12 +285,14 @@ def xentrace_of_run_states():
         (2000, runnable, running),
         (5000, running, blocked),
     ]
-    with_time_and_one_word = 0x9000_0000
+    runstate_change, cpu_change = 0x21001, 0x1F003
+    with_time_and_one_word, with_two_words = 0x9000_0000, 0x2000_0000
+    domain_1_vcpu_0 = 1 << 16
     records = b""
     for time, old, new in changes:
-        event = 0x21001 | old << 8 | new << 4
-        records += struct.pack("<IQI", with_time_and_one_word | event, time, 1 << 16)
-    window_of_cpu_0 = struct.pack("<III", 0x2001_F003, 0, len(records))
+        header = with_time_and_one_word | runstate_change | old << 8 | new << 4
+        records += struct.pack("<IQI", header, time, domain_1_vcpu_0)
+    window_of_cpu_0 = struct.pack("<III", with_two_words | cpu_change, 0, len(records))
     return window_of_cpu_0 + records
 
 

@@ -2,7 +2,8 @@
 //!
 //! While a task holds a lane, its entries, exits and calls touch only the two of them. So they can
 //! wait for the lane's next other activity, unless another lane does something to that task first.
-//! They make no task, so tasks get the same ids in either order, which checkpoints rely on.
+//! None of these activities adds a task. So tasks get the same ids in either order, and checkpoints
+//! rely on that.
 
 use std::slice;
 
@@ -19,7 +20,7 @@ use crate::time::Moment;
 pub struct Unordered<'a, O> {
     machine: &'a mut Machine,
     out: &'a mut O,
-    /// The machine's time at first: that of the trace's start, or of a checkpoint.
+    /// Where this pass began: at the start of the trace, or at a checkpoint.
     earliest: Moment,
 }
 
@@ -122,7 +123,7 @@ impl<O: Observer> RunConsumer for Unordered<'_, O> {
     fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
         let Self { machine, out, earliest } = self;
         let latest = machine.now;
-        // Time may have stepped back to before the first event.
+        // Time may have stepped back to before this pass began.
         machine.now = Moment::at(since).max(*earliest);
         let mut run = run.iter();
         while let Some((time, activity)) = run.next() {

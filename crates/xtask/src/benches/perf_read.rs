@@ -1,5 +1,5 @@
 //! A `perf.data` of a million tracepoints: a real recording of KVM and the scheduler, whose events
-//! are repeated at later times. `perf script` and hvtrace must count the same events.
+//! are repeated at later times. `perf script` and hvtrace must count the same events, wake-ups aside.
 
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
