@@ -8,11 +8,11 @@ use std::thread;
 
 use hvtrace_formats::hvt::{Item, Stream};
 use hvtrace_model::{Batch, Entry, Mark, Source};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::flight::stall;
 use crate::live::{Running, Site, eventually};
-use crate::remote::start_agent;
+use crate::remote::{install_ssh, start_agent, with_own_ssh};
 
 /// A machine with an agent, and a producer that waits for its cue.
 struct Guest {
@@ -249,6 +249,79 @@ fn a_guest_is_reached_through_a_vmms_socket_for_vsock() {
     stop(recorder);
     assert_eq!(events(&host), [0, 300]);
     assert_eq!(request.join().unwrap(), "CONNECT 52\n");
+}
+
+/// Gives `host` an ssh that logs in to `guest`, and that refuses the destination `locked.invalid`.
+/// It leaves its arguments and its pid in the guest's directory.
+fn install_ssh_to(guest: &Site, host: &Site) {
+    let script = format!(
+        r#"#!/bin/sh
+case "$*" in *locked.invalid*) echo 'Permission denied (publickey).' >&2; exit 255 ;; esac
+export HVTRACE_DIR='{}'
+cd "$HVTRACE_DIR"
+echo "$@" >arguments
+echo $$ >pid
+echo Welcome to the guest
+while [ $# -gt 1 ]; do shift; done
+exec sh -c "exec $1"
+"#,
+        guest.path("").display()
+    );
+    install_ssh(host, &script);
+}
+
+fn ssh_address(destination: &str) -> String {
+    format!("ssh://{destination}{}", env!("CARGO_BIN_EXE_hvtrace"))
+}
+
+#[test]
+fn ssh_starts_a_guests_agent_and_forwards_nothing_to_it() {
+    let host = Site::new();
+    let guest = Site::new();
+    install_ssh_to(&guest, &host);
+    let web = ssh_address("root@guest.invalid:2222");
+    configure(&host, &[("web", &web, ""), ("db", &ssh_address("locked.invalid"), "")]);
+    let mut in_host = flood(&host, 1000);
+    let mut in_guest = flood(&guest, 300);
+
+    let mut recorder = Running::start(&mut with_own_ssh(&host, "record --config guests.toml"));
+    assert!(recorder.message("note: recording").contains("flood in web"));
+    let refusal = recorder.message("the guest db is not recorded");
+    assert!(refusal.contains("Permission denied (publickey)"), "{refusal}");
+    log_all(&mut in_host);
+    log_all(&mut in_guest);
+    let messages = stop(recorder);
+    assert!(!messages.contains("warning"), "{messages}");
+
+    assert_eq!(events(&host), [1000, 300]);
+    let part = &parts(&host, "trace.hvt")[1];
+    assert_eq!(part.source.system.name.as_deref(), Some("web"));
+    assert!(!part.ends_unknown);
+    let arguments = fs::read_to_string(guest.path("arguments")).unwrap();
+    let expected = "-T -a -x -o ClearAllForwardings=yes -p 2222 -- root@guest.invalid '";
+    assert!(arguments.starts_with(expected), "{arguments}");
+}
+
+#[test]
+fn a_guest_whose_ssh_dies_ends_only_its_own_part() {
+    let host = Site::new();
+    let guest = Site::new();
+    install_ssh_to(&guest, &host);
+    configure(&host, &[("web", &ssh_address("guest.invalid"), "")]);
+    let mut in_host = flood(&host, 1000);
+    let mut in_guest = flood(&guest, 300);
+    let mut recorder = Running::start(&mut with_own_ssh(&host, "record --config guests.toml"));
+    recorder.message("note: recording");
+    log_all(&mut in_guest);
+    eventually(|| events(&host).get(1) == Some(&300));
+
+    let pid = fs::read_to_string(guest.path("pid")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
+    recorder.message("the guest web is no longer recorded");
+    log_all(&mut in_host);
+    stop(recorder);
+    assert_eq!(events(&host), [1000, 300]);
+    assert!(parts(&host, "trace.hvt")[1].ends_unknown);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -265,22 +266,30 @@ fn files_stay_inside_the_directory() {
     );
 }
 
+/// Writes a script that stands in for ssh.
+pub fn install_ssh(site: &Site, script: &str) {
+    // Written by another process, so that no child of this one holds it open when it is run.
+    let mut write = site.prepare(Command::new("sh"));
+    Outcome::of(write.args(["-c", "printf %s \"$0\" >ssh && chmod +x ssh", script])).text();
+}
+
+/// The binary with these words, for which `ssh` is the site's script.
+pub fn with_own_ssh(site: &Site, words: &str) -> Command {
+    let mut command = site.command(words);
+    command.env_remove("HVTRACE_SSH").env("PATH", format!("{}:/bin", site.path("").display()));
+    command
+}
+
 #[test]
 fn ssh_starts_the_agent_and_ctrl_c_ends_the_trace_whole() {
     let site = Site::new();
     let script = "#!/bin/sh\necho \"$@\" >arguments\necho Welcome to the board\n\
                   while [ $# -gt 1 ]; do shift; done\nexec sh -c \"$1\"\n";
-    // Written by another process, so that no child of this one holds it open when it is run.
-    let mut write = site.prepare(std::process::Command::new("sh"));
-    Outcome::of(write.args(["-c", "printf %s \"$0\" >ssh && chmod +x ssh", script])).text();
-    let through_ssh = |words: String| {
-        let mut command = site.command(&words);
-        command.env_remove("HVTRACE_SSH").env("PATH", format!("{}:/bin", site.path("").display()));
-        command
-    };
+    install_ssh(&site, script);
     let _producer = site.flood("discard", 8, "pause=after");
     let address = format!("ssh://me@board.invalid:2222{}", env!("CARGO_BIN_EXE_hvtrace"));
-    let mut recorder = Running::start(&mut through_ssh(format!("record --remote {address}")));
+    let mut recorder =
+        Running::start(&mut with_own_ssh(&site, &format!("record --remote {address}")));
     recorder.message("recording flood");
     recorder.signal(Signal::INT);
     recorder.finish().text();
@@ -288,7 +297,8 @@ fn ssh_starts_the_agent_and_ctrl_c_ends_the_trace_whole() {
     assert_eq!((counts.read, counts.cut), (1000, false));
     let arguments = fs::read_to_string(site.path("arguments")).unwrap();
     assert!(arguments.starts_with("-T -p 2222 -- me@board.invalid '"), "{arguments}");
-    let missing = Outcome::of(&mut through_ssh("list --remote ssh://board.invalid/missing".into()));
+    let missing =
+        Outcome::of(&mut with_own_ssh(&site, "list --remote ssh://board.invalid/missing"));
     assert!(missing.error().contains("no agent started"));
 }
 
