@@ -86,11 +86,14 @@ fn guest_clock(
     })
 }
 
-/// Any of `vcpus`, if they all have one TSC. The guest may have read it on any of them.
+/// Any of `vcpus`, if they all have one steady TSC. The guest may have read it on any of them.
+///
+/// Only the events say when an offset changed, so such a guest is left to the reader.
 fn common_tsc(vcpus: &[Vcpu]) -> Option<&Vcpu> {
     let first = vcpus.first()?;
     let agrees = |it: &Vcpu| it.tsc_offset == first.tsc_offset && it.tsc_ratio == first.tsc_ratio;
-    vcpus.iter().all(agrees).then_some(first)
+    let is_steady = |it: &Vcpu| !it.has_changed_offset;
+    (vcpus.iter().all(agrees) && vcpus.iter().all(is_steady)).then_some(first)
 }
 
 /// Straight lines between rising points. The first and the last go on beyond them.
@@ -193,6 +196,7 @@ mod tests {
         let cases = [
             ("no debugfs", vec![Vcpu { tsc_offset: None, ..vcpu(0) }], guest(OFFSET)),
             ("two TSCs", vec![vcpu(0), Vcpu { tsc_offset: Some(0), ..vcpu(1) }], guest(OFFSET)),
+            ("a new offset", vec![Vcpu { has_changed_offset: true, ..vcpu(0) }], guest(OFFSET)),
             ("a younger VM", one_vcpu(), guest(2 * OFFSET)),
             ("a much older VM", one_vcpu(), guest(1 << 60)),
             ("no TSC", one_vcpu(), guest_with(Vec::new())),

@@ -170,6 +170,15 @@ impl Inventory {
         self.cgroups.read_again();
     }
 
+    /// Says whether any VM has a new one. See [`Vm::read_tsc_offsets`].
+    pub fn read_tsc_offsets(&mut self, is_thorough: bool) -> bool {
+        let mut has_changed = false;
+        for vm in &mut self.vms {
+            has_changed |= vm.read_tsc_offsets(is_thorough);
+        }
+        has_changed
+    }
+
     pub fn read_tsc(&mut self) {
         if self.tsc.len() == TSC_READINGS {
             let newer = self.tsc.split_off(TSC_READINGS / 2);

@@ -17,6 +17,8 @@ pub(super) struct Vm {
     pub pid: u32,
     pub name: String,
     pub vcpus: Vec<Vcpu>,
+    /// KVM's directory for it in debugfs.
+    directory: Option<PathBuf>,
 }
 
 impl Vm {
@@ -26,7 +28,7 @@ impl Vm {
         let command_line = proc::text(format!("/proc/{pid}/cmdline"))?;
         let arguments = Vec::from_iter(command_line.split('\0'));
         let name = vm_name(&arguments).or_else(|| proc::text(format!("/proc/{pid}/comm")))?;
-        Some(Self { pid, name, vcpus: Vec::new() })
+        Some(Self { pid, name, vcpus: Vec::new(), directory: None })
     }
 
     pub fn info(&self) -> GroupInfo {
@@ -34,19 +36,17 @@ impl Vm {
     }
 
     /// Looks for new vCPUs, and for the threads of those that had none. Says whether it found any.
-    ///
-    /// A vCPU keeps the TSC offset that was read first: its changes are in the events.
     pub fn find_vcpus(&mut self, threads: &[Thread], debugfs: Option<&Path>) -> bool {
         let mut ids: Vec<u32> = descriptors(self.pid)
             .filter_map(|file| file.strip_prefix("anon_inode:kvm-vcpu:")?.parse().ok())
             .collect();
         ids.sort_unstable();
         ids.dedup();
-        let directory = debugfs.and_then(|debugfs| directory_in(debugfs, threads));
+        self.directory = debugfs.and_then(|debugfs| directory_in(debugfs, threads));
 
         let before = self.vcpus.clone();
         for (rank, &id) in (0..).zip(&ids) {
-            let directory = directory.as_ref().map(|vm| vm.join(format!("vcpu{id}")));
+            let directory = self.directory.as_ref().map(|vm| vm.join(format!("vcpu{id}")));
             let position =
                 self.vcpus.iter().position(|known| known.id == id).unwrap_or_else(|| {
                     self.vcpus.push(self.new_vcpu(id, rank, directory.as_deref()));
@@ -68,6 +68,26 @@ impl Vm {
             }
         }
         self.vcpus != before
+    }
+
+    /// Reads the TSC offsets again, and says whether any has changed. A VMM changes those of all
+    /// its vCPUs together, so unless `is_thorough` the first one speaks for the others.
+    pub fn read_tsc_offsets(&mut self, is_thorough: bool) -> bool {
+        let Some(directory) = &self.directory else { return false };
+        let mut has_changed = false;
+        for vcpu in &mut self.vcpus {
+            let offset = proc::number(directory.join(format!("vcpu{}/tsc-offset", vcpu.id)));
+            if offset.is_some() && offset != vcpu.tsc_offset {
+                vcpu.has_changed_offset = vcpu.tsc_offset.is_some();
+                vcpu.tsc_offset = offset;
+                vcpu.read_at = monotonic();
+                has_changed = true;
+            }
+            if !has_changed && !is_thorough {
+                break;
+            }
+        }
+        has_changed
     }
 
     fn new_vcpu(&self, id: u32, index: u32, directory: Option<&Path>) -> Vcpu {

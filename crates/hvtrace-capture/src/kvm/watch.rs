@@ -76,6 +76,7 @@ impl Watch {
             || self.looks.is_multiple_of(MOST_LOOKS_BETWEEN_SURVEYS);
         let mut has_news = is_survey && self.survey();
         has_news |= self.look_at_new_processes();
+        let has_new_offsets = self.inventory.read_tsc_offsets(is_survey);
         has_news |= !is_last && self.inventory.forget_stale_states();
 
         if let Some(filter) = &mut self.vm_filter {
@@ -94,7 +95,7 @@ impl Watch {
         if has_news && !is_last {
             return capture.update_source(source, |source| self.inventory.describe(source));
         }
-        if is_survey {
+        if is_survey || has_new_offsets {
             capture.amend_source(source, |source| self.inventory.describe(source));
         }
         Ok(())

@@ -54,10 +54,13 @@ pub struct Vcpu {
     pub index: u32,
     /// Its thread, if that could be told.
     pub tid: Option<u32>,
-    /// When the offset was read. `kvm_write_tsc_offset` events give its changes.
+    /// When the offset was first seen to have this value. Events give its
+    /// [changes](super::TscOffsetChange).
     pub read_at: u64,
     /// `None` without debugfs, and on other CPUs than x86.
     pub tsc_offset: Option<i64>,
+    /// Whether the recorder has seen it with another offset before.
+    pub has_changed_offset: bool,
     /// `None` also where the CPU cannot scale the TSC.
     pub tsc_ratio: Option<u64>,
     /// How many low bits of the ratio are its fraction.
@@ -68,9 +71,14 @@ impl Vcpu {
     /// What its guest reads when the host reads `host_tsc`. `None` if the offset is not known, or
     /// for a moment before the guest's TSC began.
     pub fn guest_tsc(&self, host_tsc: u64) -> Option<u64> {
+        self.scaled(host_tsc)?.checked_add_signed(self.tsc_offset?)
+    }
+
+    /// `host_tsc` at the guest's rate, before the offset is added.
+    pub fn scaled(&self, host_tsc: u64) -> Option<u64> {
         let (ratio, fraction_bits) = self.tsc_ratio.zip(self.tsc_fraction_bits).unwrap_or((1, 0));
         let scaled = (u128::from(host_tsc) * u128::from(ratio)).checked_shr(fraction_bits)?;
-        (scaled as u64).checked_add_signed(self.tsc_offset?)
+        Some(scaled as u64)
     }
 }
 

@@ -20,6 +20,7 @@ mod names;
 mod recent;
 mod record;
 mod rule;
+mod tsc_offsets;
 mod vmm;
 
 use hvtrace_model::{Diagnostics, Interpreters, Source};
@@ -29,6 +30,7 @@ pub use codes::Isa;
 pub use events::{EVENTS, KnownEvent, Preset, known_event};
 pub use host::{Cgroup, CgroupReading, Host, Names, TscReading, Vcpu};
 pub use interpreter::has_meaning;
+pub use tsc_offsets::TscOffsetChange;
 pub use vmm::{owner_in_name, vcpu_in_name, vm_name};
 
 /// The dialect of every source that Linux's tracing wrote.

@@ -111,22 +111,21 @@ impl Trace {
     fn relate(&self, source: usize, leader: usize, starts: &[Option<Ticks>]) -> ClockMap {
         let from = &self.sources()[source];
         let to = &self.sources()[leader];
-        // The session fits such a guest to its host's events, and says how that went.
-        let awaits_fit = from.system.host.is_some() && from.clock.readings.is_empty();
-        let failure = match ClockMap::within_recording(&from.clock, &to.clock) {
-            _ if awaits_fit => None,
+        let rates = from.clock.hz.zip(to.clock.hz).unwrap_or((1, 1));
+        // The session places such a guest later. Its own readings must still match its times then.
+        if from.system.host.is_some() && from.clock.readings.is_empty() {
+            return ClockMap::pinned(0, 0, rates);
+        }
+        let why = match ClockMap::within_recording(&from.clock, &to.clock) {
             Ok(map) => return map,
-            Err(why) => Some(why),
+            Err(why) => why,
         };
         let (Some(own_start), Some(leaders_start)) = (starts[source], starts[leader]) else {
             return ClockMap::default();
         };
-        if let Some(why) = failure {
-            self.diagnostics.note("unrelated_clock", || {
-                format!("{:?} is shown as starting with {:?}, because {why}", from.name, to.name)
-            });
-        }
-        let rates = from.clock.hz.zip(to.clock.hz).unwrap_or((1, 1));
+        self.diagnostics.note("unrelated_clock", || {
+            format!("{:?} is shown as starting with {:?}, because {why}", from.name, to.name)
+        });
         ClockMap::pinned(own_start, leaders_start.into(), rates)
     }
 

@@ -15,6 +15,9 @@ pub struct Alignment {
     pub checked: u64,
     /// Those of them that fall between an entry and the next exit.
     pub in_guest_mode: u64,
+    /// The most ticks by which any other misses guest mode. A host that emulates the guest's clock
+    /// reads it during an exit, so there most events miss by a little.
+    pub deepest_stray: Ticks,
 }
 
 /// See [`Alignment::basis`].
@@ -34,13 +37,9 @@ impl Alignment {
     pub(super) fn sentence(&self, clock: &Clock) -> String {
         let basis = match self.basis {
             Basis::Stored => "by the stored clock offset".into(),
-            Basis::Fitted { bound } => match clock.seconds(bound) {
-                Some(seconds) => {
-                    let bound = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
-                    format!("by a fit of its events, to within {bound:.1?}")
-                }
-                None => format!("by a fit of its events, to within {} ticks", count(bound)),
-            },
+            Basis::Fitted { bound } => {
+                format!("by a fit of its events, to within {}", spelled(bound, clock))
+            }
         };
         let proof = match self.checked {
             0 => "the host has no entries and exits in that time to check it by".into(),
@@ -50,7 +49,20 @@ impl Alignment {
                 counted(checked, "event")
             ),
         };
-        format!("it is the guest of {}, aligned {basis}; {proof}", self.vm)
+        let others = match self.deepest_stray {
+            0 => String::new(),
+            ticks => format!(", and the others within {} of it", spelled(ticks, clock)),
+        };
+        format!("it is the guest of {}, aligned {basis}; {proof}{others}", self.vm)
+    }
+}
+
+fn spelled(ticks: Ticks, clock: &Clock) -> String {
+    match clock.seconds(ticks) {
+        Some(seconds) => {
+            format!("{:.1?}", Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+        }
+        None => format!("{} ticks", count(ticks)),
     }
 }
 

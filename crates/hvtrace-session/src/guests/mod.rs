@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `host`, `events` | Read what each side says of when the guest could log, and when it did |
 //! | `stored` | The relations between the clocks that recorders store |
+//! | `tsc` | Follows a guest's TSC through the changes of its offset |
 //! | `fit` | The relation that the events alone give |
 //! | `placement` | Chooses among them, or refuses |
 //! | `joining` | Makes the one trace |
@@ -17,6 +18,7 @@ mod joining;
 mod placement;
 mod recorded;
 mod stored;
+mod tsc;
 
 use hvtrace_model::{Trace, VmSelector};
 

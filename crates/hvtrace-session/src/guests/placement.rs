@@ -57,9 +57,8 @@ pub(super) fn place(host: &Host, guest: &Trace, claim: Claim<'_>) -> Result<Plac
     }
 
     let stored = placer.claimed(stored::by_tsc_offsets(&host.trace, guest), |stored| &stored.vm);
-    let confirmed: Vec<_> =
-        stored.into_iter().filter_map(|it| placer.check(it, Trust::SameBootAtBest)).collect();
-    if let Ok([placement]) = <[_; 1]>::try_from(confirmed) {
+    let confirmed = stored.into_iter().filter_map(|it| placer.check(it, Trust::SameBootAtBest));
+    if let Some(placement) = best_in_one_vm(confirmed.collect()) {
         return Ok(placement);
     }
 
@@ -70,6 +69,15 @@ pub(super) fn place(host: &Host, guest: &Trace, claim: Claim<'_>) -> Result<Plac
         claimed if claimed.is_empty() => Err(Unaligned::NoSuchVm(labels)),
         claimed => placer.fit(claimed),
     }
+}
+
+/// The placement that the events bear out best, unless they are of several VMs.
+fn best_in_one_vm(placements: Vec<Placement>) -> Option<Placement> {
+    if placements.windows(2).any(|pair| pair[0].vm.hosting.vm != pair[1].vm.hosting.vm) {
+        return None;
+    }
+    let merit = |it: &Placement| (it.alignment.in_guest_mode, it.alignment.basis == Basis::Stored);
+    placements.into_iter().max_by_key(merit)
 }
 
 /// Whether two traces count one and the same counter, but for an offset.
@@ -182,13 +190,15 @@ impl Placer<'_> {
             vm.name = vm.name.or(selector.only_name().map(String::from));
         }
         let evidence = rough.evidence(&vm.hosting);
-        let score = evidence.map_or(Score::default(), |evidence| evidence.score(&line, 0.0));
+        let score = evidence.as_ref().map_or(Score::default(), |it| it.score(&line, 0.0));
+        let with_strays = evidence.filter(|_| score.strays > 0);
         let alignment = Alignment {
             vm: vm.label(),
             basis: fit
                 .map_or(Basis::Stored, |it| Basis::Fitted { bound: it.bound.ceil() as Ticks }),
             checked: score.checked,
             in_guest_mode: score.checked.saturating_sub(score.strays),
+            deepest_stray: with_strays.map_or(0, |it| it.deepest_stray(&line).ceil() as Ticks),
         };
         Placement { vm, maps: rough.corrected(&line), span: self.events.span, alignment }
     }

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use hvtrace_model::{
-    Batch, Cursor, Diagnostics, Entry, Mark, Source, SystemId, Ticks, Trace, TrackReader,
+    Batch, ClockMap, Cursor, Diagnostics, Entry, Mark, Source, SystemId, Ticks, Trace, TrackReader,
     VmSelector,
 };
 
@@ -21,7 +21,7 @@ use crate::timeline::{Span, USUAL_HZ};
 /// Sources of one recording start and stop within this time of each other.
 const MARGIN: Duration = Duration::from_secs(2);
 
-/// Fits the guests for which the recorder found no clock offset, and cuts all to the host's time.
+/// Places the guests whose clocks the recorder could not relate, and cuts all to the host's time.
 pub(crate) fn align_recorded(trace: Trace) -> Aligned {
     if !trace.sources().iter().any(is_new_guest) {
         return Aligned { trace, alignments: Vec::new() };
@@ -72,14 +72,15 @@ fn fit_the_unrelated(trace: Trace) -> (Trace, Vec<Alignment>) {
     }
 
     let mut whole = joining::join(&host, &placed);
-    let unchanged = Default::default();
     for mut stranger in strangers {
         let system = SystemId(whole.system_count());
         for source in stranger.sources_mut() {
             source.system.id = system;
             source.system.host = None;
         }
-        whole.add_file(&stranger, |_| &unchanged);
+        let start = stranger.openings().first().unwrap_or(0);
+        let with_host = ClockMap::pinned(start, host.origin().into(), (1, 1));
+        whole.add_file(&stranger, |_| &with_host);
     }
     (whole, joining::alignments(placed))
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace_formats::linux::{self, TscReading};
+use hvtrace_formats::linux::{self, TscOffsetChange, TscReading};
 use hvtrace_model::{Clock, ClockMap, Source, TaskKey, Trace};
 
 use super::host::Vm;
+use super::tsc::{HostTsc, Offsets, maps_of_steady_clock};
 
 /// From the ticks of each of a guest's CPUs to those of its host's trace.
 #[derive(Clone, Default)]
@@ -72,32 +73,95 @@ pub(super) fn by_pairing(host: &Trace, guest: &Trace) -> Option<Stored> {
     Some(Stored { vm, maps: CpuMaps::by_cpu(by_cpu)?.then(&added.then(&to_trace(source, host))) })
 }
 
-/// For each VM whose TSC offsets our recorder stored, where they would put this guest.
+/// Where the TSC offsets that our recorder stored would put this guest, in each VM. If a VM's
+/// offsets changed, there is more than one such place, and only the events can choose.
 pub(super) fn by_tsc_offsets(host: &Trace, guest: &Trace) -> Vec<Stored> {
-    let Some(to_guest_tsc) = to_tsc(guest) else { return Vec::new() };
+    let Some(guest_tsc) = GuestTsc::of(guest) else { return Vec::new() };
+    let rates = guest.clock.hz.zip(host.clock.hz);
     let mut all = Vec::new();
-    for source in host.sources() {
-        let Some(facts) = linux::Host::of(source) else { continue };
+    for (index, source) in host.sources().iter().enumerate() {
+        let Some(facts) = linux::Host::of(source).filter(|it| !it.vcpus.is_empty()) else {
+            continue;
+        };
+        let readings = on_trace_clock(&facts.tsc, source, host);
+        let changes = TscOffsetChange::all_in(host, index);
         let mut vms = BTreeMap::<u32, Vec<&linux::Vcpu>>::new();
         for vcpu in &facts.vcpus {
             vms.entry(vcpu.vm).or_default().push(vcpu);
         }
         for (id, vcpus) in vms {
+            // A VMM gives all the vCPUs of a VM one rate.
+            let Some(host_tsc) = HostTsc::scaled_for(vcpus[0], &readings) else { continue };
             let group = source.groups.iter().find(|group| group.id == id);
             let mut vm = Vm::new(source.system.id, Some(id), group.and_then(|it| it.name.clone()));
-            let mut by_cpu = BTreeMap::new();
+            let mut offsets = BTreeMap::new();
             for vcpu in vcpus {
                 vm.hosting.vcpus.extend(vcpu.tid.map(|tid| (vcpu.index, TaskKey::thread(tid))));
-                if let Some(map) = from_guest_tsc(vcpu, &facts.tsc) {
-                    by_cpu.insert(vcpu.index, to_guest_tsc.then(&map));
-                }
+                let own: Vec<_> =
+                    changes.iter().copied().filter(|it| it.is_of(vcpu, source)).collect();
+                offsets.extend(Offsets::new(vcpu, &own, &host_tsc).map(|it| (vcpu.index, it)));
             }
-            if let Some(maps) = CpuMaps::by_cpu(by_cpu) {
-                all.push(Stored { vm, maps: maps.then(&to_trace(source, host)) });
-            }
+            let candidates = guest_tsc.candidates(&offsets, &host_tsc, rates);
+            all.extend(candidates.into_iter().map(|maps| Stored { vm: vm.clone(), maps }));
         }
     }
     all
+}
+
+/// What a guest's trace says of its TSC.
+struct GuestTsc {
+    /// From the trace's ticks, as long as they keep step with the TSC.
+    from_time: Option<ClockMap>,
+    /// On the trace's clock. There are none if that clock is the TSC.
+    readings: Vec<TscReading>,
+}
+
+impl GuestTsc {
+    fn of(guest: &Trace) -> Option<Self> {
+        if is_tsc(&guest.clock) {
+            return Some(Self { from_time: Some(ClockMap::default()), readings: Vec::new() });
+        }
+        guest.sources().iter().find_map(|source| {
+            let readings = on_trace_clock(&linux::Host::of(source)?.tsc, source, guest);
+            let points: Vec<_> = readings.iter().map(|it| (it.time, it.tsc)).collect();
+            let from_time = ClockMap::through(&points, None);
+            (readings.len() >= 2).then_some(Self { from_time, readings })
+        })
+    }
+
+    /// Each way in which the guest's clock may have followed these offsets of its CPUs.
+    fn candidates(
+        &self,
+        offsets: &BTreeMap<u32, Offsets>,
+        host: &HostTsc,
+        rates: Option<(u64, u64)>,
+    ) -> Vec<CpuMaps> {
+        let vcpus: Vec<_> = offsets.values().collect();
+        let has_changes = vcpus.iter().any(|vcpu| vcpu.has_changes());
+        let has_one_tsc = vcpus.windows(2).all(|pair| pair[0] == pair[1]);
+
+        let mut candidates = Vec::from_iter(self.in_step(offsets, Offsets::before_changes, host));
+        if has_changes {
+            candidates.extend(self.in_step(offsets, Offsets::across_changes, host));
+        }
+        if let Some(rates) = rates.filter(|_| has_changes || !has_one_tsc) {
+            let maps = maps_of_steady_clock(&self.readings, &vcpus, host, rates);
+            candidates.extend(maps.into_iter().map(CpuMaps::for_all));
+        }
+        candidates
+    }
+
+    /// For a clock that keeps step with the TSC of each CPU.
+    fn in_step(
+        &self,
+        offsets: &BTreeMap<u32, Offsets>,
+        to_host_tsc: fn(&Offsets) -> ClockMap,
+        host: &HostTsc,
+    ) -> Option<CpuMaps> {
+        let from_time = self.from_time.as_ref()?;
+        let by_cpu = offsets.iter().map(|(&cpu, own)| (cpu, from_time.then(&to_host_tsc(own))));
+        Some(CpuMaps::by_cpu(by_cpu.collect())?.then(&host.to_time))
+    }
 }
 
 pub(super) fn is_tsc(clock: &Clock) -> bool {
@@ -109,30 +173,8 @@ fn to_trace(source: &Source, trace: &Trace) -> ClockMap {
     ClockMap::within_recording(&source.clock, &trace.clock).unwrap_or_default()
 }
 
-/// From the ticks of a trace to its machine's TSC.
-fn to_tsc(trace: &Trace) -> Option<ClockMap> {
-    if is_tsc(&trace.clock) {
-        return Some(ClockMap::default());
-    }
-    trace.sources().iter().find_map(|source| {
-        let to_trace = to_trace(source, trace);
-        let readings = linux::Host::of(source)?.tsc.into_iter();
-        let points: Vec<_> = readings.map(|it| (to_trace.apply(it.time), it.tsc)).collect();
-        ClockMap::through(&points, None)
-    })
-}
-
-/// From the TSC that the guest reads on `vcpu` to the clock of the host's `readings`.
-fn from_guest_tsc(vcpu: &linux::Vcpu, readings: &[TscReading]) -> Option<ClockMap> {
-    let offset = vcpu.tsc_offset?;
-    let (ratio, fraction_bits) = vcpu.tsc_ratio.zip(vcpu.tsc_fraction_bits).unwrap_or((1, 0));
-    let mut points = Vec::new();
-    for reading in readings {
-        let scaled = (u128::from(reading.tsc) * u128::from(ratio)).checked_shr(fraction_bits)?;
-        // It has none from before the VM began.
-        if let Some(guest_tsc) = (scaled as u64).checked_add_signed(offset) {
-            points.push((guest_tsc, reading.time));
-        }
-    }
-    ClockMap::through(&points, None)
+/// The `readings` of `source`, with their times on the clock of the trace that holds it.
+fn on_trace_clock(readings: &[TscReading], source: &Source, trace: &Trace) -> Vec<TscReading> {
+    let to_trace = to_trace(source, trace);
+    readings.iter().map(|it| TscReading { tsc: it.tsc, time: to_trace.apply(it.time) }).collect()
 }

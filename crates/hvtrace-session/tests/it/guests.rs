@@ -12,7 +12,7 @@ use crate::support::{GHZ, events, notes, sample};
 
 const MS: u64 = 1_000_000;
 
-fn attach(host: &Trace, guest: Trace, vm: Option<&str>) -> Result<Session, Unaligned> {
+pub fn attach(host: &Trace, guest: Trace, vm: Option<&str>) -> Result<Session, Unaligned> {
     let vm = vm.map(|vm| vm.parse().unwrap());
     let guests = vec![OpenedGuest { name: "guest".into(), trace: guest, vm }];
     Session::from(host.clone()).with_guests(guests).map_err(|error| match error {
@@ -22,7 +22,7 @@ fn attach(host: &Trace, guest: Trace, vm: Option<&str>) -> Result<Session, Unali
 }
 
 /// The times of the second system's events, in order.
-fn guest_times(trace: &Trace) -> Vec<u64> {
+pub fn guest_times(trace: &Trace) -> Vec<u64> {
     let lanes = trace.lanes();
     let is_guests = |cpu| lanes.iter().any(|lane| lane.cpu == cpu && lane.system == SystemId(1));
     events(trace).into_iter().filter(|&(cpu, _)| is_guests(cpu)).map(|(_, time)| time).collect()
@@ -33,7 +33,7 @@ fn guest_system(session: &Session) -> &System {
 }
 
 /// The most by which any of the guest's events is from where it belongs.
-fn error(session: &Session, mut truth: Vec<u64>) -> u64 {
+pub fn error(session: &Session, mut truth: Vec<u64>) -> u64 {
     truth.sort_unstable();
     let found = guest_times(session.trace());
     assert_eq!(found.len(), truth.len());

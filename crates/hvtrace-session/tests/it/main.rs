@@ -6,4 +6,5 @@ mod nested;
 mod repeats;
 mod support;
 mod timeline;
+mod tsc_offsets;
 mod watch;

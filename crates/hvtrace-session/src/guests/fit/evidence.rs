@@ -73,6 +73,22 @@ impl<'a> Evidence<'a> {
         score
     }
 
+    /// The most by which any event lies inside an absence.
+    pub fn deepest_stray(&self, line: &Line) -> f64 {
+        let mut deepest = 0.0f64;
+        for pair in &self.pairs {
+            for absence in pair.absences {
+                let start = line.guest_time(absence.start);
+                let end = line.guest_time(absence.end);
+                let first = pair.events.partition_point(|&time| time <= start);
+                for &time in pair.events[first..].iter().take_while(|&&time| time < end) {
+                    deepest = deepest.max((time - start).min(end - time));
+                }
+            }
+        }
+        deepest
+    }
+
     /// The host's time that both recordings cover. It may be empty.
     pub(super) fn overlap(&self, line: &Line) -> Range<f64> {
         let start = self.host_span.start.max(line.host_time(self.guest_span.start));

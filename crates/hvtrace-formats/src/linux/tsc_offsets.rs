@@ -1,0 +1,78 @@
+//! The changes of vCPUs' TSC offsets, from KVM's `kvm_write_tsc_offset` events.
+//!
+//! KVM logs one whenever it sets an offset: when the VMM resets or restores a vCPU, when the guest
+//! writes its TSC, and at every switch to a vCPU if the host's own TSC is unstable.
+
+use hvtrace_model::{Batch, Entry, EventType, Source, TaskKey, Ticks, Trace};
+
+use super::host::Vcpu;
+
+/// Where every event of Linux has the thread that logged it.
+const TID_OFFSET: usize = 4;
+
+/// One vCPU's guest has a new TSC from this moment on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TscOffsetChange {
+    /// On the trace's clock.
+    pub time: Ticks,
+    /// The offset until then, in the sense of [`Vcpu::tsc_offset`].
+    pub previous: i64,
+    /// The offset from then on.
+    pub next: i64,
+    /// As [`Vcpu::id`]. Every VM has a vCPU 0, so only the thread tells which is meant.
+    vcpu_id: u32,
+    /// The thread that made the change.
+    tid: u32,
+}
+
+impl TscOffsetChange {
+    /// All that the source with this index has logged, oldest first. It reads that source's tracks.
+    pub fn all_in(trace: &Trace, source: usize) -> Vec<Self> {
+        let described = &trace.sources()[source];
+        let Some(event_type) = described.schema.named("kvm_write_tsc_offset").next() else {
+            return Vec::new();
+        };
+        let mut changes = Vec::new();
+        let mut batch = Batch::default();
+        for track in trace.tracks().iter().filter(|track| track.source == source) {
+            let mut reader = track.reader();
+            while reader.read(&mut batch) {
+                for entry in batch.iter() {
+                    if let Entry::Event(event) = entry
+                        && event.id == event_type.id
+                    {
+                        changes.extend(Self::decode(event.time, event.payload, event_type));
+                    }
+                }
+            }
+        }
+        changes.retain(|change| change.previous != change.next);
+        changes.sort_by_key(|change| change.time);
+        changes
+    }
+
+    /// Whether it is of `vcpu`, in `source`. A VMM may set an offset from any of its threads.
+    pub fn is_of(&self, vcpu: &Vcpu, source: &Source) -> bool {
+        if self.vcpu_id != vcpu.id {
+            return false;
+        }
+        if vcpu.tid == Some(self.tid) {
+            return true;
+        }
+        let thread = source.tasks.iter().find(|task| task.key == TaskKey::thread(self.tid));
+        thread.is_some_and(|thread| thread.group == Some(vcpu.vm))
+    }
+
+    fn decode(time: Ticks, payload: &[u8], event_type: &EventType) -> Option<Self> {
+        // Only x86 has this event, so it is never big-endian.
+        let field = |name| event_type.field(name)?.integer(payload, false);
+        let tid = payload.get(TID_OFFSET..)?.first_chunk()?;
+        Some(Self {
+            time,
+            previous: field("previous_tsc_offset")? as i64,
+            next: field("next_tsc_offset")? as i64,
+            vcpu_id: field("vcpu_id")? as u32,
+            tid: u32::from_le_bytes(*tid),
+        })
+    }
+}
