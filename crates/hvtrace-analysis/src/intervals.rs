@@ -9,6 +9,7 @@ use hvtrace_model::{RunState, Selector, TaskKind, Ticks, Trace};
 use serde::{Serialize, Serializer};
 
 use crate::summary::CpuTime;
+use crate::who::lanes_of_hosts;
 
 /// Each costs memory for every task that is active in it.
 pub const MOST_INTERVALS: u64 = 100_000;
@@ -96,6 +97,7 @@ struct Bins {
     span: Range<Ticks>,
     every: Ticks,
     lanes: Vec<bool>,
+    host_lanes: Vec<bool>,
     intervals: Vec<Interval>,
     work: HashMap<(usize, TaskId), Work>,
 }
@@ -184,7 +186,7 @@ impl Observer for Bins {
     #[inline(always)]
     fn observe(&mut self, fact: Fact<'_>) {
         match fact {
-            Fact::Stretch(stretch) => self.add_stretch(stretch),
+            Fact::Stretch(stretch) if self.host_lanes[stretch.lane] => self.add_stretch(stretch),
             Fact::State(span) => self.add_span(span),
             Fact::Exit(task, exit) if exit.selected => self.add_exit(task, exit),
             Fact::Call(call) if call.selected => {
@@ -192,7 +194,7 @@ impl Observer for Bins {
                     self.work(index, call.task).calls += 1;
                 }
             }
-            Fact::Irq(irq) if irq.selected => {
+            Fact::Irq(irq) if irq.selected && self.host_lanes[irq.lane] => {
                 if let Some(index) = self.at(Some(irq.lane), irq.start) {
                     self.intervals[index].interrupts += 1;
                 }
@@ -230,6 +232,7 @@ pub fn intervals(
         span: span.start..span.end.saturating_add(u64::from(selector.window.contains(span.end))),
         every,
         lanes: selector.lanes(trace),
+        host_lanes: lanes_of_hosts(trace, selector),
         intervals: (0..count).map(|index| interval(span.start + index * every)).collect(),
         work: HashMap::default(),
     };
@@ -243,10 +246,11 @@ pub fn intervals(
         if machine.task(task).kind != TaskKind::Idle && machine.is_in(task, &selector.vms) {
             let interval = &mut bins.intervals[index];
             interval.work.add(work);
-            machine
-                .group(task)
-                .into_iter()
-                .for_each(|group| interval.vms.entry(group.id).or_default().add(work));
+            // A process in a guest may have the id of one on the host.
+            let is_on_host = machine.system_of(task).host().is_none();
+            if let Some(group) = machine.group(task).filter(|_| is_on_host) {
+                interval.vms.entry(group.id).or_default().add(work);
+            }
         }
     }
     Ok(Report { hz: trace.clock.hz, first, intervals: bins.intervals })

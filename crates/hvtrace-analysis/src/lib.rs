@@ -50,4 +50,4 @@ pub mod why;
 pub use histogram::{Distribution, Histogram, LogScale};
 pub use hvtrace_engine::{Delay, DelayKind, Fact, Machine, Observer, Selection, replay};
 pub use periods::Periodic;
-pub use who::Who;
+pub use who::{Who, guest_of_code, name_in_guest};

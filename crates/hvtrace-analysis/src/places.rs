@@ -167,6 +167,16 @@ impl Observer for Places {
     }
 }
 
+/// Each CPU has an idle task of its own, but a row is of a whole VM. The first stands for all.
+fn one_idle_task(machine: &Machine, thread: TaskId) -> TaskId {
+    if !machine.is_idle(thread) {
+        return thread;
+    }
+    let system = machine.task(thread).system;
+    let first = machine.tasks().find(|&(id, task)| task.system == system && machine.is_idle(id));
+    first.map_or(thread, |(id, _)| id)
+}
+
 /// Groups the exits that `selector` takes.
 pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
     let mut found = Places {
@@ -187,6 +197,7 @@ pub fn group_exits(trace: &Trace, selector: &Selector, by: By) -> Report {
         found.costs.iter().filter(|((task, ..), _)| is_wanted(*task))
     {
         let reason = reason.map(|code| machine.code_name(trace.sources(), code));
+        let place = Place { thread: place.thread.map(|it| one_idle_task(&machine, it)), ..place };
         merged.entry((owner(&machine, task), reason, place)).or_default().add(cost);
     }
     let mut places = Vec::with_capacity(merged.len());

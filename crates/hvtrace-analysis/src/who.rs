@@ -1,6 +1,7 @@
 //! A task as reports name it.
 
-use hvtrace_engine::{Machine, System, TaskId};
+use hvtrace_engine::{CodeId, Machine, System, TaskId};
+use hvtrace_model::{Selector, Trace};
 use serde::Serialize;
 
 /// A task, or nobody.
@@ -50,4 +51,29 @@ pub(crate) fn guest_of(machine: &Machine, task: TaskId) -> Option<String> {
 /// `None` for a system that is no guest.
 pub(crate) fn guest_name(system: &System) -> Option<String> {
     system.host().map(|_| system.name().unwrap_or("guest").into())
+}
+
+/// The VM whose kernel logged a code; `None` on the host.
+pub fn guest_of_code(trace: &Trace, code: CodeId) -> Option<String> {
+    let system = &trace.sources().get(code.source())?.system;
+    system.host.as_ref().map(|_| system.name.as_deref().unwrap_or("guest").into())
+}
+
+/// `local_timer in web`, or on the host just the name.
+pub fn name_in_guest(name: &str, guest: Option<&str>) -> String {
+    match guest {
+        Some(guest) => format!("{name} in {guest}"),
+        None => name.into(),
+    }
+}
+
+/// For each lane, whether `selector` takes it and it is no guest's. A guest's CPUs are time of its
+/// host's, which must not count twice in a machine's totals.
+pub(crate) fn lanes_of_hosts(trace: &Trace, selector: &Selector) -> Vec<bool> {
+    let is_guest = |id| {
+        let mut systems = trace.sources().iter().map(|source| &source.system);
+        systems.any(|system| system.id == id && system.host.is_some())
+    };
+    let lanes = trace.lanes().into_iter();
+    lanes.map(|lane| selector.cpus.contains(lane.cpu) && !is_guest(lane.system)).collect()
 }

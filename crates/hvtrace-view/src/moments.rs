@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::HashMap;
-use hvtrace_analysis::LogScale;
 use hvtrace_analysis::why::DEFAULT_THRESHOLD;
+use hvtrace_analysis::{LogScale, guest_of_code, name_in_guest};
 use hvtrace_engine::{
     Audience, CodeId, Delay, DelayKind, Duration, Exit, Fact, Machine, Observer, Period, Proviso,
     TaskId, Virq, VirqStep,
@@ -128,7 +128,7 @@ impl Finder {
             exits: by_name(self.exits, trace, machine),
             exits_in_vmm: by_name(self.exits_in_vmm, trace, machine),
             calls: by_name(self.calls, trace, machine),
-            interrupts: by_name(self.interrupts, trace, machine),
+            interrupts: by_name_and_guest(self.interrupts, trace, machine),
             virtual_interrupts: by_name(self.virtual_interrupts, trace, machine),
             waits: waits.values().map(|wait| wait.counted_from(first)).collect(),
         }
@@ -219,9 +219,29 @@ fn histograms(delays: HashMap<Class, Moment>, machine: &Machine) -> BTreeMap<Del
 }
 
 fn by_name(moments: ByCode, trace: &Trace, machine: &Machine) -> BTreeMap<String, Moment> {
+    longest_by(moments, machine, |code| machine.code_name(trace.sources(), code).name)
+}
+
+/// The summary keeps a guest's interrupts apart from its host's.
+fn by_name_and_guest(
+    moments: ByCode,
+    trace: &Trace,
+    machine: &Machine,
+) -> BTreeMap<String, Moment> {
+    longest_by(moments, machine, |code| {
+        let name = machine.code_name(trace.sources(), code).name;
+        name_in_guest(&name, guest_of_code(trace, code).as_deref())
+    })
+}
+
+fn longest_by(
+    moments: ByCode,
+    machine: &Machine,
+    name_of: impl Fn(CodeId) -> String,
+) -> BTreeMap<String, Moment> {
     let mut named = BTreeMap::<String, Moment>::new();
     for (code, moment) in BTreeMap::from_iter(moments) {
-        let name = code.map(|code| machine.code_name(trace.sources(), code).name);
+        let name = code.map(&name_of);
         let longest = named.entry(name.unwrap_or_else(|| NO_REASON.into())).or_default();
         longest.add(moment.counted_from(machine.start().ticks()));
     }

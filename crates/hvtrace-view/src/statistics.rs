@@ -155,7 +155,7 @@ impl From<&ExitRow> for Handled {
 
 impl From<&CallRow> for Handled {
     fn from(row: &CallRow) -> Self {
-        Self::new(&row.name, row.count, Times::of_calls(row))
+        Self::new(&row.label(), row.count, Times::of_calls(row))
     }
 }
 

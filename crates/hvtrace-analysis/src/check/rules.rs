@@ -30,6 +30,9 @@ pub struct Rule {
     /// Only these VMs or processes, by id or name.
     #[serde(default, deserialize_with = "parsed")]
     pub vm: VmSelector,
+    /// Only these threads, by id or name. Once the file is read, `vm` has them too.
+    #[serde(default, deserialize_with = "parsed")]
+    thread: String,
     /// Only this vCPU or thread.
     pub vcpu: Option<u32>,
     /// Only these CPUs.
@@ -51,16 +54,22 @@ impl Rule {
     }
 }
 
-/// Refuses a rule with a key that cannot narrow it.
+/// Narrows each rule's `vm` to its threads, and refuses a rule with a key that cannot narrow it.
 fn applicable<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Rule>, D::Error> {
-    let rules = Vec::<Rule>::deserialize(input)?;
-    for (number, rule) in (1..).zip(&rules) {
+    let mut rules = Vec::<Rule>::deserialize(input)?;
+    for (number, rule) in (1..).zip(&mut rules) {
+        if !rule.thread.is_empty() {
+            let narrowed = rule.vm.clone().with_threads(&rule.thread);
+            rule.vm = narrowed.map_err(serde::de::Error::custom)?;
+        }
         let measure = rule.require.measure;
         let text = &rule.require.text;
         let fault = if rule.reason.is_some()
             && !measure.delay_kind().is_some_and(DelayKind::has_reason)
         {
             "`reason`, which only long_exit, blocked_in_host, page_wait, interrupt_latency and lock_wait have"
+        } else if measure.is_of_no_task() && rule.vm.names_threads() {
+            "`thread`, since it belongs to no task; use `cpu`"
         } else if measure.is_of_no_task() && (!rule.vm.is_all() || rule.vcpu.is_some()) {
             "`vm` or `vcpu`, since it belongs to no task; use `cpu`"
         } else {

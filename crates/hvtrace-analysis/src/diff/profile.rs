@@ -13,7 +13,8 @@ use hvtrace_model::{
 };
 
 use super::series::Series;
-use crate::Histogram;
+use crate::who::lanes_of_hosts;
+use crate::{Histogram, guest_of_code, name_in_guest};
 
 /// What is measured; `C` is a code, and later its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -103,6 +104,7 @@ impl Key {
 struct Collector {
     window: Period,
     lanes: Vec<bool>,
+    host_lanes: Vec<bool>,
     metrics: HashMap<Key, Measured>,
     devices: Devices,
     /// By `DeviceId`.
@@ -115,6 +117,7 @@ impl Profile {
         let mut collector = Collector {
             window: selector.window.clip(trace.first_time().unwrap_or(0)..Ticks::MAX).into(),
             lanes: selector.lanes(trace),
+            host_lanes: lanes_of_hosts(trace, selector),
             metrics: HashMap::default(),
             devices: Devices::new(trace.sources()),
             accesses: BTreeMap::new(),
@@ -124,7 +127,7 @@ impl Profile {
         let mut profile = Self {
             hz: trace.clock.hz,
             duration: machine.period_in(selector.window).length().ticks(),
-            cpus: collector.lanes.iter().filter(|&&wanted| wanted).count(),
+            cpus: collector.host_lanes.iter().filter(|&&wanted| wanted).count(),
             has_holes: totals.sum(|tally| tally.gaps) > 0 || machine.contradictions() > 0,
             host: Metrics::new(),
             owners: BTreeMap::new(),
@@ -177,7 +180,9 @@ fn named(metric: Metric<CodeId>, machine: &Machine, trace: &Trace) -> Metric<Str
         Metric::Runnable => Metric::Runnable,
         Metric::Condition(kind) => Metric::Condition(kind),
         Metric::Switches => Metric::Switches,
-        Metric::Irq(code) => Metric::Irq(name(code).name),
+        Metric::Irq(code) => {
+            Metric::Irq(name_in_guest(&name(code).name, guest_of_code(trace, code).as_deref()))
+        }
         Metric::Call(code) => Metric::Call(format!("{} {}", name(code).kind, name(code).name)),
         Metric::Exit(code) => Metric::Exit(code.map(|code| name(code).name)),
         Metric::Delay(kind) => Metric::Delay(kind),
@@ -244,7 +249,7 @@ impl Observer for Collector {
     fn observe(&mut self, fact: Fact<'_>) {
         match fact {
             Fact::Stretch(stretch)
-                if self.lanes[stretch.lane] && stretch.usage != Usage::Unknown =>
+                if self.host_lanes[stretch.lane] && stretch.usage != Usage::Unknown =>
             {
                 self.cover(Key::new(None, Metric::Usage(stretch.usage as u8)), stretch.period);
             }
@@ -262,7 +267,10 @@ impl Observer for Collector {
                 let took = irq.end.map(|end| end - irq.start);
                 self.count(Key::new(None, Metric::Irq(irq.code)), Some(irq.lane), irq.start, took);
             }
-            Fact::Switch(switch) if matches!(switch.step, SwitchStep::Changed(..)) => {
+            Fact::Switch(switch)
+                if self.host_lanes[switch.lane]
+                    && matches!(switch.step, SwitchStep::Changed(..)) =>
+            {
                 self.count(Key::new(None, Metric::Switches), Some(switch.lane), switch.time, None);
             }
             Fact::Activity(machine, origin, Activity::Device(activity)) => {

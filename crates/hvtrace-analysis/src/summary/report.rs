@@ -6,7 +6,7 @@ use hvtrace_model::{TaskKind, Ticks};
 use serde::Serialize;
 
 use super::Caveat;
-use crate::Distribution;
+use crate::{Distribution, name_in_guest};
 
 /// Everything that `hvtrace summary` shows. Lists of reasons come by total time, greatest first.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -191,6 +191,9 @@ pub struct CallRow {
     pub kind: String,
     pub name: String,
     pub code: Option<u32>,
+    /// For an interrupt that a guest's kernel logged, its VM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub guest: Option<String>,
     pub count: u64,
     /// How many have their end in the trace. Without any, the times are `None`.
     pub timed: u64,
@@ -198,6 +201,13 @@ pub struct CallRow {
     pub p50: Option<Ticks>,
     pub p99: Option<Ticks>,
     pub max: Option<Ticks>,
+}
+
+impl CallRow {
+    /// Its name, and its guest's if it has one.
+    pub fn label(&self) -> String {
+        name_in_guest(&self.name, self.guest.as_deref())
+    }
 }
 
 /// An interrupt's time leaves out those nested inside it.

@@ -14,7 +14,7 @@ use super::{
     CallRow, CpuRow, CpuTime, ExitRow, HeldTime, Report, StateTime, Sums, Switches, TaskRow,
     UnattributedRow, VirqRow, VmRow, WaitRow, caveats,
 };
-use crate::who::{guest_name, guest_of};
+use crate::who::{guest_name, guest_of, guest_of_code};
 
 struct Rows<'a> {
     trace: &'a Trace,
@@ -83,7 +83,7 @@ impl Report {
             exits: rows.exits(&all),
             calls: rows.handled(all.calls.iter()),
             virtual_interrupts: rows.virqs(&all),
-            interrupts: rows.handled(&sums.totals.irqs),
+            interrupts: rows.interrupts(&sums.totals.irqs),
             context_switches: Switches {
                 count: cpus.iter().map(|cpu| cpu.switches).sum(),
                 cost: sums.totals.switch_cost.distribution(),
@@ -300,6 +300,7 @@ impl Rows<'_> {
                 kind: name.kind,
                 name: name.name,
                 code: name.number,
+                guest: None,
                 count: sums.count,
                 timed: time.map_or(0, |time| time.count),
                 total: time.map(|time| time.total),
@@ -309,6 +310,24 @@ impl Rows<'_> {
             }
         };
         let mut rows: Vec<_> = self.by_name(sums).into_iter().map(row).collect();
+        rows.sort_by_key(|row| Reverse((row.total, row.count)));
+        rows
+    }
+
+    /// A guest's timer has the name of its host's, and must not be added to it.
+    fn interrupts<'s>(
+        &self,
+        sums: impl IntoIterator<Item = (&'s CodeId, &'s Handled)>,
+    ) -> Vec<CallRow> {
+        let mut by_guest = BTreeMap::<_, Vec<_>>::new();
+        for (code, sums) in sums {
+            by_guest.entry(guest_of_code(self.trace, *code)).or_default().push((code, sums));
+        }
+        let mut rows = Vec::new();
+        for (guest, sums) in by_guest {
+            let own = self.handled(sums).into_iter();
+            rows.extend(own.map(|row| CallRow { guest: guest.clone(), ..row }));
+        }
         rows.sort_by_key(|row| Reverse((row.total, row.count)));
         rows
     }

@@ -39,6 +39,8 @@ pub struct ProcessRow {
     /// How many processes had its id before.
     pub generation: u32,
     pub name: Option<String>,
+    /// The VM whose kernel it belongs to; `None` on the host.
+    pub guest: Option<String>,
     pub threads: u64,
     pub running: Ticks,
     pub runnable: Ticks,
@@ -57,9 +59,9 @@ pub struct ThreadRow {
     pub generation: u32,
     pub name: Option<String>,
     pub label: String,
-    /// The last that it was seen to have.
     /// The VM whose kernel it belongs to; `None` on the host.
     pub guest: Option<String>,
+    /// The last that it was seen to have.
     pub priority: Option<i32>,
     #[serde(flatten)]
     pub states: StateTime,
@@ -184,8 +186,13 @@ fn tasks(
         let [calls, sent, received] = counts.get(&row.id).copied().unwrap_or_default();
         if let Some(group) = machine.group(row.id) {
             let (pid, generation) = (group.id, group.generation);
-            let new =
-                || ProcessRow { pid, generation, name: group.name.clone(), ..Default::default() };
+            let new = || ProcessRow {
+                pid,
+                generation,
+                name: group.name.clone(),
+                guest: row.guest.clone(),
+                ..Default::default()
+            };
             let sum = processes.entry((group.system, pid, generation)).or_insert_with(new);
             sum.threads += 1;
             sum.running = sum.running.saturating_add(row.states.running);

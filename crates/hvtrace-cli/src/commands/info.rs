@@ -65,7 +65,8 @@ fn facts(trace: &Trace, inventory: &Inventory) -> Table {
     };
     fact("Format", format!("{}{state}", inventory.format));
     for source in trace.sources() {
-        fact("Source", source.name.clone());
+        let guest = source.system.host.as_ref().and(source.system.name.as_deref());
+        fact("Source", hvtrace_analysis::name_in_guest(&source.name, guest));
         for (name, value) in &source.properties {
             fact("", format!("{name}: {}", crate::render::shorten(value, 70)));
         }

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use hvtrace_analysis::Distribution;
 use hvtrace_analysis::threads::{By, Report, profile_threads};
+use hvtrace_analysis::{Distribution, name_in_guest};
 use hvtrace_model::Ticks;
 
 use crate::render::{Page, Style, Table, Time, count, counted, share, shorten};
@@ -79,7 +79,8 @@ impl Sheet<'_> {
 
     fn headline(&mut self) {
         let Report { duration, cpus, processes, threads, .. } = self.report;
-        let cpus = || cpus.iter().filter(|cpu| cpu.physical);
+        // A guest's CPUs are threads of its host's, and add nothing to the machine.
+        let cpus = || cpus.iter().filter(|cpu| cpu.physical && cpu.of_guest.is_none());
         let noun = if processes.len() == 1 { "process" } else { "processes" };
         let mut parts = vec![
             self.time.spelled(*duration),
@@ -96,9 +97,10 @@ impl Sheet<'_> {
     fn processes(&mut self) {
         let (report, time) = (self.report, self.time);
         let rows = report.processes.iter().map(|row| {
+            let name = name_in_guest(row.name.as_deref().unwrap_or("-"), row.guest.as_deref());
             [
                 row.pid.to_string(),
-                shorten(row.name.as_deref().unwrap_or("-"), 28).into(),
+                shorten(&name, 28).into(),
                 count(row.threads),
                 time.duration(row.running),
                 share(row.running, report.duration),
@@ -188,7 +190,7 @@ impl Sheet<'_> {
             let [total, p50, p99, max] = [row.total, row.p50, row.p99, row.max]
                 .map(|it| it.map_or("-".into(), |it| time.duration(it)));
             let part = row.total.map_or("-".into(), |total| share(total, report.duration));
-            [name(&row.name), count(row.count), total, part, p50, p99, max]
+            [name(&row.label()), count(row.count), total, part, p50, p99, max]
         });
         let titles = ["", ">count", ">total", ">of a CPU", ">p50", ">p99", ">max"];
         self.section("Interrupts, costliest first", titles, rows);

@@ -115,13 +115,22 @@ impl<'a, C: Canvas> Tracks<'a, C> {
 
     fn describe(&self, key: Key) -> (String, String) {
         let (owner, category) = key.parts();
-        let (mut group, who, system) = match owner {
-            Owner::Lane(lane) => {
+        let vcpu = match owner {
+            Owner::Lane(lane) => self.names.host_vcpu(lane),
+            Owner::Task(_) => None,
+        };
+        let (mut group, who, system) = match (owner, vcpu) {
+            // A guest's CPU goes under the vCPU that it is.
+            (_, Some(vcpu)) => {
+                let who = format!("{} guest", self.names.label(vcpu));
+                (self.group_name(vcpu), who, self.names.system_of(vcpu))
+            }
+            (Owner::Lane(lane), None) => {
                 let Lane { cpu, physical, .. } = self.lanes[lane];
                 let noun = if physical { "CPU" } else { "Ring" };
                 (format!("{noun}s"), format!("{noun} {cpu}"), self.names.system_of_lane(lane))
             }
-            Owner::Task(task) => {
+            (Owner::Task(task), None) => {
                 (self.group_name(task), self.names.label(task), self.names.system_of(task))
             }
         };
@@ -130,6 +139,7 @@ impl<'a, C: Canvas> Tracks<'a, C> {
             group += &format!(" in {system}");
         }
         let name = match key {
+            Key::Running(_) if vcpu.is_some() => format!("{who} threads"),
             Key::Running(_) | Key::States(_) => who,
             Key::Hypervisor(_) => format!("{who} {category}"),
             Key::CpuCounter(_, code) | Key::TaskCounter(_, code) => {

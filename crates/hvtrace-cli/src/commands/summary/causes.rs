@@ -144,7 +144,7 @@ impl<'a> Sheet<'a> {
                 times.map(|ticks| ticks.map_or("-".into(), |ticks| self.time.duration(ticks)));
             let room = if owned && timed { 22 } else { 44 };
             let names =
-                [shorten(owner, 24).into(), shorten(&row.name, room).into(), count(row.count)];
+                [shorten(owner, 24).into(), shorten(&row.label(), room).into(), count(row.count)];
             table.row(&names.into_iter().chain(times).collect::<Vec<_>>()[columns.clone()]);
         }
         self.page.table(&table);
