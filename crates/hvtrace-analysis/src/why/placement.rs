@@ -36,6 +36,8 @@ pub(super) struct Inversion {
 pub(super) struct Placement {
     lanes: Vec<Lane>,
     is_idle: Vec<bool>,
+    /// When each lane was last idle. For one that still is, only the start is known.
+    last_idle: Vec<Period>,
     idle_cpus: BTreeMap<SystemId, IdleCpus>,
     /// Those whose holder may have changed with the present activity.
     changed_lanes: Vec<usize>,
@@ -47,6 +49,7 @@ impl Placement {
     pub fn new(lanes: Vec<Lane>) -> Self {
         Self {
             is_idle: vec![false; lanes.len()],
+            last_idle: vec![Period::default(); lanes.len()],
             changed_lanes: (0..lanes.len()).collect(),
             lanes,
             idle_cpus: BTreeMap::new(),
@@ -85,6 +88,8 @@ impl Placement {
             return;
         }
         self.is_idle[lane] = is_idle;
+        let idle_since = if is_idle { machine.now() } else { self.last_idle[lane].start };
+        self.last_idle[lane] = idle_since.until(machine.now());
         let cpus = self.idle_cpus.entry(self.lanes[lane].system).or_default();
         match (is_idle, cpus.count) {
             (true, 0) => cpus.since = machine.now(),
@@ -108,9 +113,19 @@ impl Placement {
         if cpus.count > 0 {
             any_idle += cpus.since.until(period.end).within(period).length();
         }
+        // A guest's CPU still looks idle while the host keeps it from running the woken thread.
+        let own_idle = wait.lane.map_or(Duration::ZERO, |lane| self.idle_time(lane, period));
+        let unavoidable = unavoidable.max(own_idle);
         if any_idle > unavoidable {
             self.beside_idle.entry(wait.task).or_default().add(wait.period, any_idle - unavoidable);
         }
+    }
+
+    /// The part of `period` that the last idle stretch of `lane` covers.
+    fn idle_time(&self, lane: usize, period: Period) -> Duration {
+        let last = self.last_idle[lane];
+        let end = if self.is_idle[lane] { period.end } else { last.end };
+        last.start.until(end).within(period).length()
     }
 
     pub fn add_explanation(&mut self, machine: &Machine, explanation: &Explanation) {

@@ -46,7 +46,8 @@ impl Reporter<'_> {
                 .push((pair, cases));
         }
         let noisy = self.noisy_neighbours(ranking);
-        let mut folded: Vec<_> = groups.into_values().map(Folded::new).collect();
+        let fold = |members| Folded::new(members, |task| self.names.is_recorder(task));
+        let mut folded: Vec<_> = groups.into_values().map(fold).collect();
         folded.sort_by_key(|it| (noisy.contains(&it.lead.victim), Reverse(it.cases.total)));
 
         // Context switches and the like have a sliver of every alarm, and cause none.
@@ -105,7 +106,7 @@ impl Reporter<'_> {
 }
 
 struct Folded {
-    /// The pair that lost most.
+    /// The pair that lost most. Nobody asks about the recorder, so it leads only if it is alone.
     lead: Pair,
     tasks: usize,
     cases: Cases,
@@ -113,20 +114,18 @@ struct Folded {
 
 impl Folded {
     /// `members` are not empty, and sorted by victim.
-    fn new(members: Vec<(Pair, Cases)>) -> Self {
-        let mut folded = Self { lead: members[0].0, tasks: 0, cases: Cases::default() };
-        let mut most = members[0].1.total;
+    fn new(members: Vec<(Pair, Cases)>, is_recorder: impl Fn(TaskId) -> bool) -> Self {
+        let rank =
+            |(pair, cases): &&(Pair, Cases)| (is_recorder(pair.victim), Reverse(cases.total));
+        let lead = members.iter().min_by_key(rank).unwrap_or(&members[0]).0;
+        let mut folded = Self { lead, tasks: 0, cases: Cases::default() };
         let mut count = 0;
         for of_victim in members.chunk_by(|one, other| one.0.victim == other.0.victim) {
             folded.tasks += 1;
             // Several members may be parts of the same delays.
             count += of_victim.iter().map(|(_, cases)| cases.count).max().unwrap_or(0);
-            for (pair, cases) in of_victim {
+            for (_, cases) in of_victim {
                 folded.cases.merge(cases);
-                if cases.total > most {
-                    most = cases.total;
-                    folded.lead = *pair;
-                }
             }
         }
         folded.cases.count = count;

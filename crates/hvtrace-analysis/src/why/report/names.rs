@@ -170,6 +170,10 @@ impl<'a> Names<'a> {
         self.with_phrases(|phrases| phrases.advice(cause, victim))
     }
 
+    pub fn is_recorder(&self, task: TaskId) -> bool {
+        self.with_phrases(|phrases| phrases.is_recorder(task))
+    }
+
     pub fn code(&self, code: CodeId) -> String {
         self.machine.code_name(self.trace.sources(), code).name
     }

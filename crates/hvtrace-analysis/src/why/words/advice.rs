@@ -96,9 +96,9 @@ impl Phrases<'_> {
         }
     }
 
-    fn is_recorder(&self, task: TaskId) -> bool {
-        let name = self.machine.task(task).name.as_deref();
-        !self.machine.is_vcpu(task) && matches!(name, Some("hvtrace" | "hvtrace-drain"))
+    pub(in crate::why) fn is_recorder(&self, task: TaskId) -> bool {
+        let name = self.machine.task(task).name.as_deref().unwrap_or_default();
+        !self.machine.is_vcpu(task) && (name == "hvtrace" || name.starts_with("hvtrace-"))
     }
 
     /// Whether the trace has no host for the task's system, and nothing shows that to be one itself.
