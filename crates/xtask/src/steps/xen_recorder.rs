@@ -22,26 +22,10 @@ struct Lab {
     out: PathBuf,
 }
 
-/// Under QEMU's emulated SVM a PVH guest now and then triple-faults, even after it has booted.
-const TRIES: u32 = 3;
-
 pub fn run_in(version: &'static str) -> Result<()> {
     let hvtrace = hvtrace_static(Arch::X86_64)?;
-    let mut tries_left = TRIES;
-    loop {
-        let out = scratch(&format!("xen-{version}"))?;
-        let lab = Lab { version, hvtrace: hvtrace.clone(), out };
-        tries_left -= 1;
-        match record_and_check(&lab) {
-            Err(error) if tries_left > 0 && lab.has_crashed_a_guest() => {
-                println!("the emulator crashed the guest, so the lab starts again: {error:#}");
-            }
-            outcome => return outcome,
-        }
-    }
-}
-
-fn record_and_check(lab: &Lab) -> Result<()> {
+    let out = scratch(&format!("xen-{version}"))?;
+    let lab = &Lab { version, hvtrace, out };
     let mut boot = command("labs/xen-lab");
     boot.args(["--xen", lab.version, "--cpus", "3", "--timeout", "900"]);
     boot.args(["--run", "labs/xen/test-recorder.sh"]);
@@ -52,11 +36,6 @@ fn record_and_check(lab: &Lab) -> Result<()> {
 }
 
 impl Lab {
-    fn has_crashed_a_guest(&self) -> bool {
-        let console = fs::read(self.out.join("console.log")).unwrap_or_default();
-        String::from_utf8_lossy(&console).contains("Triple fault")
-    }
-
     fn read(&self, verb: &str, file: &str) -> Result<Value> {
         command(&self.hvtrace).args([verb, "--json"]).arg(self.out.join(file)).json()
     }
