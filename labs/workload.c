@@ -1,4 +1,4 @@
-/* workload: loads and faults for the KVM lab. Each prints its own truth, as a line of JSON.
+/* workload: loads and faults for the labs. Each prints its own truth, as a line of JSON.
  *
  * Build: gcc -O2 -Wall -o workload workload.c
  */
@@ -18,7 +18,7 @@
 
 static const char USAGE[] =
     "usage: workload COMMAND, with times in milliseconds\n"
-    "  tick NAME PERIOD DURATION             wake each period, and say how late at worst\n"
+    "  tick NAME PERIOD DURATION             wake each period, and say how late\n"
     "  hog NAME PRIORITY DELAY ON OFF COUNT  spin in bursts; under SCHED_FIFO unless PRIORITY is 0\n"
     "  read DEVICE DURATION                  read one block after another, past the cache\n"
     "  touch MIB                             fill memory; touch it for each duration on the input\n"
@@ -26,6 +26,7 @@ static const char USAGE[] =
     "  set NAME DELAY DURATION FILE ON OFF   write ON to a file, and later OFF\n"
     "  fifo TID PRIORITY                     put a thread under SCHED_FIFO, or with 0 take it out\n"
     "  idle COMMAND...                       run a command that gives way to every other\n"
+    "  adjust-tsc TICKS                      write TICKS to the TSC_ADJUST register of every CPU\n"
     "  vfork                                 sleep in state D for a moment";
 
 enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS, PAGE = 4096 };
@@ -81,18 +82,35 @@ static void print_delays(const char *what, struct delays delays)
     fflush(stdout);
 }
 
+/* A wake-up that is this late is listed by itself. */
+enum { STALL = 5 * MS, MOST_STALLS = 32 };
+
+static void print_stalls(const int64_t *stalls, int count)
+{
+    printf("{\"what\": \"stalls\", \"each_us\": [");
+    for (int i = 0; i < count; i++)
+        printf("%s%" PRId64, i ? ", " : "", stalls[i] / US);
+    puts("]}");
+}
+
 static void tick(int64_t period, int64_t duration)
 {
     struct delays lateness = {0};
+    int64_t stalls[MOST_STALLS];
+    int stall_count = 0;
     for (int64_t due = now() + period, end = due + duration; due < end; due += period) {
         sleep_until(due);
-        add_delay(&lateness, now() - due);
+        int64_t late = now() - due;
+        add_delay(&lateness, late);
+        if (late >= STALL && stall_count < MOST_STALLS)
+            stalls[stall_count++] = late;
         spin(300 * US);
         /* Periods that were missed are not made up for. */
         if (now() > due + period)
             due = now();
     }
     print_delays("late wake-ups", lateness);
+    print_stalls(stalls, stall_count);
 }
 
 static void hog(int64_t delay, int64_t on, int64_t off, int count)
@@ -171,6 +189,19 @@ static void print_pause(int64_t start)
     print_delays("pauses", pauses);
 }
 
+static void adjust_tsc(int64_t ticks)
+{
+    enum { MSR_TSC_ADJUST = 0x3b };
+    for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++) {
+        char path[48];
+        snprintf(path, sizeof path, "/dev/cpu/%ld/msr", cpu);
+        int file = open(path, O_WRONLY);
+        if (file < 0 || pwrite(file, &ticks, sizeof ticks, MSR_TSC_ADJUST) < 0)
+            err(1, "%s", path);
+        close(file);
+    }
+}
+
 static void sleep_uninterruptibly(void)
 {
     if (vfork() == 0) {
@@ -211,6 +242,8 @@ int main(int argc, char **argv)
         if (!sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}))
             execvp(argv[2], argv + 2);
         err(1, "%s", argv[2]);
+    } else if (!strcmp(command, "adjust-tsc") && argc == 3) {
+        adjust_tsc(atoll(argv[2]));
     } else if (!strcmp(command, "vfork") && argc == 2) {
         sleep_uninterruptibly();
     } else {

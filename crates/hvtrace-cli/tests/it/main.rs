@@ -9,6 +9,7 @@ mod device_logs;
 mod eventlib;
 mod exports;
 mod flight;
+mod guest_pairs;
 mod guests;
 mod info_and_print;
 mod kernel;

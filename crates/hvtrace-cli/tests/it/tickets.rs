@@ -9,6 +9,18 @@ use serde_json::Value;
 
 use crate::support::{Outcome, command};
 
+/// Where the recordings are.
+pub fn folder() -> PathBuf {
+    let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/tickets");
+    std::env::var_os("HVTRACE_TICKETS").unwrap_or(samples.into()).into()
+}
+
+/// What was planted, and what the lab's programs measured.
+pub fn truth(name: &str) -> Value {
+    let text = fs::read(folder().join(format!("{name}.truth.json"))).unwrap();
+    serde_json::from_slice(&text).unwrap()
+}
+
 struct Ticket {
     truth: Value,
     why: Value,
@@ -16,16 +28,9 @@ struct Ticket {
 
 impl Ticket {
     fn open(name: &str) -> Self {
-        Self::of_files(name, &[name])
-    }
-
-    fn of_files(name: &str, traces: &[&str]) -> Self {
-        let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../samples/tickets");
-        let folder = PathBuf::from(std::env::var_os("HVTRACE_TICKETS").unwrap_or(samples.into()));
-        let truth = fs::read(folder.join(format!("{name}.truth.json"))).unwrap();
-        let traces = traces.iter().map(|trace| folder.join(format!("{trace}.hvt")));
-        let why = Outcome::of(command().args(["why", "--json", "--strict"]).args(traces)).json();
-        Self { truth: serde_json::from_slice(&truth).unwrap(), why }
+        let trace = folder().join(format!("{name}.hvt"));
+        let why = Outcome::of(command().args(["why", "--json", "--strict"]).arg(trace)).json();
+        Self { truth: truth(name), why }
     }
 
     /// What a program on the `guest` or the `host` measured.
@@ -48,7 +53,7 @@ impl Ticket {
     }
 }
 
-fn rows(list: &Value) -> &[Value] {
+pub fn rows(list: &Value) -> &[Value] {
     list.as_array().unwrap()
 }
 
@@ -147,24 +152,4 @@ fn the_faults_of_every_thread_of_a_swapped_vm_are_waits_for_memory() {
 fn two_faults_are_named_in_the_order_of_their_size() {
     assert_planted_causes_come_first("quota-and-sigstop");
     assert_planted_causes_come_first("disk-and-fifo");
-}
-
-#[test]
-fn a_fault_on_each_side_of_a_guest_goes_to_its_side() {
-    for ticket in [Ticket::open("together"), Ticket::of_files("pair", &["pair.host", "pair.guest"])]
-    {
-        for planted in rows(&ticket.truth["causes"]) {
-            let culprit = planted["culprit"].as_str().unwrap();
-            let mut causes = rows(&ticket.why["findings"]).iter().map(|finding| &finding["cause"]);
-            let cause = causes.find(|cause| cause["label"].as_str().unwrap().starts_with(culprit));
-            assert_eq!(cause.unwrap()["side"], planted["side"], "{culprit}");
-        }
-
-        // The guest's own clock saw the stall that the host caused.
-        let is_of_app = |delay: &&Value| delay["label"].as_str().unwrap().starts_with("app ");
-        let worst = rows(&ticket.why["delays"]).iter().find(is_of_app).unwrap();
-        let truth = ticket.measured("guest", "late wake-ups", "worst_us");
-        assert!((worst["duration"].as_u64().unwrap() / 1000).abs_diff(truth) < 1000, "{worst}");
-        assert_eq!(worst["causes"][0]["side"], "host");
-    }
 }

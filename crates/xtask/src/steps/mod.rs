@@ -19,6 +19,7 @@ register! {
     exports,
     fmt,
     fuzz,
+    guest_pairs,
     integrating,
     kvm,
     kvm_6_12,
