@@ -16,6 +16,7 @@ use super::question::{DEFAULT_THRESHOLD, Question};
 use super::report::{self, Gathered};
 use super::rows::Report;
 use super::storms::Storms;
+use super::wakers::Wakers;
 use super::worst::{Standing, Worst};
 
 /// The observer behind [`super::ask`], for a caller that shares its pass with other analyses.
@@ -33,6 +34,7 @@ pub struct Why {
     worst: Worst,
     placement: Placement,
     storms: Storms,
+    wakers: Wakers,
     /// The clients and servers of messages. They are ranked even beside vCPUs.
     correspondents: HashSet<TaskId>,
     /// What the end of the trace left open: long unanswered messages, and exits that met an error.
@@ -59,6 +61,7 @@ impl Why {
             worst: Worst::new(question.worst, question.at.is_some(), threshold),
             placement: Placement::new(lanes),
             storms: Storms::new(trace.clock.hz),
+            wakers: Wakers::default(),
             correspondents: HashSet::default(),
             loose_ends: Vec::new(),
             occurring: Default::default(),
@@ -82,6 +85,7 @@ impl Why {
             worst: &self.worst,
             placement: &self.placement,
             storms: &self.storms,
+            wakers: &self.wakers,
             correspondents: &self.correspondents,
             loose_ends: &self.loose_ends,
             occurring: self.occurring,
@@ -180,6 +184,7 @@ impl Why {
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
                 let unavoidable = self.ledger.book_wait(past, booking);
+                self.wakers.add_wait(past, delay, self.window);
                 if delay.proviso != Some(Proviso::SleepsShown) {
                     self.placement.add_wait(delay, period, unavoidable);
                 }

@@ -167,6 +167,8 @@ pub enum PatternKind {
     ExitStorm,
     /// A task waited for one that a less urgent task kept from running.
     PriorityInversion,
+    /// A guest's thread slept until another woke it, whose vCPU had meanwhile waited for a CPU.
+    PreemptedWaker,
     /// One instruction faulted at one address over and over.
     FaultLoop,
     /// Every interrupt found a guest at the same instruction.
@@ -185,7 +187,7 @@ pub struct Pattern {
     pub who: Who,
     /// The task, interrupt, exit or error to blame.
     pub culprit: Option<String>,
-    /// The tasks waited for, in an inversion.
+    /// The tasks waited for, in an inversion; or the waker that was preempted.
     pub via: Vec<String>,
     pub cpu: Option<u32>,
     /// The time that it cost.

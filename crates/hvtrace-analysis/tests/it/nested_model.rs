@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use hvtrace_analysis::summary::summarise;
-use hvtrace_analysis::why::{Question, Side, ask};
+use hvtrace_analysis::why::{Pattern, PatternKind, Question, Side, ask};
 use hvtrace_model::RunState::{Blocked, Runnable};
 use hvtrace_model::{Activity, Hosting, Selector, System, SystemId, TaskKey, Trace};
 use proptest::prelude::*;
@@ -161,4 +161,49 @@ fn a_loss_in_a_guest_changes_nothing_on_the_host() {
         Ok(())
     };
     seeded(100).run(&(choices(), 0..CPUS, 1..20u64, 1..20u64), check).unwrap();
+}
+
+/// A client on CPU 0 sleeps from tick 10 until a server on CPU 1 wakes it at 900. The host keeps the
+/// server's vCPU waiting from 200 to 500.
+fn preempted_wakers(server_naps: bool) -> Vec<Pattern> {
+    let mut host = Script::default();
+    for cpu in 0..CPUS {
+        host.switch(cpu, 0, hog(cpu), Runnable, TaskKey::new(WEB, cpu));
+        host.at(cpu, 0, Activity::GuestEntry);
+    }
+    host.at(1, 190, exit(IOIO));
+    host.switch(1, 200, TaskKey::new(WEB, 1), Runnable, hog(1));
+    host.switch(1, 500, hog(1), Runnable, TaskKey::new(WEB, 1));
+    host.at(1, 510, Activity::GuestEntry);
+    host.at(0, 1000, Activity::Marker(Box::default()));
+
+    let [client, other] = [0, 1].map(|index| TaskKey::thread(thread(0, index)));
+    let [server, stand_in] = [0, 1].map(|index| TaskKey::thread(thread(1, index)));
+    let mut guest = Script::default();
+    guest.at(0, 0, Activity::Running(client));
+    guest.at(1, 0, Activity::Running(server));
+    guest.switch(0, 10, client, Blocked, other);
+    if server_naps {
+        guest.switch(1, 600, server, Blocked, stand_in);
+        guest.at(1, 700, change(server, Blocked, Runnable));
+        guest.switch(1, 710, stand_in, Runnable, server);
+    }
+    guest.at(1, 900, change(client, Blocked, Runnable));
+    guest.switch(0, 910, other, Runnable, client);
+
+    let question = Question { threshold: Some(100), ..Question::default() };
+    let mut patterns = ask(&joined(&host, &guest), &question).patterns;
+    patterns.retain(|pattern| pattern.kind == PatternKind::PreemptedWaker);
+    patterns
+}
+
+#[test]
+fn a_waker_on_a_preempted_vcpu_is_named_unless_it_has_slept_since() {
+    let [pattern] = &preempted_wakers(false)[..] else { panic!("not one pattern") };
+    assert_eq!(pattern.who.tid, Some(thread(0, 0)));
+    assert_eq!((pattern.start, pattern.ticks), (Some(10), 300));
+    assert!(pattern.via[0].contains(&thread(1, 0).to_string()), "{}", pattern.text);
+    assert!(pattern.culprit.as_ref().unwrap().ends_with("vCPU 1"), "{}", pattern.text);
+
+    assert_eq!(preempted_wakers(true), []);
 }

@@ -20,6 +20,7 @@ use super::placement::Placement;
 use super::question::Question;
 use super::rows::{KindRow, Report, Verdict, VmTotals};
 use super::storms::Storms;
+use super::wakers::Wakers;
 use super::words;
 use super::worst::{Tally, Undecided, Worst};
 use names::Names;
@@ -35,6 +36,7 @@ pub(super) struct Gathered<'a> {
     pub worst: &'a Worst,
     pub placement: &'a Placement,
     pub storms: &'a Storms,
+    pub wakers: &'a Wakers,
     pub correspondents: &'a HashSet<TaskId>,
     pub loose_ends: &'a [Delay],
     pub occurring: [bool; DelayKind::ALL.len()],

@@ -29,6 +29,7 @@ impl Reporter<'_> {
         self.find_interrupt_storms(&mut all);
         self.find_exit_storms(&mut all);
         self.find_inversions(&mut all);
+        self.find_preempted_wakers(&mut all);
         self.find_stuck_guests(&mut all);
         all.retain(|pattern| self.is_worth_mention(pattern));
         all.sort_by_key(|it| Reverse((it.alarm, it.culprit.is_some(), it.ticks)));
@@ -42,6 +43,7 @@ impl Reporter<'_> {
         let cost = Duration::of(pattern.ticks);
         let extent = pattern.span.unwrap_or(pattern.ticks);
         pattern.alarm
+            || pattern.kind == PatternKind::PreemptedWaker
             || (pattern.kind == PatternKind::PriorityInversion && !self.is_short(cost * 10))
             || extent >= (self.duration.ticks() / WORTH_MENTION).max(1)
     }
@@ -192,6 +194,23 @@ impl Reporter<'_> {
                     culprit: Some(self.machine.label(inversion.culprit)),
                     via: inversion.via.iter().map(|&task| self.machine.label(task)).collect(),
                     ..self.pattern_of_cases(PatternKind::PriorityInversion, victim, cases)
+                });
+            }
+        }
+    }
+
+    /// The vCPU's own wait is the alarm, so these are remarks.
+    fn find_preempted_wakers(&self, all: &mut Vec<Pattern>) {
+        for (case, cases) in self.gathered.wakers.preempted() {
+            if self.is_long(cases.worst_part)
+                && self.is_ranked(case.sleeper)
+                && !self.names.is_recorder(case.sleeper)
+            {
+                all.push(Pattern {
+                    alarm: false,
+                    culprit: Some(self.machine.label(case.vcpu)),
+                    via: vec![self.machine.label(case.waker)],
+                    ..self.pattern_of_cases(PatternKind::PreemptedWaker, case.sleeper, cases)
                 });
             }
         }

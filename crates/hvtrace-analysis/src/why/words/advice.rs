@@ -21,6 +21,9 @@ impl Phrases<'_> {
             Cause::Task(_) if self.is_of_same_vm(task, victim) => {
                 "Both belong to one VM. Give them CPUs of their own, or give the VM fewer vCPUs.".into()
             }
+            Cause::Task(_) if self.is_vcpu_under(task, victim) => {
+                "That vCPU is of the same VM. Give the vCPUs CPUs of their own, or give the VM fewer.".into()
+            }
             Cause::Task(_) => format!("Move one of them to another CPU, or lower the priority of {name}."),
             Cause::Exit(..) | Cause::UserSpace(..) if self.lacks_switches(task) => {
                 self.how_to_see(task, Topic::Scheduling, "which of these it was")?
@@ -113,6 +116,13 @@ impl Phrases<'_> {
         owner.is_some()
             && owner == self.machine.owner(other)
             && (self.machine.is_vcpu(one) || self.machine.is_vcpu(other))
+    }
+
+    /// Whether `vcpu` is one of the CPUs of the guest that `thread` runs in.
+    fn is_vcpu_under(&self, vcpu: TaskId, thread: TaskId) -> bool {
+        let Some(host) = self.machine.system_of(thread).host() else { return false };
+        let vcpu = self.machine.task(vcpu);
+        vcpu.system == host.system && host.vcpus.values().any(|&key| Some(key) == vcpu.key)
     }
 
     /// What the reader of the task's system says to do.

@@ -194,6 +194,10 @@ pub(super) fn pattern(pattern: &Pattern, scale: Scale) -> String {
             "Priority inversion: {task} waited for {}, which the less urgent {culprit} kept from running for {cost}. Let servers inherit their clients' priority.",
             pattern.via.join(", and that for ")
         ),
+        PatternKind::PreemptedWaker => format!(
+            "Waker on a preempted vCPU: {task} slept until {} woke it, which was held up for {cost} while {culprit} waited for a CPU. Look at that vCPU's delays.",
+            pattern.via.concat()
+        ),
         PatternKind::FaultLoop => format!(
             "Fault loop: {task} exited for {culprit} {burst}. Look at what backs that address, and what keeps unmapping it."
         ),
