@@ -220,6 +220,20 @@ impl Ledger {
         });
     }
 
+    /// Adds the wait for a CPU that ends a late timer to the alarms. That wait is booked as a delay
+    /// of its own, but not as an alarm if the question leaves its kind out.
+    pub fn add_wait_to_timers_alarm(&mut self, past: Past<'_>, booking: Booking<'_>) {
+        let Booking { delay, period, .. } = booking;
+        for wait in past.spans(delay.task, period).filter(|span| span.state == RunState::Runnable) {
+            past.paint(delay, wait.period, Depth::Coarse, &mut |_, charge, piece| {
+                let account = Account::new(delay.task, charge, delay.proviso);
+                if !piece.is_empty() && (!self.is_full() || self.totals.contains_key(&account)) {
+                    add_case(&mut self.alarms, account, delay.period, piece.length());
+                }
+            });
+        }
+    }
+
     /// Books the time from when a timer was due until it woke its thread.
     pub fn book_late_timer(&mut self, past: Past<'_>, booking: Booking<'_>) {
         let spans = past.spans(booking.delay.task, booking.period);

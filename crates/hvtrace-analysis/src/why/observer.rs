@@ -198,7 +198,13 @@ impl Why {
             DelayKind::BlockedInHost | DelayKind::PageWait | DelayKind::Paused => {
                 self.ledger.book_sleep(past, booking);
             }
-            DelayKind::TimerLatency => self.ledger.book_late_timer(past, booking),
+            DelayKind::TimerLatency => {
+                self.ledger.book_late_timer(past, booking);
+                let wait = Delay { kind: DelayKind::WakeLatency, ..*delay };
+                if is_alarm && !self.question.asks_about(&wait) {
+                    self.ledger.add_wait_to_timers_alarm(past, booking);
+                }
+            }
             // These overlap the others, or are waits that the task chose.
             DelayKind::InterruptLatency | DelayKind::LockWait => {}
             DelayKind::MessageRoundTrip if delay.finished => {

@@ -158,6 +158,14 @@ fn a_guest_of_xen_from_another_run_is_refused() {
 }
 
 #[test]
+fn a_question_about_late_timers_alone_still_finds_the_guests_fault() {
+    let words = ["why", "--json", "--all", "--thread", "app", "--kind", "timer_latency"];
+    let of_timers = run("pair", &words).json();
+    let of_all_kinds = why("pair", "app");
+    assert_eq!(blame(&of_timers, "gfault").unwrap(), blame(&of_all_kinds, "gfault").unwrap());
+}
+
+#[test]
 fn a_guest_with_one_cpu_never_waits_beside_an_idle_one() {
     for name in ["xen-pvh", "xen-pv"] {
         let why = run(name, &["why", "--json", "--all", "--thread", "app"]).json();
