@@ -12,22 +12,29 @@ pub(super) struct Number {
 }
 
 impl Number {
-    /// Every event has these two: the context in which it was logged, and the thread.
-    const FLAGS: Self = Self { offset: 2, size: 1 };
+    /// Every event has the thread that logged it.
     const TID: Self = Self { offset: 4, size: 4 };
 
+    /// It loads the eight bytes that end with the field, since a jump by size is slow.
     #[inline(always)]
     fn read(self, payload: &[u8], big_endian: bool) -> Option<u64> {
-        let bytes = payload.get(self.offset as usize..)?;
-        let little = match self.size {
-            4 => u32::from_le_bytes(*bytes.first_chunk()?).into(),
-            8 => u64::from_le_bytes(*bytes.first_chunk()?),
-            2 => u16::from_le_bytes(*bytes.first_chunk()?).into(),
-            1 => (*bytes.first()?).into(),
-            _ => return None,
-        };
-        Some(if big_endian { little.swap_bytes() >> (64 - 8 * self.size) } else { little })
+        if !(1..=8).contains(&self.size) {
+            return None;
+        }
+        let unused_bits = 64 - 8 * self.size;
+        let through_field = payload.get(..self.offset as usize + self.size as usize)?;
+        let word = through_field.last_chunk().copied().unwrap_or_else(|| padded(through_field));
+        let little = u64::from_le_bytes(word) >> unused_bits;
+        Some(if big_endian { little.swap_bytes() >> unused_bits } else { little })
     }
+}
+
+/// Fewer than eight `bytes`, after zeros.
+#[cold]
+fn padded(bytes: &[u8]) -> [u8; 8] {
+    let mut word = [0; 8];
+    word[8 - bytes.len()..].copy_from_slice(bytes);
+    word
 }
 
 pub(super) struct Record<'a> {
@@ -95,9 +102,10 @@ impl<'a> Record<'a> {
 
     /// Whether the kernel marked it as logged in a hard or soft interrupt.
     pub fn is_marked_as_interrupt(&self) -> bool {
-        const HARD_IRQ: u64 = 0x08;
-        const SOFT_IRQ: u64 = 0x10;
-        self.get(Number::FLAGS).is_some_and(|flags| flags & (HARD_IRQ | SOFT_IRQ) != 0)
+        const HARD_IRQ: u8 = 0x08;
+        const SOFT_IRQ: u8 = 0x10;
+        const FLAGS_OFFSET: usize = 2;
+        self.payload.get(FLAGS_OFFSET).is_some_and(|flags| flags & (HARD_IRQ | SOFT_IRQ) != 0)
     }
 
     #[inline(always)]

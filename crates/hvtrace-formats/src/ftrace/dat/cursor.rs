@@ -7,7 +7,11 @@ use super::unpack::Unpacker;
 use crate::Input;
 use crate::ftrace::PageLayout;
 
-const BATCH_BYTES: usize = 64 << 10;
+/// What is read at once for all CPUs together. A window's reader takes a few batches of each CPU
+/// too many, and every reader holds two.
+const BYTES_FOR_ALL: usize = 4 << 20;
+const LEAST_BATCH_BYTES: usize = 16 << 10;
+const MOST_BATCH_BYTES: usize = 64 << 10;
 /// trace-cmd packs ten pages at a time.
 const CHUNK_LIMIT: usize = 16 << 20;
 
@@ -16,6 +20,7 @@ pub(super) struct Pages {
     input: Input,
     cpu: u32,
     layout: PageLayout,
+    batch_bytes: usize,
     shift: i64,
     at: u64,
     end: u64,
@@ -45,6 +50,7 @@ impl Pages {
             input: input.clone(),
             cpu: area.cpu,
             layout: PageLayout { page_bytes: area.page_bytes, ..layout },
+            batch_bytes: MOST_BATCH_BYTES,
             shift,
             at,
             end: at.saturating_add(area.size),
@@ -57,8 +63,14 @@ impl Pages {
         }
     }
 
+    /// Reads less at once where there are many `cpus`.
+    pub fn one_of(self, cpus: usize) -> Self {
+        let batch_bytes = (BYTES_FOR_ALL / cpus).clamp(LEAST_BATCH_BYTES, MOST_BATCH_BYTES);
+        Self { batch_bytes, ..self }
+    }
+
     fn read_plain(&mut self, bytes: &mut Vec<u8>) {
-        let pages = (BATCH_BYTES / self.layout.page_bytes).max(1);
+        let pages = (self.batch_bytes / self.layout.page_bytes).max(1);
         let length = (self.end - self.at).min((pages * self.layout.page_bytes) as u64);
         match self.input.read_into(self.at, length as usize, bytes) {
             true => self.at += length,

@@ -192,6 +192,7 @@ fn tracks(contents: &Contents, input: &Input, clock: &Clock) -> Vec<Track> {
         .filter(|area| used.is_empty() || used.contains(area.instance.as_str()));
     let half = input.budget().bytes(crate::input::Cost::Unpacked) / 2;
     let all_bytes = areas.clone().map(|area| area.size.min(input.len())).sum::<u64>().max(1);
+    let cpus = areas.clone().count();
     let track = |area: &contents::Area| {
         // Half is shared out evenly, and half by size.
         let by_size =
@@ -201,7 +202,7 @@ fn tracks(contents: &Contents, input: &Input, clock: &Clock) -> Vec<Track> {
             contents.stats.get(&(area.instance.clone(), area.cpu)).map_or(0, |stats| stats.refused);
         let (input, area, layout) = (input.clone(), area.clone(), contents.layout);
         Track::new(0, Place::Cpu(area.cpu), move || {
-            Pages::new(&input, &area, layout, shift, refused, allowed)
+            Pages::new(&input, &area, layout, shift, refused, allowed).one_of(cpus)
         })
     };
     areas.map(track).collect()
