@@ -3,6 +3,7 @@
 //! A cycle starts when the task runs after a sleep. A guest whose sleep the hypervisor cannot see
 //! starts one whenever a certain virtual interrupt reaches it.
 
+use hvtrace_engine::warming::{warm, warm_all};
 use hvtrace_engine::{CodeId, Duration, Machine, Moment, StateSpan};
 use hvtrace_model::{RunState, Ticks, Trace};
 use serde::Serialize;
@@ -57,11 +58,16 @@ struct Class {
 }
 
 impl Class {
+    #[inline]
+    fn index_of(ticks: Ticks) -> u32 {
+        let dropped_bits = (ticks | 8).ilog2() - 3;
+        dropped_bits * 8 + (ticks >> dropped_bits) as u32
+    }
+
     fn of(interval: Interval) -> Self {
-        let dropped_bits = (interval.ticks | 8).ilog2() - 3;
         let ticks = u128::from(interval.ticks);
         Self {
-            index: dropped_bits * 8 + (interval.ticks >> dropped_bits) as u32,
+            index: Self::index_of(interval.ticks),
             count: 1,
             sum: ticks,
             sum_of_squares: ticks * ticks,
@@ -259,6 +265,23 @@ impl Cycles {
     #[inline]
     pub fn take_delivery(&mut self, interrupt: CodeId, time: Moment) {
         self.start(Some(interrupt), time);
+    }
+
+    /// Asks for the memory that the end of a sleep will read.
+    #[inline]
+    pub fn warm_starts(&self) {
+        warm_all(self.starts.get(..1).unwrap_or_default());
+    }
+
+    /// Once that has arrived, asks for the class of the cycle that would end at `time`.
+    #[inline]
+    pub fn warm_class(&self, time: Moment) {
+        if let Some((None, starts)) = self.starts.first()
+            && let Some(last) = starts.last
+            && let Ok(at) = starts.indexes.find(Class::index_of((time - last).ticks()))
+        {
+            warm(&starts.classes[at]);
+        }
     }
 
     fn start(&mut self, cause: Option<CodeId>, time: Moment) {

@@ -6,6 +6,8 @@ use std::ops::{Index, IndexMut};
 use hvtrace_model::Code;
 use serde::{Deserialize, Serialize};
 
+use crate::warming::warm;
+
 /// One life of one task. Only [`crate::Machine::retire`] lets an id be used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -95,6 +97,14 @@ impl<T: Default> PerTask<T> {
     #[inline]
     pub fn get(&self, task: TaskId) -> Option<&T> {
         self.0.get(task.index())
+    }
+
+    /// [Asks for](crate::warming) the task's value.
+    #[inline(always)]
+    pub fn warm(&self, task: TaskId) {
+        if let Some(value) = self.get(task) {
+            warm(value);
+        }
     }
 
     /// Every value, in the order of the tasks' ids.

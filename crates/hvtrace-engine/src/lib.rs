@@ -26,6 +26,7 @@ mod replay;
 mod selection;
 mod state;
 mod time;
+pub mod warming;
 mod watch;
 
 pub use checkpoints::{CheckpointsInMemory, Needs};
@@ -35,8 +36,8 @@ pub use facts::{
 };
 pub use follower::Follower;
 pub use ids::{CodeId, ControlGroupId, GroupId, PerTask, TaskId};
-pub use machine::{Audience, Machine};
-pub use merge::{Entries, InTimeOrder, RunConsumer, Tournament};
+pub use machine::{Audience, Machine, RoundTrips};
+pub use merge::{Entries, InTimeOrder, Tournament};
 pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
 pub use replay::{

@@ -7,8 +7,9 @@ use crate::facts::{
     Usage, Virq,
 };
 use crate::ids::{CodeId, TaskId};
-use crate::machine::Machine;
+use crate::machine::{Machine, RoundTrips};
 use crate::time::Moment;
+use crate::warming::Upcoming;
 
 /// Something that the machine has worked out.
 #[derive(Clone, Copy)]
@@ -44,15 +45,23 @@ pub trait Observer {
     /// only the arm for that kind.
     fn observe(&mut self, fact: Fact<'_>);
 
-    /// Whether the machine should look for delays, which needs time order.
+    /// Whether the machine should look for delays.
     #[inline(always)]
     fn wants_delays(&self) -> bool {
         false
     }
 
-    /// If `false`, a replay may tell exits, calls, interrupts and stretches after later facts of
-    /// other lanes, which is faster. Each lane's and each task's own facts stay in order.
+    /// If `false`, a replay may tell a lane's facts after later ones of other lanes, which is
+    /// faster. Each lane's and each task's own facts stay in order. Where
+    /// delays are wanted, only [`RoundTrips`] come late.
     fn needs_time_order(&self) -> bool {
+        true
+    }
+
+    /// Whether it will look for the causes of `delay` in the exits of other lanes. Then none of
+    /// those comes late.
+    #[inline]
+    fn will_explain(&self, _: &Machine, _delay: &Delay) -> bool {
         true
     }
 
@@ -65,18 +74,34 @@ pub trait Observer {
         }
     }
 
-    /// A vCPU's selected exits that follow one another with nothing else between. Only an observer
-    /// that needs no time order gets them so, and without their activities. It must take them all.
+    /// Takes as many of `trips` as it likes, in place of their stretches, exits, activities and
+    /// delays. The others are told as usual. Only an observer that needs no time order is asked.
     #[inline]
-    fn round_trips(&mut self, _lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
-        trips.for_each(|trip| trip.tell(task, self));
-    }
+    fn round_trips(&mut self, _trips: &mut RoundTrips<'_>) {}
+
+    /// May [ask for the memory](crate::warming) in which it keeps what it knows of a task.
+    #[inline]
+    fn warm(&self, _: Upcoming) {}
 }
 
 /// Observes nothing: for a caller that only asks the machine who runs.
 impl Observer for () {
     #[inline(always)]
     fn observe(&mut self, _: Fact<'_>) {}
+
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn will_explain(&self, _: &Machine, _: &Delay) -> bool {
+        false
+    }
+
+    #[inline]
+    fn round_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        trips.for_each(drop);
+    }
 }
 
 impl<A: Observer, B: Observer> Observer for (A, B) {
@@ -94,12 +119,23 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
     fn needs_time_order(&self) -> bool {
         self.0.needs_time_order() || self.1.needs_time_order()
     }
+
+    #[inline]
+    fn will_explain(&self, machine: &Machine, delay: &Delay) -> bool {
+        self.0.will_explain(machine, delay) || self.1.will_explain(machine, delay)
+    }
+
+    #[inline]
+    fn warm(&self, upcoming: Upcoming) {
+        self.0.warm(upcoming);
+        self.1.warm(upcoming);
+    }
 }
 
 impl RoundTrip {
     /// Tells the same as separate facts.
     #[inline(always)]
-    pub fn tell(&self, task: TaskId, out: &mut (impl Observer + ?Sized)) {
+    pub(crate) fn tell(&self, task: TaskId, out: &mut impl Observer) {
         let in_guest = Stretch {
             lane: self.exit.lane,
             period: self.entered.until(self.exit.period.start),

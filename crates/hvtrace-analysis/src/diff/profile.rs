@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use hvtrace_engine::{
-    CodeId, Delay, DelayKind, Duration, Fact, Grounds, Machine, Moment, Observer, Period, Proviso,
-    StateSpan, SwitchStep, TaskId, Usage,
+    CodeId, Counts, Delay, DelayKind, Duration, Fact, Focus, Grounds, Machine, Moment, Needs,
+    Observer, Period, Proviso, Replayed, StateSpan, SwitchStep, TaskId, Usage, replay_focused,
 };
 use hvtrace_model::{
     Activity, ConditionKind, DeviceAction, DeviceActivity, DeviceId, Devices, Origin, RunState,
@@ -112,7 +112,7 @@ struct Collector {
 }
 
 impl Profile {
-    /// Reads a whole trace.
+    /// Reads as much of a trace as `selector` needs.
     pub fn of(trace: &Trace, selector: &Selector) -> Self {
         let mut collector = Collector {
             window: selector.window.clip(trace.first_time().unwrap_or(0)..Ticks::MAX).into(),
@@ -122,7 +122,10 @@ impl Profile {
             devices: Devices::new(trace.sources()),
             accesses: BTreeMap::new(),
         };
-        let (machine, totals) = crate::replay(trace, selector, &mut collector);
+        let focus =
+            Focus { period: selector.window.into(), needs: Needs::Delays, counts: Counts::All };
+        let Replayed { machine, all: totals, .. } =
+            replay_focused(trace, selector, focus, &mut collector);
         hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
         let mut profile = Self {
             hz: trace.clock.hz,

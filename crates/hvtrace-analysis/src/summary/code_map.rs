@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::merge::Merge;
 use hvtrace_engine::CodeId;
+use hvtrace_engine::warming::{warm, warm_all};
 
 /// A hash map behind a table of guesses, which costs a quarter as much when it guesses right.
 #[derive(Clone, Debug)]
@@ -41,6 +42,19 @@ impl<V: Default> CodeMap<V> {
         });
         self.guesses[code.digest() % GUESSES] = position as u8;
         &mut self.entries[position].1
+    }
+
+    /// Asks for the memory that a search will read, once the map itself has arrived.
+    #[inline]
+    pub fn warm_entries(&self) {
+        warm_all(&self.entries);
+    }
+
+    /// As [`CodeMap::warm_entries`], for a search for `code`.
+    #[inline]
+    pub fn warm_entry(&self, code: CodeId) {
+        let guess = usize::from(self.guesses[code.digest() % GUESSES]);
+        self.entries.get(guess).into_iter().for_each(warm);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&CodeId, &V)> {

@@ -1,9 +1,11 @@
 //! Running totals of a machine's facts. Everything here adds, so pieces merge exactly.
 
 use foldhash::HashMap;
+use hvtrace_engine::warming::{Upcoming, WarmingStep, warm};
 use hvtrace_engine::{
     Call, CodeId, ConditionSpan, Duration, Exit, Fact, Grounds, Irq, Moment, Observer, Period,
-    Phase, RoundTrip, StateSpan, Stretch, Switch, SwitchStep, TaskId, Usage, Virq, VirqStep,
+    Phase, RoundTrip, RoundTrips, StateSpan, Stretch, Switch, SwitchStep, TaskId, Usage, Virq,
+    VirqStep,
 };
 use hvtrace_model::{ConditionKind, RunState, Selector, Trace};
 
@@ -307,11 +309,12 @@ impl Observer for Sums {
     }
 
     #[inline(always)]
-    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+    fn round_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        let lane = trips.lane();
         if !self.takes_all_of(lane) {
-            return trips.for_each(|trip| trip.tell(task, self));
+            return;
         }
-        let sums = self.task(task);
+        let sums = self.task(trips.task());
         let mut own = Duration::ZERO;
         let mut handling = Duration::ZERO;
         for RoundTrip { entered, exit } in trips {
@@ -324,6 +327,35 @@ impl Observer for Sums {
         let usage = &mut self.totals.lanes[lane].usage;
         usage[Usage::Guest as usize] += own;
         usage[Usage::Hypervisor as usize] += handling;
+    }
+
+    #[inline]
+    fn warm(&self, Upcoming { task, lane, exit, time, step }: Upcoming) {
+        let Some(sums) = self.totals.tasks.get(task.index()) else { return };
+        match (step, lane) {
+            (WarmingStep::Entries, _) => {
+                warm(&sums.states);
+                warm(&sums.phases);
+                warm(&sums.stolen);
+                warm(&sums.lanes);
+                warm(&sums.exits);
+                if let Some(lane) = lane {
+                    warm(&self.totals.lanes[lane]);
+                } else {
+                    warm(&sums.waits);
+                    warm(&sums.wake_latency);
+                    warm(&sums.preemptions);
+                    warm(&sums.cycles);
+                }
+            }
+            (WarmingStep::Lists, Some(_)) => sums.exits.warm_entries(),
+            (WarmingStep::Lists, None) => {
+                exit.into_iter().for_each(|reason| sums.exits.warm_entry(reason));
+                sums.waits.warm_entries();
+                sums.cycles.warm_starts();
+            }
+            (WarmingStep::InnerLists, _) => sums.cycles.warm_class(time),
+        }
     }
 
     #[inline(always)]

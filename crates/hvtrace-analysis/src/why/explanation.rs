@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
 use hvtrace_engine::{Delay, DelayKind, Duration, Moment, Period, TaskId};
 
 use super::cause::{Cause, Charge};
@@ -40,13 +41,19 @@ impl Explanation {
                 explanation.add(&[], Charge::on_host(cause), time);
             });
         } else {
+            // A long wait has hundreds of pieces, and few causes.
+            let mut direct = HashMap::<Charge, Duration>::default();
             past.paint(delay, delay.period, Depth::Fine, &mut |via, charge, piece| {
                 if matches!(charge.cause, Cause::Asleep(..) | Cause::Offline(_) | Cause::Paused(..))
                 {
                     explanation.note_sleep(piece);
                 }
-                explanation.add(via, charge, piece.length());
+                match via {
+                    [] => *direct.entry(charge).or_default() += piece.length(),
+                    _ => explanation.add(via, charge, piece.length()),
+                }
             });
+            direct.into_iter().for_each(|(charge, time)| explanation.add(&[], charge, time));
         }
         explanation
     }

@@ -4,8 +4,9 @@ use std::cell::Cell;
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
+use hvtrace_engine::warming::{Upcoming, WarmingStep, warm, warm_back};
 use hvtrace_engine::{
-    ConditionSpan, DeepIdle, Irq, Moment, PerTask, Period, StateSpan, Stretch, TaskId,
+    ConditionSpan, DeepIdle, Irq, Moment, PerTask, Period, RoundTrip, StateSpan, Stretch, TaskId,
 };
 use hvtrace_model::ConditionKind;
 
@@ -127,6 +128,27 @@ impl History {
     }
 
     #[inline]
+    pub fn warm(&self, Upcoming { task, lane, step, .. }: Upcoming) {
+        /// About as many exits as a vCPU makes before it leaves its CPU, and holders in a wait.
+        const FEW: usize = 10;
+        let lane = lane.map(|lane| &self.lanes[lane]);
+        match step {
+            WarmingStep::Entries => {
+                self.spans.warm(task);
+                lane.into_iter().for_each(warm);
+            }
+            WarmingStep::Lists => {
+                self.spans.get(task).into_iter().for_each(|spans| warm_back(spans, 1, 2));
+                if let Some(lane) = lane {
+                    lane.services.warm(1, FEW);
+                    lane.holders.warm(FEW, 1);
+                }
+            }
+            WarmingStep::InnerLists => {}
+        }
+    }
+
+    #[inline]
     pub fn add_stretch(&mut self, stretch: &Stretch) {
         self.pay_for_reads(stretch.period);
         let lane = &mut self.lanes[stretch.lane];
@@ -134,6 +156,16 @@ impl History {
         if let Some(cause) = Cause::service(stretch) {
             lane.services.push(stretch.period, cause, self.per_lane);
         }
+    }
+
+    /// As [`History::add_stretch`], for both of its stretches.
+    #[inline(always)]
+    pub fn add_round_trip(&mut self, task: TaskId, &RoundTrip { entered, exit }: &RoundTrip) {
+        self.pay_for_reads(entered.until(exit.period.start));
+        self.pay_for_reads(exit.period);
+        let lane = &mut self.lanes[exit.lane];
+        lane.holders.push(entered.until(exit.period.end), Cause::Task(task), self.per_lane);
+        lane.services.push(exit.period, Cause::Exit(task, exit.reason), self.per_lane);
     }
 
     /// A handler that lost its CPU on the way is left to the thread that ran it.

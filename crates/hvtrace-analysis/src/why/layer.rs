@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use hvtrace_engine::warming::warm_back;
 use hvtrace_engine::{Duration, Moment, Period};
 
 use super::cause::Cause;
@@ -51,6 +52,12 @@ impl Layer {
             start = inner.period.end;
         }
         self.push(start.until(period.end.max(start)), cause, limit);
+    }
+
+    /// Asks for the memory of the `latest` segments, and of the `next` ones.
+    #[inline]
+    pub fn warm(&self, latest: usize, next: usize) {
+        warm_back(&self.0, latest, next);
     }
 
     pub fn is_empty(&self) -> bool {

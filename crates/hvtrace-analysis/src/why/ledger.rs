@@ -4,16 +4,16 @@
 //! kind of delay books only the pieces that no other kind does.
 
 use foldhash::HashMap;
+use hvtrace_engine::warming::{Upcoming, WarmingStep};
 use hvtrace_engine::{
-    CodeId, Delay, DelayKind, Duration, Irq, Moment, PerTask, Period, Proviso, TaskId,
+    Delay, DelayKind, Duration, Exit, Irq, Moment, PerTask, Period, Proviso, TaskId,
 };
 use hvtrace_model::RunState;
 
 use super::cause::{Cause, Charge};
 use super::painter::{Depth, Past};
+use super::usual::UsualAccounts;
 
-/// Reasons for exits that are kept with each task.
-const OWN_REASONS: usize = 16;
 /// Past this many accounts, the cause of a new one counts as unknown.
 const MOST_ACCOUNTS: usize = 1_500_000;
 
@@ -30,7 +30,7 @@ pub(super) struct Account {
 
 impl Account {
     #[inline]
-    fn new(victim: TaskId, charge: Charge, proviso: Option<Proviso>) -> Self {
+    pub fn new(victim: TaskId, charge: Charge, proviso: Option<Proviso>) -> Self {
         Self { victim, charge, proviso, is_whole_suspicion: false }
     }
 }
@@ -84,20 +84,11 @@ pub(super) struct Booking<'a> {
     pub is_alarm: bool,
 }
 
-/// A task's time in its exits for one reason.
-#[derive(Clone, Copy, Debug)]
-struct OwnExit {
-    reason: Option<CodeId>,
-    proviso: Option<Proviso>,
-    time: Duration,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
     totals: HashMap<Account, Duration>,
-    /// Each task's time in its exits, for the first few reasons. A look-up in `totals` for every
-    /// exit would miss the cache.
-    own_exits: PerTask<Vec<OwnExit>>,
+    /// A look-up in `totals` for every exit and every wait would miss the cache.
+    usual: PerTask<UsualAccounts>,
     /// As `totals`, within the delays that are alarms.
     alarms: HashMap<Account, Cases>,
     /// As `totals`, if the worst case of each is wanted.
@@ -116,12 +107,17 @@ impl Ledger {
     }
 
     pub fn totals(&self) -> impl Iterator<Item = (Account, Duration)> {
-        let exits = self.own_exits.iter().flat_map(|(victim, reasons)| {
-            reasons.iter().map(move |&OwnExit { reason, proviso, time }| {
-                (Account::new(victim, Charge::on_host(Cause::Exit(victim, reason)), proviso), time)
-            })
-        });
-        self.totals.iter().map(|(&account, &time)| (account, time)).chain(exits)
+        let usual = self.usual.iter().flat_map(|(victim, accounts)| accounts.totals(victim));
+        self.totals.iter().map(|(&account, &time)| (account, time)).chain(usual)
+    }
+
+    #[inline]
+    pub fn warm(&self, Upcoming { task, lane, step, .. }: Upcoming) {
+        match (step, self.usual.get(task)) {
+            (WarmingStep::Entries, _) => self.usual.warm(task),
+            (WarmingStep::Lists, Some(accounts)) => accounts.warm(lane.is_none()),
+            _ => {}
+        }
     }
 
     pub fn alarms(&self) -> &HashMap<Account, Cases> {
@@ -171,8 +167,15 @@ impl Ledger {
                 }
             });
         }
-        if booking.is_alarm || self.cases.is_some() || !self.add_to_own_exits(delay, left) {
-            self.book(booking, Charge::on_host(Cause::Exit(delay.task, delay.code)), left);
+        self.book(booking, Charge::on_host(Cause::Exit(delay.task, delay.code)), left);
+    }
+
+    /// Books an exit that is all handling, is no alarm, and whose case is not wanted.
+    #[inline]
+    pub fn book_short_exit(&mut self, task: TaskId, exit: &Exit) {
+        if !self.usual.entry(task).add_exit(exit.reason, None, exit.handling) {
+            let charge = Charge::on_host(Cause::Exit(task, exit.reason));
+            self.add(Account::new(task, charge, None), exit.period, exit.handling, false);
         }
     }
 
@@ -246,22 +249,6 @@ impl Ledger {
         });
     }
 
-    /// Returns whether the task had room for this reason.
-    #[inline]
-    fn add_to_own_exits(&mut self, exit: &Delay, time: Duration) -> bool {
-        let reasons = self.own_exits.entry(exit.task);
-        let known =
-            reasons.iter_mut().find(|own| own.reason == exit.code && own.proviso == exit.proviso);
-        if let Some(own) = known {
-            own.time += time;
-        } else if reasons.len() < OWN_REASONS {
-            reasons.push(OwnExit { reason: exit.code, proviso: exit.proviso, time });
-        } else {
-            return false;
-        }
-        true
-    }
-
     #[inline]
     fn book(&mut self, booking: Booking<'_>, charge: Charge, time: Duration) {
         let Booking { delay, is_alarm, .. } = booking;
@@ -274,10 +261,12 @@ impl Ledger {
         if time.is_zero() {
             return;
         }
-        if self.is_full() && !self.totals.contains_key(&account) {
-            account.charge = Charge::on_host(Cause::Unknown);
+        if !self.usual.entry(account.victim).add(&account, time) {
+            if self.is_full() && !self.totals.contains_key(&account) {
+                account.charge = Charge::on_host(Cause::Unknown);
+            }
+            *self.totals.entry(account).or_default() += time;
         }
-        *self.totals.entry(account).or_default() += time;
         if is_alarm {
             add_case(&mut self.alarms, account, delay, time);
         }

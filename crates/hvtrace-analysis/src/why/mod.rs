@@ -23,6 +23,7 @@ mod question;
 mod report;
 mod rows;
 mod storms;
+mod usual;
 mod wakers;
 pub mod words;
 mod worst;

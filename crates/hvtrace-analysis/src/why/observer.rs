@@ -1,8 +1,10 @@
 //! Takes the engine's facts, and deals with each delay while its history is at hand.
 
 use foldhash::HashSet;
+use hvtrace_engine::warming::Upcoming;
 use hvtrace_engine::{
-    Delay, DelayKind, Duration, Fact, Irq, Machine, Moment, Observer, Period, Proviso, TaskId,
+    Delay, DelayKind, Duration, Exit, Fact, Irq, Machine, Moment, Observer, Period, Proviso,
+    RoundTrips, TaskId,
 };
 use hvtrace_model::{Activity, Origin, RunState, Totals, Trace};
 
@@ -159,18 +161,57 @@ impl Why {
     /// Books a delay, and offers it to the list of the worst.
     fn weigh(&mut self, machine: &Machine, delay: &Delay, is_chosen: bool) {
         let is_asked = self.question.asks_about(delay);
-        let always_counts = machine.always_counts(delay.task, delay.kind);
-        self.book(machine, delay, is_asked && self.is_long(delay.duration), always_counts);
+        let standing = self.standing(machine, delay, is_chosen);
+        self.book(machine, delay, is_asked && self.is_long(delay.duration), standing.always_counts);
         if is_asked {
-            let standing = Standing {
-                always_counts,
-                is_in_scope: is_chosen && machine.upholds(delay.task, delay.proviso),
-                is_settled: always_counts
-                    && is_chosen
-                    && delay.proviso.is_none()
-                    && !self.question.vm_totals,
-            };
             self.offer(machine, delay, standing);
+        }
+    }
+
+    #[inline]
+    fn standing(&self, machine: &Machine, delay: &Delay, is_chosen: bool) -> Standing {
+        let always_counts = machine.always_counts(delay.task, delay.kind);
+        Standing {
+            always_counts,
+            is_in_scope: is_chosen && machine.upholds(delay.task, delay.proviso),
+            is_settled: always_counts
+                && is_chosen
+                && delay.proviso.is_none()
+                && !self.question.vm_totals,
+        }
+    }
+
+    /// Takes the round trips that the question is not about. They may still explain what it is.
+    #[inline]
+    fn take_unwanted_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        let lane = Some(trips.lane());
+        while let Some(trip) = trips.next_if(|exit| !self.wants_time(lane, exit.period)) {
+            self.history.add_round_trip(trips.task(), &trip);
+        }
+    }
+
+    /// Takes the round trips that need only be counted, as nearly all exits do.
+    #[inline]
+    fn take_short_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        let task = trips.task();
+        let only_counts = self.question.only_counts_short_exits()
+            && self.wanted_lanes[trips.lane()]
+            && self.question.chooses(trips.machine(), task);
+        if !only_counts {
+            return;
+        }
+        let window = self.window;
+        let of_note = self.worst.shortest_of_note(DelayKind::LongExit, Standing::SETTLED);
+        let is_short = |exit: &Exit| {
+            exit.handling < of_note
+                && window.contains(exit.period.start)
+                && window.contains(exit.period.end)
+        };
+        while let Some(trip) = trips.next_if(is_short) {
+            self.history.add_round_trip(task, &trip);
+            self.storms.add_exit(task, &trip.exit);
+            self.ledger.book_short_exit(task, &trip.exit);
+            self.worst.count_short(DelayKind::LongExit, trip.exit.handling);
         }
     }
 
@@ -280,5 +321,38 @@ impl Observer for Why {
     #[inline(always)]
     fn wants_delays(&self) -> bool {
         true
+    }
+
+    #[inline(always)]
+    fn needs_time_order(&self) -> bool {
+        false
+    }
+
+    #[inline]
+    fn will_explain(&self, machine: &Machine, delay: &Delay) -> bool {
+        let standing = self.standing(machine, delay, self.question.chooses(machine, delay.task));
+        self.wants_time(delay.lane, delay.period)
+            && (delay.proviso == Some(Proviso::SleepsShown)
+                || self.worst.may_explain(delay, standing))
+    }
+
+    #[inline]
+    fn warm(&self, upcoming: Upcoming) {
+        self.history.warm(upcoming);
+        self.ledger.warm(upcoming);
+        self.storms.warm(upcoming);
+        self.worst.warm(upcoming);
+    }
+
+    #[inline(always)]
+    fn round_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        // The first one is told as usual, and shows that the trace has exits.
+        if !self.occurring[DelayKind::LongExit as usize] {
+            return;
+        }
+        if !self.wants_all_time {
+            self.take_unwanted_trips(trips);
+        }
+        self.take_short_trips(trips);
     }
 }

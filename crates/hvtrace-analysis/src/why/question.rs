@@ -71,6 +71,12 @@ impl Question {
         self.kinds.is_empty() || self.kinds.iter().any(|kind| kind.includes(delay))
     }
 
+    /// Whether it takes every exit in its window, and needs no more of a short one than its time.
+    #[inline]
+    pub(super) fn only_counts_short_exits(&self) -> bool {
+        self.at.is_none() && self.kinds.is_empty() && !self.worst_cases && !self.vm_totals
+    }
+
     /// Every delay that it is about has time in this period, or ends at its start.
     pub(super) fn period(&self) -> Period {
         match self.at {

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use hvtrace_engine::warming::{Upcoming, WarmingStep};
 use hvtrace_engine::{CodeId, Duration, Exit, Irq, Machine, Moment, PerTask, TaskId};
 use hvtrace_model::AddressSpace;
 
@@ -14,7 +15,7 @@ const BLOCK: u64 = 128;
 const BUSY_ONE_IN: u64 = 4;
 /// or if it comes at this many a second.
 const STORM_RATE: u64 = 50_000;
-/// Polling sites remembered; a guest can make any number.
+/// Polling sites remembered for each vCPU; a guest can make any number.
 const MOST_SITES: usize = 4096;
 /// How many exits from elsewhere, such as the timer's, a run can outlast.
 const LONGEST_LEAD: u32 = 8;
@@ -126,7 +127,7 @@ pub(super) struct Storms {
     irq_blocks: HashMap<(usize, CodeId), Storm>,
     runs: PerTask<(Run, Whereabouts)>,
     irqs: BTreeMap<(usize, CodeId), Storm>,
-    exits: BTreeMap<(TaskId, Site), Storm>,
+    exits: BTreeMap<TaskId, BTreeMap<Site, Storm>>,
 }
 
 impl Storms {
@@ -140,7 +141,10 @@ impl Storms {
     }
 
     pub fn of_exits(&self) -> BTreeMap<(TaskId, Site), Storm> {
-        let mut storms = self.exits.clone();
+        let mut storms = BTreeMap::new();
+        for (&task, sites) in &self.exits {
+            storms.extend(sites.iter().map(|(&site, &storm)| ((task, site), storm)));
+        }
         for (task, (run, _)) in self.runs.iter() {
             if let Some((site, tail)) = run.tail(self.hz) {
                 storms.entry((task, site)).and_modify(|storm| storm.add_block(tail));
@@ -171,6 +175,13 @@ impl Storms {
     }
 
     #[inline]
+    pub fn warm(&self, upcoming: Upcoming) {
+        if upcoming.step == WarmingStep::Entries {
+            self.runs.warm(upcoming.task);
+        }
+    }
+
+    #[inline]
     pub fn add_exit(&mut self, task: TaskId, exit: &Exit) {
         let (run, whereabouts) = self.runs.entry(task);
         whereabouts.add_exit(exit);
@@ -180,8 +191,10 @@ impl Storms {
                 run.lead -= 1;
                 return;
             }
-            if let Some((site, tail)) = run.tail(self.hz) {
-                self.exits.entry((task, site)).and_modify(|storm| storm.add_block(tail));
+            if let Some((site, tail)) = run.tail(self.hz)
+                && let Some(sites) = self.exits.get_mut(&task)
+            {
+                sites.entry(site).and_modify(|storm| storm.add_block(tail));
             }
             *run = Run { site, ..Run::default() };
         }
@@ -192,9 +205,11 @@ impl Storms {
             return;
         };
         run.is_stormy = block.is_stormy(self.hz);
-        let has_room = self.exits.len() < MOST_SITES || self.exits.contains_key(&(task, site));
-        if run.is_stormy && has_room {
-            self.exits.entry((task, site)).or_default().add_block(block);
+        if run.is_stormy {
+            let sites = self.exits.entry(task).or_default();
+            if sites.len() < MOST_SITES || sites.contains_key(&site) {
+                sites.entry(site).or_default().add_block(block);
+            }
         }
     }
 }

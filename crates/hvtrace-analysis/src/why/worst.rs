@@ -7,7 +7,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hvtrace_engine::{Delay, DelayKind, Duration, Proviso, TaskId};
+use hvtrace_engine::warming::{Upcoming, WarmingStep, warm_all};
+use hvtrace_engine::{Delay, DelayKind, Duration, Moment, PerTask, Proviso, TaskId};
 
 use super::explanation::Explanation;
 use crate::Histogram;
@@ -46,10 +47,34 @@ pub(super) struct Standing {
     pub is_settled: bool,
 }
 
+impl Standing {
+    /// That of a delay which is sure to count.
+    pub const SETTLED: Self = Self { always_counts: true, is_in_scope: true, is_settled: true };
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Kept {
     pub avoidable: Duration,
     pub explanation: Arc<Explanation>,
+}
+
+/// Orders delays by how bad they are. Of two that are as long, the one that ended first is worse:
+/// which was told first depends on how the trace was read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank(Duration, Reverse<(Moment, TaskId)>);
+
+impl Rank {
+    #[inline]
+    fn of(delay: &Delay, avoidable: Duration) -> Self {
+        Self(avoidable, Reverse((delay.period.end, delay.task)))
+    }
+}
+
+impl Kept {
+    #[inline]
+    fn rank(&self) -> Rank {
+        Rank::of(&self.explanation.delay, self.avoidable)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -59,7 +84,7 @@ pub(super) struct Worst {
     keeps_all: bool,
     threshold: Duration,
     settled: [Tally; DelayKind::ALL.len()],
-    undecided: HashMap<Undecided, Tally>,
+    undecided: PerTask<Vec<(Undecided, Tally)>>,
     /// By kind and standing, worst first. Delays compete only with those that have like chances.
     pools: [[[Vec<Kept>; 2]; 2]; DelayKind::ALL.len()],
     /// Each task's worst alarm, in case its pool fills with delays that do not count in the end.
@@ -73,7 +98,7 @@ impl Worst {
             keeps_all,
             threshold: threshold.unwrap_or(Duration::MAX),
             settled: Default::default(),
-            undecided: HashMap::default(),
+            undecided: PerTask::default(),
             pools: Default::default(),
             worst_of_task: HashMap::default(),
         }
@@ -88,43 +113,107 @@ impl Worst {
         explain: impl FnOnce() -> Explanation,
     ) {
         let Delay { task, kind, proviso, duration, .. } = *delay;
-        let tally = if standing.is_settled {
-            &mut self.settled[kind as usize]
-        } else {
-            self.undecided.entry(Undecided { task, kind, proviso }).or_default()
-        };
-        tally.durations.record(duration.ticks());
-
-        let pools = &mut self.pools[kind as usize][usize::from(standing.always_counts)];
-        let pool = &mut pools[usize::from(standing.is_in_scope)];
-        let floor = match pool.last() {
-            _ if pool.len() < self.keep => Duration::ZERO,
-            Some(least) => least.avoidable,
-            None => Duration::MAX,
-        };
         let is_long = duration >= self.threshold;
         let is_tasks_worst = is_long
             && !standing.is_settled
             && self.worst_of_task.get(&task).is_none_or(|kept| duration > kept.avoidable);
-        if duration <= floor
-            && !is_tasks_worst
-            && !(is_long && Explanation::is_needed_to_judge(kind))
-        {
-            tally.alarms += u64::from(is_long);
-            return;
-        }
+        let needs_explanation = self.has_place_for(delay, standing, duration)
+            || is_tasks_worst
+            || (is_long && Explanation::is_needed_to_judge(kind));
+        let explanation = needs_explanation.then(|| Arc::new(explain()));
+        let avoidable = explanation.as_ref().map_or(duration, |it| it.avoidable());
+        let is_alarm = avoidable >= self.threshold;
 
-        let explanation = Arc::new(explain());
-        let avoidable = explanation.avoidable();
+        let tally = if standing.is_settled {
+            &mut self.settled[kind as usize]
+        } else {
+            self.undecided_tally(Undecided { task, kind, proviso })
+        };
+        tally.durations.record(duration.ticks());
+        tally.alarms += u64::from(is_alarm);
+
+        let Some(explanation) = explanation else { return };
         let kept = Kept { avoidable, explanation };
-        tally.alarms += u64::from(avoidable >= self.threshold);
-        if is_tasks_worst && avoidable >= self.threshold {
+        if is_tasks_worst && is_alarm {
             self.worst_of_task.insert(task, kept.clone());
         }
-        if avoidable > floor || (self.keeps_all && pool.len() < self.keep) {
-            let place = pool.partition_point(|other| other.avoidable >= avoidable);
+        self.keep_if_worse(kept, standing);
+    }
+
+    #[inline]
+    fn undecided_tally(&mut self, key: Undecided) -> &mut Tally {
+        let tallies = self.undecided.entry(key.task);
+        let place = tallies.iter().position(|(known, _)| *known == key).unwrap_or_else(|| {
+            // Most tasks have one or two, and a host has many thousands of tasks.
+            tallies.reserve_exact(1);
+            tallies.push((key, Tally::default()));
+            tallies.len() - 1
+        });
+        &mut tallies[place].1
+    }
+
+    #[inline]
+    pub fn warm(&self, Upcoming { task, lane, step, .. }: Upcoming) {
+        match (step, self.undecided.get(task)) {
+            _ if lane.is_some() => {}
+            (WarmingStep::Entries, _) => self.undecided.warm(task),
+            (WarmingStep::Lists, Some(tallies)) => warm_all(tallies),
+            _ => {}
+        }
+    }
+
+    fn keep_if_worse(&mut self, kept: Kept, standing: Standing) {
+        let delay = &kept.explanation.delay;
+        let has_room = self.pool(delay.kind, standing).len() < self.keep;
+        if self.has_place_for(delay, standing, kept.avoidable) || (self.keeps_all && has_room) {
+            let pools = &mut self.pools[delay.kind as usize][usize::from(standing.always_counts)];
+            let pool = &mut pools[usize::from(standing.is_in_scope)];
+            let place = pool.partition_point(|other| other.rank() >= kept.rank());
             pool.insert(place, kept);
             pool.truncate(self.keep);
+        }
+    }
+
+    /// Whether [`Worst::offer`] may ask for the explanation of `delay`.
+    #[inline]
+    pub fn may_explain(&self, delay: &Delay, standing: Standing) -> bool {
+        delay.duration >= self.shortest_of_note(delay.kind, standing)
+    }
+
+    /// A shorter delay is only counted.
+    #[inline]
+    pub fn shortest_of_note(&self, kind: DelayKind, standing: Standing) -> Duration {
+        let pool = self.pool(kind, standing);
+        match pool.last() {
+            _ if pool.len() < self.keep => Duration::ZERO,
+            Some(least) => least.avoidable.min(self.threshold),
+            None => self.threshold,
+        }
+    }
+
+    /// Counts a [settled](Standing::SETTLED) delay that is not [of note](Worst::shortest_of_note).
+    #[inline]
+    pub fn count_short(&mut self, kind: DelayKind, duration: Duration) {
+        self.settled[kind as usize].durations.record(duration.ticks());
+    }
+
+    #[inline]
+    fn pool(&self, kind: DelayKind, standing: Standing) -> &[Kept] {
+        let pools = &self.pools[kind as usize][usize::from(standing.always_counts)];
+        &pools[usize::from(standing.is_in_scope)]
+    }
+
+    /// Whether `delay` is among the worst so far, if this much of it was `avoidable`.
+    #[inline]
+    fn has_place_for(&self, delay: &Delay, standing: Standing, avoidable: Duration) -> bool {
+        let pool = self.pool(delay.kind, standing);
+        match pool.last() {
+            _ if avoidable.is_zero() => false,
+            _ if pool.len() < self.keep => true,
+            Some(least) => {
+                avoidable >= least.avoidable && Rank::of(delay, avoidable) > least.rank()
+            }
+            None => false,
         }
     }
 
@@ -133,7 +222,7 @@ impl Worst {
     }
 
     pub fn undecided(&self) -> impl Iterator<Item = (Undecided, &Tally)> {
-        self.undecided.iter().map(|(&key, tally)| (key, tally))
+        self.undecided.iter().flat_map(|(_, tallies)| tallies).map(|(key, tally)| (*key, tally))
     }
 
     /// The worst of the delays that `counts` takes, longest first.

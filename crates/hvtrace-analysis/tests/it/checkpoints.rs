@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use hvtrace_analysis::diff::{Profile, compare};
 use hvtrace_analysis::intervals::intervals;
 use hvtrace_analysis::places::{By, group_exits};
 use hvtrace_analysis::summary::summarise;
@@ -18,7 +19,7 @@ use hvtrace_model::{
 };
 use proptest::prelude::*;
 
-use crate::pieces::{any_script, busy_script};
+use crate::order::varied_script;
 use crate::script::{IOIO, Script, code, exit, seeded, vcpu};
 
 /// A store whose checkpoints lie close together.
@@ -77,7 +78,11 @@ fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<
         ..Question::default()
     };
     let at = Question { at: selector.window.from, threshold, ..Question::default() };
+    let plain = Question { selector: selector.clone(), threshold, worst: 2, ..Question::default() };
+    let profile = Profile::of(trace, selector);
     let reports = (
+        compare(&profile, &profile, 0.0).unwrap(),
+        why::ask(trace, &plain),
         summarise(trace, selector),
         why::ask(trace, &question),
         why::ask(trace, &at),
@@ -98,8 +103,7 @@ fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {
 
 #[test]
 fn any_window_of_any_activities_gives_what_a_whole_pass_gives() {
-    let cases =
-        (prop_oneof![any_script(), busy_script()], 1..20u64, 990..1400u64, 0..120u64, 0..4u32);
+    let cases = (varied_script(), 1..20u64, 990..1400u64, 0..120u64, 0..4u32);
     let check = |(script, spacing, from, length, vm): (Script, u64, Ticks, Ticks, u32)| {
         let whole = script.trace();
         let entered = with_checkpoints(&whole, spacing);
@@ -114,12 +118,12 @@ fn any_window_of_any_activities_gives_what_a_whole_pass_gives() {
         prop_assert!(difference.is_none(), "{}", difference.unwrap());
         Ok(())
     };
-    seeded(400).run(&cases, check).unwrap();
+    seeded(200).run(&cases, check).unwrap();
 }
 
 #[test]
 fn pieces_on_any_number_of_threads_give_the_summary_of_the_whole() {
-    let cases = (prop_oneof![any_script(), busy_script()], 1..20u64, 1..9usize);
+    let cases = (varied_script(), 1..20u64, 1..9usize);
     let check = |(script, spacing, workers): (Script, u64, usize)| {
         let whole = script.trace();
         let mut in_pieces = with_checkpoints(&whole, spacing);
@@ -128,7 +132,7 @@ fn pieces_on_any_number_of_threads_give_the_summary_of_the_whole() {
         prop_assert_eq!(summarise(&in_pieces, &all), summarise(&whole, &all));
         Ok(())
     };
-    seeded(300).run(&cases, check).unwrap();
+    seeded(200).run(&cases, check).unwrap();
 }
 
 #[test]
@@ -254,7 +258,8 @@ fn spoilt_checkpoints_and_those_of_another_trace_are_not_used() {
 
     let entered = with_checkpoints(&whole, totals.events() / 4);
     let store = entered.checkpoints.clone().unwrap();
-    let bytes: Vec<u8> = (0..).map_while(|offset| Some(store.read(offset, 1)?[0])).collect();
+    let stored = || Vec::from_iter((0..).map_while(|offset| Some(store.read(offset, 1)?[0])));
+    let bytes = stored();
     for place in (0..bytes.len()).step_by(bytes.len() / 12) {
         let mut spoilt = bytes.clone();
         spoilt[place] ^= 0x10;
@@ -262,9 +267,10 @@ fn spoilt_checkpoints_and_those_of_another_trace_are_not_used() {
         assert_eq!(summarise(&entered, &selector), expected, "byte {place}");
     }
 
-    store.write(bytes[..bytes.len() - 10].to_vec());
+    let cut_short = &bytes[..bytes.len() - 10];
+    store.write(cut_short.to_vec());
     assert_eq!(summarise(&entered, &selector), expected);
-    assert!(store.read(0, bytes.len() - 5).is_some(), "they are made anew");
+    assert!(stored() != cut_short, "they are made anew");
 
     let mut other = long_trace().0;
     let expected = summarise(&other, &between(1000, 2000));

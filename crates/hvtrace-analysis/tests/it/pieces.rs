@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace_analysis::summary::{Report, Sums, summarise};
-use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_engine::{Exit, Fact, InTimeOrder, StateSpan, Stretch};
+use hvtrace_analysis::summary::summarise;
+use hvtrace_analysis::{Observer, replay};
+use hvtrace_engine::{Fact, StateSpan, Stretch};
 use hvtrace_model::{
     Activity, AddressSpace, ConditionChange, ConditionKind, RequestStep, RunState, Selector,
     Subject, TaskKey, Ticks,
@@ -20,7 +20,7 @@ const CONDITIONS: [ConditionKind; 4] = [
     ConditionKind::Reclaiming,
 ];
 
-fn any_step() -> impl Strategy<Value = Step> {
+pub fn any_step() -> impl Strategy<Value = Step> {
     let vm = prop::sample::select(vec![1, 2, IDLE_VM]);
     let state = || prop::sample::select(RunState::ALL.to_vec());
     (0..32, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
@@ -184,66 +184,4 @@ pub fn busy_script() -> impl Strategy<Value = Script> {
         }
         busy
     })
-}
-
-/// Each lane's stretches, and all exits, as they are told.
-#[derive(Debug, Default, PartialEq)]
-struct Told {
-    stretches: BTreeMap<usize, Vec<Stretch>>,
-    exits: Vec<Exit>,
-}
-
-impl Observer for Told {
-    fn needs_time_order(&self) -> bool {
-        false
-    }
-
-    fn observe(&mut self, fact: Fact<'_>) {
-        match fact {
-            // Anonymous tasks are numbered in the order in which they are met.
-            Fact::Stretch(stretch) => {
-                let stretches = self.stretches.entry(stretch.lane).or_default();
-                stretches.push(Stretch { task: None, ..*stretch });
-            }
-            Fact::Exit(_, exit) => self.exits.push(*exit),
-            _ => {}
-        }
-    }
-}
-
-#[test]
-fn taking_activities_in_runs_tells_the_same_facts() {
-    let check = |script: Script| {
-        let (trace, mut in_order, mut in_runs) = (script.trace(), Told::default(), Told::default());
-        let mut machine = Machine::new(&trace);
-        let totals =
-            trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut in_order));
-        machine.finish(totals.last().unwrap_or(0), &mut in_order);
-        replay(&trace, &Selector::default(), &mut in_runs);
-        for told in [&mut in_order, &mut in_runs] {
-            told.exits.sort_by_key(|exit| {
-                (exit.lane, exit.period.start, exit.period.end, exit.reason, exit.finished)
-            });
-        }
-        prop_assert_eq!(in_runs, in_order);
-        Ok(())
-    };
-    seeded(300).run(&busy_script(), check).unwrap();
-}
-
-#[test]
-fn taking_activities_in_runs_changes_nothing() {
-    let check = |script: Script| {
-        let (trace, selector) = (script.trace(), Selector::default());
-        let (mut machine, mut sums) = (Machine::new(&trace), Sums::new(&trace, &selector));
-        let totals =
-            trace.activities(|origin, time, what| machine.apply(origin, time, what, &mut sums));
-        machine.finish(totals.last().unwrap_or(0), &mut sums);
-        prop_assert_eq!(
-            summarise(&trace, &selector),
-            Report::new(&trace, &selector, &machine, &totals, &sums)
-        );
-        Ok(())
-    };
-    seeded(1000).run(&prop_oneof![any_script(), busy_script()], check).unwrap();
 }

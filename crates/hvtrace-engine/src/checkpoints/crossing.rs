@@ -4,10 +4,14 @@ use hvtrace_model::Activity;
 use serde::{Deserialize, Serialize};
 
 use super::stored::serialise;
-use crate::facts::{Call, ConditionSpan, DeepIdle, Exit, Irq, StateSpan, Stretch, Switch, Virq};
+use crate::facts::{
+    Call, ConditionSpan, DeepIdle, Delay, Exit, Irq, StateSpan, Stretch, Switch, Virq,
+};
 use crate::ids::TaskId;
+use crate::machine::{Machine, RoundTrips};
 use crate::observer::{Fact, Observer};
 use crate::time::{Moment, Period};
+use crate::warming::Upcoming;
 
 /// A [`Fact`] that needs no machine beside it.
 #[derive(Serialize, Deserialize)]
@@ -147,5 +151,26 @@ impl<O: Observer> Observer for Crossings<'_, O> {
     #[inline(always)]
     fn wants_delays(&self) -> bool {
         true
+    }
+
+    fn needs_time_order(&self) -> bool {
+        self.out.needs_time_order()
+    }
+
+    #[inline]
+    fn will_explain(&self, machine: &Machine, delay: &Delay) -> bool {
+        self.out.wants_delays() && self.out.will_explain(machine, delay)
+    }
+
+    #[inline]
+    fn warm(&self, upcoming: Upcoming) {
+        self.out.warm(upcoming);
+    }
+
+    #[inline]
+    fn round_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        if trips.entered() > self.latest {
+            self.out.round_trips(trips);
+        }
     }
 }

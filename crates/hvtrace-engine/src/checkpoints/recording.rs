@@ -9,8 +9,9 @@ use super::stored::{
     Blob, Blobs, Checkpoint, End, Finish, Index, Start, TrackEnd, TrackStart, fingerprint,
 };
 use crate::machine::Machine;
-use crate::merge::{ActivityBookmark, Interpreting, Merge};
+use crate::merge::{ActivityBookmark, Interpreting, Reach, RunMerge};
 use crate::observer::Observer;
+use crate::replay::Unordered;
 use crate::time::Moment;
 
 /// Checkpoints are at least this share of the trace so far apart, so that their number grows only
@@ -49,28 +50,29 @@ impl Recording {
         let mut machine = Machine::new(trace);
         let mut crossings = Crossings::new(out);
         let tracks = Interpreting::each_track(trace).map(Interpreting::leaving_bookmarks);
-        let mut merge = Merge::new(trace, tracks);
+        let mut pass = Unordered::new(trace, tracks, &mut machine, &mut crossings);
         let mut applied = 0;
         let mut next_checkpoint = self.store.spacing();
-        while let Some(track) = merge.earliest() {
-            if applied == next_checkpoint {
-                self.add_checkpoint(&machine, &merge);
-                crossings.add_checkpoint(machine.now());
-                next_checkpoint += self.spacing_after(applied);
+        while let Some(turn) = pass.merge.next_turn() {
+            if applied >= next_checkpoint {
+                pass.take_own_run(turn);
+                pass.catch_up(Reach::Everyone, turn);
+                self.add_checkpoint(pass.machine, &pass.merge);
+                pass.out.add_checkpoint(pass.machine.now());
+                next_checkpoint = applied + self.spacing_after(applied);
             }
-            let head = merge.head(track);
-            let (time, activity) = head.activity();
-            machine.apply(&head.origin, *time, activity, &mut crossings);
+            // No buffer begins with a run, so each one's first activity has a turn.
+            let head = pass.merge.head(turn.track);
             if head.next == 0
                 && let Some(bookmark) = &head.buffer.bookmark
-                && bookmark.reader.tally.last <= machine.now().ticks()
+                && bookmark.reader.tally.last <= turn.time
             {
-                self.bookmarks[track] = Arc::clone(bookmark);
+                self.bookmarks[turn.track] = Arc::clone(bookmark);
             }
-            merge.advance(track);
-            applied += 1;
+            applied += 1 + pass.merge.deferred_count(turn) as u64;
+            pass.take_turn(turn);
         }
-        let totals = merge.totals();
+        let totals = pass.merge.totals();
         machine.finish(totals.last().unwrap_or(0), &mut crossings);
 
         // A later pass must report all damage, and could not if it skipped any.
@@ -88,7 +90,7 @@ impl Recording {
     }
 
     #[cold]
-    fn add_checkpoint(&mut self, machine: &Machine, merge: &Merge<Interpreting>) {
+    fn add_checkpoint(&mut self, machine: &Machine, merge: &RunMerge) {
         let mut starts = Vec::new();
         let mut ends = Vec::new();
         for (track, bookmark) in self.bookmarks.iter().enumerate() {

@@ -33,12 +33,27 @@ impl Machine {
     }
 
     pub(super) fn tell_delays(&mut self, out: &mut impl Observer) {
-        let mut delays = std::mem::take(&mut self.delays);
+        let delays = self.take_delays();
         for delay in &delays {
             out.observe(Fact::Delay(self, delay));
         }
-        delays.clear();
-        self.delays = delays;
+        self.reuse_room_for_delays(delays);
+    }
+
+    #[inline]
+    pub(crate) fn has_delays(&self) -> bool {
+        !self.delays.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn take_delays(&mut self) -> Vec<Delay> {
+        std::mem::take(&mut self.delays)
+    }
+
+    #[inline]
+    pub(crate) fn reuse_room_for_delays(&mut self, mut told: Vec<Delay>) {
+        told.clear();
+        self.delays = told;
     }
 
     /// While a host holds a vCPU back, the guest's thread on it seems to run, but is late too.

@@ -180,17 +180,23 @@ impl Machine {
         target: VirqTarget,
         out: &mut impl Observer,
     ) -> Option<TaskId> {
-        let system = self.cpus[origin.lane].system();
-        match (target, self.current(origin.lane)) {
-            (VirqTarget::Running, _) => Some(self.actor(origin, out)),
-            (VirqTarget::Task(key), _) => Some(self.intern(key, origin.source)),
+        match target {
+            VirqTarget::Running => Some(self.actor(origin, out)),
+            VirqTarget::Task(key) => Some(self.intern(key, origin.source)),
+            _ => self.addressee(origin.lane, target),
+        }
+    }
+
+    /// The vCPU that `lane` means, if `target` gives its hardware id.
+    pub(super) fn addressee(&self, lane: usize, target: VirqTarget) -> Option<TaskId> {
+        match (target, self.current(lane)) {
             (VirqTarget::InOwnVm(address), Some(sender)) => {
                 self.identities.vcpu_in_vm_of(sender, address)
             }
             (VirqTarget::InOwnVm(address), None) | (VirqTarget::InAnyVm(address), _) => {
-                self.identities.only_vcpu(system, address)
+                self.identities.only_vcpu(self.cpus[lane].system(), address)
             }
-            (VirqTarget::AnyInOwnVm, _) => None,
+            (VirqTarget::Running | VirqTarget::Task(_) | VirqTarget::AnyInOwnVm, _) => None,
         }
     }
 

@@ -11,6 +11,7 @@
 
 mod calls;
 mod conditions;
+mod deferring;
 mod delays;
 mod exits;
 mod gaps;
@@ -29,7 +30,7 @@ mod stretches;
 mod throttling;
 
 pub use roles::Audience;
-pub use runs::Unordered;
+pub use runs::RoundTrips;
 
 use foldhash::HashMap;
 use hvtrace_model::{Activity, Origin, RunState, SystemId, Ticks, Topic};
@@ -56,6 +57,7 @@ use crate::state::systems::Systems;
 use crate::state::timers::Timers;
 use crate::state::virqs::Virqs;
 use crate::time::{Moment, Period, Rate};
+use crate::warming::{Upcoming, WarmingStep, warm};
 
 /// See the [module](self).
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -122,6 +124,21 @@ impl Machine {
         activity: &Activity,
         out: &mut impl Observer,
     ) {
+        self.apply_keeping_delays(origin, time, activity, out);
+        if out.wants_delays() && self.has_delays() {
+            self.tell_delays(out);
+        }
+    }
+
+    /// As [`Machine::apply`], but the caller must [take](Machine::take_delays) the delays.
+    #[inline(always)]
+    pub(crate) fn apply_keeping_delays(
+        &mut self,
+        origin: &Origin,
+        time: Ticks,
+        activity: &Activity,
+        out: &mut impl Observer,
+    ) {
         self.now = self.now.max(Moment::at(time));
         let code = |code| CodeId::new(origin.source, code);
         match *activity {
@@ -135,9 +152,6 @@ impl Machine {
             _ => self.apply_rarer(origin, activity, out),
         }
         out.observe(Fact::Activity(self, origin, activity));
-        if out.wants_delays() && !self.delays.is_empty() {
-            self.tell_delays(out);
-        }
     }
 
     fn apply_rarer(&mut self, origin: &Origin, activity: &Activity, out: &mut impl Observer) {
@@ -267,6 +281,27 @@ impl Machine {
             self.find_unanswered_messages();
             self.tell_delays(out);
         }
+    }
+
+    /// Asks for the memory that holds the state of a task.
+    #[inline]
+    pub(crate) fn warm(&self, Upcoming { task, lane, step, .. }: Upcoming) {
+        match (step, lane) {
+            (WarmingStep::Entries, _) => {
+                warm(self.task(task));
+                warm(self.states.of(task));
+                self.exits.warm(task);
+                self.virqs.warm(task);
+                self.habits.warm(task);
+            }
+            (WarmingStep::Lists, None) => self.exits.warm_held(task),
+            _ => {}
+        }
+    }
+
+    #[inline]
+    pub(crate) fn warm_lane(&self, lane: usize) {
+        warm(&self.cpus[lane]);
     }
 
     /// Notes that the system of `lane` has events of `topic`.

@@ -1,44 +1,56 @@
-//! Which activities may reach the machine out of time order, with the same facts as a result.
-//!
-//! While a task holds a lane, its entries, exits and calls touch only the two of them. So they can
-//! wait for the lane's next other activity, unless another lane does something to that task first.
-//! None of these activities adds a task. So tasks get the same ids in either order, and checkpoints
-//! rely on that.
+//! Takes a run of one lane's activities, and the commonest series in it at once.
 
-use std::slice;
-
-use hvtrace_model::{Activity, Origin, RunState, TaskKey, TaskKind, Ticks, VirqTarget};
+use hvtrace_model::{Activity, Origin, TaskKind, Ticks, Topic};
 
 use super::Machine;
 use crate::facts::{Exit, RoundTrip};
-use crate::ids::CodeId;
-use crate::merge::RunConsumer;
+use crate::ids::{CodeId, TaskId};
+use crate::merge::{Run, may_be_kick};
 use crate::observer::Observer;
 use crate::time::Moment;
+use crate::warming::warm_all;
 
-/// A machine, and an observer for which [`Observer::needs_time_order`] is false.
-pub struct Unordered<'a, O> {
-    machine: &'a mut Machine,
-    out: &'a mut O,
-    /// Where this pass began: at the start of the trace, or at a checkpoint.
-    earliest: Moment,
-}
+const ACTIVITIES_AHEAD: usize = 32;
 
-impl<'a, O> Unordered<'a, O> {
-    pub fn new(machine: &'a mut Machine, out: &'a mut O) -> Self {
-        Self { earliest: machine.now, machine, out }
-    }
-}
-
-type Run<'a> = slice::Iter<'a, (Ticks, Activity)>;
+type Rest<'a> = &'a [(Ticks, Activity)];
 
 impl Machine {
-    /// Takes the calls at the start of `run`, of which a paravirtual guest makes dozens in a row.
+    /// Takes activities that may be earlier than those that other lanes have had.
     #[inline(never)]
-    fn take_calls(&mut self, origin: &Origin, run: &mut Run<'_>, out: &mut impl Observer) {
-        let Some(task) = self.cpus[origin.lane].holder() else { return };
+    pub(crate) fn take_run(&mut self, run: Run<'_>, out: &mut impl Observer) {
+        let latest = self.now;
+        self.now = Moment::at(run.since);
+        let mut rest = run.activities;
+        while let [(time, activity), after @ ..] = rest {
+            let left = match (activity, after) {
+                (Activity::Call(_), [(_, Activity::Call(_)), ..]) => {
+                    self.take_calls(run.origin, rest, out)
+                }
+                (Activity::GuestExit { .. }, [_, ..]) => {
+                    self.take_round_trips(run.origin, rest, out)
+                }
+                _ => rest,
+            };
+            if left.len() < rest.len() {
+                rest = left;
+            } else {
+                self.apply(run.origin, *time, activity, out);
+                rest = after;
+            }
+        }
+        self.now = self.now.max(latest);
+    }
+
+    /// Takes the calls at the start of `rest`, of which a paravirtual guest makes dozens in a row.
+    #[inline(never)]
+    fn take_calls<'a>(
+        &mut self,
+        origin: &Origin,
+        mut rest: Rest<'a>,
+        out: &mut impl Observer,
+    ) -> Rest<'a> {
+        let Some(task) = self.current(origin.lane) else { return rest };
         let mut now = self.now;
-        let mut rest = run.as_slice();
         let calls = std::iter::from_fn(|| {
             let [(time, Activity::Call(code)), after @ ..] = rest else { return None };
             now = now.max(Moment::at(*time));
@@ -47,129 +59,152 @@ impl Machine {
         });
         out.calls(origin.lane, task, calls);
         self.now = now;
-        *run = rest.iter();
+        rest
     }
 
-    /// Just after an entry, takes the exits at the start of `run` that the next entry ends at once.
-    /// Each leaves the machine as it found it, but for the time.
+    /// Takes the exits at the start of `rest` that the next entry ends at once. Each leaves the
+    /// machine as it found it, but for the time.
     #[inline(never)]
-    fn take_round_trips(&mut self, origin: &Origin, run: &mut Run<'_>, out: &mut impl Observer) {
+    fn take_round_trips<'a>(
+        &mut self,
+        origin: &Origin,
+        rest: Rest<'a>,
+        out: &mut impl Observer,
+    ) -> Rest<'a> {
         let lane = origin.lane;
-        let Some(task) = self.cpus[lane].holder() else { return };
-        let is_plain =
-            self.task(task).kind == TaskKind::Vcpu && self.virqs.pending(task).is_empty();
-        if !is_plain || self.cpus[lane].is_in_gap() {
-            return;
+        let Some(task) = self.vcpu_in_guest(lane) else { return rest };
+        let are_delays = out.wants_delays();
+        if are_delays && !self.system_of(task).records(Topic::Scheduling) {
+            return rest;
         }
-        let mut now = self.now;
-        let mut rest = run.as_slice();
-        let trips = std::iter::from_fn(
-            #[inline(always)]
-            || {
-                let [(left, Activity::GuestExit { reason, pc }), after @ ..] = rest else {
-                    return None;
-                };
-                let (access, back, after) = match *after {
-                    [(back, Activity::GuestEntry), ref after @ ..] => (None, back, after),
-                    [
-                        (time, Activity::ExitAccess { space, address, write }),
-                        (back, Activity::GuestEntry),
-                        ref after @ ..,
-                    ] => (Some((space, address, write)), back.max(time), after),
-                    _ => return None,
-                };
-                let entered = now;
-                let start = now.max(Moment::at(*left));
-                now = start.max(Moment::at(back));
-                rest = after;
-                let exit = Exit {
-                    lane,
-                    period: start.until(now),
-                    reason: reason.map(|reason| CodeId::new(origin.source, reason)),
-                    pc: *pc,
-                    access,
-                    handling: now - start,
-                    finished: true,
-                    selected: true,
-                    ..Exit::default()
-                };
-                Some(RoundTrip { entered, exit })
-            },
-        );
-        out.round_trips(lane, task, trips);
+        // In a long run, what comes after them is not in the cache.
+        warm_all(rest.get(ACTIVITIES_AHEAD..).unwrap_or_default());
+        let mut trips = RoundTrips {
+            machine: self,
+            lane,
+            task,
+            source: origin.source,
+            are_delays,
+            entered: self.cpus[lane].stretch_start(),
+            now: self.now,
+            latest_start: self.exits.latest_start(task),
+            rest,
+        };
+        out.round_trips(&mut trips);
+        if !are_delays {
+            trips.by_ref().for_each(|trip| trip.tell(task, out));
+        }
+        let RoundTrips { entered, now, latest_start, rest: left, .. } = trips;
+        let left = &rest[rest.len() - left.len()..];
         self.now = now;
-        self.cpus[lane].start_stretch(now);
-        *run = rest.iter();
+        self.cpus[lane].start_stretch(entered);
+        self.exits.note_latest_start(task, latest_start);
+        left
     }
 
-    /// The state of the task with this key, if it holds a lane other than `lane`.
+    /// The vCPU that runs its guest on `lane`, if its next exit and entry will do nothing special.
     #[inline]
-    fn state_elsewhere(&self, lane: usize, key: TaskKey) -> Option<RunState> {
-        if self.cpus[lane].holder().is_some_and(|own| self.task(own).key == Some(key)) {
-            return None;
-        }
-        let id = self.find_on(lane, key).filter(|&id| self.lane_of(id).is_some())?;
-        Some(self.states.of(id).logged())
+    pub(super) fn vcpu_in_guest(&self, lane: usize) -> Option<TaskId> {
+        let cpu = &self.cpus[lane];
+        let task = cpu.holder()?;
+        let is_plain = self.task(task).kind == TaskKind::Vcpu
+            && self.exits.is_plainly_in_guest(task)
+            && self.virqs.pending(task).is_empty()
+            && self.open_irq(lane).is_none()
+            && cpu.departure().is_none()
+            && cpu.switching_since().is_none()
+            && !cpu.is_in_gap();
+        is_plain.then_some(task)
     }
 }
 
-impl<O: Observer> RunConsumer for Unordered<'_, O> {
+/// A vCPU's selected exits that follow one another with nothing else between. Where delays are
+/// wanted, each is one, with no proviso.
+pub struct RoundTrips<'a> {
+    machine: &'a Machine,
+    lane: usize,
+    task: TaskId,
+    source: usize,
+    are_delays: bool,
+    entered: Moment,
+    now: Moment,
+    latest_start: Moment,
+    rest: Rest<'a>,
+}
+
+impl<'a> RoundTrips<'a> {
+    /// It has not applied any of them.
     #[inline]
-    fn take(&mut self, origin: &Origin, time: Ticks, activity: &Activity) {
-        self.machine.apply(origin, time, activity, self.out);
+    pub fn machine(&self) -> &'a Machine {
+        self.machine
     }
 
-    #[inline(never)]
-    fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]) {
-        let Self { machine, out, earliest } = self;
-        let latest = machine.now;
-        // Time may have stepped back to before this pass began.
-        machine.now = Moment::at(since).max(*earliest);
-        let mut run = run.iter();
-        while let Some((time, activity)) = run.next() {
-            machine.apply(origin, *time, activity, *out);
-            match (activity, run.as_slice()) {
-                (Activity::Call(_), [(_, Activity::Call(_)), ..]) => {
-                    machine.take_calls(origin, &mut run, *out)
-                }
-                (Activity::GuestEntry, [(_, Activity::GuestExit { .. }), _, ..]) => {
-                    machine.take_round_trips(origin, &mut run, *out)
-                }
-                _ => {}
-            }
-        }
-        machine.now = machine.now.max(latest);
+    /// Where they happen.
+    #[inline]
+    pub fn lane(&self) -> usize {
+        self.lane
     }
 
+    /// Whose they are.
     #[inline]
-    fn may_defer(&self, origin: &Origin) -> bool {
-        self.machine.cpus[origin.lane].holder().is_some()
+    pub fn task(&self) -> TaskId {
+        self.task
     }
 
+    /// When the next one begins: where the last one that was taken ends.
     #[inline]
-    fn reaches_others(&self, origin: &Origin, activity: &Activity) -> bool {
-        let machine = &*self.machine;
-        if machine.cpus[origin.lane].writer().is_some() {
-            return true;
-        }
-        match *activity {
-            Activity::Running(task)
-            | Activity::State { task, .. }
-            | Activity::VirqInjected { target: VirqTarget::Task(task), .. } => {
-                machine.state_elsewhere(origin.lane, task).is_some()
+    pub fn entered(&self) -> Moment {
+        self.entered
+    }
+
+    /// Takes the next one, if there is one and it `is_wanted`.
+    #[inline(always)]
+    pub fn next_if(&mut self, is_wanted: impl FnOnce(&Exit) -> bool) -> Option<RoundTrip> {
+        let [(left, Activity::GuestExit { reason, pc }), after @ ..] = self.rest else {
+            return None;
+        };
+        let (access, back, after) = match *after {
+            [(back, Activity::GuestEntry), ref after @ ..] => (None, back, after),
+            [
+                (time, Activity::ExitAccess { space, address, write }),
+                (back, Activity::GuestEntry),
+                ref after @ ..,
+            ] if !(self.are_delays && may_be_kick(space, write)) => {
+                (Some((space, address, write)), back.max(time), after)
             }
-            Activity::Wake(task) | Activity::WakeByInterrupt(task) => {
-                machine.state_elsewhere(origin.lane, task).is_some_and(|it| it != RunState::Running)
-            }
-            Activity::VirqInjected { target: VirqTarget::Running, .. }
-            | Activity::VirqTaken(_)
-            | Activity::UserSpace(_)
-            | Activity::Priority { .. }
-            | Activity::IdleState(_)
-            | Activity::SleptIn(_)
-            | Activity::HaltWaited { .. }
-            | Activity::HaltPolled { .. } => false,
-            _ => !activity.is_local(),
+            _ => return None,
+        };
+        let start = self.now.max(Moment::at(*left));
+        let end = start.max(Moment::at(back));
+        let exit = Exit {
+            lane: self.lane,
+            period: start.until(end),
+            reason: reason.map(|reason| CodeId::new(self.source, reason)),
+            pc: *pc,
+            access,
+            handling: end - start,
+            finished: true,
+            selected: true,
+            ..Exit::default()
+        };
+        let may_be_rest = self.are_delays && self.machine.codes.is_halt(exit.reason);
+        if may_be_rest || !is_wanted(&exit) {
+            return None;
         }
+        let entered = self.entered;
+        self.entered = end;
+        self.now = end;
+        self.latest_start = start;
+        self.rest = after;
+        Some(RoundTrip { entered, exit })
+    }
+}
+
+impl Iterator for RoundTrips<'_> {
+    type Item = RoundTrip;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<RoundTrip> {
+        self.next_if(|_| true)
     }
 }

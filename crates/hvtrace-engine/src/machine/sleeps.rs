@@ -113,7 +113,7 @@ impl Machine {
     /// Whether an exit is the guest's own wish to rest.
     #[inline]
     pub(super) fn is_halt(&self, open: &OpenExit) -> bool {
-        open.details.is_halt || self.class(open.exit.reason) == Some(CodeClass::Halt)
+        open.details.is_halt || self.codes.is_halt(open.exit.reason)
     }
 
     pub(super) fn is_page_fault(&self, open: &OpenExit) -> bool {

@@ -6,13 +6,19 @@
 use std::sync::Arc;
 
 use hvtrace_model::{
-    Activities, Activity, Batch, Bookmark, Interpreter, Origin, Saved, Tally, Ticks, Totals, Trace,
-    TrackReader,
+    Activities, Activity, AddressSpace, Batch, Bookmark, Interpreter, Origin, Saved, Tally, Ticks,
+    Totals, Trace, TrackReader,
 };
 use serde::{Deserialize, Serialize};
 
 use super::heads::{Buffer, Head, Merge};
 use super::prefetch::{Job, items_per_buffer};
+use crate::warming::warm_long;
+
+/// No run goes past its buffer. In this many activities, each of a CPU's tasks comes many times.
+const LONG_RUN: usize = 2048;
+/// For all tracks together.
+const MOST_ITEMS_IN_LONG_RUNS: usize = 1 << 19;
 
 pub(super) fn for_each(trace: &Trace, mut each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
     let mut merge = Merge::new(trace, Interpreting::each_track(trace));
@@ -33,6 +39,22 @@ pub(crate) struct Interpreting {
     /// How many activities it has given.
     activities: u64,
     leaves_bookmarks: bool,
+    deferrable: Deferrable,
+}
+
+/// The activities that make up runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Deferrable {
+    /// All that are [local](Activity::is_local).
+    Local,
+    /// After an entry, each exit that the next entry ends at once, unless it [`may_be_kick`].
+    RoundTrips,
+}
+
+/// A write to a device may hand work to a thread on another CPU.
+#[inline]
+pub(crate) fn may_be_kick(space: AddressSpace, write: Option<bool>) -> bool {
+    write == Some(true) && matches!(space, AddressSpace::Port | AddressSpace::Mmio)
 }
 
 /// All that it takes to interpret a track from its middle.
@@ -54,12 +76,22 @@ impl Interpreting {
             items_per_buffer,
             activities: 0,
             leaves_bookmarks: false,
+            deferrable: Deferrable::Local,
         })
     }
 
     /// Gives each buffer a bookmark of its start.
     pub fn leaving_bookmarks(self) -> Self {
         Self { leaves_bookmarks: true, ..self }
+    }
+
+    /// `tracks` is how many the trace has.
+    pub fn finding_runs_of(self, deferrable: Deferrable, tracks: usize) -> Self {
+        let least_items = match deferrable {
+            Deferrable::Local => LONG_RUN.min(MOST_ITEMS_IN_LONG_RUNS / tracks),
+            Deferrable::RoundTrips => 0,
+        };
+        Self { deferrable, items_per_buffer: self.items_per_buffer.max(least_items), ..self }
     }
 
     pub fn bookmark(&self) -> Option<Arc<ActivityBookmark>> {
@@ -75,6 +107,8 @@ impl Job for Interpreting {
     type Buffer = Interpreted;
 
     fn fill(&mut self, buffer: &mut Interpreted, scratch: &mut Batch) {
+        warm_long(&buffer.activities);
+        warm_long(&buffer.run_ends);
         buffer.clear();
         buffer.bookmark = if self.leaves_bookmarks { self.bookmark() } else { None };
         buffer.activities_before = self.activities;
@@ -84,10 +118,16 @@ impl Job for Interpreting {
             let from = buffer.activities.len();
             let interpreter = self.interpreter.as_mut();
             has_more = self.reader.read_activities(scratch, interpreter, &mut buffer.activities);
-            latest = buffer.find_run_ends(from, latest);
+            // They are looked at while they are still in the cache.
+            latest = match self.deferrable {
+                Deferrable::Local => buffer.end_local_runs(from, latest),
+                Deferrable::RoundTrips => buffer.end_runs_of_round_trips(from, latest),
+            };
         }
-        if buffer.activities.last().is_some_and(|(_, last)| last.is_local()) {
-            buffer.run_ends.push(RunEnd { index: buffer.activities.len() - 1, latest });
+        if let Some(last) = buffer.activities.len().checked_sub(1)
+            && buffer.run_ends.last().is_none_or(|end| end.index < last)
+        {
+            buffer.run_ends.push(RunEnd { index: last, latest });
         }
         buffer.tally = self.reader.tally();
         buffer.batches_read = self.reader.batches();
@@ -99,8 +139,10 @@ impl Job for Interpreting {
 #[derive(Default)]
 pub(crate) struct Interpreted {
     activities: Activities,
-    /// Each activity that is not local, and the last one.
+    /// Each activity that is not deferrable, and the last one.
     pub(super) run_ends: Vec<RunEnd>,
+    /// Otherwise they need not be read again to be dropped, which would miss the cache.
+    owns_memory: bool,
     tally: Tally,
     pub bookmark: Option<Arc<ActivityBookmark>>,
     /// How many activities its track has before it.
@@ -109,7 +151,7 @@ pub(crate) struct Interpreted {
     pub batches_read: u64,
 }
 
-/// The activity that ends a run of local ones.
+/// The activity that ends a run of deferrable ones.
 #[derive(Clone, Copy)]
 pub(super) struct RunEnd {
     pub index: usize,
@@ -118,25 +160,86 @@ pub(super) struct RunEnd {
 }
 
 impl Interpreted {
-    /// `Vec::clear` would visit each activity, though only those that end runs can own memory.
+    #[inline]
+    pub(super) fn activity(&self, index: usize) -> &Activity {
+        &self.activities[index].1
+    }
+
     fn clear(&mut self) {
-        for end in self.run_ends.drain(..) {
-            self.activities[end.index].1 = Activity::GuestEntry;
+        self.run_ends.clear();
+        if !std::mem::take(&mut self.owns_memory) {
+            // A forgotten drain leaves the vector empty, without a look at what it held.
+            std::mem::forget(self.activities.drain(..));
         }
-        // A forgotten drain leaves the vector empty, without a look at what it held.
-        std::mem::forget(self.activities.drain(..));
         self.activities.clear();
     }
 
-    /// Looks at the activities from index `from` on, while they are still in the cache.
-    fn find_run_ends(&mut self, from: usize, mut latest: Ticks) -> Ticks {
-        for (index, (time, activity)) in (from..).zip(&self.activities[from..]) {
+    #[inline(always)]
+    fn end_run(&mut self, index: usize, latest: Ticks) {
+        self.owns_memory |= owns_memory(&self.activities[index].1);
+        self.run_ends.push(RunEnd { index, latest });
+    }
+
+    /// Adds the run ends from index `from` on, and returns the latest time.
+    fn end_local_runs(&mut self, from: usize, mut latest: Ticks) -> Ticks {
+        for index in from..self.activities.len() {
+            let (time, activity) = &self.activities[index];
             latest = latest.max(*time);
             if !activity.is_local() {
-                self.run_ends.push(RunEnd { index, latest });
+                self.end_run(index, latest);
             }
         }
         latest
+    }
+
+    /// As [`Interpreted::end_local_runs`]. The last activity is never inside a run.
+    fn end_runs_of_round_trips(&mut self, from: usize, mut latest: Ticks) -> Ticks {
+        let mut index = from;
+        while let Some((time, activity)) = self.activities.get(index) {
+            let is_entry = matches!(activity, Activity::GuestEntry);
+            latest = latest.max(*time);
+            self.end_run(index, latest);
+            index += 1;
+            while is_entry
+                && let Some((trip, [_, ..])) = split_round_trip(&self.activities[index..])
+            {
+                latest = trip.iter().fold(latest, |latest, (time, _)| latest.max(*time));
+                index += trip.len();
+            }
+        }
+        latest
+    }
+}
+
+/// Whether `activity` must be dropped.
+#[inline(always)]
+fn owns_memory(activity: &Activity) -> bool {
+    matches!(
+        activity,
+        Activity::Describe(_)
+            | Activity::Condition(_)
+            | Activity::Sample(_)
+            | Activity::Device(_)
+            | Activity::Transfer(_)
+            | Activity::Marker(_)
+            | Activity::SpanBegin(_)
+    )
+}
+
+type Timed = [(Ticks, Activity)];
+
+/// The round trip at the start of `activities`, and what follows it.
+#[inline(always)]
+fn split_round_trip(activities: &Timed) -> Option<(&Timed, &Timed)> {
+    let [(_, Activity::GuestExit { .. }), after @ ..] = activities else { return None };
+    match *after {
+        [(_, Activity::GuestEntry), ..] => Some(activities.split_at(2)),
+        [(_, Activity::ExitAccess { space, write, .. }), (_, Activity::GuestEntry), ..]
+            if !may_be_kick(space, write) =>
+        {
+            Some(activities.split_at(3))
+        }
+        _ => None,
     }
 }
 
@@ -165,7 +268,13 @@ impl Head<Interpreted> {
 
     /// The next activity, of a track that has not ended.
     #[inline]
-    pub fn activity(&self) -> &(Ticks, Activity) {
+    pub fn next_activity(&self) -> &Activity {
+        self.buffer.activity(self.next)
+    }
+
+    /// The same with its time, for a merge that takes one activity at a time.
+    #[inline]
+    fn activity(&self) -> &(Ticks, Activity) {
         self.warm_cache();
         &self.buffer.activities[self.next]
     }

@@ -13,11 +13,11 @@ mod tournament;
 
 use hvtrace_model::{Activity, DeviceReader, Devices, Operation, Origin, Ticks, Totals, Trace};
 
-pub(crate) use activities::{ActivityBookmark, Interpreting};
+pub(crate) use activities::{ActivityBookmark, Deferrable, Interpreting, may_be_kick};
 pub use entries::Entries;
 pub(crate) use heads::{Buffer, Merge};
 pub(crate) use prefetch::{Job, items_per_buffer};
-pub use runs::RunConsumer;
+pub(crate) use runs::{Outlook, Reach, Run, RunMerge, Turn};
 pub use tournament::Tournament;
 
 /// Reads all tracks of a [`Trace`] together. At equal times the earlier track goes first, and each
@@ -28,10 +28,6 @@ pub trait InTimeOrder {
 
     /// Calls `each` with every activity, and returns the trace's counts.
     fn activities(&self, each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals;
-
-    /// As [`InTimeOrder::activities`], for a consumer to which the order between some activities of
-    /// different lanes makes no difference. With many CPUs it is several times faster.
-    fn activities_in_runs(&self, consumer: &mut impl RunConsumer) -> Totals;
 
     /// Calls `each` with every operation of every device, with its data.
     fn device_operations(&self, each: impl FnMut(&Devices, Operation));
@@ -44,10 +40,6 @@ impl InTimeOrder for Trace {
 
     fn activities(&self, each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
         activities::for_each(self, each)
-    }
-
-    fn activities_in_runs(&self, consumer: &mut impl RunConsumer) -> Totals {
-        runs::for_each(self, consumer)
     }
 
     fn device_operations(&self, mut each: impl FnMut(&Devices, Operation)) {

@@ -8,6 +8,12 @@
 //! CPU 0   c c c c S c c c c c c S      taken as:  cccc S  (CPU 0),  eeeeee S  (CPU 1),
 //! CPU 1    e e e e e e S e e e                    cccccc S  (CPU 0),  ...
 //! ```
+//!
+//! Switches and wake-ups can wait too, while they concern only tasks that keep to that CPU. An
+//! [`Outlook`] says so.
+//!
+//! A lane that another's activity reaches catches up first, and defers nothing more until its next
+//! turn. So the work of catching up is never more than that of merging every activity.
 
 use hvtrace_model::{Activity, Origin, Ticks, Totals, Trace};
 
@@ -15,98 +21,216 @@ use super::activities::{Interpreted, Interpreting, RunEnd};
 use super::heads::{Buffer, Head};
 use super::prefetch::Prefetch;
 use super::tournament::Tournament;
+use crate::warming::{warm, warm_all};
 
-/// Takes activities from [`crate::InTimeOrder::activities_in_runs`]. No time given is earlier than one before it
-/// on the same track.
-pub trait RunConsumer {
-    /// Takes an activity at its place in time order.
-    fn take(&mut self, origin: &Origin, time: Ticks, activity: &Activity);
+const RUN_ENDS_AHEAD: usize = 24;
 
-    /// Takes deferred activities, later than other tracks' later ones. A time before `since`, or
-    /// before another in the run, counts as that one.
-    fn take_run(&mut self, origin: &Origin, since: Ticks, run: &[(Ticks, Activity)]);
-
-    /// Whether this track's [local](Activity::is_local) activities may be deferred, as things stand.
-    fn may_defer(&self, origin: &Origin) -> bool;
-
-    /// Whether other tracks must catch up before `activity` is taken. Only such an activity may
-    /// change what [`RunConsumer::may_defer`] says of them.
-    fn reaches_others(&self, origin: &Origin, activity: &Activity) -> bool;
+/// Deferred activities of one track.
+#[derive(Clone, Copy)]
+pub(crate) struct Run<'a> {
+    pub origin: &'a Origin,
+    /// A time before this, or before another in the run, counts as that one.
+    pub since: Ticks,
+    pub activities: &'a [(Ticks, Activity)],
 }
 
-pub(super) fn for_each(trace: &Trace, consumer: &mut impl RunConsumer) -> Totals {
-    let (mut heads, mut prefetch) = Head::start_all(trace, Interpreting::each_track(trace));
-    if let [head] = &mut heads[..] {
-        take_lone_track(head, &mut prefetch, consumer);
-        return Totals { tracks: vec![head.buffer.tally()] };
-    }
-    let mut tracks = Deferred::each(heads);
-    for track in &mut tracks {
-        track.plan(consumer);
-    }
-    let mut tournament = Tournament::new(tracks.iter().map(|track| track.due));
-    let mut tracks_behind = count_behind(&tracks);
+/// The other lanes that must have deferred nothing when something is done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Nobody,
+    /// This lane, if it has deferred more than its holder's own work.
+    SchedulerOf(usize),
+    Lane(usize),
+    Everyone,
+}
 
-    while let Some((winner, time)) = tournament.winner_and_time() {
-        let track = &mut tracks[winner];
+/// Says how many of a track's next activities may wait. It is asked about them in their order.
+pub(crate) trait Outlook {
+    /// Whether the [deferrable](super::Deferrable) ones that come next may.
+    fn admits_run(&self) -> bool;
+
+    /// Whether `activity` may, which is not one of those.
+    fn admit(&mut self, activity: &Activity) -> bool;
+}
+
+/// The place in time order of an activity that cannot wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Turn {
+    /// No earlier than that of any activity before it on its track.
+    pub time: Ticks,
+    pub track: usize,
+}
+
+/// See the [module](self).
+pub(crate) struct RunMerge {
+    tracks: Vec<Deferred>,
+    /// Tracks that share a lane must stay in order among themselves, so they defer nothing.
+    only_track_of_lane: Vec<Option<usize>>,
+    /// Every track that is behind, and some that have been.
+    listed: Vec<usize>,
+    tracks_behind: usize,
+    prefetch: Prefetch<Interpreting>,
+    tournament: Tournament,
+}
+
+impl RunMerge {
+    /// `jobs` has one for each track of `trace`. A time before `start` counts as that.
+    pub fn new(trace: &Trace, jobs: impl Iterator<Item = Interpreting>, start: Ticks) -> Self {
+        let (heads, prefetch) = Head::start_all(trace, jobs);
+        let mut tracks_of_lane = vec![Vec::new(); trace.lanes().len()];
+        for head in &heads {
+            tracks_of_lane[head.origin.lane].push(head.origin.track);
+        }
+        let only_track = |tracks: &Vec<usize>| (tracks.len() == 1).then(|| tracks[0]);
+        let tracks: Vec<_> = heads.into_iter().map(|head| Deferred::new(head, start)).collect();
+        Self {
+            tournament: Tournament::new(tracks.iter().map(Deferred::next_time)),
+            tracks,
+            only_track_of_lane: tracks_of_lane.iter().map(only_track).collect(),
+            listed: Vec::new(),
+            tracks_behind: 0,
+            prefetch,
+        }
+    }
+
+    /// `None` once all tracks have ended.
+    #[inline]
+    pub fn next_turn(&self) -> Option<Turn> {
+        self.tournament.winner_and_time().map(|(track, time)| Turn { time, track })
+    }
+
+    #[inline]
+    pub fn head(&self, track: usize) -> &Head<Interpreted> {
+        &self.tracks[track].head
+    }
+
+    /// The time of a track's next turn.
+    #[inline]
+    pub fn due(&self, track: usize) -> Option<Ticks> {
+        self.tournament.head(track)
+    }
+
+    /// The first few activities that a track has not deferred.
+    #[inline]
+    pub fn after_run(&self, track: usize) -> &[(Ticks, Activity)] {
+        /// Enough for an exit, a wake-up, a switch and an entry.
+        const FEW: usize = 8;
+        let track = &self.tracks[track];
+        let after = &track.head.rest()[track.deferred().len()..];
+        &after[..after.len().min(FEW)]
+    }
+
+    /// Asks for the memory that holds a track's place.
+    #[inline]
+    pub fn warm_place(&self, track: usize) {
+        warm(&self.tracks[track]);
+    }
+
+    /// Once that has arrived, asks for what the track's next few turns will read.
+    #[inline]
+    pub fn warm_activities(&self, index: usize) {
+        let track = &self.tracks[index];
+        warm_all(track.deferred());
+        warm_all(self.after_run(index));
+        let run_ends = &track.head.buffer.run_ends[track.passed_run_ends..];
+        warm_all(&run_ends[..run_ends.len().min(self.after_run(index).len())]);
+    }
+
+    #[inline]
+    pub fn is_any_behind(&self) -> bool {
+        self.tracks_behind > 0
+    }
+
+    /// How many activities the track whose turn it is has deferred.
+    #[inline]
+    pub fn deferred_count(&self, turn: Turn) -> usize {
+        self.tracks[turn.track].deferred().len()
+    }
+
+    /// Hands over all that the track whose turn it is has deferred.
+    #[inline]
+    pub fn take_own_run(&mut self, turn: Turn, take: impl FnOnce(Run<'_>)) {
+        let track = &mut self.tracks[turn.track];
         if track.is_behind() {
-            track.take_run(consumer);
-            tracks_behind -= 1;
+            track.hand_over(track.deferred().len(), take);
+            self.tracks_behind -= 1;
         }
-        let activity = &track.head.rest()[0].1;
-        let reaches_others =
-            tracks_behind > 0 && consumer.reaches_others(&track.head.origin, activity);
-        if reaches_others {
-            for (index, other) in tracks.iter_mut().enumerate() {
-                other.catch_up(|at| (at, index) < (time, winner), consumer);
+    }
+
+    /// Hands over what the lanes in `reach` have deferred from before `turn`.
+    #[inline]
+    pub fn catch_up(&mut self, reach: Reach, turn: Turn, mut take: impl FnMut(Run<'_>)) {
+        match reach {
+            Reach::Nobody => {}
+            Reach::Lane(lane) | Reach::SchedulerOf(lane) => {
+                if let Some(track) = self.only_track_of_lane[lane]
+                    && (reach == Reach::Lane(lane) || self.tracks[track].defers_run_ends)
+                {
+                    self.catch_up_track(track, turn, &mut take);
+                }
+            }
+            Reach::Everyone => {
+                while let Some(track) = self.listed.pop() {
+                    self.tracks[track].is_listed = false;
+                    self.catch_up_track(track, turn, &mut take);
+                }
             }
         }
+    }
 
-        let track = &mut tracks[winner];
-        track.take_one(time, &mut prefetch, consumer);
-        track.plan(consumer);
-        tracks_behind += usize::from(track.is_behind());
-        tournament.replace(winner, track.due);
-
-        if reaches_others {
-            if stop_deferring_where_forbidden(&mut tracks, consumer) {
-                tournament = Tournament::new(tracks.iter().map(|track| track.due));
-            }
-            tracks_behind = count_behind(&tracks);
+    #[inline(never)]
+    fn catch_up_track(&mut self, index: usize, turn: Turn, take: &mut impl FnMut(Run<'_>)) {
+        let track = &mut self.tracks[index];
+        if !track.is_behind() {
+            return;
         }
+        let times = track.deferred().iter().map(|(time, _)| track.since.max(*time));
+        let due = times.take_while(|&time| Turn { time, track: index } < turn);
+        let (length, latest) =
+            due.fold((0, track.since), |(length, latest), time| (length + 1, latest.max(time)));
+        track.hand_over(length, take);
+        track.since = latest;
+        track.patience = 0;
+        track.undeferred = track.head.next;
+        self.tracks_behind -= 1;
+        self.tournament.replace(index, track.next_time());
     }
-    Totals { tracks: tracks.iter().map(|track| track.head.buffer.tally()).collect() }
-}
 
-/// A lone track has nothing to be merged with, so each buffer is one run.
-fn take_lone_track(
-    head: &mut Head<Interpreted>,
-    prefetch: &mut Prefetch<Interpreting>,
-    consumer: &mut impl RunConsumer,
-) {
-    let mut since = 0;
-    while let Some(&end) = head.buffer.run_ends.last() {
-        consumer.take_run(&head.origin, since, head.rest());
-        since = since.max(end.latest);
-        head.next = end.index;
-        head.advance(prefetch);
-    }
-}
-
-fn count_behind(tracks: &[Deferred]) -> usize {
-    tracks.iter().filter(|track| track.is_behind()).count()
-}
-
-/// Returns whether any track's turn has changed.
-fn stop_deferring_where_forbidden(tracks: &mut [Deferred], consumer: &impl RunConsumer) -> bool {
-    let mut any_changed = false;
-    for track in tracks {
-        if track.is_behind() && !consumer.may_defer(&track.head.origin) {
-            track.plan(consumer);
-            any_changed = true;
+    /// Moves past the activity of `turn`, and defers as many of the next as `outlook` admits.
+    #[inline]
+    pub fn advance(&mut self, turn: Turn, outlook: Option<impl Outlook>) {
+        let track = &mut self.tracks[turn.track];
+        track.advance(turn.time, &mut self.prefetch);
+        let owns_lane = self.only_track_of_lane[track.head.origin.lane].is_some();
+        let end = outlook.filter(|_| owns_lane).and_then(|outlook| track.plan(outlook));
+        let Some(end) = end.filter(|end| end.index > track.head.next) else {
+            return self.tournament.replace(turn.track, track.next_time());
+        };
+        track.undeferred = end.index;
+        self.tracks_behind += 1;
+        if !track.is_listed {
+            track.is_listed = true;
+            self.listed.push(turn.track);
         }
+        self.tournament.replace(turn.track, Some(end.latest.max(track.since)));
     }
-    any_changed
+
+    /// A lone track has nothing to be merged with, so each of its buffers is one run.
+    pub fn take_all_if_lone(&mut self, mut take: impl FnMut(Run<'_>)) {
+        let [track] = &mut self.tracks[..] else { return };
+        while let Some(&end) = track.head.buffer.run_ends.last() {
+            let head = &mut track.head;
+            take(Run { origin: &head.origin, since: track.since, activities: head.rest() });
+            head.next = end.index;
+            track.advance(end.latest, &mut self.prefetch);
+        }
+        self.tournament.replace(0, None);
+    }
+
+    /// The counts so far. They run up to a buffer ahead, and are exact at the end.
+    pub fn totals(&self) -> Totals {
+        Totals { tracks: self.tracks.iter().map(|track| track.head.buffer.tally()).collect() }
+    }
 }
 
 /// A track whose activities from `head.next` up to `undeferred` are deferred.
@@ -114,56 +238,28 @@ struct Deferred {
     head: Head<Interpreted>,
     /// The index of the next activity that cannot wait.
     undeferred: usize,
-    /// That activity's time; `None` at the end of the track.
-    due: Option<Ticks>,
     /// How many of the buffer's run ends are known to lie before `head.next`.
     passed_run_ends: usize,
     /// The latest time before `head.next`.
     since: Ticks,
-    /// Tracks that share a lane must stay in order among themselves.
-    owns_lane: bool,
+    /// Some of the deferred activities end runs: it has deferred switches or wake-ups.
+    defers_run_ends: bool,
+    /// How many run ends it may try to defer. Being reached wastes that work, so it grows again
+    /// from nothing afterwards.
+    patience: usize,
+    is_listed: bool,
 }
 
 impl Deferred {
-    fn each(heads: Vec<Head<Interpreted>>) -> Vec<Self> {
-        let mut tracks_of_lane = vec![0; heads.len()];
-        for head in &heads {
-            tracks_of_lane[head.origin.lane] += 1;
-        }
-        let tracks = heads.into_iter().map(|head| Self {
-            owns_lane: tracks_of_lane[head.origin.lane] == 1,
+    fn new(head: Head<Interpreted>, since: Ticks) -> Self {
+        Self {
             head,
             undeferred: 0,
-            due: None,
             passed_run_ends: 0,
-            since: 0,
-        });
-        tracks.collect()
-    }
-
-    /// The first run end from `head.next` on; `None` at the end of the track.
-    #[inline]
-    fn next_run_end(&mut self) -> Option<RunEnd> {
-        let run_ends = &self.head.buffer.run_ends;
-        while run_ends.get(self.passed_run_ends)?.index < self.head.next {
-            self.passed_run_ends += 1;
-        }
-        Some(run_ends[self.passed_run_ends])
-    }
-
-    /// Finds the next activity that cannot wait. A buffer's last never can.
-    #[inline]
-    fn plan(&mut self, consumer: &impl RunConsumer) {
-        let Some(end) = self.next_run_end() else {
-            self.due = None;
-            return;
-        };
-        if end.index > self.head.next && self.owns_lane && consumer.may_defer(&self.head.origin) {
-            self.undeferred = end.index;
-            self.due = Some(end.latest.max(self.since));
-        } else {
-            self.undeferred = self.head.next;
-            self.due = Some(self.head.rest()[0].0.max(self.since));
+            since,
+            defers_run_ends: false,
+            patience: 0,
+            is_listed: false,
         }
     }
 
@@ -172,43 +268,64 @@ impl Deferred {
         self.head.next < self.undeferred
     }
 
-    /// Hands over all deferred activities.
     #[inline]
-    fn take_run(&mut self, consumer: &mut impl RunConsumer) {
-        let run = &self.head.rest()[..self.undeferred - self.head.next];
-        consumer.take_run(&self.head.origin, self.since, run);
-        self.head.next = self.undeferred;
+    fn deferred(&self) -> &[(Ticks, Activity)] {
+        &self.head.rest()[..self.undeferred - self.head.next]
     }
 
-    /// Hands over the deferred activities whose time `is_due`.
-    fn catch_up(&mut self, is_due: impl Fn(Ticks) -> bool, consumer: &mut impl RunConsumer) {
-        let deferred = &self.head.rest()[..self.undeferred - self.head.next];
-        let since = self.since;
-        let mut length = 0;
-        for (time, _) in deferred.iter().take_while(|(time, _)| is_due(since.max(*time))) {
-            self.since = self.since.max(*time);
-            length += 1;
+    #[inline]
+    fn next_time(&self) -> Option<Ticks> {
+        self.head.time().map(|time| time.max(self.since))
+    }
+
+    /// Finds the last run end before which everything may wait. A buffer's last one never waits.
+    #[inline]
+    fn plan(&mut self, mut outlook: impl Outlook) -> Option<RunEnd> {
+        let buffer = &self.head.buffer;
+        while buffer.run_ends.get(self.passed_run_ends)?.index < self.head.next {
+            self.passed_run_ends += 1;
         }
+        let ahead = &buffer.run_ends[self.passed_run_ends..];
+        let mut run_start = self.head.next;
+        let mut reached = 0;
+        for end in ahead {
+            if end.index > run_start && !outlook.admits_run() {
+                break;
+            }
+            reached += 1;
+            if reached > self.patience || !outlook.admit(buffer.activity(end.index)) {
+                break;
+            }
+            run_start = end.index + 1;
+            // These lie far apart, and none is in the cache yet.
+            if let Some(later) = ahead.get(reached + RUN_ENDS_AHEAD) {
+                warm(buffer.activity(later.index));
+            }
+        }
+        if reached > self.patience {
+            self.patience = 2 * reached;
+        }
+        self.defers_run_ends = reached > 1;
+        ahead[..reached].last().copied()
+    }
+
+    #[inline]
+    fn hand_over(&mut self, length: usize, take: impl FnOnce(Run<'_>)) {
         if length > 0 {
-            consumer.take_run(&self.head.origin, since, &deferred[..length]);
+            let activities = &self.head.rest()[..length];
+            take(Run { origin: &self.head.origin, since: self.since, activities });
             self.head.next += length;
         }
     }
 
-    /// Hands over the next activity, which is not deferred.
+    /// Moves past an activity of this `time`.
     #[inline]
-    fn take_one(
-        &mut self,
-        time: Ticks,
-        prefetch: &mut Prefetch<Interpreting>,
-        consumer: &mut impl RunConsumer,
-    ) {
-        consumer.take(&self.head.origin, time, &self.head.rest()[0].1);
+    fn advance(&mut self, time: Ticks, prefetch: &mut Prefetch<Interpreting>) {
         self.head.advance(prefetch);
         if self.head.next == 0 {
             self.passed_run_ends = 0;
         }
-        self.since = time;
+        self.since = self.since.max(time);
         self.undeferred = self.head.next;
     }
 }

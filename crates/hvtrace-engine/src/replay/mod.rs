@@ -2,11 +2,12 @@
 
 mod counting;
 mod filtered;
+mod scout;
 mod seeking;
+mod unordered;
 
 use hvtrace_model::{Entry, Origin, Selector, Totals, Trace};
 
-use crate::machine::Unordered;
 use crate::merge::InTimeOrder;
 use crate::{Machine, Observer};
 use counting::Counter;
@@ -15,6 +16,7 @@ use filtered::Wanted;
 pub use seeking::{
     Focus, leave_checkpoints, narrowed, replay_focused, replay_in_pieces, replay_window, totals,
 };
+pub(crate) use unordered::Unordered;
 
 /// Tells `observer` every fact of `trace`, and returns the finished machine and the trace's counts.
 ///
@@ -98,10 +100,10 @@ fn run_from(
                 selected.count(origin, entry);
             }
         })
-    } else if out.needs_time_order() || out.wants_delays() {
+    } else if out.needs_time_order() {
         trace.activities(|origin, time, activity| machine.apply(origin, time, activity, out))
     } else {
-        trace.activities_in_runs(&mut Unordered::new(machine, out))
+        unordered::replay(trace, machine, out)
     };
     (all, by_vm.or_else(|| counter.as_ref().map(Counter::totals)))
 }

@@ -26,8 +26,15 @@ pub struct Codes {
     classes: Arc<HashMap<CodeId, CodeClass>>,
     /// By source and set, the numberings in which some code is a halt.
     sets_with_halts: HashSet<(usize, u16)>,
+    /// A bit for the [digest](CodeId::digest) of each halt. It spares most exits a look-up.
+    halt_digests: u128,
     /// Names that events have given, such as those of interrupt handlers.
     learnt_names: HashMap<CodeId, String>,
+}
+
+#[inline]
+fn digest_bit(code: CodeId) -> u128 {
+    1 << (code.digest() % u128::BITS as usize)
 }
 
 impl Codes {
@@ -38,6 +45,7 @@ impl Codes {
                 classes.insert(CodeId::new(index, code), class);
                 if class == CodeClass::Halt {
                     self.sets_with_halts.insert((index, code.set));
+                    self.halt_digests |= digest_bit(CodeId::new(index, code));
                 }
             }
         }
@@ -51,6 +59,12 @@ impl Codes {
     #[inline]
     pub fn class(&self, code: Option<CodeId>) -> Option<CodeClass> {
         self.classes.get(&code?).copied()
+    }
+
+    #[inline]
+    pub fn is_halt(&self, code: Option<CodeId>) -> bool {
+        code.is_some_and(|code| self.halt_digests & digest_bit(code) != 0)
+            && self.class(code) == Some(CodeClass::Halt)
     }
 
     /// Whether a halt would have been recognised in the numbering of `reason`.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::facts::{Delay, DelayKind, Exit, Phase};
 use crate::ids::{CodeId, PerTask, TaskId};
 use crate::time::{Duration, Moment};
+use crate::warming::warm_end;
 
 /// Where a task's program counter is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +103,16 @@ impl Exits {
     }
 
     #[inline]
+    pub fn warm(&self, id: TaskId) {
+        self.tasks.warm(id);
+    }
+
+    #[inline]
+    pub fn warm_held(&self, id: TaskId) {
+        warm_end(&self.tasks[id].held, 1);
+    }
+
+    #[inline]
     pub fn side(&self, id: TaskId) -> Side {
         self.tasks[id].side
     }
@@ -125,6 +136,21 @@ impl Exits {
     /// When its latest exit began.
     pub fn latest_start(&self, id: TaskId) -> Moment {
         self.tasks[id].latest_start
+    }
+
+    #[inline]
+    pub fn note_latest_start(&mut self, id: TaskId, start: Moment) {
+        self.tasks[id].latest_start = start;
+    }
+
+    /// Whether a logged entry has left it in its guest, with nothing open.
+    #[inline]
+    pub fn is_plainly_in_guest(&self, id: TaskId) -> bool {
+        let task = &self.tasks[id];
+        task.side == Side::Guest
+            && task.entries == Entries::Seen
+            && task.open.is_none()
+            && task.held.is_empty()
     }
 
     #[inline]

@@ -260,7 +260,7 @@ impl Identities {
         known.into_iter().flatten().copied().filter(move |&id| self.has_address(id, address))
     }
 
-    fn has_address(&self, id: TaskId, address: u32) -> bool {
+    pub fn has_address(&self, id: TaskId, address: u32) -> bool {
         let task = self.task(id);
         task.interrupt_address() == Some(address) && task.kind == TaskKind::Vcpu && !task.ended
     }

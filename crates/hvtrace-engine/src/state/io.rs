@@ -119,6 +119,10 @@ impl Io {
         }
     }
 
+    pub fn owner_of_request(&self, device: CodeId, position: u64) -> Option<TaskId> {
+        self.requests.get(&(device, position)).map(|request| request.owner)
+    }
+
     pub fn remove_request(&mut self, device: CodeId, position: u64) -> Option<Request> {
         self.requests.remove(&(device, position))
     }

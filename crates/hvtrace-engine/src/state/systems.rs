@@ -12,6 +12,7 @@ pub struct SourceTraits {
     pub default_kind: TaskKind,
     pub can_schedule: bool,
     pub can_enter_guests: bool,
+    pub can_pass_messages: bool,
 }
 
 /// One kernel or hypervisor.
@@ -190,6 +191,7 @@ impl Systems {
                 default_kind: source.default_kind,
                 can_schedule: can_show(Topic::Scheduling) || can_show(Topic::Wakeups),
                 can_enter_guests: can_show(Topic::Exits),
+                can_pass_messages: can_show(Topic::Messages),
             });
         }
     }

@@ -48,6 +48,11 @@ impl Virqs {
     }
 
     #[inline]
+    pub fn warm(&self, id: TaskId) {
+        self.tasks.warm(id);
+    }
+
+    #[inline]
     pub fn pending(&self, id: TaskId) -> &[Pending] {
         &self.tasks[id].pending
     }

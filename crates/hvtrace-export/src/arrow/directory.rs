@@ -1,8 +1,8 @@
 //! Names of tasks and codes. They may come late, so finding them takes a reading of its own.
 
 use foldhash::HashMap;
-use hvtrace_analysis::{Machine, replay};
-use hvtrace_engine::{CodeId, CodeName, TaskId};
+use hvtrace_analysis::Machine;
+use hvtrace_engine::{CodeId, CodeName, TaskId, replay_window};
 use hvtrace_model::{Lane, Selector, TaskKind, Trace};
 
 /// Text that is looked up only when a row is written.
@@ -40,7 +40,7 @@ pub struct Directory<'a> {
 
 impl<'a> Directory<'a> {
     pub fn new(trace: &'a Trace, selector: &'a Selector) -> Self {
-        let (machine, _) = replay(trace, selector, &mut ());
+        let machine = replay_window(trace, selector, &mut ());
         let who = |(id, _)| {
             let id = machine.resolve(id);
             let (task, group) = (machine.task(id), machine.group(id));

@@ -1,9 +1,9 @@
 //! The machine's facts that take time, selected as `summary` selects them.
 
-use hvtrace_analysis::{Observer, replay};
+use hvtrace_analysis::Observer;
 use hvtrace_engine::{
     Call, CodeId, Duration, Exit, Fact, Irq, Moment, Period, StateSpan, Stretch, TaskId, Usage,
-    Virq, VirqStep,
+    Virq, VirqStep, replay_window,
 };
 use hvtrace_model::{Selector, TaskKind, Ticks};
 
@@ -45,7 +45,7 @@ impl Directory<'_> {
     /// Reads the trace again, for the selected intervals of these kinds.
     pub fn for_each(&self, kinds: &[IntervalKind], visit: impl FnMut(IntervalKind, Interval)) {
         let wanted = IntervalKind::ALL.map(|kind| kinds.contains(&kind));
-        replay(self.trace, self.selector, &mut Finder { directory: self, wanted, visit });
+        replay_window(self.trace, self.selector, &mut Finder { directory: self, wanted, visit });
     }
 }
 

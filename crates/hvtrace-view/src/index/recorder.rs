@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hvtrace_engine::{
     Call, CodeId, ConditionSpan, DeepIdle, Fact, Irq, Machine, Moment, Observer, Period, Phase,
-    RoundTrip, StateSpan, Stretch, TaskId, Usage,
+    RoundTrip, RoundTrips, StateSpan, Stretch, TaskId, Usage,
 };
 use hvtrace_model::{Activity, Origin, Ticks, Trace};
 
@@ -345,7 +345,9 @@ impl Observer for Recorder {
     }
 
     #[inline(always)]
-    fn round_trips(&mut self, lane: usize, task: TaskId, trips: impl Iterator<Item = RoundTrip>) {
+    fn round_trips(&mut self, trips: &mut RoundTrips<'_>) {
+        let lane = trips.lane();
+        let task = trips.task();
         self.lanes[lane].last_to_exit = Some(task);
         let mut held: Option<Period> = None;
         for RoundTrip { entered, exit } in trips {
