@@ -16,11 +16,12 @@ pub struct Follower {
 impl Follower {
     /// Starts before the first entry of `trace`.
     pub fn new(trace: &Trace) -> Self {
-        Self {
-            machine: Machine::new(trace),
-            interpreters: trace.track_interpreters(),
-            activities: Activities::new(),
-        }
+        Self::resume(trace, Machine::new(trace))
+    }
+
+    /// For a `trace` that goes on from where `machine` is.
+    pub(crate) fn resume(trace: &Trace, machine: Machine) -> Self {
+        Self { machine, interpreters: trace.track_interpreters(), activities: Activities::new() }
     }
 
     /// Takes in the sources and tracks that a growing trace has gained.

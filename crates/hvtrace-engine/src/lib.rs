@@ -41,8 +41,8 @@ pub use merge::{Entries, InTimeOrder, Tournament};
 pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
 pub use replay::{
-    Counts, Focus, Replayed, count_selected, leave_checkpoints, narrowed, replay, replay_focused,
-    replay_in_pieces, replay_window, replay_with_entries, totals,
+    Counts, Cutting, Focus, Replayed, count_selected, cut_out, leave_checkpoints, narrowed, replay,
+    replay_focused, replay_in_pieces, replay_window, replay_with_entries, totals,
 };
 pub use selection::Selection;
 pub use state::codes::CodeName;

@@ -69,6 +69,13 @@ fn listing(trace: &Trace, selector: &Selector) -> Vec<String> {
     lines
 }
 
+/// The bytes of a `.hvt` of the window.
+fn excerpt(trace: &Trace, selector: &Selector) -> Vec<String> {
+    let part = (selector.window, &selector.cpus);
+    let bytes = hvt::write_excerpt(trace, Vec::new(), hvt::Codec::None, part, |_, _| true).unwrap();
+    bytes.chunks(100).map(|line| line.escape_ascii().to_string()).collect()
+}
+
 /// Every answer about a window, a line to a figure so that a failure shows what differs.
 fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<String> {
     let question = Question {
@@ -90,7 +97,8 @@ fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<
         intervals(trace, selector, None).unwrap(),
     );
     let reports = serde_json::to_string_pretty(&reports).unwrap();
-    reports.lines().map(String::from).chain(listing(trace, selector)).collect()
+    let lines = reports.lines().map(String::from);
+    lines.chain(listing(trace, selector)).chain(excerpt(trace, selector)).collect()
 }
 
 fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {

@@ -68,6 +68,7 @@ pub(super) struct CrossingDelay {
 #[derive(Default)]
 pub(super) struct Crossing {
     time: Moment,
+    pub is_inside_pair: bool,
     pub facts: CrossingFacts,
     pub delays: Vec<CrossingDelay>,
 }
@@ -80,22 +81,49 @@ pub(super) struct Crossings<'a, O> {
     pub by_checkpoint: Vec<Crossing>,
     pub has_devices: bool,
     pub has_writers: bool,
+    pub has_messages: bool,
+    /// By track.
+    open_pairs: Vec<OpenPairs>,
+}
+
+/// The activities of one track that have begun something, and whose end has not come.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct OpenPairs {
+    gaps: u64,
+    spans: u64,
 }
 
 impl<'a, O: Observer> Crossings<'a, O> {
-    pub fn new(out: &'a mut O) -> Self {
+    pub fn new(tracks: usize, out: &'a mut O) -> Self {
         Self {
             out,
             latest: Moment::default(),
             by_checkpoint: Vec::new(),
             has_devices: false,
             has_writers: false,
+            has_messages: false,
+            open_pairs: vec![OpenPairs::default(); tracks],
         }
     }
 
     pub fn add_checkpoint(&mut self, time: Moment) {
         self.latest = time;
-        self.by_checkpoint.push(Crossing { time, ..Crossing::default() });
+        let is_inside_pair = self.open_pairs.iter().any(|&open| open != OpenPairs::default());
+        self.by_checkpoint.push(Crossing { time, is_inside_pair, ..Crossing::default() });
+    }
+
+    #[inline(always)]
+    fn see_activity(&mut self, track: usize, activity: &Activity) {
+        match activity {
+            Activity::Device(_) => self.has_devices = true,
+            Activity::Writer(_) => self.has_writers = true,
+            Activity::Message { .. } => self.has_messages = true,
+            Activity::GapBegin => self.open_pairs[track].gaps += 1,
+            Activity::GapEnd => count_down(&mut self.open_pairs[track].gaps),
+            Activity::SpanBegin(_) => self.open_pairs[track].spans += 1,
+            Activity::SpanEnd => count_down(&mut self.open_pairs[track].spans),
+            _ => {}
+        }
     }
 
     #[inline(always)]
@@ -104,6 +132,11 @@ impl<'a, O: Observer> Crossings<'a, O> {
             keep_fact(&mut self.by_checkpoint, start, &fact());
         }
     }
+}
+
+/// A trace may begin inside a pair.
+fn count_down(open: &mut u64) {
+    *open = open.saturating_sub(1);
 }
 
 #[cold]
@@ -135,9 +168,7 @@ impl<O: Observer> Observer for Crossings<'_, O> {
             Fact::Virq(it) => self.see(it.period().start, || KeptFact::Virq(*it)),
             Fact::Switch(it) => self.see(it.time, || KeptFact::Switch(*it)),
             Fact::DeepIdle(it) => self.see(it.period.start, || KeptFact::DeepIdle(*it)),
-            Fact::Activity(_, _, Activity::Device(_)) => self.has_devices = true,
-            Fact::Activity(_, _, Activity::Writer(_)) => self.has_writers = true,
-            Fact::Activity(..) => {}
+            Fact::Activity(_, origin, activity) => self.see_activity(origin.track, activity),
             Fact::Delay(_, delay) => {
                 if delay.period.start <= self.latest {
                     keep_delay(&mut self.by_checkpoint, delay.period);

@@ -30,7 +30,7 @@ pub(crate) use recording::Recording;
 use crate::machine::Machine;
 use crate::time::Period;
 use crossing::CrossingDelay;
-use stored::{Finish, Stored, fingerprint};
+use stored::{Checkpoint, Finish, Stored, fingerprint};
 
 /// What a question about a window must be told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +39,9 @@ pub enum Needs {
     Entries,
     /// The facts that touch it, and its activities.
     Facts,
-    /// Those, and the delays that touch it, each after all the facts that touch that delay.
+    /// Its entries and facts, and both ends of each gap, span and message that touches it.
+    Pairs,
+    /// Its facts, and the delays that touch it, each after all the facts that touch that delay.
     Delays,
 }
 
@@ -70,6 +72,7 @@ impl<'a> Checkpoints<'a> {
         let needs_all = match needs {
             Needs::Entries => index.has_devices || index.has_writers,
             Needs::Facts => false,
+            Needs::Pairs => index.has_devices || index.has_writers || index.has_messages,
             Needs::Delays => index.has_devices,
         };
         if needs_all {
@@ -93,6 +96,11 @@ impl<'a> Checkpoints<'a> {
             }
             first = checkpoints.partition_point(|it| it.time < earliest);
         }
+        if needs == Needs::Pairs {
+            let is_clear = |checkpoint: &Checkpoint| !checkpoint.is_inside_pair;
+            first = checkpoints[..first].iter().rposition(is_clear).map_or(0, |clear| clear + 1);
+            last += checkpoints[last..].iter().take_while(|it| it.is_inside_pair).count();
+        }
         // Where a clock steps back, a later entry may still lie in the window.
         if checkpoints.get(last).is_some_and(|it| it.backward_steps < index.backward_steps) {
             last = checkpoints.len();
@@ -112,6 +120,11 @@ impl<'a> Checkpoints<'a> {
             None => None,
         };
         Some(Part::new(self.trace, start, end))
+    }
+
+    /// The part that a question about `window` has to read.
+    pub fn part_around(&self, window: Period, needs: Needs) -> Option<Part> {
+        self.part(self.pieces_around(window, needs)?)
     }
 
     /// The finished machine, and the counts of the whole trace.

@@ -52,6 +52,10 @@ struct Extent {
 }
 
 impl Part {
+    pub fn whole(trace: &Trace) -> Self {
+        Self { trace: trace.clone(), machine: Machine::new(trace), ending: Ending(None) }
+    }
+
     /// Without a `start` or an `end`, it has that of `trace`.
     pub(super) fn new(trace: &Trace, start: Option<Start>, end: Option<End>) -> Self {
         let mut extents = Vec::new();

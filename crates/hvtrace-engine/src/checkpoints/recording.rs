@@ -48,7 +48,7 @@ impl Recording {
     /// Tells `out` every fact of `trace`, and returns the finished machine and the trace's counts.
     pub fn replay(mut self, trace: &Trace, out: &mut impl Observer) -> (Machine, Totals) {
         let mut machine = Machine::new(trace);
-        let mut crossings = Crossings::new(out);
+        let mut crossings = Crossings::new(trace.tracks().len(), out);
         let tracks = Interpreting::each_track(trace).map(Interpreting::leaving_bookmarks);
         let mut pass = Unordered::new(trace, tracks, &mut machine, &mut crossings);
         let mut applied = 0;
@@ -119,6 +119,7 @@ impl Recording {
             checkpoints.push(Checkpoint {
                 time: draft.time,
                 backward_steps: draft.backward_steps,
+                is_inside_pair: crossing.is_inside_pair,
                 start: draft.start,
                 end: self.blobs.add(&End { tracks: draft.tracks, facts: crossing.facts }),
                 delays: self.blobs.add(&crossing.delays),
@@ -131,6 +132,7 @@ impl Recording {
             backward_steps: totals.sum(|tally| tally.backward_steps),
             has_devices: crossings.has_devices,
             has_writers: crossings.has_writers,
+            has_messages: crossings.has_messages,
         };
         self.blobs.write(&index, &*self.store);
     }

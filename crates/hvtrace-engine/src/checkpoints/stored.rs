@@ -27,6 +27,7 @@ pub(super) struct Index {
     pub backward_steps: u64,
     pub has_devices: bool,
     pub has_writers: bool,
+    pub has_messages: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +36,8 @@ pub(super) struct Checkpoint {
     pub time: Moment,
     /// As [`Index::backward_steps`], of those that are known to lie before it.
     pub backward_steps: u64,
+    /// Some track is inside a gap, or inside a span that it has marked.
+    pub is_inside_pair: bool,
     pub start: Blob<Start>,
     pub end: Blob<End>,
     pub delays: Blob<Vec<CrossingDelay>>,

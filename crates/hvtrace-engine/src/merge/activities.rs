@@ -36,6 +36,8 @@ pub(crate) struct Interpreting {
     reader: TrackReader,
     interpreter: Box<dyn Interpreter>,
     items_per_buffer: usize,
+    /// For a track that is taken in long runs.
+    items_per_long_buffer: usize,
     /// How many activities it has given.
     activities: u64,
     leaves_bookmarks: bool,
@@ -69,11 +71,13 @@ pub(crate) struct ActivityBookmark {
 impl Interpreting {
     pub fn each_track(trace: &Trace) -> impl Iterator<Item = Self> {
         let items_per_buffer = items_per_buffer(trace);
+        let long = LONG_RUN.min(MOST_ITEMS_IN_LONG_RUNS / trace.tracks().len().max(1));
         let tracks = trace.tracks().iter().zip(trace.track_interpreters());
         tracks.map(move |(track, interpreter)| Self {
             reader: track.reader(),
             interpreter,
             items_per_buffer,
+            items_per_long_buffer: items_per_buffer.max(long),
             activities: 0,
             leaves_bookmarks: false,
             deferrable: Deferrable::Local,
@@ -85,13 +89,8 @@ impl Interpreting {
         Self { leaves_bookmarks: true, ..self }
     }
 
-    /// `tracks` is how many the trace has.
-    pub fn finding_runs_of(self, deferrable: Deferrable, tracks: usize) -> Self {
-        let least_items = match deferrable {
-            Deferrable::Local => LONG_RUN.min(MOST_ITEMS_IN_LONG_RUNS / tracks),
-            Deferrable::RoundTrips => 0,
-        };
-        Self { deferrable, items_per_buffer: self.items_per_buffer.max(least_items), ..self }
+    pub fn finding_runs_of(self, deferrable: Deferrable) -> Self {
+        Self { deferrable, ..self }
     }
 
     pub fn bookmark(&self) -> Option<Arc<ActivityBookmark>> {
@@ -109,12 +108,14 @@ impl Job for Interpreting {
     fn fill(&mut self, buffer: &mut Interpreted, scratch: &mut Batch) {
         warm_long(&buffer.activities);
         warm_long(&buffer.run_ends);
+        let was_too_short = std::mem::take(&mut buffer.cuts_run_short);
+        let items = if was_too_short { self.items_per_long_buffer } else { self.items_per_buffer };
         buffer.clear();
         buffer.bookmark = if self.leaves_bookmarks { self.bookmark() } else { None };
         buffer.activities_before = self.activities;
         let mut latest = 0;
         let mut has_more = true;
-        while has_more && buffer.activities.len() < self.items_per_buffer {
+        while has_more && buffer.activities.len() < items {
             let from = buffer.activities.len();
             let interpreter = self.interpreter.as_mut();
             has_more = self.reader.read_activities(scratch, interpreter, &mut buffer.activities);
@@ -143,6 +144,8 @@ pub(crate) struct Interpreted {
     pub(super) run_ends: Vec<RunEnd>,
     /// Otherwise they need not be read again to be dropped, which would miss the cache.
     owns_memory: bool,
+    /// The merge would have deferred a long run further, had it gone on.
+    pub(super) cuts_run_short: bool,
     tally: Tally,
     pub bookmark: Option<Arc<ActivityBookmark>>,
     /// How many activities its track has before it.

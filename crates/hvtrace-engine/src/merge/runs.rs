@@ -23,6 +23,7 @@ use super::prefetch::Prefetch;
 use super::tournament::Tournament;
 use crate::warming::{warm, warm_all};
 
+/// Those of a few switches.
 const RUN_ENDS_AHEAD: usize = 24;
 
 /// Deferred activities of one track.
@@ -306,7 +307,9 @@ impl Deferred {
             self.patience = 2 * reached;
         }
         self.defers_run_ends = reached > 1;
-        ahead[..reached].last().copied()
+        let end = ahead[..reached].last().copied();
+        self.head.buffer.cuts_run_short |= reached == ahead.len() && reached > RUN_ENDS_AHEAD;
+        end
     }
 
     #[inline]

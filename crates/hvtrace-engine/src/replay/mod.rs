@@ -8,13 +8,15 @@ mod unordered;
 
 use hvtrace_model::{Entry, Origin, Selector, Totals, Trace};
 
+use crate::checkpoints::{Checkpoints, Needs, Part};
 use crate::merge::InTimeOrder;
 use crate::{Machine, Observer};
 use counting::Counter;
 pub use counting::count_selected;
 use filtered::Wanted;
 pub use seeking::{
-    Focus, leave_checkpoints, narrowed, replay_focused, replay_in_pieces, replay_window, totals,
+    Cutting, Focus, cut_out, leave_checkpoints, narrowed, replay_focused, replay_in_pieces,
+    replay_window, totals,
 };
 pub(crate) use unordered::Unordered;
 
@@ -31,18 +33,20 @@ pub fn replay(
     (replayed.machine, replayed.all)
 }
 
-/// As [`replay`], and in the same pass gives `each` the entries that `selector` takes. They are in
-/// their tracks' order, and close to time order.
+/// As [`replay_window`], and in the same pass gives `each` the entries that `selector` takes. They
+/// are in their tracks' order, and close to time order. The observer gets all of [`Needs::Pairs`].
 pub fn replay_with_entries<O: Observer>(
     trace: &Trace,
     selector: &Selector,
     observer: &mut O,
     each: impl FnMut(&mut O, &Origin, &Entry<'_>),
-) -> Machine {
-    let mut machine = Machine::new(trace);
-    let all = filtered::replay(trace, selector, &mut machine, observer, Wanted::Everything, each);
-    machine.finish(all.last().unwrap_or(0), observer);
-    machine
+) {
+    // A saved machine has not marked what a filter on events selects.
+    let checkpoints = selector.events.is_all().then(|| Checkpoints::of(trace)).flatten();
+    let part = checkpoints.and_then(|it| it.part_around(selector.window.into(), Needs::Pairs));
+    let Part { trace, mut machine, ending } = part.unwrap_or_else(|| Part::whole(trace));
+    let read = filtered::replay(&trace, selector, &mut machine, observer, Wanted::Everything, each);
+    ending.tell(&mut machine, &read, observer);
 }
 
 /// Which events and losses a replay counts.

@@ -9,6 +9,7 @@ use hvtrace_model::{Selector, Totals, Trace};
 use super::counting::Counter;
 use super::{Counts, Replayed, run, run_from};
 use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
+use crate::follower::Follower;
 use crate::machine::Machine;
 use crate::observer::Observer;
 use crate::time::Period;
@@ -115,10 +116,27 @@ pub fn totals(trace: &Trace) -> Totals {
 pub fn narrowed(trace: &Trace, selector: &Selector) -> Trace {
     // Which VM an entry belongs to follows from all before it.
     let can_skip = selector.vms.is_all() && !selector.window.is_all();
-    let part = can_skip.then(|| Checkpoints::of(trace)).flatten().and_then(|checkpoints| {
-        checkpoints.part(checkpoints.pieces_around(selector.window.into(), Needs::Entries)?)
-    });
+    let checkpoints = can_skip.then(|| Checkpoints::of(trace)).flatten();
+    let part = checkpoints.and_then(|it| it.part_around(selector.window.into(), Needs::Entries));
     part.map_or_else(|| trace.clone(), |part| part.trace)
+}
+
+/// As much of a trace as a copy of one window needs.
+pub struct Cutting {
+    /// It has the entries that [`Needs::Pairs`] says.
+    pub trace: Trace,
+    /// It is at the start of that trace.
+    pub follower: Follower,
+    /// The machine at the end of the whole trace, which knows every name.
+    pub finished: Machine,
+}
+
+/// `None` if the trace has no checkpoints.
+pub fn cut_out(trace: &Trace, window: Period) -> Option<Cutting> {
+    let checkpoints = Checkpoints::of(trace)?;
+    let Part { trace, machine, .. } = checkpoints.part_around(window, Needs::Pairs)?;
+    let (finished, _) = checkpoints.finish()?;
+    Some(Cutting { follower: Follower::resume(&trace, machine), trace, finished })
 }
 
 /// Replays a whole trace in pieces, one on each core, and returns their observers in time order.

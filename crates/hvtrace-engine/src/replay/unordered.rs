@@ -33,10 +33,9 @@ impl<'a, O: Observer> Unordered<'a, O> {
         machine: &'a mut Machine,
         out: &'a mut O,
     ) -> Self {
-        let tracks = trace.tracks().len();
-        let jobs = jobs.map(|job| job.finding_runs_of(deferrable(out), tracks));
+        let jobs = jobs.map(|job| job.finding_runs_of(deferrable(out)));
         let merge = RunMerge::new(trace, jobs, machine.now().ticks());
-        Self { merge, machine, out, scout: Scout::new(tracks) }
+        Self { merge, machine, out, scout: Scout::new(trace.tracks().len()) }
     }
 
     /// Applies the activity of `turn`, after the deferred ones that it depends on.
@@ -55,9 +54,8 @@ impl<'a, O: Observer> Unordered<'a, O> {
         }
 
         let origin = self.merge.head(turn.track).origin;
-        let may_defer = !self.out.needs_time_order();
-        self.merge
-            .advance(turn, may_defer.then(|| self.machine.outlook(origin, deferrable(self.out))));
+        let outlook = self.machine.outlook(origin, deferrable(self.out));
+        self.merge.advance(turn, (!self.out.needs_time_order()).then_some(outlook));
         if let Some(scout) = &mut self.scout {
             scout.look_ahead(turn, &self.merge, self.machine, self.out);
         }

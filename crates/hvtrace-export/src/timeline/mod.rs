@@ -10,7 +10,7 @@ mod tracks;
 
 use std::io::{self, BufWriter, Write};
 
-use hvtrace_engine::{note_unmatched_vms, replay, replay_with_entries};
+use hvtrace_engine::{note_unmatched_vms, replay_window, replay_with_entries};
 use hvtrace_model::{Selector, Ticks, Trace, counted};
 
 use crate::rows::{Fields, Row, Rows};
@@ -62,7 +62,8 @@ pub fn chrome(trace: &Trace, selector: &Selector, out: impl Write) -> io::Result
 }
 
 fn draw(trace: &Trace, selector: &Selector, canvas: impl Canvas) -> io::Result<()> {
-    let (names, _) = replay(trace, &Selector::default(), &mut ());
+    let window = Selector { window: selector.window, ..Selector::default() };
+    let names = replay_window(trace, &window, &mut ());
     let mut slices = Slices::new(Tracks::new(trace, selector, &names, canvas));
     let mut rows = Rows::new(trace);
     replay_with_entries(trace, selector, &mut slices, |slices, origin, entry| {

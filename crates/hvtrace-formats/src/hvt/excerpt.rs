@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use hvtrace_engine::InTimeOrder;
+use hvtrace_engine::{Cutting, Follower, InTimeOrder, cut_out};
 use hvtrace_model::{Activity, Batch, CpuSet, Entry, Mark, Origin, Source, Ticks, Trace, Window};
 
 use super::opening::Opening;
@@ -11,7 +11,7 @@ use super::write_trace::Copier;
 use super::{Codec, TrackId, Writer};
 
 /// Writes the tracks of `cpus`, with their marks in `window` and the events there that `accepts`
-/// takes. That is shown every entry of the trace, in time order.
+/// takes. That is shown entries in time order: all of them, unless the trace has checkpoints.
 ///
 /// The sources gain what the other events said of the tasks and devices. Where events that say who
 /// runs are left out, the track is marked as masked, so that an analysis calls that time unknown.
@@ -26,10 +26,13 @@ pub fn write_excerpt<W: Write>(
     let mut tracks: Vec<_> = ids.into_iter().map(|id| id.map(TrackExcerpt::new)).collect();
     let times = window.clip(0..Ticks::MAX);
     let from = times.start;
-    let mut opening = Opening::new(trace, times);
+    let (mut entries, follower, finished) = match cut_out(trace, window.into()) {
+        Some(Cutting { trace, follower, finished }) => (trace.entries(), follower, Some(finished)),
+        None => (trace.entries(), Follower::new(trace), None),
+    };
+    let mut opening = Opening::new(trace, follower, times);
     let mut has_every_state = true;
 
-    let mut entries = trace.entries();
     while let Some((origin, entry)) = entries.next() {
         let is_kept = accepts(origin, &entry) || matches!(entry, Entry::Mark(..));
         let mut says_who_runs = false;
@@ -60,7 +63,7 @@ pub fn write_excerpt<W: Write>(
         track.enter(from, &mut copier.writer)?;
     }
 
-    let mut sources = opening.into_sources(&trace.lanes(), has_every_state);
+    let mut sources = opening.into_sources(finished, &trace.lanes(), has_every_state);
     sources.iter_mut().for_each(mark_as_excerpt);
     copier.update_sources(&sources)?;
     copier.finish(trace)

@@ -13,7 +13,7 @@ use hvtrace_model::{
 /// A source keeps at most this many facts about its devices.
 const MOST_DEVICE_FACTS: usize = 4096;
 
-/// Follows a whole trace, since a name may be logged at any time.
+/// Follows a trace to its end, since a name may be logged at any time.
 pub(super) struct Opening {
     follower: Follower,
     window: Range<Ticks>,
@@ -32,9 +32,9 @@ enum Standing {
 }
 
 impl Opening {
-    pub fn new(trace: &Trace, window: Range<Ticks>) -> Self {
+    pub fn new(trace: &Trace, follower: Follower, window: Range<Ticks>) -> Self {
         let sources = trace.sources().to_vec();
-        Self { follower: Follower::new(trace), window, sources, at_start: None, tasks_by_end: None }
+        Self { follower, window, sources, at_start: None, tasks_by_end: None }
     }
 
     /// Takes the next entry in time order, and calls `meant` with each of its activities.
@@ -57,9 +57,15 @@ impl Opening {
     }
 
     /// The sources of the excerpt. Only one that has every change of state `keeps_states`: in any
-    /// other, a state would seem to last.
-    pub fn into_sources(self, lanes: &[Lane], keeps_states: bool) -> Vec<Source> {
-        let machine = self.follower.machine();
+    /// other, a state would seem to last. `finished` stands in for the rest of a trace that was
+    /// not followed to its end.
+    pub fn into_sources(
+        self,
+        finished: Option<Machine>,
+        lanes: &[Lane],
+        keeps_states: bool,
+    ) -> Vec<Source> {
+        let machine = finished.as_ref().unwrap_or(self.follower.machine());
         let mut roster = Roster::new(self.sources);
         let at_start = standings_by_real_task(machine, self.at_start.unwrap_or_default());
         let mut lives = BTreeMap::new();

@@ -51,6 +51,10 @@ fn write_hvt(Job { trace, selector, codec }: Job<'_>, out: &mut (dyn Write + Sen
         hvt::write_trace(trace, out, codec)?;
     } else {
         let (window, cpus) = (selector.window, selector.cpus.clone());
+        // Which VM an entry belongs to follows from all before it.
+        let mut trace = trace.clone();
+        trace.checkpoints.take_if(|_| !selector.vms.is_all());
+        let trace = &trace;
         let mut selection = Selection::new(trace, selector);
         let accepts =
             |origin: &_, entry: &hvtrace_model::Entry<'_>| selection.accepts(origin, entry);

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "parquet")]
 mod parquet;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
