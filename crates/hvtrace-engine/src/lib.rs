@@ -42,7 +42,7 @@ pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
 pub use replay::{
     Counts, Cutting, Focus, Replayed, count_selected, cut_out, leave_checkpoints, narrowed, replay,
-    replay_focused, replay_in_pieces, replay_window, replay_with_entries, totals,
+    replay_delays, replay_focused, replay_in_pieces, replay_window, replay_with_entries, totals,
 };
 pub use selection::Selection;
 pub use state::codes::CodeName;

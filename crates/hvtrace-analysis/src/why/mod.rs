@@ -38,14 +38,14 @@ pub use rows::{
 
 pub use crate::who::Who;
 
-use hvtrace_engine::{Counts, Focus, Needs, Replayed, replay_focused};
+use hvtrace_engine::{Replayed, replay_delays};
 use hvtrace_model::Trace;
 
 /// Reads as much of a trace as the question needs, and answers.
 pub fn ask(trace: &Trace, question: &Question) -> Report {
     let mut why = Why::new(trace, question);
-    let focus = Focus { period: question.period(), needs: Needs::Delays, counts: Counts::All };
-    let Replayed { machine, all, .. } = replay_focused(trace, &question.selector, focus, &mut why);
+    let Replayed { machine, all, .. } =
+        replay_delays(trace, &question.selector, question.period(), &mut why);
     let report = why.report(trace, &machine, &all);
     if report.kinds.is_empty() {
         question.note_empty_choice(trace, &machine);

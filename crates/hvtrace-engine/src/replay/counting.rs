@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hvtrace_model::{Batch, Cursor, Origin, Saved, Selector, Tally, Totals, Trace};
+use hvtrace_model::{Batch, Cursor, Origin, Selector, Tally, Totals, Trace};
 
 /// Reads `trace` only to count the events and losses that `selector` takes, of whichever VM.
 pub fn count_selected(trace: &Trace, selector: &Selector) -> Totals {
@@ -68,13 +68,5 @@ impl Cursor for Counting {
             totals.tracks[self.origin.track] = self.tally;
         }
         has_more
-    }
-
-    fn save(&self) -> Option<Saved> {
-        self.cursor.save()
-    }
-
-    fn restore(&mut self, saved: &Saved) -> Option<()> {
-        self.cursor.restore(saved)
     }
 }

@@ -15,8 +15,8 @@ use counting::Counter;
 pub use counting::count_selected;
 use filtered::Wanted;
 pub use seeking::{
-    Cutting, Focus, cut_out, leave_checkpoints, narrowed, replay_focused, replay_in_pieces,
-    replay_window, totals,
+    Cutting, Focus, cut_out, leave_checkpoints, narrowed, replay_delays, replay_focused,
+    replay_in_pieces, replay_window, totals,
 };
 pub(crate) use unordered::Unordered;
 

@@ -1,12 +1,10 @@
 //! Replays that use a trace's checkpoints, and leave some where there are none.
 
-use std::ops::Range;
 use std::panic;
 use std::thread;
 
 use hvtrace_model::{Selector, Totals, Trace};
 
-use super::counting::Counter;
 use super::{Counts, Replayed, run, run_from};
 use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
 use crate::follower::Follower;
@@ -28,7 +26,8 @@ pub struct Focus {
     pub counts: Counts,
 }
 
-/// Gives what a whole replay would, and reads as little as the trace's checkpoints allow.
+/// Gives what a whole replay would, and reads as little as the trace's checkpoints allow. A question
+/// about a window is seldom the last, so it first leaves checkpoints where there are none.
 pub fn replay_focused(
     trace: &Trace,
     selector: &Selector,
@@ -37,20 +36,14 @@ pub fn replay_focused(
 ) -> Replayed {
     let counts = focus.counts.for_selector(selector);
     // A saved machine has not marked what a filter on events selects.
-    if !selector.events.is_all() {
+    let can_seek = focus.period != Period::ALWAYS && selector.events.is_all();
+    let Some((part, finished, all)) = can_seek.then(|| find_part(trace, focus)).flatten() else {
         return run(trace, selector, counts, observer);
-    }
-    let from_part = Checkpoints::of(trace).and_then(|checkpoints| {
-        let pieces = checkpoints.pieces_around(focus.period, focus.needs)?;
-        if pieces.len() == checkpoints.piece_count() && checkpoints.finish().is_some() {
-            return Some(run(trace, selector, counts, observer));
-        }
-        replay_part(&checkpoints, pieces, selector, counts, observer)
-    });
-    // Checkpoints that cannot be loaded are made anew.
-    from_part
-        .or_else(|| record(trace, selector, focus, observer))
-        .unwrap_or_else(|| run(trace, selector, counts, observer))
+    };
+    let Part { trace, mut machine, ending } = part;
+    let (_, selected) = run_from(&mut machine, &trace, selector, counts, observer);
+    ending.tell(&mut machine, &all, observer);
+    Replayed { machine: finished, selected: selected.unwrap_or_else(|| all.clone()), all }
 }
 
 /// As [`replay_focused`], for an observer that takes only the facts that touch the selector's
@@ -60,50 +53,50 @@ pub fn replay_window(trace: &Trace, selector: &Selector, observer: &mut impl Obs
     replay_focused(trace, selector, focus, observer).machine
 }
 
-/// `None`, with nothing told, if the checkpoints cannot be loaded.
-fn replay_part(
-    checkpoints: &Checkpoints<'_>,
-    pieces: Range<usize>,
-    selector: &Selector,
-    counts: Counts,
-    observer: &mut impl Observer,
-) -> Option<Replayed> {
-    let Part { trace, mut machine, ending } = checkpoints.part(pieces)?;
-    let (finished, all) = checkpoints.finish()?;
-
-    let (_, selected) = run_from(&mut machine, &trace, selector, counts, observer);
-    ending.tell(&mut machine, &all, observer);
-    Some(Replayed { machine: finished, selected: selected.unwrap_or_else(|| all.clone()), all })
-}
-
-/// `None`, with nothing told, if this pass is not one to leave checkpoints.
-fn record(
+/// As [`replay_focused`], for an observer of the delays in `period`. Finding those is most of the
+/// work of leaving checkpoints, so its first pass leaves them too, whatever its period.
+pub fn replay_delays(
     trace: &Trace,
     selector: &Selector,
-    focus: Focus,
+    period: Period,
     observer: &mut impl Observer,
-) -> Option<Replayed> {
-    let counts = focus.counts.for_selector(selector) == Counts::Selected;
-    // Recording takes time order and delays. Only a question about a window is worth slowing for
-    // that, since it is seldom the last.
-    let is_worthwhile = observer.wants_delays() || focus.period != Period::ALWAYS;
-    if !is_worthwhile || (counts && !selector.vms.is_all()) {
-        return None;
+) -> Replayed {
+    if selector.events.is_all()
+        && Checkpoints::of(trace).is_none()
+        && let Some(recording) = Recording::new(trace)
+    {
+        let (machine, all) = recording.replay(trace, observer);
+        return Replayed { machine, selected: all.clone(), all };
     }
-    let recording = Recording::new(trace)?;
-    let counter = counts.then(|| Counter::new(trace, selector));
-    let (machine, all) = recording.replay(counter.as_ref().map_or(trace, Counter::trace), observer);
-    let selected = counter.map_or_else(|| all.clone(), |counter| counter.totals());
-    Some(Replayed { machine, all, selected })
+    let focus = Focus { period, needs: Needs::Delays, counts: Counts::All };
+    replay_focused(trace, selector, focus, observer)
+}
+
+/// The part to read, the finished machine and the whole trace's counts. `None` if the trace can have
+/// no checkpoints.
+fn find_part(trace: &Trace, focus: Focus) -> Option<(Part, Machine, Totals)> {
+    let load = || {
+        let checkpoints = Checkpoints::of(trace)?;
+        let (finished, all) = checkpoints.finish()?;
+        Some((checkpoints.part_around(focus.period, focus.needs)?, finished, all))
+    };
+    // Checkpoints that cannot be loaded are made anew.
+    load().or_else(|| {
+        record(trace)?;
+        load()
+    })
 }
 
 /// Leaves checkpoints in the trace's store, if it has none and the trace can have any.
 pub fn leave_checkpoints(trace: &Trace) {
-    if Checkpoints::of(trace).is_none()
-        && let Some(recording) = Recording::new(trace)
-    {
-        recording.replay(trace, &mut ());
+    if Checkpoints::of(trace).is_none() {
+        record(trace);
     }
+}
+
+fn record(trace: &Trace) -> Option<()> {
+    Recording::new(trace)?.replay(trace, &mut ());
+    Some(())
 }
 
 /// The counts of each track, which take a reading of the trace unless it has checkpoints.
