@@ -3,7 +3,9 @@
 //! KVM logs one whenever it sets an offset: when the VMM resets or restores a vCPU, when the guest
 //! writes its TSC, and at every switch to a vCPU if the host's own TSC is unstable.
 
-use hvtrace_model::{Batch, Entry, EventType, Source, TaskKey, Ticks, Trace};
+use std::collections::BTreeMap;
+
+use hvtrace_model::{Batch, Entry, EventType, TaskKey, Ticks, Trace};
 
 use super::host::Vcpu;
 
@@ -26,8 +28,29 @@ pub struct TscOffsetChange {
 }
 
 impl TscOffsetChange {
-    /// All that the source with this index has logged, oldest first. It reads that source's tracks.
-    pub fn all_in(trace: &Trace, source: usize) -> Vec<Self> {
+    /// Those that the source with this index has logged, oldest first, by the VM and the id of their
+    /// vCPU. It reads that source's tracks.
+    pub fn by_vcpu(
+        trace: &Trace,
+        source: usize,
+        vcpus: &[Vcpu],
+    ) -> BTreeMap<(u32, u32), Vec<Self>> {
+        // A VMM may set an offset from any of its threads.
+        let threads = trace.sources()[source].tasks.iter();
+        let mut vm_of_thread: BTreeMap<_, _> =
+            threads.filter_map(|thread| Some((thread.key, thread.group?))).collect();
+        vm_of_thread.extend(vcpus.iter().filter_map(|it| Some((TaskKey::thread(it.tid?), it.vm))));
+
+        let mut by_vcpu = BTreeMap::<_, Vec<_>>::new();
+        for change in Self::all_in(trace, source) {
+            if let Some(&vm) = vm_of_thread.get(&TaskKey::thread(change.tid)) {
+                by_vcpu.entry((vm, change.vcpu_id)).or_default().push(change);
+            }
+        }
+        by_vcpu
+    }
+
+    fn all_in(trace: &Trace, source: usize) -> Vec<Self> {
         let described = &trace.sources()[source];
         let Some(event_type) = described.schema.named("kvm_write_tsc_offset").next() else {
             return Vec::new();
@@ -49,18 +72,6 @@ impl TscOffsetChange {
         changes.retain(|change| change.previous != change.next);
         changes.sort_by_key(|change| change.time);
         changes
-    }
-
-    /// Whether it is of `vcpu`, in `source`. A VMM may set an offset from any of its threads.
-    pub fn is_of(&self, vcpu: &Vcpu, source: &Source) -> bool {
-        if self.vcpu_id != vcpu.id {
-            return false;
-        }
-        if vcpu.tid == Some(self.tid) {
-            return true;
-        }
-        let thread = source.tasks.iter().find(|task| task.key == TaskKey::thread(self.tid));
-        thread.is_some_and(|thread| thread.group == Some(vcpu.vm))
     }
 
     fn decode(time: Ticks, payload: &[u8], event_type: &EventType) -> Option<Self> {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use hvtrace_model::{ClockMap, Hosting, SystemId, TaskKey, Ticks, Trace, VmSelector};
+use hvtrace_model::{Clock, ClockMap, Hosting, SystemId, TaskKey, Ticks, Trace, VmSelector};
 
 use super::alignment::{Alignment, Basis, Unaligned};
 use super::events::GuestEvents;
@@ -31,6 +31,9 @@ pub(super) enum Claim<'a> {
     Vm(&'a VmSelector),
 }
 
+/// Two placements that differ by no more than this are one.
+const SAME_PLACE: std::time::Duration = std::time::Duration::from_millis(1);
+
 /// Where a guest belongs.
 pub(super) struct Placement {
     pub vm: Vm,
@@ -38,6 +41,14 @@ pub(super) struct Placement {
     /// On the guest's own clock.
     pub span: Span,
     pub alignment: Alignment,
+}
+
+impl Placement {
+    /// How far apart the two put the guest's first or last event.
+    fn distance(&self, other: &Self) -> Ticks {
+        let [own, others] = [self, other].map(|it| it.span.through(it.maps.of(None)));
+        own.first.abs_diff(others.first).max(own.last.abs_diff(others.last))
+    }
 }
 
 pub(super) fn place(host: &Host, guest: &Trace, claim: Claim<'_>) -> Result<Placement, Unaligned> {
@@ -58,7 +69,7 @@ pub(super) fn place(host: &Host, guest: &Trace, claim: Claim<'_>) -> Result<Plac
 
     let stored = placer.claimed(stored::by_tsc_offsets(&host.trace, guest), |stored| &stored.vm);
     let confirmed = stored.into_iter().filter_map(|it| placer.check(it, Trust::SameBootAtBest));
-    if let Some(placement) = best_in_one_vm(confirmed.collect()) {
+    if let Some(placement) = best_in_one_vm(confirmed.collect(), &host.trace.clock) {
         return Ok(placement);
     }
 
@@ -71,13 +82,19 @@ pub(super) fn place(host: &Host, guest: &Trace, claim: Claim<'_>) -> Result<Plac
     }
 }
 
-/// The placement that the events bear out best, unless they are of several VMs.
-fn best_in_one_vm(placements: Vec<Placement>) -> Option<Placement> {
+/// The placement that the events bear out best, unless they are of several VMs, or bear out
+/// two different ones equally well. `clock` is the host's.
+fn best_in_one_vm(mut placements: Vec<Placement>, clock: &Clock) -> Option<Placement> {
     if placements.windows(2).any(|pair| pair[0].vm.hosting.vm != pair[1].vm.hosting.vm) {
         return None;
     }
     let merit = |it: &Placement| (it.alignment.in_guest_mode, it.alignment.basis == Basis::Stored);
-    placements.into_iter().max_by_key(merit)
+    placements.sort_by_key(merit);
+    let best = placements.pop()?;
+    let tolerance = clock.ticks(SAME_PLACE).unwrap_or(0);
+    let is_rival =
+        |other: &Placement| merit(other) == merit(&best) && other.distance(&best) > tolerance;
+    (!placements.iter().any(is_rival)).then_some(best)
 }
 
 /// Whether two traces count one and the same counter, but for an offset.

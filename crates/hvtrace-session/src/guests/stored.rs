@@ -6,7 +6,7 @@ use hvtrace_formats::linux::{self, TscOffsetChange, TscReading};
 use hvtrace_model::{Clock, ClockMap, Source, TaskKey, Trace};
 
 use super::host::Vm;
-use super::tsc::{HostTsc, Offsets, maps_of_steady_clock};
+use super::tsc::{HostTsc, MOST_STARTS, Offsets, maps_of_steady_clock};
 
 /// From the ticks of each of a guest's CPUs to those of its host's trace.
 #[derive(Clone, Default)]
@@ -84,7 +84,7 @@ pub(super) fn by_tsc_offsets(host: &Trace, guest: &Trace) -> Vec<Stored> {
             continue;
         };
         let readings = on_trace_clock(&facts.tsc, source, host);
-        let changes = TscOffsetChange::all_in(host, index);
+        let changes = TscOffsetChange::by_vcpu(host, index, &facts.vcpus);
         let mut vms = BTreeMap::<u32, Vec<&linux::Vcpu>>::new();
         for vcpu in &facts.vcpus {
             vms.entry(vcpu.vm).or_default().push(vcpu);
@@ -97,9 +97,8 @@ pub(super) fn by_tsc_offsets(host: &Trace, guest: &Trace) -> Vec<Stored> {
             let mut offsets = BTreeMap::new();
             for vcpu in vcpus {
                 vm.hosting.vcpus.extend(vcpu.tid.map(|tid| (vcpu.index, TaskKey::thread(tid))));
-                let own: Vec<_> =
-                    changes.iter().copied().filter(|it| it.is_of(vcpu, source)).collect();
-                offsets.extend(Offsets::new(vcpu, &own, &host_tsc).map(|it| (vcpu.index, it)));
+                let own = changes.get(&(id, vcpu.id)).map_or(&[][..], Vec::as_slice);
+                offsets.extend(Offsets::new(vcpu, own, &host_tsc).map(|it| (vcpu.index, it)));
             }
             let candidates = guest_tsc.candidates(&offsets, &host_tsc, rates);
             all.extend(candidates.into_iter().map(|maps| Stored { vm: vm.clone(), maps }));
@@ -140,7 +139,12 @@ impl GuestTsc {
         let has_changes = vcpus.iter().any(|vcpu| vcpu.has_changes());
         let has_one_tsc = vcpus.windows(2).all(|pair| pair[0] == pair[1]);
 
-        let mut candidates = Vec::from_iter(self.in_step(offsets, Offsets::before_changes, host));
+        let mut candidates = Vec::new();
+        // The map across the changes covers the last epoch.
+        let most_epochs = vcpus.iter().map(|vcpu| vcpu.epoch_count()).max().unwrap_or(0);
+        for epoch in 0..most_epochs.saturating_sub(1).clamp(1, MOST_STARTS) {
+            candidates.extend(self.in_step(offsets, |vcpu| vcpu.within_epoch(epoch), host));
+        }
         if has_changes {
             candidates.extend(self.in_step(offsets, Offsets::across_changes, host));
         }
@@ -155,7 +159,7 @@ impl GuestTsc {
     fn in_step(
         &self,
         offsets: &BTreeMap<u32, Offsets>,
-        to_host_tsc: fn(&Offsets) -> ClockMap,
+        to_host_tsc: impl Fn(&Offsets) -> ClockMap,
         host: &HostTsc,
     ) -> Option<CpuMaps> {
         let from_time = self.from_time.as_ref()?;

@@ -8,7 +8,7 @@ use hvtrace_formats::linux::{TscOffsetChange, TscReading, Vcpu};
 use hvtrace_model::{ClockMap, Ticks};
 
 /// The most moments that are tried for a guest's first reading. Each reset of a VM adds one.
-const MOST_STARTS: usize = 8;
+pub(super) const MOST_STARTS: usize = 8;
 
 /// The host's scaled TSC, beside the clock of its trace.
 pub(super) struct HostTsc {
@@ -60,9 +60,14 @@ impl Offsets {
         self.0.len() > 1
     }
 
-    /// From the guest's TSC to the host's, for a guest that stopped recording before any change.
-    pub fn before_changes(&self) -> ClockMap {
-        self.0[0].to_host_tsc()
+    pub fn epoch_count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// From the guest's TSC to the host's, for a guest that recorded between two changes. An
+    /// `index` past the last epoch stands for that.
+    pub fn within_epoch(&self, index: usize) -> ClockMap {
+        self.0[index.min(self.0.len() - 1)].to_host_tsc()
     }
 
     /// From the guest's TSC to the host's, with a step at each change.
@@ -82,7 +87,7 @@ impl Offsets {
             }
         }
         points.reverse();
-        ClockMap::through(&points, Some((1, 1))).unwrap_or_else(|| self.before_changes())
+        ClockMap::through(&points, Some((1, 1))).unwrap_or_else(|| self.within_epoch(0))
     }
 
     /// The host's TSC at each moment at which this vCPU's showed `guest_tsc`.

@@ -164,6 +164,17 @@ fn a_guest_is_placed_before_or_after_a_reset_of_its_vm() {
 }
 
 #[test]
+fn a_guest_is_placed_between_two_resets_of_its_vm() {
+    let mut pair = Pair::new();
+    let resets = [pair.moment(20), pair.moment(80)];
+    for reset in resets {
+        pair.set_offset(reset, -((3 * reset / 2) as i64));
+    }
+    pair.truth.retain(|time| (resets[0]..resets[1]).contains(time));
+    pair.assert_places(pair.tsc_guest());
+}
+
+#[test]
 fn a_change_in_another_vm_is_not_applied() {
     let mut pair = Pair::new();
     pair.set_offset(pair.moment(30), 5 * SECOND);
