@@ -97,10 +97,15 @@ impl History {
     }
 
     /// The closed spans of a task that touch `period`, earliest first.
-    pub fn spans(&self, task: TaskId, period: Period) -> impl Iterator<Item = &StateSpan> {
+    pub fn spans(
+        &self,
+        task: TaskId,
+        period: Period,
+    ) -> impl DoubleEndedIterator<Item = &StateSpan> {
         self.spans.get(task).into_iter().flat_map(move |spans| {
             let first = spans.partition_point(|span| span.period.end <= period.start);
-            spans.range(first..).take_while(move |span| span.period.start < period.end)
+            let end = spans.partition_point(|span| span.period.start < period.end);
+            spans.range(first..end.max(first))
         })
     }
 

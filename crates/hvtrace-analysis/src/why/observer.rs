@@ -225,7 +225,7 @@ impl Why {
         match delay.kind {
             DelayKind::WakeLatency | DelayKind::Preempted => {
                 let unavoidable = self.ledger.book_wait(past, booking);
-                self.wakers.add_wait(past, delay, self.window);
+                self.wakers.add_wait(past, delay, &self.question);
                 if delay.proviso != Some(Proviso::SleepsShown) {
                     self.placement.add_wait(delay, period, unavoidable);
                 }

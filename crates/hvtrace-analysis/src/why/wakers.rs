@@ -14,6 +14,7 @@ use hvtrace_model::RunState;
 
 use super::ledger::Cases;
 use super::painter::Past;
+use super::question::Question;
 
 /// A thread, the one that woke it, and the vCPU on which that was held up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,10 +34,11 @@ impl Wakers {
 
     /// Looks at the sleep before `wait`, if that is the wake latency of a guest's thread.
     #[inline]
-    pub fn add_wait(&mut self, past: Past<'_>, wait: &Delay, window: Period) {
+    pub fn add_wait(&mut self, past: Past<'_>, wait: &Delay, question: &Question) {
         let is_in_guest = wait.lane.is_some_and(|lane| past.machine.host_vcpu(lane).is_some());
         if is_in_guest && wait.kind == DelayKind::WakeLatency {
-            self.add_sleep_before(past, wait, window);
+            // A pass from a checkpoint knows no more of a sleep than its part in that period.
+            self.add_sleep_before(past, wait, question.period());
         }
     }
 
@@ -64,8 +66,16 @@ impl Wakers {
 /// The spans of `task` at the end of `period` in which it was awake. What held it up before it last
 /// slept has no bearing on when it woke anyone.
 fn since_last_sleep(past: Past<'_>, task: TaskId, period: Period) -> Vec<StateSpan> {
-    let mut spans: Vec<_> = past.spans(task, period).collect();
     let is_awake = |span: &StateSpan| matches!(span.state, RunState::Running | RunState::Runnable);
+    // A task may have thousands of spans in a long period, so the search is from the end.
+    let awake = past
+        .history
+        .spans(task, period)
+        .rev()
+        .take_while(|span| is_awake(span) && past.history.may_read());
+    let since =
+        awake.last().map_or(past.machine.open_span(task).period.start, |it| it.period.start);
+    let mut spans: Vec<_> = past.spans(task, period.within(since.until(period.end))).collect();
     let last_sleep = spans.iter().rposition(|span| !is_awake(span));
     spans.split_off(last_sleep.map_or(0, |position| position + 1))
 }

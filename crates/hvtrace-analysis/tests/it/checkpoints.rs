@@ -42,7 +42,7 @@ impl CheckpointStore for Dense {
     }
 }
 
-fn with_checkpoints(trace: &Trace, spacing: u64) -> Trace {
+pub fn with_checkpoints(trace: &Trace, spacing: u64) -> Trace {
     let mut trace = trace.clone();
     trace.checkpoints = Some(Arc::new(Dense { bytes: CheckpointsInMemory::default(), spacing }));
     leave_checkpoints(&trace);
@@ -53,7 +53,7 @@ fn has_checkpoints(trace: &Trace) -> bool {
     trace.checkpoints.as_ref().is_some_and(|store| store.read(0, 1).is_some())
 }
 
-fn between(from: Ticks, until: Ticks) -> Selector {
+pub fn between(from: Ticks, until: Ticks) -> Selector {
     Selector { window: Window { from: Some(from), until: Some(until) }, ..Selector::default() }
 }
 
@@ -77,7 +77,7 @@ fn excerpt(trace: &Trace, selector: &Selector) -> Vec<String> {
 }
 
 /// Every answer about a window, a line to a figure so that a failure shows what differs.
-fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<String> {
+pub fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<String> {
     let question = Question {
         selector: selector.clone(),
         threshold,
@@ -101,7 +101,7 @@ fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> Vec<
     lines.chain(listing(trace, selector)).chain(excerpt(trace, selector)).collect()
 }
 
-fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {
+pub fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {
     let at = (0..whole.len().max(entered.len())).find(|&at| whole.get(at) != entered.get(at))?;
     let around = |lines: &[String]| {
         lines.iter().skip(at.saturating_sub(12)).take(18).cloned().collect::<Vec<_>>().join("\n")

@@ -10,6 +10,7 @@ use hvtrace_model::RunState::{Blocked, Runnable};
 use hvtrace_model::{Activity, Hosting, Selector, System, SystemId, TaskKey, Trace};
 use proptest::prelude::*;
 
+use crate::checkpoints::{answers, between, first_difference, with_checkpoints};
 use crate::script::{IOIO, Script, change, exit, seeded, vcpu};
 
 const CPUS: u32 = 2;
@@ -165,7 +166,7 @@ fn a_loss_in_a_guest_changes_nothing_on_the_host() {
 
 /// A client on CPU 0 sleeps from tick 10 until a server on CPU 1 wakes it at 900. The host keeps the
 /// server's vCPU waiting from 200 to 500.
-fn preempted_wakers(server_naps: bool) -> Vec<Pattern> {
+fn late_wake_up(server_naps: bool) -> Trace {
     let mut host = Script::default();
     for cpu in 0..CPUS {
         host.switch(cpu, 0, hog(cpu), Runnable, TaskKey::new(WEB, cpu));
@@ -191,8 +192,12 @@ fn preempted_wakers(server_naps: bool) -> Vec<Pattern> {
     guest.at(1, 900, change(client, Blocked, Runnable));
     guest.switch(0, 910, other, Runnable, client);
 
+    joined(&host, &guest)
+}
+
+fn preempted_wakers(server_naps: bool) -> Vec<Pattern> {
     let question = Question { threshold: Some(100), ..Question::default() };
-    let mut patterns = ask(&joined(&host, &guest), &question).patterns;
+    let mut patterns = ask(&late_wake_up(server_naps), &question).patterns;
     patterns.retain(|pattern| pattern.kind == PatternKind::PreemptedWaker);
     patterns
 }
@@ -206,4 +211,23 @@ fn a_waker_on_a_preempted_vcpu_is_named_unless_it_has_slept_since() {
     assert!(pattern.culprit.as_ref().unwrap().ends_with("vCPU 1"), "{}", pattern.text);
 
     assert_eq!(preempted_wakers(true), []);
+}
+
+fn window_difference(whole: &Trace, spacing: u64, window: &Selector) -> Option<String> {
+    let entered = with_checkpoints(whole, spacing);
+    first_difference(&answers(whole, window, Some(5)), &answers(&entered, window, Some(5)))
+}
+
+#[test]
+fn a_window_of_a_host_and_its_guest_gives_what_a_whole_pass_gives() {
+    assert_eq!(window_difference(&late_wake_up(false), 1, &between(905, 950)), None);
+
+    let check = |(choices, spacing, from, length): (Vec<_>, u64, u64, u64)| {
+        let run = simulate(&choices);
+        let window = between(from, from + length);
+        let difference = window_difference(&joined(&run.host, &run.guest), spacing, &window);
+        prop_assert!(difference.is_none(), "{}", difference.unwrap());
+        Ok(())
+    };
+    seeded(60).run(&(choices(), 1..30u64, 0..200u64, 0..60u64), check).unwrap();
 }
