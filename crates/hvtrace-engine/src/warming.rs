@@ -35,9 +35,9 @@ pub struct Upcoming {
 pub enum WarmingStep {
     /// What a table has for it.
     Entries,
-    /// What those point to.
+    /// The lists that those entries point to.
     Lists,
-    /// What those point to.
+    /// The lists inside those.
     InnerLists,
 }
 

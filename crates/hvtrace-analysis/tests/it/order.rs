@@ -1,12 +1,13 @@
 //! A replay takes many activities out of time order. No answer shows it.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::path::Path;
 
 use hvtrace_analysis::summary::{Report, Sums, summarise};
 use hvtrace_analysis::why::{self, CauseKind, Question, Why};
 use hvtrace_analysis::{Machine, Observer, replay};
-use hvtrace_engine::{Exit, Fact, InTimeOrder, StateSpan, Stretch};
+use hvtrace_engine::{DelayKind, Fact, InTimeOrder, TaskId};
 use hvtrace_formats::OpenOptions;
 use hvtrace_model::{Activity, RunState, Selector, Totals, Trace, Window};
 use proptest::prelude::*;
@@ -40,12 +41,11 @@ fn why_in_order(trace: &Trace, question: &Question) -> why::Report {
     why.report(trace, &machine, &totals)
 }
 
-/// Each lane's stretches, each task's spans, and all exits, as they are told.
+/// Every fact but activities, in the order in which each lane's or each task's are told.
 #[derive(Debug, Default, PartialEq)]
 struct Told {
-    stretches: BTreeMap<usize, Vec<Stretch>>,
-    spans: BTreeMap<usize, Vec<StateSpan>>,
-    exits: BTreeMap<usize, Vec<Exit>>,
+    by_lane: BTreeMap<usize, Vec<String>>,
+    by_task: BTreeMap<TaskId, Vec<String>>,
 }
 
 impl Observer for Told {
@@ -54,14 +54,20 @@ impl Observer for Told {
     }
 
     fn observe(&mut self, fact: Fact<'_>) {
-        match fact {
-            Fact::Stretch(stretch) => {
-                self.stretches.entry(stretch.lane).or_default().push(*stretch)
-            }
-            Fact::State(span) => self.spans.entry(span.task.index()).or_default().push(*span),
-            Fact::Exit(task, exit) => self.exits.entry(task.index()).or_default().push(*exit),
-            _ => {}
-        }
+        let Self { by_lane, by_task } = self;
+        let (list, fact): (_, &dyn Debug) = match fact {
+            Fact::Stretch(it) => (by_lane.entry(it.lane).or_default(), it),
+            Fact::Irq(it) => (by_lane.entry(it.lane).or_default(), it),
+            Fact::Switch(it) => (by_lane.entry(it.lane).or_default(), it),
+            Fact::DeepIdle(it) => (by_lane.entry(it.lane).or_default(), it),
+            Fact::State(it) => (by_task.entry(it.task).or_default(), it),
+            Fact::Condition(it) => (by_task.entry(it.task).or_default(), it),
+            Fact::Call(it) => (by_task.entry(it.task).or_default(), it),
+            Fact::Virq(it) => (by_task.entry(it.task).or_default(), it),
+            Fact::Exit(task, it) => (by_task.entry(task).or_default(), it),
+            Fact::Activity(..) | Fact::Delay(..) => return,
+        };
+        list.push(format!("{fact:?}"));
     }
 }
 
@@ -91,13 +97,20 @@ fn the_summary_is_the_same() {
 
 #[test]
 fn the_causes_of_delays_are_the_same() {
-    let cases = (varied_script(), 8..60u64, 0..4usize, prop::option::weighted(0.3, 1000..1300u64));
-    let check = |(script, threshold, worst, from): (Script, _, _, Option<u64>)| {
+    let cases = (varied_script(), 8..60u64, 0..4usize, 0..16u32, 1000..1300u64);
+    let check = |(script, threshold, worst, narrowing, time): (Script, _, _, u32, u64)| {
         let trace = script.trace();
-        let window = Window { from, until: from.map(|from| from + 200) };
-        let selector = Selector { window, ..Selector::default() };
-        let question =
-            Question { selector, threshold: Some(threshold), worst, ..Question::default() };
+        let mut question = Question { threshold: Some(threshold), worst, ..Question::default() };
+        match narrowing {
+            0..4 => question.selector.window = Window { from: Some(time), until: Some(time + 200) },
+            4 => question.selector.vms = "1".parse().unwrap(),
+            5 => question.selector.cpus = "0".parse().unwrap(),
+            6 => question.at = Some(time),
+            7 => question.kinds = vec![DelayKind::Preempted],
+            8 => question.vcpu = Some(1),
+            9 => question.worst_cases = true,
+            _ => {}
+        }
         prop_assert_eq!(why::ask(&trace, &question), why_in_order(&trace, &question));
         Ok(())
     };

@@ -118,7 +118,11 @@ impl<'a, O: Observer> Crossings<'a, O> {
             Activity::Device(_) => self.has_devices = true,
             Activity::Writer(_) => self.has_writers = true,
             Activity::Message { .. } => self.has_messages = true,
-            Activity::GapBegin => self.open_pairs[track].gaps += 1,
+            Activity::GapBegin => {
+                self.open_pairs[track].gaps += 1;
+                // Their ends may be in the gap, so they are given up.
+                self.open_pairs[track].spans = 0;
+            }
             Activity::GapEnd => count_down(&mut self.open_pairs[track].gaps),
             Activity::SpanBegin(_) => self.open_pairs[track].spans += 1,
             Activity::SpanEnd => count_down(&mut self.open_pairs[track].spans),

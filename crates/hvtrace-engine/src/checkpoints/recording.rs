@@ -51,9 +51,9 @@ impl Recording {
         let mut crossings = Crossings::new(trace.tracks().len(), out);
         let tracks = Interpreting::each_track(trace).map(Interpreting::leaving_bookmarks);
         let mut pass = Unordered::new(trace, tracks, &mut machine, &mut crossings);
-        let mut applied = 0;
         let mut next_checkpoint = self.store.spacing();
         while let Some(turn) = pass.merge.next_turn() {
+            let applied = pass.merge.activities_taken();
             if applied >= next_checkpoint {
                 pass.take_own_run(turn);
                 pass.catch_up(Reach::Everyone, turn);
@@ -69,7 +69,6 @@ impl Recording {
             {
                 self.bookmarks[turn.track] = Arc::clone(bookmark);
             }
-            applied += 1 + pass.merge.deferred_count(turn) as u64;
             pass.take_turn(turn);
         }
         let totals = pass.merge.totals();

@@ -179,7 +179,7 @@ impl Interpreted {
 
     #[inline(always)]
     fn end_run(&mut self, index: usize, latest: Ticks) {
-        self.owns_memory |= owns_memory(&self.activities[index].1);
+        self.owns_memory |= may_own_memory(&self.activities[index].1);
         self.run_ends.push(RunEnd { index, latest });
     }
 
@@ -214,19 +214,22 @@ impl Interpreted {
     }
 }
 
-/// Whether `activity` must be dropped.
+/// Whether `activity` may have to be dropped. Only the commonest are ruled out.
 #[inline(always)]
-fn owns_memory(activity: &Activity) -> bool {
-    matches!(
+fn may_own_memory(activity: &Activity) -> bool {
+    let is_common = matches!(
         activity,
-        Activity::Describe(_)
-            | Activity::Condition(_)
-            | Activity::Sample(_)
-            | Activity::Device(_)
-            | Activity::Transfer(_)
-            | Activity::Marker(_)
-            | Activity::SpanBegin(_)
-    )
+        Activity::Running(_)
+            | Activity::State { .. }
+            | Activity::Wake(_)
+            | Activity::WakeByInterrupt(_)
+            | Activity::Priority { .. }
+            | Activity::UserSpace(_)
+            | Activity::HaltWaited { .. }
+            | Activity::HaltPolled { .. }
+            | Activity::VirqInjected { .. }
+    );
+    !is_common && !activity.is_local()
 }
 
 type Timed = [(Ticks, Activity)];

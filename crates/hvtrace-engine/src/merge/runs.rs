@@ -70,6 +70,7 @@ pub(crate) struct RunMerge {
     /// Every track that is behind, and some that have been.
     listed: Vec<usize>,
     tracks_behind: usize,
+    activities_taken: u64,
     prefetch: Prefetch<Interpreting>,
     tournament: Tournament,
 }
@@ -90,6 +91,7 @@ impl RunMerge {
             only_track_of_lane: tracks_of_lane.iter().map(only_track).collect(),
             listed: Vec::new(),
             tracks_behind: 0,
+            activities_taken: 0,
             prefetch,
         }
     }
@@ -142,10 +144,10 @@ impl RunMerge {
         self.tracks_behind > 0
     }
 
-    /// How many activities the track whose turn it is has deferred.
+    /// How many activities it has moved past.
     #[inline]
-    pub fn deferred_count(&self, turn: Turn) -> usize {
-        self.tracks[turn.track].deferred().len()
+    pub fn activities_taken(&self) -> u64 {
+        self.activities_taken
     }
 
     /// Hands over all that the track whose turn it is has deferred.
@@ -153,7 +155,9 @@ impl RunMerge {
     pub fn take_own_run(&mut self, turn: Turn, take: impl FnOnce(Run<'_>)) {
         let track = &mut self.tracks[turn.track];
         if track.is_behind() {
-            track.hand_over(track.deferred().len(), take);
+            let length = track.deferred().len();
+            track.hand_over(length, take);
+            self.activities_taken += length as u64;
             self.tracks_behind -= 1;
         }
     }
@@ -190,6 +194,7 @@ impl RunMerge {
         let (length, latest) =
             due.fold((0, track.since), |(length, latest), time| (length + 1, latest.max(time)));
         track.hand_over(length, take);
+        self.activities_taken += length as u64;
         track.since = latest;
         track.patience = 0;
         track.undeferred = track.head.next;
@@ -202,6 +207,7 @@ impl RunMerge {
     pub fn advance(&mut self, turn: Turn, outlook: Option<impl Outlook>) {
         let track = &mut self.tracks[turn.track];
         track.advance(turn.time, &mut self.prefetch);
+        self.activities_taken += 1;
         let owns_lane = self.only_track_of_lane[track.head.origin.lane].is_some();
         let end = outlook.filter(|_| owns_lane).and_then(|outlook| track.plan(outlook));
         let Some(end) = end.filter(|end| end.index > track.head.next) else {

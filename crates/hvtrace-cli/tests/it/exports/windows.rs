@@ -2,10 +2,11 @@
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hvtrace_engine::{CheckpointsInMemory, leave_checkpoints};
 use hvtrace_formats::{Input, OpenOptions, hvt};
-use hvtrace_model::{CheckpointStore, Selector, Trace, Window};
+use hvtrace_model::{Batch, CheckpointStore, Cursor, Saved, Selector, Trace, Window};
 use serde_json::Value;
 
 use super::ROOT;
@@ -79,25 +80,72 @@ fn a_timeline_has_the_same_slices() {
     }
 }
 
+/// How many events `export` reads, once there are checkpoints.
+fn events_read(trace: &Trace, export: impl FnOnce(&Trace)) -> u64 {
+    let read = Arc::new(AtomicU64::new(0));
+    let shared = Arc::clone(&read);
+    let counted = trace.through(move |_, track| Counted(track.cursor(), Arc::clone(&shared)));
+    let entered = with_checkpoints(&counted);
+    read.store(0, Ordering::Relaxed);
+    export(&entered);
+    read.load(Ordering::Relaxed)
+}
+
+struct Counted(Box<dyn Cursor>, Arc<AtomicU64>);
+
+impl Cursor for Counted {
+    fn next_batch(&mut self, batch: &mut Batch) -> bool {
+        let has_more = self.0.next_batch(batch);
+        self.1.fetch_add(batch.len() as u64, Ordering::Relaxed);
+        has_more
+    }
+
+    fn save(&self) -> Option<Saved> {
+        self.0.save()
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.0.restore(saved)
+    }
+}
+
 #[test]
-fn a_marked_span_that_begins_and_ends_far_outside_the_window_is_drawn() {
+fn a_timeline_and_an_excerpt_read_only_a_part() {
+    let whole = marked_spans(600_000, false);
+    let selector = middle(&whole);
+    let for_timeline = events_read(&whole, |trace| _ = slices(trace, &selector));
+    let for_excerpt = events_read(&whole, |trace| {
+        let part = (selector.window, &selector.cpus);
+        hvt::write_excerpt(trace, Vec::new(), hvt::Codec::None, part, |_, _| true).unwrap();
+    });
+    let all = whole.totals().events();
+    assert!(for_timeline < all && for_excerpt < all, "{for_timeline}, {for_excerpt} of {all}");
+}
+
+/// A span in every ten of so many `microseconds`, and perhaps one around them all.
+fn marked_spans(microseconds: u32, has_outer: bool) -> Trace {
     let mut text = String::from("# tracer: nop\n");
-    let mut log = |microseconds: u32, marker: &str| {
-        let line = format!("app-7 [000] .... 1.{microseconds:06}: tracing_mark_write: {marker}");
-        writeln!(text, "{line}").unwrap();
+    let mut log = |time: u32, marker: &str| {
+        writeln!(text, "app-7 [000] .... 1.{time:06}: tracing_mark_write: {marker}").unwrap();
     };
-    log(0, "B|7|outer");
-    for time in (10..50_000).step_by(10) {
+    if has_outer {
+        log(0, "B|7|outer");
+    }
+    for time in (10..microseconds).step_by(10) {
         log(time, "B|7|inner");
         log(time + 5, "E|7");
     }
-    log(50_000, "E|7");
+    log(microseconds, "E|7");
     let open = |bytes| {
         let input = Input::from_bytes("spans", bytes);
         hvtrace_formats::open_input(&input, &OpenOptions::default()).unwrap()
     };
-    let whole = open(hvt::write_trace(&open(text.into()), Vec::new(), hvt::Codec::None).unwrap());
+    open(hvt::write_trace(&open(text.into()), Vec::new(), hvt::Codec::None).unwrap())
+}
 
+#[test]
+fn a_marked_span_that_begins_and_ends_far_outside_the_window_is_drawn() {
+    let whole = marked_spans(50_000, true);
     let found = slices(&with_checkpoints(&whole), &middle(&whole));
     assert_eq!(found.iter().filter(|slice| slice.contains(r#""outer""#)).count(), 1);
     assert!(found == slices(&whole, &middle(&whole)));
