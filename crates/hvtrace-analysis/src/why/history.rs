@@ -233,6 +233,10 @@ impl History {
         while spans.len() >= limit {
             spans.pop_front();
         }
+        // Thousands of queues that double together would leave the heap full of holes.
+        if spans.len() == LEAST_SPANS_PER_TASK / 8 {
+            spans.reserve_exact(LEAST_SPANS_PER_TASK - spans.len());
+        }
         spans.push_back(*span);
     }
 

@@ -9,6 +9,9 @@ use super::cause::Cause;
 
 /// A damaged trace could nest without end.
 const MOST_NESTED: usize = 1024;
+/// A layer this long gets all of its room at once. Hundreds that double together leave the heap full
+/// of holes, and room that is never touched costs nothing.
+const BUSY: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
@@ -32,6 +35,8 @@ impl Layer {
             _ => {
                 if self.0.len() >= limit {
                     self.0.pop_front();
+                } else if self.0.len() == BUSY {
+                    self.0.reserve_exact(limit - BUSY);
                 }
                 self.0.push_back(Segment { period, cause });
             }

@@ -104,6 +104,7 @@ impl CpuWriter<'_> {
             (6, 0) => self.log(0, access(Some(true))),
             (7, 0) => self.log(0, inject(self.cpu)),
             (8, 0) => self.log(0, inject(self.neighbour)),
+            (11, _) => (0..within % 5).for_each(|_| self.log(1, Activity::Call(code(3)))),
             (10, 0) => self.log(1, Activity::Irq { irq: code(5), ticks: Some(1) }),
             _ => {}
         }

@@ -7,7 +7,8 @@
 //! rely on that.
 //!
 //! A delay is explained from what all lanes did until then. So where delays are wanted, only round
-//! trips wait: they do not change who holds a CPU, and their only delays are the exits themselves.
+//! trips and calls wait: they do not change who holds a CPU, and their only delays are the exits
+//! themselves.
 
 use hvtrace_model::{
     Activity, CodeClass, Origin, RequestStep, RunState, TaskKey, TaskKind, Topic, VirqTarget,
@@ -29,20 +30,16 @@ pub(crate) struct LaneOutlook<'a> {
 
 impl Outlook for LaneOutlook<'_> {
     #[inline]
-    fn admits_run(&self) -> bool {
-        let Self { machine, origin, deferrable, holder } = *self;
-        // Other vCPUs look at the exit of one that stops, to see whether their VM does.
-        let Some(holder) = holder.filter(|it| !machine.stopping.contains(it)) else { return false };
+    fn admits_run(&self, first: &Activity) -> bool {
+        let Self { machine, origin, deferrable, .. } = *self;
         match deferrable {
-            // An entry would make a thread a vCPU, to which other lanes can send interrupts.
-            Deferrable::Local => {
-                machine.task(holder).kind != TaskKind::Thread
-                    || !machine.systems.source(origin.source).can_enter_guests
-            }
+            Deferrable::Local => self.has_steady_holder(),
+            Deferrable::RoundTrips if matches!(first, Activity::Call(_)) => self.holder.is_some(),
             // A guest's delay is explained from its vCPU's exits too.
             Deferrable::RoundTrips => {
-                machine.vcpu_in_guest(origin.lane).is_some()
-                    && machine.system_of(holder).records(Topic::Scheduling)
+                self.has_steady_holder()
+                    && machine.vcpu_in_guest(origin.lane).is_some()
+                    && machine.system_of_lane(origin.lane).records(Topic::Scheduling)
                     && machine.guest_lanes.is_empty()
             }
         }
@@ -67,14 +64,27 @@ impl Outlook for LaneOutlook<'_> {
             | Activity::WakeByInterrupt(task)
             | Activity::Priority { task, .. } => self.own_task(task).is_some(),
             Activity::VirqInjected { target, .. } | Activity::VirqPosted { target, .. } => {
-                self.admits_run() && self.is_holder(target)
+                self.has_steady_holder() && self.is_holder(target)
             }
-            _ => is_holders_own(activity) && self.admits_run(),
+            _ => is_holders_own(activity) && self.has_steady_holder(),
         }
     }
 }
 
 impl LaneOutlook<'_> {
+    /// Whether the lane has a holder whose entries and exits no other lane looks at. An entry would
+    /// make a thread a vCPU, to which others can send interrupts. And others look at the exit of a
+    /// vCPU that stops, to see whether their VM does.
+    #[inline]
+    fn has_steady_holder(&self) -> bool {
+        let Self { machine, origin, .. } = *self;
+        self.holder.is_some_and(|holder| {
+            let may_become_vcpu = machine.task(holder).kind == TaskKind::Thread
+                && machine.systems.source(origin.source).can_enter_guests;
+            !may_become_vcpu && !machine.stopping.contains(&holder)
+        })
+    }
+
     /// The living task with this key, if it ran on this lane last.
     #[inline]
     fn own_task(&self, key: TaskKey) -> Option<TaskId> {

@@ -49,7 +49,8 @@ pub(crate) struct Interpreting {
 pub(crate) enum Deferrable {
     /// All that are [local](Activity::is_local).
     Local,
-    /// After an entry, each exit that the next entry ends at once, unless it [`may_be_kick`].
+    /// After an entry, each exit that the next entry ends at once, unless it [`may_be_kick`];
+    /// and after a call, each further call. No run has both.
     RoundTrips,
 }
 
@@ -200,6 +201,7 @@ impl Interpreted {
         let mut index = from;
         while let Some((time, activity)) = self.activities.get(index) {
             let is_entry = matches!(activity, Activity::GuestEntry);
+            let is_call = matches!(activity, Activity::Call(_));
             latest = latest.max(*time);
             self.end_run(index, latest);
             index += 1;
@@ -208,6 +210,10 @@ impl Interpreted {
             {
                 latest = trip.iter().fold(latest, |latest, (time, _)| latest.max(*time));
                 index += trip.len();
+            }
+            while is_call && let [(time, Activity::Call(_)), _, ..] = self.activities[index..] {
+                latest = latest.max(time);
+                index += 1;
             }
         }
         latest

@@ -47,8 +47,8 @@ pub(crate) enum Reach {
 
 /// Says how many of a track's next activities may wait. It is asked about them in their order.
 pub(crate) trait Outlook {
-    /// Whether the [deferrable](super::Deferrable) ones that come next may.
-    fn admits_run(&self) -> bool;
+    /// Whether the [deferrable](super::Deferrable) ones that come next may, from `first` on.
+    fn admits_run(&self, first: &Activity) -> bool;
 
     /// Whether `activity` may, which is not one of those.
     fn admit(&mut self, activity: &Activity) -> bool;
@@ -296,7 +296,7 @@ impl Deferred {
         let mut run_start = self.head.next;
         let mut reached = 0;
         for end in ahead {
-            if end.index > run_start && !outlook.admits_run() {
+            if end.index > run_start && !outlook.admits_run(buffer.activity(run_start)) {
                 break;
             }
             reached += 1;
