@@ -63,6 +63,11 @@ pub fn exceptions() -> Labels {
     Arc::new(numbered(0, EXCEPTIONS).collect())
 }
 
+/// Whether the exit of this name emulates a reading of the guest's TSC.
+pub fn reads_clock(exit: &str) -> bool {
+    matches!(exit, "RDTSC" | "RDTSCP")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

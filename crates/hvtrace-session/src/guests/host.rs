@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
-use hvtrace_engine::{Fact, Machine, Observer, TaskId, replay};
-use hvtrace_model::{Hosting, RunState, SystemId, TaskKey, TaskKind, Ticks, Trace, VmSelector};
+use hvtrace_engine::{CodeId, Fact, Machine, Observer, TaskId, replay};
+use hvtrace_formats::x86;
+use hvtrace_model::{
+    Code, Hosting, RunState, SystemId, TaskKey, TaskKind, Ticks, Trace, VmSelector,
+};
 
 use crate::timeline::Span;
 
@@ -38,7 +41,8 @@ pub(super) struct Vm {
 impl Host {
     pub fn read(trace: &Trace) -> Self {
         let mut found = Absences::default();
-        let (machine, totals) = replay(trace, &Default::default(), &mut Exits(&mut found));
+        let mut exits = Exits { clock_readings: clock_readings(trace), found: &mut found };
+        let (machine, totals) = replay(trace, &Default::default(), &mut exits);
         let span = Span::of(&totals);
 
         // A paravirtual guest has no exits, but it cannot log while its vCPU has no CPU.
@@ -174,7 +178,25 @@ impl Absences {
 }
 
 /// Takes each exit that an entry ended. A loss cuts an exit short, and so is no absence.
-struct Exits<'a>(&'a mut Absences);
+struct Exits<'a> {
+    /// A time that such an exit gives the guest lies inside it, however long it lasts.
+    clock_readings: HashSet<CodeId>,
+    found: &'a mut Absences,
+}
+
+/// The reasons for the exits in which a hypervisor reads its guest's clock for it.
+fn clock_readings(trace: &Trace) -> HashSet<CodeId> {
+    let mut reasons = HashSet::default();
+    for (index, source) in trace.sources().iter().enumerate() {
+        for (set, codes) in (0..=u16::MAX).zip(&source.code_sets) {
+            let readings = codes.labels.iter().filter(|(_, label)| x86::reads_clock(label));
+            reasons.extend(
+                readings.map(|(&value, _)| CodeId::new(index, Code::new(set, value as u32))),
+            );
+        }
+    }
+    reasons
+}
 
 impl Observer for Exits<'_> {
     fn needs_time_order(&self) -> bool {
@@ -185,8 +207,9 @@ impl Observer for Exits<'_> {
     fn observe(&mut self, fact: Fact<'_>) {
         if let Fact::Exit(task, exit) = fact
             && exit.finished
+            && exit.reason.is_none_or(|reason| !self.clock_readings.contains(&reason))
         {
-            self.0.add(task, exit.period.ticks());
+            self.found.add(task, exit.period.ticks());
         }
     }
 }
