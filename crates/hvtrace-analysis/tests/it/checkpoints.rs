@@ -11,47 +11,14 @@ use hvtrace_analysis::intervals::intervals;
 use hvtrace_analysis::places::{By, group_exits};
 use hvtrace_analysis::summary::summarise;
 use hvtrace_analysis::why::{self, Question};
-use hvtrace_engine::{CheckpointsInMemory, InTimeOrder, Selection, leave_checkpoints, narrowed};
+use hvtrace_engine::{InTimeOrder, Selection, narrowed};
+use hvtrace_formats::testing::seeking::{counting_reads, has_checkpoints, with_checkpoints};
 use hvtrace_formats::{Input, OpenOptions, hvt};
-use hvtrace_model::{
-    Activity, Batch, CheckpointStore, Cursor, Entry, Mark, Saved, Selector, Ticks, Trace,
-    VirqTarget, Window,
-};
+use hvtrace_model::{Activity, Entry, Mark, Selector, Ticks, Trace, VirqTarget, Window};
 use proptest::prelude::*;
 
 use crate::order::varied_script;
 use crate::script::{IOIO, Script, code, exit, seeded, vcpu};
-
-/// A store whose checkpoints lie close together.
-struct Dense {
-    bytes: CheckpointsInMemory,
-    spacing: u64,
-}
-
-impl CheckpointStore for Dense {
-    fn write(&self, bytes: Vec<u8>) {
-        self.bytes.write(bytes);
-    }
-
-    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
-        self.bytes.read(offset, length)
-    }
-
-    fn spacing(&self) -> u64 {
-        self.spacing
-    }
-}
-
-pub fn with_checkpoints(trace: &Trace, spacing: u64) -> Trace {
-    let mut trace = trace.clone();
-    trace.checkpoints = Some(Arc::new(Dense { bytes: CheckpointsInMemory::default(), spacing }));
-    leave_checkpoints(&trace);
-    trace
-}
-
-fn has_checkpoints(trace: &Trace) -> bool {
-    trace.checkpoints.as_ref().is_some_and(|store| store.read(0, 1).is_some())
-}
 
 pub fn between(from: Ticks, until: Ticks) -> Selector {
     Selector { window: Window { from: Some(from), until: Some(until) }, ..Selector::default() }
@@ -206,25 +173,6 @@ fn windows_of_real_captures_give_what_a_whole_pass_gives() {
     }
 }
 
-/// Counts the events that are read from a track.
-struct Counted(Box<dyn Cursor>, Arc<AtomicU64>);
-
-impl Cursor for Counted {
-    fn next_batch(&mut self, batch: &mut Batch) -> bool {
-        let has_more = self.0.next_batch(batch);
-        self.1.fetch_add(batch.len() as u64, Ordering::Relaxed);
-        has_more
-    }
-
-    fn save(&self) -> Option<Saved> {
-        self.0.save()
-    }
-
-    fn restore(&mut self, saved: &Saved) -> Option<()> {
-        self.0.restore(saved)
-    }
-}
-
 /// One vCPU that exits every ten ticks, and a count of the events that have been read.
 fn long_trace() -> (Trace, Arc<AtomicU64>) {
     let mut script = Script::default();
@@ -233,9 +181,7 @@ fn long_trace() -> (Trace, Arc<AtomicU64>) {
         script.at(0, time, Activity::GuestEntry);
         script.at(0, time + 7, exit(IOIO));
     }
-    let read = Arc::new(AtomicU64::new(0));
-    let shared = Arc::clone(&read);
-    (script.trace().through(move |_, track| Counted(track.cursor(), Arc::clone(&shared))), read)
+    counting_reads(&script.trace())
 }
 
 #[test]

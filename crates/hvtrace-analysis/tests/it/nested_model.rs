@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 
 use hvtrace_analysis::summary::summarise;
 use hvtrace_analysis::why::{Pattern, PatternKind, Question, Side, ask};
+use hvtrace_formats::testing::seeking::with_checkpoints;
 use hvtrace_model::RunState::{Blocked, Runnable};
 use hvtrace_model::{Activity, Hosting, Selector, System, SystemId, TaskKey, Trace};
 use proptest::prelude::*;
 
-use crate::checkpoints::{answers, between, first_difference, with_checkpoints};
+use crate::checkpoints::{answers, between, first_difference};
 use crate::script::{IOIO, Script, change, exit, seeded, vcpu};
 
 const CPUS: u32 = 2;

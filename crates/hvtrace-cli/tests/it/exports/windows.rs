@@ -1,40 +1,18 @@
 //! The export of a window is the same whether or not checkpoints lead to it.
 
 use std::fmt::Write;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
-use hvtrace_engine::{CheckpointsInMemory, leave_checkpoints};
+use hvtrace_formats::testing::seeking;
 use hvtrace_formats::{Input, OpenOptions, hvt};
-use hvtrace_model::{Batch, CheckpointStore, Cursor, Saved, Selector, Trace, Window};
+use hvtrace_model::{Selector, Trace, Window};
 use serde_json::Value;
 
 use super::ROOT;
 
-/// A store whose checkpoints lie close together.
-#[derive(Default)]
-struct Dense(CheckpointsInMemory);
-
-impl CheckpointStore for Dense {
-    fn write(&self, bytes: Vec<u8>) {
-        self.0.write(bytes);
-    }
-
-    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
-        self.0.read(offset, length)
-    }
-
-    fn spacing(&self) -> u64 {
-        300
-    }
-}
-
 fn with_checkpoints(trace: &Trace) -> Trace {
-    let mut trace = trace.clone();
-    let store = Arc::new(Dense::default());
-    trace.checkpoints = Some(store.clone());
-    leave_checkpoints(&trace);
-    assert!(store.read(0, 1).is_some());
+    let trace = seeking::with_checkpoints(trace, 300);
+    assert!(seeking::has_checkpoints(&trace));
     trace
 }
 
@@ -82,31 +60,11 @@ fn a_timeline_has_the_same_slices() {
 
 /// How many events `export` reads, once there are checkpoints.
 fn events_read(trace: &Trace, export: impl FnOnce(&Trace)) -> u64 {
-    let read = Arc::new(AtomicU64::new(0));
-    let shared = Arc::clone(&read);
-    let counted = trace.through(move |_, track| Counted(track.cursor(), Arc::clone(&shared)));
+    let (counted, read) = seeking::counting_reads(trace);
     let entered = with_checkpoints(&counted);
     read.store(0, Ordering::Relaxed);
     export(&entered);
     read.load(Ordering::Relaxed)
-}
-
-struct Counted(Box<dyn Cursor>, Arc<AtomicU64>);
-
-impl Cursor for Counted {
-    fn next_batch(&mut self, batch: &mut Batch) -> bool {
-        let has_more = self.0.next_batch(batch);
-        self.1.fetch_add(batch.len() as u64, Ordering::Relaxed);
-        has_more
-    }
-
-    fn save(&self) -> Option<Saved> {
-        self.0.save()
-    }
-
-    fn restore(&mut self, saved: &Saved) -> Option<()> {
-        self.0.restore(saved)
-    }
 }
 
 #[test]

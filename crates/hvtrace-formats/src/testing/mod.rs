@@ -1,5 +1,7 @@
 //! What the tests of every format and the fuzzer share.
 
+pub mod seeking;
+
 use std::panic;
 
 use hvtrace_engine::InTimeOrder;
