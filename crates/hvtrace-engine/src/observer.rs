@@ -52,8 +52,8 @@ pub trait Observer {
     }
 
     /// If `false`, a replay may tell a lane's facts after later ones of other lanes, which is
-    /// faster. Each lane's and each task's own facts stay in order. Where
-    /// delays are wanted, only calls and [`RoundTrips`] come late.
+    /// faster. Each lane's and each task's own facts stay in order. Where delays are wanted, only
+    /// calls and [`RoundTrips`] come late.
     fn needs_time_order(&self) -> bool {
         true
     }

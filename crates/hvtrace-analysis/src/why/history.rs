@@ -17,6 +17,9 @@ use super::layer::Layer;
 const KEPT: usize = 1 << 18;
 const LEAST_PER_LANE: usize = 4096;
 const LEAST_SPANS_PER_TASK: usize = 128;
+/// A task with this many spans gets room for [`LEAST_SPANS_PER_TASK`] at once. Thousands of queues that double
+/// together would leave the heap full of holes.
+const SPANS_BEFORE_RESERVING: usize = 16;
 const MOST_SPANS_PER_TASK: usize = 16_384;
 const CONDITIONS_PER_TASK: usize = 1024;
 
@@ -233,8 +236,7 @@ impl History {
         while spans.len() >= limit {
             spans.pop_front();
         }
-        // Thousands of queues that double together would leave the heap full of holes.
-        if spans.len() == LEAST_SPANS_PER_TASK / 8 {
+        if spans.len() == SPANS_BEFORE_RESERVING {
             spans.reserve_exact(LEAST_SPANS_PER_TASK - spans.len());
         }
         spans.push_back(*span);

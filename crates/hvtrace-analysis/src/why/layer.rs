@@ -11,7 +11,7 @@ use super::cause::Cause;
 const MOST_NESTED: usize = 1024;
 /// A layer this long gets all of its room at once. Hundreds that double together leave the heap full
 /// of holes, and room that is never touched costs nothing.
-const BUSY: usize = 256;
+const SEGMENTS_BEFORE_RESERVING: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Segment {
@@ -35,8 +35,8 @@ impl Layer {
             _ => {
                 if self.0.len() >= limit {
                     self.0.pop_front();
-                } else if self.0.len() == BUSY {
-                    self.0.reserve_exact(limit - BUSY);
+                } else if self.0.len() == SEGMENTS_BEFORE_RESERVING {
+                    self.0.reserve_exact(limit - SEGMENTS_BEFORE_RESERVING);
                 }
                 self.0.push_back(Segment { period, cause });
             }

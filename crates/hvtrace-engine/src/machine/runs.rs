@@ -10,6 +10,7 @@ use crate::observer::Observer;
 use crate::time::Moment;
 use crate::warming::warm_all;
 
+/// How far on in a run its activities are warmed: about two turns of a vCPU on its CPU.
 const ACTIVITIES_AHEAD: usize = 32;
 
 type Rest<'a> = &'a [(Ticks, Activity)];
@@ -73,8 +74,8 @@ impl Machine {
     ) -> Rest<'a> {
         let lane = origin.lane;
         let Some(task) = self.vcpu_in_guest(lane) else { return rest };
-        let are_delays = out.wants_delays();
-        if are_delays && !self.system_of(task).records(Topic::Scheduling) {
+        let wants_delays = out.wants_delays();
+        if wants_delays && !self.system_of(task).records(Topic::Scheduling) {
             return rest;
         }
         // In a long run, what comes after them is not in the cache.
@@ -84,14 +85,14 @@ impl Machine {
             lane,
             task,
             source: origin.source,
-            are_delays,
+            wants_delays,
             entered: self.cpus[lane].stretch_start(),
             now: self.now,
             latest_start: self.exits.latest_start(task),
             rest,
         };
         out.round_trips(&mut trips);
-        if !are_delays {
+        if !wants_delays {
             trips.by_ref().for_each(|trip| trip.tell(task, out));
         }
         let RoundTrips { entered, now, latest_start, rest: left, .. } = trips;
@@ -119,13 +120,13 @@ impl Machine {
 }
 
 /// A vCPU's selected exits that follow one another with nothing else between. Where delays are
-/// wanted, each is one, with no proviso.
+/// wanted, each stands for a delay of kind `LongExit` that has no proviso.
 pub struct RoundTrips<'a> {
     machine: &'a Machine,
     lane: usize,
     task: TaskId,
     source: usize,
-    are_delays: bool,
+    wants_delays: bool,
     entered: Moment,
     now: Moment,
     latest_start: Moment,
@@ -169,7 +170,7 @@ impl<'a> RoundTrips<'a> {
                 (time, Activity::ExitAccess { space, address, write }),
                 (back, Activity::GuestEntry),
                 ref after @ ..,
-            ] if !(self.are_delays && may_be_kick(space, write)) => {
+            ] if !(self.wants_delays && may_be_kick(space, write)) => {
                 (Some((space, address, write)), back.max(time), after)
             }
             _ => return None,
@@ -187,7 +188,7 @@ impl<'a> RoundTrips<'a> {
             selected: true,
             ..Exit::default()
         };
-        let may_be_rest = self.are_delays && self.machine.codes.is_halt(exit.reason);
+        let may_be_rest = self.wants_delays && self.machine.codes.is_halt(exit.reason);
         if may_be_rest || !is_wanted(&exit) {
             return None;
         }

@@ -15,9 +15,10 @@ use super::heads::{Buffer, Head, Merge};
 use super::prefetch::{Job, items_per_buffer};
 use crate::warming::warm_long;
 
-/// No run goes past its buffer. In this many activities, each of a CPU's tasks comes many times.
+/// The activities in a long buffer. A run ends with its buffer, and in one this long each of a CPU's
+/// tasks runs many times while its state is in the cache.
 const LONG_RUN: usize = 2048;
-/// For all tracks together.
+/// Bounds the memory of the long buffers of all tracks together.
 const MOST_ITEMS_IN_LONG_RUNS: usize = 1 << 19;
 
 pub(super) fn for_each(trace: &Trace, mut each: impl FnMut(&Origin, Ticks, &Activity)) -> Totals {
@@ -143,7 +144,7 @@ pub(crate) struct Interpreted {
     activities: Activities,
     /// Each activity that is not deferrable, and the last one.
     pub(super) run_ends: Vec<RunEnd>,
-    /// Otherwise they need not be read again to be dropped, which would miss the cache.
+    /// Some activity may own memory. If none does, clearing skips them, and so misses no cache.
     owns_memory: bool,
     /// The merge would have deferred a long run further, had it gone on.
     pub(super) cuts_run_short: bool,

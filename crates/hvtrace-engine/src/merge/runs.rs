@@ -23,8 +23,10 @@ use super::prefetch::Prefetch;
 use super::tournament::Tournament;
 use crate::warming::{warm, warm_all};
 
-/// Those of a few switches.
-const RUN_ENDS_AHEAD: usize = 24;
+/// A switch and its wake-up end about four runs, so this looks a few switches ahead.
+const RUN_ENDS_WARMED_AHEAD: usize = 24;
+/// Deferring no more than a few switches is no reason for a longer buffer.
+const RUN_ENDS_IN_SHORT_RUN: usize = 24;
 
 /// Deferred activities of one track.
 #[derive(Clone, Copy)]
@@ -67,7 +69,7 @@ pub(crate) struct RunMerge {
     tracks: Vec<Deferred>,
     /// Tracks that share a lane must stay in order among themselves, so they defer nothing.
     only_track_of_lane: Vec<Option<usize>>,
-    /// Every track that is behind, and some that have been.
+    /// The tracks to visit when everyone must catch up: all that are behind, and some that were.
     listed: Vec<usize>,
     tracks_behind: usize,
     activities_taken: u64,
@@ -190,9 +192,12 @@ impl RunMerge {
             return;
         }
         let times = track.deferred().iter().map(|(time, _)| track.since.max(*time));
-        let due = times.take_while(|&time| Turn { time, track: index } < turn);
-        let (length, latest) =
-            due.fold((0, track.since), |(length, latest), time| (length + 1, latest.max(time)));
+        let mut length = 0;
+        let mut latest = track.since;
+        for time in times.take_while(|&time| Turn { time, track: index } < turn) {
+            length += 1;
+            latest = latest.max(time);
+        }
         track.hand_over(length, take);
         self.activities_taken += length as u64;
         track.since = latest;
@@ -254,6 +259,7 @@ struct Deferred {
     /// How many run ends it may try to defer. Being reached wastes that work, so it grows again
     /// from nothing afterwards.
     patience: usize,
+    /// It is in [`RunMerge::listed`].
     is_listed: bool,
 }
 
@@ -294,27 +300,28 @@ impl Deferred {
         }
         let ahead = &buffer.run_ends[self.passed_run_ends..];
         let mut run_start = self.head.next;
-        let mut reached = 0;
+        let mut planned = 0;
         for end in ahead {
             if end.index > run_start && !outlook.admits_run(buffer.activity(run_start)) {
                 break;
             }
-            reached += 1;
-            if reached > self.patience || !outlook.admit(buffer.activity(end.index)) {
+            planned += 1;
+            if planned > self.patience || !outlook.admit(buffer.activity(end.index)) {
                 break;
             }
             run_start = end.index + 1;
             // These lie far apart, and none is in the cache yet.
-            if let Some(later) = ahead.get(reached + RUN_ENDS_AHEAD) {
+            if let Some(later) = ahead.get(planned + RUN_ENDS_WARMED_AHEAD) {
                 warm(buffer.activity(later.index));
             }
         }
-        if reached > self.patience {
-            self.patience = 2 * reached;
+        if planned > self.patience {
+            self.patience = 2 * planned;
         }
-        self.defers_run_ends = reached > 1;
-        let end = ahead[..reached].last().copied();
-        self.head.buffer.cuts_run_short |= reached == ahead.len() && reached > RUN_ENDS_AHEAD;
+        self.defers_run_ends = planned > 1;
+        let end = ahead[..planned].last().copied();
+        self.head.buffer.cuts_run_short |=
+            planned == ahead.len() && planned > RUN_ENDS_IN_SHORT_RUN;
         end
     }
 

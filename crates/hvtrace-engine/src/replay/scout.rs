@@ -67,12 +67,14 @@ impl Scout {
             self.alarms.replace(turn.track, alarm);
         }
 
-        while let Some((track, _)) = self.alarms.winner_and_time().filter(|it| it.1 <= turn.time) {
+        while let Some((track, _)) =
+            self.alarms.winner_and_time().filter(|&(_, alarm)| alarm <= turn.time)
+        {
             self.alarms.replace(track, None);
             merge.warm_place(track);
             self.plan(Errand::ReadTrack { track });
         }
-        while let Some((_, errand)) = self.errands.pop_front_if(|it| it.0 <= self.turns) {
+        while let Some((_, errand)) = self.errands.pop_front_if(|(due, _)| *due <= self.turns) {
             match errand {
                 Errand::ReadTrack { track } => {
                     merge.warm_activities(track);

@@ -15,8 +15,7 @@ pub struct Alignment {
     pub checked: u64,
     /// Those of them that fall between an entry and the next exit.
     pub in_guest_mode: u64,
-    /// The most ticks by which any other misses guest mode. A host that emulates the guest's clock
-    /// reads it during an exit, so there most events miss by a little.
+    /// The most ticks by which any other misses guest mode.
     pub deepest_stray: Ticks,
 }
 
