@@ -1,9 +1,11 @@
 //! Turns slots into one CPU's events: dates them, and joins those that belong together.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use hvtrace_model::{Activities, Batch, Cursor, Event, Interpreter, Ticks};
+use hvtrace_model::{Activities, Batch, Cursor, Event, Interpreter, Saved, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::index::Extent;
 use super::interpret::Qnx;
@@ -18,12 +20,8 @@ const OPEN_LIMIT: usize = 16;
 /// After this many more slots, a combined event is taken to have lost its end.
 const PATIENCE: u64 = 2048;
 
-pub(super) struct CpuCursor {
-    joiner: Joiner,
-    interpreter: Qnx,
-}
-
 /// A combined event whose last slot has not come.
+#[derive(Serialize, Deserialize)]
 struct Open {
     id: u32,
     clock: u32,
@@ -37,11 +35,17 @@ struct Joined {
     bytes: Vec<u8>,
 }
 
-struct Joiner {
+pub(super) struct CpuCursor {
     input: Input,
     framing: Framing,
     cpu: u32,
     extents: Arc<[Extent]>,
+    progress: Progress,
+}
+
+/// All that changes as a track is read.
+#[derive(Default, Serialize, Deserialize)]
+struct Progress {
     next_extent: usize,
     /// The rest of the present extent.
     unread: Range<u64>,
@@ -55,34 +59,9 @@ struct Joiner {
     queue: Queue,
 }
 
-impl CpuCursor {
-    pub fn new(
-        input: Input,
-        framing: Framing,
-        cpu: u32,
-        extents: Arc<[Extent]>,
-        interpreter: Qnx,
-    ) -> Self {
-        let joiner = Joiner {
-            time: extents.iter().find_map(|extent| extent.anchor).unwrap_or(0),
-            input,
-            framing,
-            cpu,
-            extents,
-            next_extent: 0,
-            unread: 0..0,
-            bytes: Vec::new(),
-            count: 0,
-            open: Vec::new(),
-            queue: Queue::default(),
-        };
-        Self { joiner, interpreter }
-    }
-}
-
 impl Cursor for CpuCursor {
     fn next_batch(&mut self, batch: &mut Batch) -> bool {
-        self.joiner.next_piece(batch, |run, _, batch| {
+        self.next_piece(batch, |run, _, batch| {
             run.iter().for_each(|record| batch.push(record.time(), record.id, record.payload()));
         })
     }
@@ -91,75 +70,105 @@ impl Cursor for CpuCursor {
     fn next_activities(
         &mut self,
         batch: &mut Batch,
-        _: &mut dyn Interpreter,
+        interpreter: &mut dyn Interpreter,
         out: &mut Activities,
     ) -> bool {
-        self.joiner.next_piece(batch, |run, bytes, batch| {
-            self.interpreter.interpret_batch(batch, out);
+        let Some(qnx) = (interpreter as &mut dyn Any).downcast_mut::<Qnx>() else {
+            let has_more = self.next_batch(batch);
+            interpreter.interpret_batch(batch, out);
+            return has_more;
+        };
+        self.next_piece(batch, |run, bytes, batch| {
+            qnx.interpret_batch(batch, out);
             let mut tally = *batch.tally();
             for record in run {
                 let (time, payload) = (record.time(), &bytes[record.payload()]);
                 let event = Event { time, seq: tally.count(time), id: record.id, payload };
-                self.interpreter.interpret(&event, out);
+                qnx.interpret(&event, out);
             }
             batch.restart(tally);
         })
     }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.progress)
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        self.progress = saved.load()?;
+        Some(())
+    }
 }
 
-impl Joiner {
+impl CpuCursor {
+    pub fn new(input: Input, framing: Framing, cpu: u32, extents: Arc<[Extent]>) -> Self {
+        let time = extents.iter().find_map(|extent| extent.anchor).unwrap_or(0);
+        Self { input, framing, cpu, extents, progress: Progress { time, ..Progress::default() } }
+    }
+
     #[inline]
     fn next_piece(
         &mut self,
         batch: &mut Batch,
         take: impl FnMut(&[Record], &[u8], &mut Batch),
     ) -> bool {
-        let start = self.bytes.len();
+        let start = self.progress.bytes.len();
         let goes_on = self.read(start + PIECE);
-        let mut joined = Joined { start: self.bytes.len(), bytes: Vec::new() };
+        let mut joined = Joined { start: self.progress.bytes.len(), bytes: Vec::new() };
         match self.framing.big_endian {
             true => self.join::<true>(start, &mut joined),
             false => self.join::<false>(start, &mut joined),
         }
         // An event without its end counts, with the words that it has.
         while self
+            .progress
             .open
             .first()
-            .is_some_and(|oldest| !goes_on || self.count - oldest.rank.1 > PATIENCE)
+            .is_some_and(|oldest| !goes_on || self.progress.count - oldest.rank.1 > PATIENCE)
         {
             self.close(0, &mut joined);
         }
-        self.bytes.append(&mut joined.bytes);
-        let awaited = self.open.iter().map(|open| open.rank).min();
-        let count = if goes_on { self.queue.settled(awaited) } else { usize::MAX };
-        self.queue.release(count, &mut self.bytes, self.framing.big_endian, batch, take);
+        self.progress.bytes.append(&mut joined.bytes);
+        let awaited = self.progress.open.iter().map(|open| open.rank).min();
+        let count = if goes_on { self.progress.queue.settled(awaited) } else { usize::MAX };
+        self.progress.queue.release(
+            count,
+            &mut self.progress.bytes,
+            self.framing.big_endian,
+            batch,
+            take,
+        );
         if !goes_on {
-            let Some(&extent) = self.extents.get(self.next_extent) else { return false };
+            let Some(&extent) = self.extents.get(self.progress.next_extent) else { return false };
             self.enter(extent);
-            (self.queue.after_gap, self.time) = (true, extent.anchor.unwrap_or(self.time));
+            (self.progress.queue.after_gap, self.progress.time) =
+                (true, extent.anchor.unwrap_or(self.progress.time));
         }
         true
     }
 
     fn enter(&mut self, extent: Extent) {
-        (self.unread, self.next_extent) = (extent.start..extent.end, self.next_extent + 1);
+        (self.progress.unread, self.progress.next_extent) =
+            (extent.start..extent.end, self.progress.next_extent + 1);
     }
 
     /// Appends slots until `bytes` is `limit` long; `false` if a gap or the end comes first.
     fn read(&mut self, limit: usize) -> bool {
-        while self.bytes.len() < limit {
-            if self.unread.is_empty() {
-                match self.extents.get(self.next_extent) {
+        while self.progress.bytes.len() < limit {
+            if self.progress.unread.is_empty() {
+                match self.extents.get(self.progress.next_extent) {
                     Some(&extent) if !extent.after_gap => self.enter(extent),
                     _ => return false,
                 }
             }
-            let start = self.bytes.len();
-            let length = (self.unread.end - self.unread.start).min((limit - start) as u64);
-            self.bytes.resize(start + length as usize, 0);
-            let read = self.input.read_at(self.unread.start, &mut self.bytes[start..]);
-            self.bytes.truncate(start + read - read % BYTES);
-            self.unread.start += length;
+            let start = self.progress.bytes.len();
+            let length =
+                (self.progress.unread.end - self.progress.unread.start).min((limit - start) as u64);
+            self.progress.bytes.resize(start + length as usize, 0);
+            let read =
+                self.input.read_at(self.progress.unread.start, &mut self.progress.bytes[start..]);
+            self.progress.bytes.truncate(start + read - read % BYTES);
+            self.progress.unread.start += length;
         }
         true
     }
@@ -169,7 +178,7 @@ impl Joiner {
         // Where a buffer is one CPU's, the kernel gives some of its slots another's number.
         let (own, shared) = (self.cpu, !self.framing.buffer_per_cpu);
         let is_foreign = |slot: Slot| shared && slot.cpu() != own;
-        let mut bytes = std::mem::take(&mut self.bytes);
+        let mut bytes = std::mem::take(&mut self.progress.bytes);
         let slots = &mut bytes[..];
         let slot_at =
             |slots: &[u8], at: usize| Some(Slot::new(slots.get(at..)?.first_chunk()?, BIG_ENDIAN));
@@ -181,13 +190,13 @@ impl Joiner {
             if is_foreign(slot) {
                 continue;
             }
-            self.count += 1;
+            self.progress.count += 1;
             if matches!(slot.part(), Part::Continue | Part::End) {
                 self.resume(slot, joined);
                 continue;
             }
-            self.time = clock::extend(self.time, slot.clock);
-            let (rank, mut payload) = ((self.time, self.count), at - 8..at);
+            self.progress.time = clock::extend(self.progress.time, slot.clock);
+            let (rank, mut payload) = ((self.progress.time, self.progress.count), at - 8..at);
             let mut whole = slot.part() == Part::Whole;
             // Nearly always the rest of a combined event comes next, and moves up over its headers.
             while !whole && let Some(next) = slot_at(slots, at) {
@@ -202,35 +211,40 @@ impl Joiner {
                 (at, payload.end, whole) = (at + BYTES, payload.end + 8, next.part() == Part::End);
             }
             match whole {
-                true => self.queue.push(rank, slot.id(), payload),
+                true => self.progress.queue.push(rank, slot.id(), payload),
                 false => self.suspend(slot, rank, &slots[payload], joined),
             }
         }
-        self.bytes = bytes;
+        self.progress.bytes = bytes;
     }
 
     /// Another CPU's time counts only if this one has been quiet for too long to know its own.
     #[cold]
     fn set_time(&mut self, time: Ticks, foreign: bool) {
-        if !foreign || time.saturating_sub(self.time) >= 1 << 31 {
-            self.time = time;
+        if !foreign || time.saturating_sub(self.progress.time) >= 1 << 31 {
+            self.progress.time = time;
         }
     }
 
     #[inline(never)]
     fn suspend(&mut self, begin: Slot, rank: Rank, payload: &[u8], joined: &mut Joined) {
-        if self.open.len() == OPEN_LIMIT {
+        if self.progress.open.len() == OPEN_LIMIT {
             self.close(0, joined);
         }
-        self.open.push(Open { id: begin.id(), clock: begin.clock, rank, payload: payload.into() });
+        self.progress.open.push(Open {
+            id: begin.id(),
+            clock: begin.clock,
+            rank,
+            payload: payload.into(),
+        });
     }
 
     /// A slot whose event began before the trace did, or in a gap, is dropped.
     #[inline(never)]
     fn resume(&mut self, slot: Slot, joined: &mut Joined) {
         let is_its = |open: &Open| (open.id, open.clock) == (slot.id(), slot.clock);
-        if let Some(index) = self.open.iter().rposition(is_its) {
-            self.open[index].payload.extend_from_slice(&slot.payload);
+        if let Some(index) = self.progress.open.iter().rposition(is_its) {
+            self.progress.open[index].payload.extend_from_slice(&slot.payload);
             if slot.part() == Part::End {
                 self.close(index, joined);
             }
@@ -238,8 +252,8 @@ impl Joiner {
     }
 
     fn close(&mut self, index: usize, joined: &mut Joined) {
-        let (event, start) = (self.open.remove(index), joined.start + joined.bytes.len());
+        let (event, start) = (self.progress.open.remove(index), joined.start + joined.bytes.len());
         joined.bytes.extend_from_slice(&event.payload);
-        self.queue.push(event.rank, event.id, start..start + event.payload.len());
+        self.progress.queue.push(event.rank, event.id, start..start + event.payload.len());
     }
 }

@@ -44,7 +44,6 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     let header = Header::read(input)?;
     let index = index::build(input, &header);
     let mut source = source::source(&header, &index);
-    let target = source::Target::of(&source);
     let mut trace = input.new_trace(FORMAT.name);
     let interpreters = interpret::interpreters(&mut source);
     let source = trace.add_source(source, interpreters);
@@ -52,13 +51,7 @@ fn open(input: &Input, _: &OpenOptions) -> Result<Trace> {
     for cpu in index.cpus() {
         let (input, extents) = (input.clone(), Arc::<[_]>::from(index.extents(cpu)));
         trace.add_track(Track::new(source, Place::Cpu(cpu), move || {
-            cursor::CpuCursor::new(
-                input.clone(),
-                framing,
-                cpu,
-                Arc::clone(&extents),
-                interpret::Qnx::new(target),
-            )
+            cursor::CpuCursor::new(input.clone(), framing, cpu, Arc::clone(&extents))
         }));
     }
     Ok(trace)

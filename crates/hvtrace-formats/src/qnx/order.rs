@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use hvtrace_model::{Batch, Ticks};
+use serde::{Deserialize, Serialize};
 
 use super::id;
 use super::slot::Words;
@@ -16,7 +17,7 @@ const HELD: usize = 256;
 /// An event's time, and then the number of its first slot.
 pub(super) type Rank = (Ticks, u64);
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) struct Record {
     rank: Rank,
     pub id: u32,
@@ -36,7 +37,7 @@ impl Record {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Queue {
     records: Vec<Record>,
     /// Events are missing before the first record.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hvtrace_engine::Tournament;
-use hvtrace_model::{Batch, Cursor, Diagnostics, Ticks};
+use hvtrace_model::{Batch, Cursor, Diagnostics, Saved, Ticks};
 
 use super::Run;
 use super::row::Row;
@@ -27,6 +27,28 @@ struct RunReader {
 }
 
 impl RunReader {
+    /// How many bytes of the run have not been given out.
+    fn bytes_left(&self) -> u64 {
+        let unread: u64 = self.pieces.iter().map(|piece| piece.end - piece.start).sum();
+        unread + (self.buffer.len() - self.start) as u64
+    }
+
+    /// Goes on to where [`RunReader::bytes_left`] is `left`.
+    fn skip_to(&mut self, left: u64) -> Option<()> {
+        let mut skipped = self.bytes_left().checked_sub(left)?;
+        let in_buffer = skipped.min((self.buffer.len() - self.start) as u64);
+        self.start += in_buffer as usize;
+        skipped -= in_buffer;
+        while skipped > 0 {
+            let piece = self.pieces.last_mut()?;
+            let in_piece = skipped.min(piece.end - piece.start);
+            piece.start += in_piece;
+            skipped -= in_piece;
+            self.pieces.pop_if(|piece| piece.is_empty());
+        }
+        Some(())
+    }
+
     /// Reads until the next row is whole in the buffer, and returns its time.
     fn time(&mut self, storage: &Storage) -> Option<Ticks> {
         loop {
@@ -79,5 +101,17 @@ impl Cursor for Merge {
             self.heads.replace(earliest, run.time(&self.storage));
         }
         true
+    }
+
+    fn save(&self) -> Option<Saved> {
+        Saved::of(&self.runs.iter().map(RunReader::bytes_left).collect::<Vec<_>>())
+    }
+
+    fn restore(&mut self, saved: &Saved) -> Option<()> {
+        for (run, left) in self.runs.iter_mut().zip(saved.load::<Vec<u64>>()?) {
+            run.skip_to(left)?;
+        }
+        self.heads = Tournament::new(self.runs.iter_mut().map(|run| run.time(&self.storage)));
+        Some(())
     }
 }
