@@ -16,11 +16,7 @@ pub struct Follower {
 impl Follower {
     /// Starts before the first entry of `trace`.
     pub fn new(trace: &Trace) -> Self {
-        Self::resume(trace, Machine::new(trace))
-    }
-
-    /// For a `trace` that goes on from where `machine` is.
-    pub(crate) fn resume(trace: &Trace, machine: Machine) -> Self {
+        let machine = Machine::new(trace);
         Self { machine, interpreters: trace.track_interpreters(), activities: Activities::new() }
     }
 

@@ -29,7 +29,7 @@ mod time;
 pub mod warming;
 mod watch;
 
-pub use checkpoints::{CheckpointsInMemory, Needs};
+pub use checkpoints::{CheckpointsInMemory, Need};
 pub use facts::{
     Call, ConditionSpan, DeepIdle, Delay, DelayKind, Evidence, Exit, Grounds, Irq, Phase, Proviso,
     QuotaPhase, RoundTrip, Sleep, StateSpan, Stretch, Switch, SwitchStep, Usage, Virq, VirqStep,
@@ -41,8 +41,9 @@ pub use merge::{Entries, InTimeOrder, Tournament};
 pub use observer::{Fact, Observer};
 pub use ownership::note_unmatched_vms;
 pub use replay::{
-    Counts, Cutting, Focus, Replayed, count_selected, cut_out, leave_checkpoints, narrowed, replay,
-    replay_delays, replay_focused, replay_in_pieces, replay_window, replay_with_entries, totals,
+    Counts, Cutting, Focus, Piecewise, Replayed, count_selected, cut_out, leave_checkpoints, memo,
+    narrowed, replay, replay_delays, replay_focused, replay_in_pieces, replay_window,
+    replay_with_entries, totals, with_known_times,
 };
 pub use selection::Selection;
 pub use state::codes::CodeName;

@@ -1,6 +1,6 @@
 //! The one way in which an analysis learns of a trace: it is told facts.
 
-use hvtrace_model::{Activity, Origin};
+use hvtrace_model::{Activity, Origin, Saved};
 
 use crate::facts::{
     Call, ConditionSpan, DeepIdle, Delay, Exit, Irq, Phase, RoundTrip, StateSpan, Stretch, Switch,
@@ -70,7 +70,7 @@ pub trait Observer {
     #[inline]
     fn calls(&mut self, lane: usize, task: TaskId, calls: impl Iterator<Item = (Moment, CodeId)>) {
         for (start, code) in calls {
-            self.observe(Fact::Call(&Call { lane, task, code, start, end: None, selected: true }));
+            self.observe(Fact::Call(&Call::new(lane, task, code, start)));
         }
     }
 
@@ -82,6 +82,12 @@ pub trait Observer {
     /// May [ask for the memory](crate::warming) in which it keeps what it knows of a task.
     #[inline]
     fn warm(&self, _: Upcoming) {}
+
+    /// What it has worked out so far that no piece of a trace could. Checkpoints keep this from the
+    /// pass that leaves them, for a later [replay in pieces](crate::replay_in_pieces).
+    fn memo(&self) -> Option<Saved> {
+        None
+    }
 }
 
 /// Observes nothing: for a caller that only asks the machine who runs.
@@ -129,6 +135,10 @@ impl<A: Observer, B: Observer> Observer for (A, B) {
     fn warm(&self, upcoming: Upcoming) {
         self.0.warm(upcoming);
         self.1.warm(upcoming);
+    }
+
+    fn memo(&self) -> Option<Saved> {
+        self.0.memo().or_else(|| self.1.memo())
     }
 }
 

@@ -95,9 +95,15 @@ impl Track {
 }
 
 impl Trace {
-    /// The time of the first event, found by reading the start of each track.
+    /// The time of the first event. Unless it is [known](Trace::known_times), it is found by reading
+    /// the start of each track.
     pub fn first_time(&self) -> Option<Ticks> {
-        self.openings().first()
+        self.known_times.as_ref().map(|times| *times.start()).or_else(|| self.openings().first())
+    }
+
+    /// The time of the last event. Unless it is known, it is found by reading the whole trace.
+    pub fn last_time(&self) -> Option<Ticks> {
+        self.known_times.as_ref().map(|times| *times.end()).or_else(|| self.totals().last())
     }
 
     /// The counts of each track, found by reading it to its end.

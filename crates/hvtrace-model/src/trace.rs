@@ -1,13 +1,14 @@
 //! An opened trace: its sources, and tracks that can be read any number of times.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Activities, Batch, CheckpointStore, Clock, Diagnostics, Interpreter, Interpreters, Saved,
-    Source, SystemId, Topic,
+    Source, SystemId, Ticks, Topic,
 };
 
 /// Reads one track from its start.
@@ -149,6 +150,8 @@ pub struct Trace {
     pub workers: usize,
     /// Where a pass leaves checkpoints, and a later one finds them.
     pub checkpoints: Option<Arc<dyn CheckpointStore>>,
+    /// The times of its first and its last event, where an earlier pass has found them.
+    pub known_times: Option<RangeInclusive<Ticks>>,
     sources: Vec<Source>,
     interpreters: Vec<Interpreters>,
     adapt_interpreter: Option<Arc<AdaptInterpreter>>,
@@ -169,6 +172,7 @@ impl Trace {
             diagnostics: Diagnostics::default(),
             workers: cores - 1,
             checkpoints: None,
+            known_times: None,
             sources: Vec::new(),
             interpreters: Vec::new(),
             adapt_interpreter: None,
@@ -213,7 +217,7 @@ impl Trace {
     }
 
     /// The same trace, with each track read through the cursor that `open` makes from it and its
-    /// index. That may give other entries, so the checkpoints are left behind.
+    /// index. That may give other entries, so what earlier passes have found is left behind.
     pub fn through<C: Cursor + 'static>(
         &self,
         open: impl Fn(usize, &Track) -> C + Send + Sync + 'static,
@@ -225,7 +229,7 @@ impl Trace {
             let original = track.clone();
             tracks.push(Track::new(track.source, track.place, move || open(index, &original)));
         }
-        Self { tracks, checkpoints: None, ..self.clone() }
+        Self { tracks, checkpoints: None, known_times: None, ..self.clone() }
     }
 
     /// From now on, each track's interpreter is what `adapt` makes of a new one and the track's index.

@@ -4,7 +4,7 @@ use hvtrace_analysis::summary::{self, Sums, summarise};
 use hvtrace_analysis::symbols::Symbols;
 use hvtrace_analysis::why::{self, Question, Why};
 use hvtrace_analysis::{DelayKind, boot, profile};
-use hvtrace_engine::{Counts, Focus, Needs, Replayed, replay_delays, replay_focused};
+use hvtrace_engine::{Counts, Focus, Need, Replayed, replay_delays, replay_focused};
 use hvtrace_model::{Selector, Trace, Window};
 use serde::Serialize;
 
@@ -64,7 +64,8 @@ impl Asker<'_> {
         let question = Question { worst_cases: true, ..self.question() };
         let mut observers =
             (Sums::new(trace, &selector), (Why::new(trace, &question), Finder::new(trace, window)));
-        let focus = Focus { period: window.into(), needs: Needs::Delays, counts: Counts::Selected };
+        let focus =
+            Focus { period: window.into(), needs: &[Need::Delays], counts: Counts::Selected };
         let Replayed { machine, all, selected } = if window.is_all() {
             replay_delays(trace, &selector, focus.period, &mut observers)
         } else {

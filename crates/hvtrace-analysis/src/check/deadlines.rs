@@ -31,7 +31,7 @@ struct Responses {
 struct Work {
     /// When its last sleep ended, unless it sleeps again.
     woken: Option<Moment>,
-    /// Where it ran last.
+    /// Where it ran last, by the end of the window.
     lane: Option<usize>,
     cycles: Cycles,
     /// By the index of the rule.
@@ -64,6 +64,10 @@ impl Deadlines {
         Self { window: selector.window.into(), is_wanted, limits, tasks: BTreeMap::new() }
     }
 
+    pub fn times_responses(&self) -> bool {
+        !self.limits.is_empty()
+    }
+
     /// Takes the work that the end of the trace cut short.
     pub fn finish(&mut self, machine: &Machine) {
         let ids: Vec<_> =
@@ -75,7 +79,9 @@ impl Deadlines {
 
     fn take_span(&mut self, span: &StateSpan) {
         let work = self.tasks.entry(span.task).or_default();
-        work.lane = span.lane.or(work.lane);
+        if span.period.start < self.window.end {
+            work.lane = span.lane.or(work.lane);
+        }
         if self.window.contains(span.period.end) {
             work.cycles.take_span(span);
         }

@@ -116,7 +116,8 @@ impl Evidence {
     pub fn finish(&mut self, machine: &Machine) {
         self.note_open_gap(machine.now());
         for delay in std::mem::take(&mut self.unfinished) {
-            self.measure(&delay, !machine.task(delay.task).ended);
+            let is_open = delay.period.end == machine.now() && !machine.task(delay.task).ended;
+            self.measure(&delay, is_open);
         }
     }
 
@@ -172,7 +173,7 @@ impl Observer for Evidence {
                 self.usage.entry((stretch.lane, stretch.task)).or_default()
                     [stretch.usage as usize] += time;
             }
-            Fact::State(span) => {
+            Fact::State(span) if span.period.touches(self.window) => {
                 let time = self.time_in_window(span.period);
                 self.states.entry((span.task, span.lane)).or_default()[span.state as usize] += time;
             }

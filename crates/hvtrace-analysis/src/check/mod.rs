@@ -15,7 +15,7 @@ pub use outcome::{Moment, Outcome, Report, Unit, Verdict};
 pub use requirement::Requirement;
 pub use rules::{Rule, Rules};
 
-use hvtrace_engine::Duration;
+use hvtrace_engine::{Counts, Duration, Focus, Need, Replayed, narrowed, replay_focused};
 use hvtrace_model::{NoRate, Selector, Trace};
 
 use deadlines::Deadlines;
@@ -23,13 +23,19 @@ use evidence::{Evidence, Watch};
 use judge::Judge;
 use requirement::Measure;
 
-/// Reads a whole trace and judges each rule, within `selector`.
+/// Judges each rule within `selector`.
 pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report, NoRate> {
     let watches = rules.rules.iter().map(|rule| watch(trace, selector, rule));
     let evidence = Evidence::new(selector, watches.collect::<Result<_, _>>()?);
     let deadlines = Deadlines::new(selector, &rules.rules, &evidence.watches);
+    let needs: &[Need] = if deadlines.times_responses() {
+        &[Need::Delays, Need::Pairs, Need::Work]
+    } else {
+        &[Need::Delays, Need::Pairs]
+    };
+    let focus = Focus { period: selector.window.into(), needs, counts: Counts::All };
     let mut observers = (evidence, deadlines);
-    let (machine, totals) = crate::replay(trace, selector, &mut observers);
+    let Replayed { machine, all, .. } = replay_focused(trace, selector, focus, &mut observers);
     let (mut evidence, mut deadlines) = observers;
     deadlines.finish(&machine);
     evidence.finish(&machine);
@@ -38,14 +44,14 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
         rules.rules.iter().any(|rule| matches!(rule.require.measure, Measure::Lost(_)));
     let in_window = (counts_losses && !selector.window.is_all()).then(|| {
         let window = Selector { window: selector.window, ..Selector::default() };
-        hvtrace_engine::count_selected(trace, &window)
+        hvtrace_engine::count_selected(&narrowed(trace, &window), &window)
     });
     let judge = Judge {
         trace,
         selector,
         machine: &machine,
-        totals: &totals,
-        totals_in_window: in_window.as_ref().unwrap_or(&totals),
+        totals: &all,
+        totals_in_window: in_window.as_ref().unwrap_or(&all),
         evidence: &evidence,
     };
     let outcome = |(index, (rule, watch)): (usize, (&Rule, &Watch))| match rule.require.measure {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use hvtrace_engine::{
-    CodeId, Counts, Delay, DelayKind, Duration, Fact, Focus, Grounds, Machine, Moment, Needs,
+    CodeId, Counts, Delay, DelayKind, Duration, Fact, Focus, Grounds, Machine, Moment, Need,
     Observer, Period, Proviso, Replayed, StateSpan, SwitchStep, TaskId, Usage, replay_focused,
 };
 use hvtrace_model::{
@@ -123,7 +123,7 @@ impl Profile {
             accesses: BTreeMap::new(),
         };
         let focus =
-            Focus { period: selector.window.into(), needs: Needs::Delays, counts: Counts::All };
+            Focus { period: selector.window.into(), needs: &[Need::Delays], counts: Counts::All };
         let Replayed { machine, all: totals, .. } =
             replay_focused(trace, selector, focus, &mut collector);
         hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);

@@ -23,6 +23,7 @@ mod stacks;
 mod svg;
 mod tree;
 
+use hvtrace_engine::{Counts, Focus, Machine, Need, Observer, replay_focused};
 use hvtrace_model::{Selector, Ticks, Topic, Trace};
 use serde::Serialize;
 
@@ -130,17 +131,24 @@ pub struct Profile {
     families: Vec<Family>,
 }
 
-/// Reads a whole trace and profiles the part in `selector`.
+/// Profiles the part of a trace in `selector`.
 pub fn profile(trace: &Trace, selector: &Selector, options: Options, symbols: &Symbols) -> Profile {
     let may_sample =
         options.basis != Some(Basis::Exits) && trace.how_to_enable(Topic::Samples).is_some();
     let period = may_sample.then(|| Period::of(trace, options.period)).flatten();
     let mut stacks = Stacks::new(trace, selector, options.basis, period);
-    let (machine, _) = crate::replay(trace, selector, &mut stacks);
+    let machine = replay_samples(trace, selector, &mut stacks);
     stacks.finish();
     let profile = Profile::new(trace, &machine, &stacks, symbols);
     if profile.total == 0 {
         hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
     }
     profile
+}
+
+/// Tells `observer` all that a [`Sampler`] needs for the window, and returns the finished machine.
+pub fn replay_samples(trace: &Trace, selector: &Selector, observer: &mut impl Observer) -> Machine {
+    let period = selector.window.into();
+    let focus = Focus { period, needs: &[Need::Samples], counts: Counts::All };
+    replay_focused(trace, selector, focus, observer).machine
 }

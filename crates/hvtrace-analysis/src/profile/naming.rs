@@ -33,7 +33,7 @@ struct Builder<'a> {
 impl Profile {
     /// Names the stacks that were counted while `machine` ran through `trace`.
     pub fn new(trace: &Trace, machine: &Machine, stacks: &Stacks, symbols: &Symbols) -> Self {
-        let basis = stacks.basis();
+        let basis = stacks.basis(machine);
         let profile = Self {
             basis,
             samples: 0,

@@ -5,7 +5,7 @@ use hvtrace_model::{Activity, Selector, Trace, VmSelector, Window};
 
 use super::{Basis, Owner, Period, Sampled, Sampler};
 use crate::{Fact, Observer};
-use hvtrace_engine::{CodeId, Exit, TaskId};
+use hvtrace_engine::{CodeId, Exit, Machine, TaskId};
 
 /// The samples of one owner. Most differ only in their program counter, so callers are kept once.
 #[derive(Clone, Debug, Default)]
@@ -95,8 +95,8 @@ impl Stacks {
         }
     }
 
-    pub(super) fn basis(&self) -> Basis {
-        let only_exits = !self.saw_sample && !self.exits.is_empty();
+    pub(super) fn basis(&self, machine: &Machine) -> Basis {
+        let only_exits = !machine.has_samples() && !self.exits.is_empty();
         self.wanted.unwrap_or(if only_exits { Basis::Exits } else { Basis::Samples })
     }
 }

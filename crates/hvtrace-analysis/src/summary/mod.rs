@@ -17,7 +17,7 @@ pub use report::{
 };
 pub use sums::Sums;
 
-use hvtrace_engine::{Counts, Focus, Needs, Replayed, replay_focused, replay_in_pieces};
+use hvtrace_engine::{Counts, Focus, Piecewise, Replayed, replay_focused, replay_in_pieces};
 use hvtrace_model::{Selector, Trace};
 
 /// Reports on the part of a trace in `selector`.
@@ -30,17 +30,19 @@ pub fn summarise(trace: &Trace, selector: &Selector) -> Report {
 fn sum(trace: &Trace, selector: &Selector) -> (Replayed, Sums) {
     let mut sums = Sums::new(trace, selector);
     let period = selector.window.into();
-    let focus = Focus { period, needs: Needs::Facts, counts: Counts::Selected };
+    let focus = Focus { period, needs: &[], counts: Counts::Selected };
     (replay_focused(trace, selector, focus, &mut sums), sums)
 }
 
 fn sum_in_pieces(trace: &Trace, selector: &Selector) -> Option<(Replayed, Sums)> {
-    if !selector.is_all() || trace.workers == 0 {
-        return None;
+    selector.is_all().then(|| replay_in_pieces(trace, || Sums::new(trace, selector)))?
+}
+
+impl Piecewise for Sums {
+    const MOST_THREADS: usize = 32;
+
+    fn append(&mut self, later: Self) -> Option<()> {
+        self.merge(&later);
+        Some(())
     }
-    let (replayed, pieces) = replay_in_pieces(trace, || Sums::new(trace, selector))?;
-    let mut pieces = pieces.into_iter();
-    let mut sums = pieces.next()?;
-    pieces.for_each(|later| sums.merge(&later));
-    Some((replayed, sums))
 }

@@ -365,7 +365,7 @@ impl Observer for Sums {
             return calls.for_each(|(_, code)| sums.slot(code).count += 1);
         }
         for (start, code) in calls {
-            self.add_call(&Call { lane, task, code, start, end: None, selected: true });
+            self.add_call(&Call::new(lane, task, code, start));
         }
     }
 }

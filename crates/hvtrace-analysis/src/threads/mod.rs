@@ -10,8 +10,11 @@ mod report;
 pub use report::{CallRow, MessageRow, MigrationRow, Party, ProcessRow, Report, ThreadRow};
 
 use foldhash::HashMap;
-use hvtrace_engine::{Fact, Machine, Moment, Observer, StateSpan, TaskId};
-use hvtrace_model::{Activity, Origin, RunState, Selector, Trace};
+use hvtrace_engine::{
+    CodeId, Counts, Fact, Focus, Machine, Moment, Need, Observer, Replayed, StateSpan, TaskId,
+    replay_focused,
+};
+use hvtrace_model::{Activity, Origin, Selector, Trace};
 
 use crate::summary::{self, Sums};
 
@@ -24,20 +27,22 @@ pub enum By {
     Thread,
 }
 
-/// Reads a whole trace and reports on the part in `selector`.
+/// Reports on the part of a trace in `selector`.
 pub fn profile_threads(trace: &Trace, selector: &Selector, by: By) -> Report {
     let mut found = Found {
         selector,
         wanted_lanes: selector.lanes(trace),
         sums: Sums::new(trace, selector),
-        calls: calls::Calls::default(),
+        calls: HashMap::default(),
         messages: messages::Messages::default(),
         last_lanes: HashMap::default(),
         migrations: HashMap::default(),
     };
-    let (machine, totals) = crate::replay(trace, selector, &mut found);
+    let period = selector.window.into();
+    let focus = Focus { period, needs: &[Need::Messages], counts: Counts::All };
+    let Replayed { machine, all, .. } = replay_focused(trace, selector, focus, &mut found);
     hvtrace_engine::note_unmatched_vms(trace, &selector.vms, &machine);
-    let summary = summary::Report::new(trace, selector, &machine, &totals, &found.sums);
+    let summary = summary::Report::new(trace, selector, &machine, &all, &found.sums);
     Report::new(trace, &machine, summary, found, by)
 }
 
@@ -45,7 +50,7 @@ struct Found<'a> {
     selector: &'a Selector,
     wanted_lanes: Vec<bool>,
     sums: Sums,
-    calls: calls::Calls,
+    calls: HashMap<(TaskId, CodeId), calls::Cost>,
     messages: messages::Messages,
     last_lanes: HashMap<TaskId, usize>,
     /// By task, the lane that it left, and the one that it came to.
@@ -58,7 +63,6 @@ impl Found<'_> {
     }
 
     fn add_span(&mut self, span: &StateSpan) {
-        self.calls.state(span);
         let Some(lane) = span.lane else { return };
         if span.migrates
             && self.wants(lane, span.period.start)
@@ -66,14 +70,11 @@ impl Found<'_> {
         {
             *self.migrations.entry((span.task, from, lane)).or_default() += 1;
         }
-        if span.after == RunState::Running || span.state == RunState::Running {
-            self.last_lanes.insert(span.task, lane);
-        }
+        self.last_lanes.insert(span.task, lane);
     }
 
     fn add_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
         match (activity, machine.current(origin.lane)) {
-            (Activity::CallBegin(_), Some(task)) => self.calls.begin(task, machine.now()),
             (&Activity::Message { step, token, peer }, Some(task)) => {
                 let wanted = machine.is_selected() && self.wants(origin.lane, machine.now());
                 let step = messages::Step { step, token, peer, task, origin: *origin, wanted };
@@ -94,8 +95,8 @@ impl Observer for Found<'_> {
         }
         match fact {
             Fact::State(span) => self.add_span(span),
-            Fact::Call(call) => {
-                self.calls.end(call, call.selected && self.wants(call.lane, call.start))
+            Fact::Call(call) if call.selected && self.wants(call.lane, call.start) => {
+                self.calls.entry((call.task, call.code)).or_default().add_call(call);
             }
             Fact::Activity(machine, origin, activity) => {
                 self.add_activity(machine, origin, activity)

@@ -228,7 +228,7 @@ fn tasks(
 
 fn calls(trace: &Trace, machine: &Machine, found: &Found<'_>, counts: &mut Counts) -> Vec<CallRow> {
     let mut named = BTreeMap::<_, Cost>::new();
-    for (&(task, code), cost) in &found.calls.costs {
+    for (&(task, code), cost) in &found.calls {
         if machine.is_in(task, &found.selector.vms) {
             counts.entry(machine.resolve(task)).or_default()[0] += cost.count;
             named.entry(machine.code_name(trace.sources(), code)).or_default().add(cost);

@@ -192,6 +192,12 @@ pub enum Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct HoldId(NonZeroU32);
 
+impl HoldId {
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
+}
+
 /// What each [`HoldId`] stands for.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Holds {
@@ -209,7 +215,25 @@ impl Holds {
     }
 
     pub fn get(&self, id: HoldId) -> (TaskId, Grounds) {
-        self.all[id.0.get() as usize - 1]
+        self.all[id.index()]
+    }
+
+    /// Takes in the holds of a later piece of the trace.
+    pub fn append(&mut self, later: &Self) -> Renumbering {
+        Renumbering(later.all.iter().map(|&(task, grounds)| self.intern(task, grounds)).collect())
+    }
+}
+
+/// For each [`HoldId`] of one piece of a trace, the id that it has in the whole.
+pub(super) struct Renumbering(Vec<HoldId>);
+
+impl Renumbering {
+    pub fn apply(&self, mut charge: Charge) -> Charge {
+        if let Cause::Throttled(_, hold) | Cause::Paused(_, hold) = &mut charge.cause {
+            *hold = self.0[hold.index()];
+        }
+        charge.suspected_quota = charge.suspected_quota.map(|hold| self.0[hold.index()]);
+        charge
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use hvtrace_engine::{Delay, DelayKind, Duration, Moment, Period, TaskId};
 
-use super::cause::{Cause, Charge};
+use super::cause::{Cause, Charge, Renumbering};
+use super::inversions;
 use super::painter::{Depth, Past};
 
 /// One cause of a delay, and the tasks waited for on the way to it, nearest first.
@@ -20,6 +21,8 @@ pub(super) struct Explanation {
     pub delay: Delay,
     /// They add up to the delay's duration.
     pub parts: BTreeMap<Part, Duration>,
+    /// They count only if it stays among the worst delays.
+    pub uncounted_inversions: Vec<inversions::Case>,
     /// The time in which a task among the causes merely slept.
     slept: Duration,
     /// When the last such sleep ended, and the longest time between two before that.
@@ -32,6 +35,7 @@ impl Explanation {
         let mut explanation = Self {
             delay: *delay,
             parts: BTreeMap::new(),
+            uncounted_inversions: Vec::new(),
             slept: Duration::ZERO,
             awake_since: delay.period.start,
             longest_awake: Duration::ZERO,
@@ -92,6 +96,12 @@ impl Explanation {
             kind,
             DelayKind::MessageRoundTrip | DelayKind::InterruptLatency | DelayKind::LockWait
         )
+    }
+
+    pub fn renumber(&mut self, renumbering: &Renumbering) {
+        for (Part { via, charge }, time) in std::mem::take(&mut self.parts) {
+            self.add(&via, renumbering.apply(charge), time);
+        }
     }
 
     fn time_of(&self, choose: impl Fn(&Part) -> bool) -> Duration {

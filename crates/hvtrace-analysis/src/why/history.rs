@@ -10,17 +10,18 @@ use hvtrace_engine::{
 };
 use hvtrace_model::ConditionKind;
 
-use super::cause::{Cause, Holds, MemoryWait};
+use super::cause::{Cause, Holds, MemoryWait, Renumbering};
 use super::layer::Layer;
 
-/// Segments kept in each layer, over all lanes; and spans, over all tasks.
+/// Segments kept in each layer, over all lanes.
 const KEPT: usize = 1 << 18;
 const LEAST_PER_LANE: usize = 4096;
+/// A task keeps its spans of the recent past, but no fewer and no more than these.
 const LEAST_SPANS_PER_TASK: usize = 128;
+const MOST_SPANS_PER_TASK: usize = 16_384;
 /// A task with this many spans gets room for [`LEAST_SPANS_PER_TASK`] at once. Thousands of queues that double
 /// together would leave the heap full of holes.
 const SPANS_BEFORE_RESERVING: usize = 16;
-const MOST_SPANS_PER_TASK: usize = 16_384;
 const CONDITIONS_PER_TASK: usize = 1024;
 
 /// Each task that waits for a CPU reads all that happened there meanwhile, so a queue of thousands
@@ -53,12 +54,11 @@ pub(super) struct History {
     lanes: Vec<LaneHistory>,
     per_lane: usize,
     spans: PerTask<VecDeque<StateSpan>>,
-    tasks_with_spans: usize,
     /// Few tasks have any.
     conditions: HashMap<TaskId, Conditions>,
     holds: Holds,
-    last_sweep: Moment,
-    spans_since_sweep: usize,
+    has_timed_irqs: bool,
+    start_of_recent_past: Moment,
     asked_about: Period,
     reads_left: Cell<u64>,
     has_refused: Cell<bool>,
@@ -70,11 +70,10 @@ impl History {
             lanes: vec![LaneHistory::default(); lanes],
             per_lane: (KEPT / lanes.max(1)).max(LEAST_PER_LANE),
             spans: PerTask::default(),
-            tasks_with_spans: 0,
             conditions: HashMap::default(),
             holds: Holds::default(),
-            last_sweep: Moment::default(),
-            spans_since_sweep: 0,
+            has_timed_irqs: false,
+            start_of_recent_past: Moment::default(),
             asked_about,
             reads_left: Cell::new(FREE_READS),
             has_refused: Cell::new(false),
@@ -96,7 +95,7 @@ impl History {
     }
 
     pub fn has_timed_irqs(&self) -> bool {
-        self.lanes.iter().any(|lane| !lane.irqs.is_empty())
+        self.has_timed_irqs
     }
 
     /// The closed spans of a task that touch `period`, earliest first.
@@ -179,6 +178,7 @@ impl History {
     /// A handler that lost its CPU on the way is left to the thread that ran it.
     pub fn add_irq(&mut self, irq: &Irq) {
         if irq.end.is_some() && !irq.was_preempted {
+            self.has_timed_irqs |= !irq.period().is_empty();
             self.pay_for_reads(irq.period());
             self.lanes[irq.lane].irqs.push_beneath(
                 irq.period(),
@@ -226,14 +226,11 @@ impl History {
         if span.period.is_empty() {
             return;
         }
-        self.spans_since_sweep += 1;
-        if self.spans_since_sweep == KEPT / 2 {
-            self.sweep(span.period.end);
-        }
         let spans = self.spans.entry(span.task);
-        self.tasks_with_spans += usize::from(spans.is_empty());
-        let limit = (KEPT / self.tasks_with_spans).clamp(LEAST_SPANS_PER_TASK, MOST_SPANS_PER_TASK);
-        while spans.len() >= limit {
+        let is_old = |span: &StateSpan| span.period.end < self.start_of_recent_past;
+        while spans.len() >= MOST_SPANS_PER_TASK
+            || (spans.len() >= LEAST_SPANS_PER_TASK && is_old(&spans[0]))
+        {
             spans.pop_front();
         }
         if spans.len() == SPANS_BEFORE_RESERVING {
@@ -242,20 +239,42 @@ impl History {
         spans.push_back(*span);
     }
 
-    /// Forgets the tasks that have done nothing since the last sweep: threads and VMs come and go.
-    #[cold]
-    fn sweep(&mut self, now: Moment) {
-        for spans in self.spans.values_mut() {
-            if spans.back().is_some_and(|last| last.period.end < self.last_sweep) {
-                *spans = VecDeque::new();
-                self.tasks_with_spans -= 1;
-            }
+    /// From now on, a task keeps only a few spans from before this moment.
+    #[inline]
+    pub fn forget_before(&mut self, start_of_recent_past: Moment) {
+        if start_of_recent_past != self.start_of_recent_past {
+            self.start_of_recent_past = start_of_recent_past;
+            self.sweep();
         }
-        let recent = self.last_sweep.until(Period::ALWAYS.end);
+    }
+
+    /// Forgets the tasks that have done nothing in the recent past: threads and VMs come and go.
+    #[cold]
+    fn sweep(&mut self) {
+        let recent = self.start_of_recent_past.until(Period::ALWAYS.end);
+        for spans in self.spans.values_mut() {
+            if spans.back().is_some_and(|last| last.period.end < recent.start) {
+                *spans = VecDeque::new();
+            }
+            // A task that was busy once must not keep that room for good.
+            spans.shrink_to(LEAST_SPANS_PER_TASK.max(4 * spans.len()));
+        }
         self.conditions.retain(|_, Conditions { holds, reclaim, disk }| {
             [holds, reclaim, disk].iter().any(|layer| layer.within(recent).next().is_some())
         });
-        self.last_sweep = now;
-        self.spans_since_sweep = 0;
+    }
+
+    /// Starts again with one of so many equal shares of the free readings. If none of those that
+    /// share them runs out, neither would one pass over all of their pieces.
+    pub fn share_free_reads(&mut self, shares: usize) {
+        self.reads_left.set(FREE_READS / shares as u64);
+        self.has_refused.set(false);
+    }
+
+    /// Takes in what a report asks of the history of a later piece of the trace.
+    pub fn append(&mut self, later: &Self) -> Renumbering {
+        self.has_timed_irqs |= later.has_timed_irqs;
+        *self.has_refused.get_mut() |= later.has_refused();
+        self.holds.append(&later.holds)
     }
 }

@@ -65,10 +65,6 @@ impl Layer {
         warm_back(&self.0, latest, next);
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     /// The parts of segments that lie in `period`, latest first. Periods are recent, so searching
     /// from the end costs no more than visiting them.
     #[inline]

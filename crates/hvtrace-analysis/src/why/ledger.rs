@@ -10,7 +10,7 @@ use hvtrace_engine::{
 };
 use hvtrace_model::RunState;
 
-use super::cause::{Cause, Charge};
+use super::cause::{Cause, Charge, Renumbering};
 use super::painter::{Depth, Past};
 use super::usual::UsualAccounts;
 
@@ -32,6 +32,10 @@ impl Account {
     #[inline]
     pub fn new(victim: TaskId, charge: Charge, proviso: Option<Proviso>) -> Self {
         Self { victim, charge, proviso, is_whole_suspicion: false }
+    }
+
+    fn renumbered(self, renumbering: &Renumbering) -> Self {
+        Self { charge: renumbering.apply(self.charge), ..self }
     }
 }
 
@@ -60,6 +64,16 @@ impl Cases {
         if self.latest_part > self.worst_part {
             self.worst = delay;
             self.worst_part = self.latest_part;
+        }
+    }
+
+    /// As if the `later` cases had been added one by one.
+    pub fn append(&mut self, later: &Self) {
+        self.count += later.count;
+        self.total += later.total;
+        if later.worst_part > self.worst_part {
+            self.worst = later.worst;
+            self.worst_part = later.worst_part;
         }
     }
 
@@ -104,6 +118,27 @@ impl Ledger {
 
     pub fn is_full(&self) -> bool {
         self.totals.len() >= MOST_ACCOUNTS
+    }
+
+    pub fn is_half_full(&self) -> bool {
+        self.totals.len() >= MOST_ACCOUNTS / 2
+    }
+
+    /// Empties the accounts. A request that has been booked is still not booked again.
+    pub fn clear(&mut self) {
+        let booked_until = std::mem::take(&mut self.booked_until);
+        *self = Self { booked_until, ..Self::new(self.cases.is_some()) };
+    }
+
+    /// Takes in the accounts of a later piece of the trace.
+    pub fn append(&mut self, later: &Self, renumbering: &Renumbering) {
+        for (account, time) in later.totals() {
+            self.add_to_total(account.renumbered(renumbering), time);
+        }
+        append_cases(&mut self.alarms, &later.alarms, renumbering);
+        if let (Some(cases), Some(later)) = (&mut self.cases, &later.cases) {
+            append_cases(cases, later, renumbering);
+        }
     }
 
     pub fn totals(&self) -> impl Iterator<Item = (Account, Duration)> {
@@ -257,22 +292,39 @@ impl Ledger {
     }
 
     #[inline]
-    fn add(&mut self, mut account: Account, delay: Period, time: Duration, is_alarm: bool) {
+    fn add(&mut self, account: Account, delay: Period, time: Duration, is_alarm: bool) {
         if time.is_zero() {
             return;
         }
-        if !self.usual.entry(account.victim).add(&account, time) {
-            if self.is_full() && !self.totals.contains_key(&account) {
-                account.charge = Charge::on_host(Cause::Unknown);
-            }
-            *self.totals.entry(account).or_default() += time;
-        }
+        let account = self.add_to_total(account, time);
         if is_alarm {
             add_case(&mut self.alarms, account, delay, time);
         }
         if let Some(cases) = &mut self.cases {
             add_case(cases, account, delay, time);
         }
+    }
+
+    /// Returns the account that got it, which is another if there is no room for a new one.
+    #[inline]
+    fn add_to_total(&mut self, mut account: Account, time: Duration) -> Account {
+        if !self.usual.entry(account.victim).add(&account, time) {
+            if self.is_full() && !self.totals.contains_key(&account) {
+                account.charge = Charge::on_host(Cause::Unknown);
+            }
+            *self.totals.entry(account).or_default() += time;
+        }
+        account
+    }
+}
+
+fn append_cases(
+    cases: &mut HashMap<Account, Cases>,
+    later: &HashMap<Account, Cases>,
+    renumbering: &Renumbering,
+) {
+    for (account, later) in later {
+        cases.entry(account.renumbered(renumbering)).or_default().append(later);
     }
 }
 

@@ -3,16 +3,18 @@
 use foldhash::HashSet;
 use hvtrace_engine::warming::Upcoming;
 use hvtrace_engine::{
-    Delay, DelayKind, Duration, Exit, Fact, Irq, Machine, Moment, Observer, Period, Proviso,
-    RoundTrips, TaskId,
+    Delay, DelayKind, Duration, Exit, Fact, Irq, Machine, Moment, Observer, Period, Piecewise,
+    Proviso, RoundTrips, TaskId,
 };
-use hvtrace_model::{Activity, Origin, RunState, Totals, Trace};
+use hvtrace_model::{Activity, Origin, RunState, Saved, Totals, Trace};
 
 use super::explanation::Explanation;
 use super::handlers::Handlers;
 use super::history::History;
+use super::inversions::{self, Inversions};
 use super::ledger::{Booking, Ledger};
 use super::painter::Past;
+use super::pieces::MOST_THREADS;
 use super::placement::Placement;
 use super::question::{DEFAULT_THRESHOLD, Question};
 use super::report::{self, Gathered};
@@ -35,6 +37,7 @@ pub struct Why {
     ledger: Ledger,
     worst: Worst,
     placement: Placement,
+    inversions: Inversions,
     storms: Storms,
     wakers: Wakers,
     /// The clients and servers of messages. They are ranked even beside vCPUs.
@@ -56,18 +59,24 @@ impl Why {
             threshold,
             window: question.selector.window.into(),
             wanted_lanes: question.selector.lanes(trace),
-            wants_all_time: question.period() == Period::ALWAYS && question.selector.cpus.is_all(),
+            wants_all_time: question.takes_all_time(),
             history: History::new(lanes.len(), question.period()),
             handlers: Handlers::new(trace),
             ledger: Ledger::new(question.worst_cases),
             worst: Worst::new(question.worst, question.at.is_some(), threshold),
             placement: Placement::new(lanes),
+            inversions: Inversions::default(),
             storms: Storms::new(trace.clock.hz),
             wakers: Wakers::default(),
             correspondents: HashSet::default(),
             loose_ends: Vec::new(),
             occurring: Default::default(),
         }
+    }
+
+    /// Takes the storms that another pass over the same trace has found.
+    pub(super) fn with_storms(self, storms: Storms) -> Self {
+        Self { storms, ..self }
     }
 
     /// The answer, once `machine` has finished.
@@ -86,6 +95,7 @@ impl Why {
             ledger: &self.ledger,
             worst: &self.worst,
             placement: &self.placement,
+            inversions: &self.inversions.with_those_of(self.worst.kept()),
             storms: &self.storms,
             wakers: &self.wakers,
             correspondents: &self.correspondents,
@@ -124,11 +134,12 @@ impl Why {
 
     #[inline]
     fn take_activity(&mut self, machine: &Machine, origin: &Origin, activity: &Activity) {
-        // These may show who an unknown holder has been, which ends no span.
-        if matches!(activity, Activity::Running(_) | Activity::State { .. }) {
+        // These may show who an unknown holder has been, or name a writer, which ends no span.
+        if matches!(activity, Activity::Running(_) | Activity::State { .. } | Activity::Writer(_)) {
             self.placement.look_at_lane(machine, origin.lane);
         }
         self.placement.look_at_changed_lanes(machine);
+        self.history.forget_before(machine.start_of_recent_past());
         if let Activity::Device(device) = activity {
             self.handlers.add(machine, origin, device);
         }
@@ -258,22 +269,33 @@ impl Why {
     #[inline]
     fn offer(&mut self, machine: &Machine, delay: &Delay, standing: Standing) {
         let past = Past { history: &self.history, handlers: &self.handlers, machine };
+        let is_always_explained =
+            Explanation::is_needed_to_judge(delay.kind) && self.is_long(delay.duration);
         self.worst.offer(delay, standing, || {
-            let explanation = Explanation::new(past, delay);
-            let period = delay.period.within(self.window);
-            if delay.is_unanswered() && explanation.avoidable().is_zero() {
-                return explanation;
-            }
-            if period == delay.period {
-                self.placement.add_explanation(machine, &explanation);
+            let mut explanation = Explanation::new(past, delay);
+            let found = inversions_within(past, &explanation, self.window);
+            if is_always_explained {
+                self.inversions.add(&found);
             } else {
-                let part =
-                    Delay { period, duration: duration_within(past, delay, period), ..*delay };
-                self.placement.add_explanation(machine, &Explanation::new(past, &part));
+                explanation.uncounted_inversions = found;
             }
             explanation
         });
     }
+}
+
+/// The priority inversions in the part of a delay that lies in `window`.
+fn inversions_within(past: Past<'_>, whole: &Explanation, window: Period) -> Vec<inversions::Case> {
+    let delay = &whole.delay;
+    let period = delay.period.within(window);
+    if delay.is_unanswered() && whole.avoidable().is_zero() {
+        return Vec::new();
+    }
+    if period == delay.period {
+        return inversions::find(past.machine, whole);
+    }
+    let part = Delay { period, duration: duration_within(past, delay, period), ..*delay };
+    inversions::find(past.machine, &Explanation::new(past, &part))
 }
 
 /// How much of a delay's duration lies in `period`, which is within it.
@@ -354,5 +376,39 @@ impl Observer for Why {
             self.take_unwanted_trips(trips);
         }
         self.take_short_trips(trips);
+    }
+
+    /// A storm's blocks are counted off from the start of the trace.
+    fn memo(&self) -> Option<Saved> {
+        Saved::of(&self.storms).filter(|_| self.wants_all_time)
+    }
+}
+
+impl Piecewise for Why {
+    const MOST_THREADS: usize = MOST_THREADS;
+
+    fn end_lead_in(&mut self) {
+        self.history.share_free_reads(MOST_THREADS);
+        self.ledger.clear();
+        self.worst.clear();
+        self.placement.clear();
+        self.inversions = Inversions::default();
+        self.loose_ends.clear();
+    }
+
+    fn append(&mut self, later: Self) -> Option<()> {
+        let renumbering = self.history.append(&later.history);
+        self.ledger.append(&later.ledger, &renumbering);
+        self.worst.append(later.worst, &renumbering);
+        self.placement.append(&later.placement);
+        self.inversions.append(&later.inversions);
+        self.correspondents.extend(later.correspondents);
+        self.loose_ends.extend(later.loose_ends);
+        for (occurs, occurs_later) in self.occurring.iter_mut().zip(later.occurring) {
+            *occurs |= occurs_later;
+        }
+        // Where a limit is reached, what it leaves out depends on all that came before.
+        let is_crowded = self.history.has_refused() || self.ledger.is_half_full();
+        (!is_crowded).then_some(())
     }
 }

@@ -1,13 +1,11 @@
-//! The evidence for faults of placement and priority: who hardly sleeps, who waits beside an idle
-//! CPU, and who waits for a task that a less urgent one holds up.
+//! The evidence for faults of placement: who hardly sleeps, and who waits beside an idle CPU.
 
 use std::collections::BTreeMap;
 
-use hvtrace_engine::{Delay, Duration, Machine, Moment, Period, Proviso, StateSpan, TaskId};
+use hvtrace_engine::{Delay, Duration, Machine, Moment, Period, StateSpan, TaskId};
 use hvtrace_model::{Lane, RunState, SystemId};
 
-use super::cause::{Cause, Charge};
-use super::explanation::Explanation;
+use super::cause::Cause;
 use super::layer::Layer;
 use super::ledger::Cases;
 
@@ -23,15 +21,6 @@ struct IdleCpus {
     past: Layer,
 }
 
-/// A task that waited for others, which a less urgent one kept from running.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Inversion {
-    pub victim: TaskId,
-    pub culprit: TaskId,
-    pub via: Vec<TaskId>,
-    pub proviso: Option<Proviso>,
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Placement {
     lanes: Vec<Lane>,
@@ -42,7 +31,6 @@ pub(super) struct Placement {
     /// Those whose holder may have changed with the present activity.
     changed_lanes: Vec<usize>,
     beside_idle: BTreeMap<TaskId, Cases>,
-    inversions: BTreeMap<Inversion, Cases>,
 }
 
 impl Placement {
@@ -54,7 +42,6 @@ impl Placement {
             lanes,
             idle_cpus: BTreeMap::new(),
             beside_idle: BTreeMap::new(),
-            inversions: BTreeMap::new(),
         }
     }
 
@@ -62,14 +49,16 @@ impl Placement {
         &self.beside_idle
     }
 
-    pub fn inversions(&self) -> &BTreeMap<Inversion, Cases> {
-        &self.inversions
-    }
-
     #[inline]
     pub fn add_span(&mut self, span: &StateSpan) {
-        if span.state == RunState::Running || span.after == RunState::Running {
+        // A record that contradicts a running task makes its span unknown, and takes its lane.
+        let may_have_run = matches!(span.state, RunState::Running | RunState::Unknown);
+        if may_have_run || span.after == RunState::Running {
             self.changed_lanes.extend(span.lane);
+        }
+        // It turns up on another lane, and its span does not say which one it has left.
+        if may_have_run && span.migrates {
+            self.changed_lanes.extend(0..self.lanes.len());
         }
     }
 
@@ -128,27 +117,14 @@ impl Placement {
         last.start.until(end).within(period).length()
     }
 
-    pub fn add_explanation(&mut self, machine: &Machine, explanation: &Explanation) {
-        let delay = &explanation.delay;
-        let victim = machine.resolve(delay.task);
-        let Some(urgency) = machine.task(victim).priority else { return };
-        for (part, &time) in explanation.parts.iter().filter(|(part, _)| !part.via.is_empty()) {
-            let Charge { cause, suspected_quota: None, .. } = part.charge else { continue };
-            let Some(culprit) = cause.holding_task().map(|task| machine.resolve(task)) else {
-                continue;
-            };
-            let other = machine.task(culprit);
-            // A worker runs at a priority of its own, and a host's priorities are not its guest's.
-            if !delay.is_asynchronous
-                && other.system == machine.task(victim).system
-                && !part.via.contains(&culprit)
-                && !machine.is_idle(culprit)
-                && other.priority.is_some_and(|priority| priority < urgency)
-            {
-                let inversion =
-                    Inversion { victim, culprit, via: part.via.clone(), proviso: delay.proviso };
-                self.inversions.entry(inversion).or_default().add(delay.period, time);
-            }
+    /// Forgets the waits so far, but not which CPUs have been idle.
+    pub fn clear(&mut self) {
+        self.beside_idle.clear();
+    }
+
+    pub fn append(&mut self, later: &Self) {
+        for (&task, cases) in &later.beside_idle {
+            self.beside_idle.entry(task).or_default().append(cases);
         }
     }
 }

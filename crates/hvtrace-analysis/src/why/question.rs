@@ -85,6 +85,11 @@ impl Question {
         }
     }
 
+    /// Whether it is about every moment on every lane.
+    pub(super) fn takes_all_time(&self) -> bool {
+        self.period() == Period::ALWAYS && self.selector.cpus.is_all()
+    }
+
     pub(super) fn is_narrowed(&self) -> bool {
         self.at.is_some()
             || !self.kinds.is_empty()

@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use hvtrace_engine::warming::{Upcoming, WarmingStep};
 use hvtrace_engine::{CodeId, Duration, Exit, Irq, Machine, Moment, PerTask, TaskId};
 use hvtrace_model::AddressSpace;
+use serde::{Deserialize, Serialize};
 
 const BLOCK: u64 = 128;
 /// A block is a storm if handling it takes one part in this many of its time,
@@ -21,7 +22,7 @@ const MOST_SITES: usize = 4096;
 const LONGEST_LEAD: u32 = 8;
 
 /// The stormy blocks of one stream, added up.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Storm {
     pub start: Moment,
     pub count: u64,
@@ -64,7 +65,7 @@ impl Storm {
 }
 
 /// An exit's reason, and the address that it read or else the instruction that made it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) struct Site {
     pub reason: Option<CodeId>,
     pub space: Option<AddressSpace>,
@@ -91,7 +92,7 @@ impl Site {
 
 /// A vCPU's latest run of exits from one site. Others may come between, as long as they are no more
 /// than the site's own.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 struct Run {
     site: Option<Site>,
     lead: u32,
@@ -109,7 +110,7 @@ impl Run {
 }
 
 /// Whether all of a vCPU's exits have found its guest at one instruction.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) enum Whereabouts {
     #[default]
     Unseen,
@@ -121,7 +122,7 @@ pub(super) enum Whereabouts {
     Moves,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Storms {
     hz: Option<u64>,
     irq_blocks: HashMap<(usize, CodeId), Storm>,

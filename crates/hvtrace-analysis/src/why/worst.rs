@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use hvtrace_engine::warming::{Upcoming, WarmingStep, warm_all};
 use hvtrace_engine::{Delay, DelayKind, Duration, Moment, PerTask, Proviso, TaskId};
 
+use super::cause::Renumbering;
 use super::explanation::Explanation;
 use crate::Histogram;
 
@@ -75,6 +76,18 @@ impl Kept {
     fn rank(&self) -> Rank {
         Rank::of(&self.explanation.delay, self.avoidable)
     }
+
+    fn renumbered(mut self, renumbering: &Renumbering) -> Self {
+        Arc::make_mut(&mut self.explanation).renumber(renumbering);
+        self
+    }
+}
+
+/// Keeps the worst `keep` of a pool.
+fn insert_by_rank(pool: &mut Vec<Kept>, kept: Kept, keep: usize) {
+    let place = pool.partition_point(|other| other.rank() >= kept.rank());
+    pool.insert(place, kept);
+    pool.truncate(keep);
 }
 
 #[derive(Clone, Debug)]
@@ -114,9 +127,8 @@ impl Worst {
     ) {
         let Delay { task, kind, proviso, duration, .. } = *delay;
         let is_long = duration >= self.threshold;
-        let is_tasks_worst = is_long
-            && !standing.is_settled
-            && self.worst_of_task.get(&task).is_none_or(|kept| duration > kept.avoidable);
+        let is_tasks_worst =
+            is_long && !standing.is_settled && self.is_tasks_worst(delay, duration);
         let needs_explanation = self.has_place_for(delay, standing, duration)
             || is_tasks_worst
             || (is_long && Explanation::is_needed_to_judge(kind));
@@ -135,9 +147,46 @@ impl Worst {
         let Some(explanation) = explanation else { return };
         let kept = Kept { avoidable, explanation };
         if is_tasks_worst && is_alarm {
-            self.worst_of_task.insert(task, kept.clone());
+            self.keep_if_tasks_worst(kept.clone());
         }
         self.keep_if_worse(kept, standing);
+    }
+
+    /// Forgets all delays so far.
+    pub fn clear(&mut self) {
+        *self = Self::new(self.keep, self.keeps_all, Some(self.threshold));
+    }
+
+    /// Takes in the delays of a later piece of the trace.
+    pub fn append(&mut self, later: Self, renumbering: &Renumbering) {
+        for (kind, tally) in later.settled() {
+            self.settled[kind as usize].merge(tally);
+        }
+        for (key, tally) in later.undecided() {
+            self.undecided_tally(key).merge(tally);
+        }
+        let pools = self.pools.iter_mut().flatten().flatten();
+        for (pool, later_pool) in pools.zip(later.pools.into_iter().flatten().flatten()) {
+            for kept in later_pool {
+                insert_by_rank(pool, kept.renumbered(renumbering), self.keep);
+            }
+        }
+        for kept in later.worst_of_task.into_values() {
+            self.keep_if_tasks_worst(kept.renumbered(renumbering));
+        }
+    }
+
+    #[inline]
+    fn is_tasks_worst(&self, delay: &Delay, avoidable: Duration) -> bool {
+        let worst = self.worst_of_task.get(&delay.task);
+        worst.is_none_or(|worst| Rank::of(delay, avoidable) > worst.rank())
+    }
+
+    fn keep_if_tasks_worst(&mut self, kept: Kept) {
+        let delay = kept.explanation.delay;
+        if self.is_tasks_worst(&delay, kept.avoidable) {
+            self.worst_of_task.insert(delay.task, kept);
+        }
     }
 
     #[inline]
@@ -167,10 +216,7 @@ impl Worst {
         let has_room = self.pool(delay.kind, standing).len() < self.keep;
         if self.has_place_for(delay, standing, kept.avoidable) || (self.keeps_all && has_room) {
             let pools = &mut self.pools[delay.kind as usize][usize::from(standing.always_counts)];
-            let pool = &mut pools[usize::from(standing.is_in_scope)];
-            let place = pool.partition_point(|other| other.rank() >= kept.rank());
-            pool.insert(place, kept);
-            pool.truncate(self.keep);
+            insert_by_rank(&mut pools[usize::from(standing.is_in_scope)], kept, self.keep);
         }
     }
 
@@ -225,16 +271,22 @@ impl Worst {
         self.undecided.iter().flat_map(|(_, tallies)| tallies).map(|(key, tally)| (*key, tally))
     }
 
-    /// The worst of the delays that `counts` takes, longest first.
-    pub fn explanations(&self, counts: impl Fn(&Delay) -> bool) -> Vec<&Kept> {
+    /// Every delay that is kept, worst first.
+    pub fn kept(&self) -> Vec<&Kept> {
         let pooled = self.pools.iter().flatten().flatten().flatten();
         let mut all: Vec<_> = pooled.chain(self.worst_of_task.values()).collect();
-        all.retain(|kept| counts(&kept.explanation.delay));
         all.sort_by_key(|kept| {
             let delay = &kept.explanation.delay;
             (Reverse(kept.avoidable), delay.period.start, delay.kind, delay.task)
         });
         all.dedup_by(|one, other| one.explanation.delay == other.explanation.delay);
+        all
+    }
+
+    /// The worst of the delays that `counts` takes, longest first.
+    pub fn explanations(&self, counts: impl Fn(&Delay) -> bool) -> Vec<&Kept> {
+        let mut all = self.kept();
+        all.retain(|kept| counts(&kept.explanation.delay));
         all.truncate(self.keep);
         all.sort_by_key(|kept| {
             let delay = &kept.explanation.delay;

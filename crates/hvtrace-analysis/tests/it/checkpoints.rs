@@ -2,20 +2,31 @@
 //!
 //! Each answer here starts from the stored bytes alone, as another process would.
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
 
+use hvtrace_analysis::check::{Rules, check};
 use hvtrace_analysis::diff::{Profile, compare};
 use hvtrace_analysis::intervals::intervals;
 use hvtrace_analysis::places::{By, group_exits};
+use hvtrace_analysis::profile::{Options, profile};
 use hvtrace_analysis::summary::summarise;
+use hvtrace_analysis::symbols::Symbols;
+use hvtrace_analysis::threads::{self, profile_threads};
 use hvtrace_analysis::why::{self, Question};
-use hvtrace_engine::{InTimeOrder, Selection, narrowed};
-use hvtrace_formats::testing::seeking::{counting_reads, has_checkpoints, with_checkpoints};
+use hvtrace_engine::{DelayKind, InTimeOrder, Selection, narrowed, with_known_times};
+use hvtrace_formats::testing::seeking::{
+    counting_reads, has_checkpoints, with_checkpoints, with_empty_store,
+};
 use hvtrace_formats::{Input, OpenOptions, hvt};
-use hvtrace_model::{Activity, Entry, Mark, Selector, Ticks, Trace, VirqTarget, Window};
+use hvtrace_model::{
+    Activity, Entry, EventSelector, Mark, Moment, Selector, Ticks, Topic, Trace, VirqTarget, Window,
+};
 use proptest::prelude::*;
+use serde_json::json;
 
 use crate::order::varied_script;
 use crate::script::{IOIO, Script, code, exit, seeded, vcpu};
@@ -40,7 +51,29 @@ fn listing(trace: &Trace, selector: &Selector) -> Vec<String> {
 fn excerpt(trace: &Trace, selector: &Selector) -> Vec<String> {
     let part = (selector.window, &selector.cpus);
     let bytes = hvt::write_excerpt(trace, Vec::new(), hvt::Codec::None, part, |_, _| true).unwrap();
-    bytes.chunks(100).map(|line| line.escape_ascii().to_string()).collect()
+    let lines = bytes.split_inclusive(|&byte| byte == b'}');
+    lines.map(|line| line.escape_ascii().to_string()).collect()
+}
+
+/// Two files of rules, since response times need more of a trace than the rest.
+const RULES: [&[&str]; 2] = [
+    &[
+        "max(wake_latency) < 10",
+        "p90(preempted) < 20",
+        "mean(long_exit) < 5",
+        "count(interrupt_latency) < 3",
+        "share(runnable) < 10%",
+        "share(throttled) < 1%",
+        "share(hypervisor) < 10%",
+        "lost_events == 0",
+        "max(jitter) < 5",
+    ],
+    &["max(response_time) < 30"],
+];
+
+fn rules_of(requirements: &[&str]) -> Rules {
+    let rules = requirements.iter().map(|require| json!({ "require": require }));
+    serde_json::from_value(json!({ "rule": Vec::from_iter(rules) })).unwrap()
 }
 
 /// Every answer about a window, a line to a figure so that a failure shows what differs.
@@ -53,9 +86,16 @@ pub fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> 
     };
     let at = Question { at: selector.window.from, threshold, ..Question::default() };
     let plain = Question { selector: selector.clone(), threshold, worst: 2, ..Question::default() };
-    let profile = Profile::of(trace, selector);
+    let costs = Profile::of(trace, selector);
+    let options = Options { basis: None, period: threshold.map(|ticks| ticks / 3) };
+    let stacks = profile(trace, selector, options, &Symbols::default());
+    let mut folded = Vec::new();
+    stacks.tree().write_folded(&mut folded).unwrap();
     let reports = (
-        compare(&profile, &profile, 0.0).unwrap(),
+        compare(&costs, &costs, 0.0).unwrap(),
+        (&stacks, String::from_utf8(folded).unwrap()),
+        profile_threads(trace, selector, threads::By::Thread),
+        RULES.map(|rules| check(trace, selector, &rules_of(rules)).ok()),
         why::ask(trace, &plain),
         summarise(trace, selector),
         why::ask(trace, &question),
@@ -63,9 +103,11 @@ pub fn answers(trace: &Trace, selector: &Selector, threshold: Option<Ticks>) -> 
         group_exits(trace, selector, By::AddressAndPc),
         intervals(trace, selector, None).unwrap(),
     );
-    let reports = serde_json::to_string_pretty(&reports).unwrap();
-    let lines = reports.lines().map(String::from);
-    lines.chain(listing(trace, selector)).chain(excerpt(trace, selector)).collect()
+    [lines(&reports), listing(trace, selector), excerpt(trace, selector)].concat()
+}
+
+fn lines(report: &impl serde::Serialize) -> Vec<String> {
+    serde_json::to_string_pretty(report).unwrap().lines().map(String::from).collect()
 }
 
 pub fn first_difference(whole: &[String], entered: &[String]) -> Option<String> {
@@ -76,15 +118,26 @@ pub fn first_difference(whole: &[String], entered: &[String]) -> Option<String> 
     Some(format!("whole:\n{}\nentered:\n{}", around(whole), around(entered)))
 }
 
+/// Each step of a script is an event of a type of its own, which is named by its number in hex.
+fn every_other_event(trace: &Trace) -> EventSelector {
+    let patterns =
+        ["*0", "*2", "*4", "*6", "*8", "*a", "*c", "*e"].map(|glob| glob.parse().unwrap());
+    EventSelector::new(trace, &patterns, &[]).unwrap()
+}
+
 #[test]
 fn any_window_of_any_activities_gives_what_a_whole_pass_gives() {
-    let cases = (varied_script(), 1..20u64, 990..1400u64, 0..120u64, 0..4u32);
-    let check = |(script, spacing, from, length, vm): (Script, u64, Ticks, Ticks, u32)| {
-        let whole = script.trace();
+    let cases = (varied_script(), 1..20u64, 990..1400u64, 0..120u64, 0..5u32);
+    let check = |(script, spacing, from, length, narrowing): (Script, u64, Ticks, Ticks, u32)| {
+        let mut whole = script.trace();
+        whole.sources_mut()[0].topics.insert(Topic::Samples, String::new());
         let entered = with_checkpoints(&whole, spacing);
         let mut selector = between(from, from + length);
-        if vm == 1 {
-            selector.vms = "1".parse().unwrap();
+        match narrowing {
+            0 => selector.vms = "1".parse().unwrap(),
+            1 => selector.cpus = "0".parse().unwrap(),
+            2 => selector.events = every_other_event(&whole),
+            _ => {}
         }
         let difference = first_difference(
             &answers(&whole, &selector, Some(10)),
@@ -108,6 +161,60 @@ fn pieces_on_any_number_of_threads_give_the_summary_of_the_whole() {
         Ok(())
     };
     seeded(200).run(&cases, check).unwrap();
+}
+
+/// The same trace after a `why`, and for so many threads.
+fn after_why(trace: &Trace, spacing: u64, threads: usize) -> Trace {
+    let mut trace = with_empty_store(trace, spacing);
+    why::leave_checkpoints(&trace);
+    trace.workers = threads - 1;
+    trace
+}
+
+#[test]
+fn pieces_on_any_number_of_threads_give_the_causes_of_the_whole() {
+    let cases = (varied_script(), 1..20u64, 2..9usize, 8..60u64, 0..4usize, 0..8u32);
+    let check =
+        |(script, spacing, threads, threshold, worst, narrowing): (Script, _, _, _, _, u32)| {
+            let mut question =
+                Question { threshold: Some(threshold), worst, ..Question::default() };
+            match narrowing {
+                0 => question.selector.vms = "1".parse().unwrap(),
+                1 => question.kinds = vec![DelayKind::Preempted],
+                2 => question.vm_totals = true,
+                3 | 4 => question.worst_cases = true,
+                _ => {}
+            }
+            let whole = script.trace();
+            let in_pieces = after_why(&whole, spacing, threads);
+            let [whole, in_pieces] =
+                [whole, in_pieces].map(|trace| lines(&why::ask(&trace, &question)));
+            let difference = first_difference(&whole, &in_pieces);
+            prop_assert!(difference.is_none(), "{}", difference.unwrap());
+            Ok(())
+        };
+    seeded(200).run(&cases, check).unwrap();
+}
+
+#[test]
+fn why_reads_its_pieces_on_several_threads_and_still_finds_a_storm() {
+    let whole = long_trace().0;
+    let readers = Arc::new(Mutex::new(HashSet::new()));
+    let shared = Arc::clone(&readers);
+    let interpreters = Arc::clone(whole.interpreters(0));
+    let noting_threads = move || {
+        shared.lock().unwrap().insert(thread::current().id());
+        interpreters()
+    };
+    let mut watched = whole.clone();
+    watched.update_source(0, whole.sources()[0].clone(), Arc::new(noting_threads));
+    let in_pieces = after_why(&watched, 4000, 4);
+    readers.lock().unwrap().clear();
+
+    let report = why::ask(&in_pieces, &Question::default());
+    assert_eq!(readers.lock().unwrap().len(), 4);
+    assert_eq!(report.patterns[0].kind, why::PatternKind::ExitStorm);
+    assert_eq!(report, why::ask(&whole, &Question::default()));
 }
 
 #[test]
@@ -151,16 +258,19 @@ fn windows_of_real_captures_give_what_a_whole_pass_gives() {
         "tickets/quota-and-sigstop.hvt",
         "tickets/disk-and-fifo.hvt",
         "tickets/swap.hvt",
+        "qnx/control-loop.kev",
+        "perf/guests.data.zst",
     ];
     let mut captures = Vec::from(names.map(|name| (name, sample(name))));
     captures.push(("converted from QNX", converted(&sample("qnx/control-loop.kev"))));
     for (name, whole) in captures {
         let totals = whole.totals();
-        let mut entered = with_checkpoints(&whole, totals.events() / 24);
+        let entered = after_why(&whole, totals.events() / 24, 4);
         assert!(has_checkpoints(&entered), "{name}");
-        entered.workers = 3;
         let all = Selector::default();
         assert_eq!(summarise(&entered, &all), summarise(&whole, &all), "{name}");
+        let question = Question { worst_cases: true, ..Question::default() };
+        assert_eq!(why::ask(&entered, &question), why::ask(&whole, &question), "{name}");
 
         let first = totals.first().unwrap();
         let tenth = (totals.last().unwrap() - first) / 10;
@@ -179,7 +289,7 @@ fn long_trace() -> (Trace, Arc<AtomicU64>) {
     script.at(0, 0, Activity::Running(vcpu(1)));
     for time in (0..2_000_000).step_by(10) {
         script.at(0, time, Activity::GuestEntry);
-        script.at(0, time + 7, exit(IOIO));
+        script.at(0, time + 7, Activity::GuestExit { reason: Some(code(IOIO)), pc: 0x1000 });
     }
     counting_reads(&script.trace())
 }
@@ -190,7 +300,14 @@ fn a_window_reads_little_more_than_its_own_events() {
     let entered = with_checkpoints(&whole, 4000);
     let selector = between(1_000_000, 1_000_100);
     let question = Question { selector: selector.clone(), ..Question::default() };
-    let asks: [&dyn Fn() -> usize; 3] = [
+    let mut only_exits = selector.clone();
+    only_exits.events = every_other_event(&whole);
+    let rules = rules_of(&["max(long_exit) < 10"]);
+    let symbols = Symbols::default();
+    let asks: [&dyn Fn() -> usize; 6] = [
+        &|| summarise(&entered, &only_exits).exits[0].time.count as usize * 2,
+        &|| check(&entered, &selector, &rules).unwrap().rules[0].samples as usize * 2,
+        &|| profile(&entered, &selector, Options::default(), &symbols).total as usize * 2,
         &|| summarise(&entered, &selector).events as usize,
         &|| why::ask(&entered, &question).kinds[0].time.count as usize * 2,
         &|| listing(&entered, &selector).len(),
@@ -200,6 +317,10 @@ fn a_window_reads_little_more_than_its_own_events() {
         assert_eq!(ask(), 20);
         assert!(read.load(Ordering::Relaxed) < 40_000, "{read:?} of 400,000 events");
     }
+    read.store(0, Ordering::Relaxed);
+    assert_eq!(Moment::TicksBeforeEnd(7).resolve(&with_known_times(&entered)).unwrap(), 1_999_990);
+    assert_eq!(profile_threads(&entered, &selector, threads::By::Thread).duration, 100);
+    assert!(read.load(Ordering::Relaxed) < 40_000, "{read:?} of 400,000 events");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use hvtrace_analysis::summary::summarise;
 use hvtrace_analysis::{Observer, replay};
 use hvtrace_engine::{Fact, StateSpan, Stretch};
 use hvtrace_model::{
-    Activity, AddressSpace, ConditionChange, ConditionKind, RequestStep, RunState, Selector,
-    Subject, TaskKey, Ticks,
+    Activity, AddressSpace, ConditionChange, ConditionKind, RequestStep, RunState, Sample,
+    Selector, Subject, TaskKey, Ticks,
 };
 use proptest::prelude::*;
 
@@ -23,7 +23,7 @@ const CONDITIONS: [ConditionKind; 4] = [
 pub fn any_step() -> impl Strategy<Value = Step> {
     let vm = prop::sample::select(vec![1, 2, IDLE_VM]);
     let state = || prop::sample::select(RunState::ALL.to_vec());
-    (0..32, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
+    (0..34, vm, 0..2u32, state(), prop::option::of(state()), 0..3u32).prop_map(
         |(kind_of_step, vm, id, to, from, n)| {
             let task = TaskKey::new(vm, id);
             Step::Do(match kind_of_step {
@@ -68,6 +68,11 @@ pub fn any_step() -> impl Strategy<Value = Step> {
                     address: 8,
                     write: Some(true),
                 },
+                27 | 28 => Activity::Sample(Box::new(Sample {
+                    frames: vec![u64::from(vm + id)],
+                    continues: n == 0,
+                    ..Sample::default()
+                })),
                 _ => Activity::State { task, from, to, why: (n == 0).then_some(code(n)) },
             })
         },

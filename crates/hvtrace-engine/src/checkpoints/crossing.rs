@@ -1,9 +1,10 @@
 //! The facts that begin before a checkpoint and are told after it.
 
-use hvtrace_model::Activity;
+use hvtrace_model::{Activity, Origin, Trace};
 use serde::{Deserialize, Serialize};
 
 use super::stored::serialise;
+use super::ties::{Tie, Ties};
 use crate::facts::{
     Call, ConditionSpan, DeepIdle, Delay, Exit, Irq, StateSpan, Stretch, Switch, Virq,
 };
@@ -75,10 +76,11 @@ pub(super) struct Crossing {
 
 /// Watches a first pass, and passes each fact on to `out`.
 pub(super) struct Crossings<'a, O> {
-    out: &'a mut O,
+    pub out: &'a mut O,
     /// The time of the latest checkpoint. Most facts begin after it.
     latest: Moment,
     pub by_checkpoint: Vec<Crossing>,
+    pub ties: Ties,
     pub has_devices: bool,
     pub has_writers: bool,
     pub has_messages: bool,
@@ -94,27 +96,31 @@ struct OpenPairs {
 }
 
 impl<'a, O: Observer> Crossings<'a, O> {
-    pub fn new(tracks: usize, out: &'a mut O) -> Self {
+    pub fn new(trace: &Trace, out: &'a mut O) -> Self {
         Self {
             out,
             latest: Moment::default(),
             by_checkpoint: Vec::new(),
+            ties: Ties::new(trace.lanes().len()),
             has_devices: false,
             has_writers: false,
             has_messages: false,
-            open_pairs: vec![OpenPairs::default(); tracks],
+            open_pairs: vec![OpenPairs::default(); trace.tracks().len()],
         }
     }
 
     pub fn add_checkpoint(&mut self, time: Moment) {
         self.latest = time;
+        self.ties.begin_piece(time);
         let is_inside_pair = self.open_pairs.iter().any(|&open| open != OpenPairs::default());
         self.by_checkpoint.push(Crossing { time, is_inside_pair, ..Crossing::default() });
     }
 
     #[inline(always)]
-    fn see_activity(&mut self, track: usize, activity: &Activity) {
+    fn see_activity(&mut self, origin: &Origin, time: Moment, activity: &Activity) {
+        let track = origin.track;
         match activity {
+            Activity::Sample(sample) => self.ties.add_sample(origin.lane, time, sample.continues),
             Activity::Device(_) => self.has_devices = true,
             Activity::Writer(_) => self.has_writers = true,
             Activity::Message { .. } => self.has_messages = true,
@@ -135,6 +141,13 @@ impl<'a, O: Observer> Crossings<'a, O> {
         if start < self.latest {
             keep_fact(&mut self.by_checkpoint, start, &fact());
         }
+    }
+
+    /// As [`Crossings::see`], for a fact that says whether a filter took its event.
+    #[inline(always)]
+    fn see_selectable(&mut self, start: Moment, fact: impl FnOnce() -> KeptFact) {
+        self.ties.add(Tie::Selection, start);
+        self.see(start, fact);
     }
 }
 
@@ -164,17 +177,25 @@ impl<O: Observer> Observer for Crossings<'_, O> {
     fn observe(&mut self, fact: Fact<'_>) {
         match fact {
             Fact::Stretch(it) => self.see(it.period.start, || KeptFact::Stretch(*it)),
-            Fact::State(it) => self.see(it.period.start, || KeptFact::State(*it)),
+            Fact::State(it) => {
+                self.ties.add_span(it);
+                self.see(it.period.start, || KeptFact::State(*it));
+            }
             Fact::Condition(it) => self.see(it.period.start, || KeptFact::Condition(*it)),
-            Fact::Exit(task, it) => self.see(it.period.start, || KeptFact::Exit(task, *it)),
-            Fact::Call(it) => self.see(it.start, || KeptFact::Call(*it)),
-            Fact::Irq(it) => self.see(it.start, || KeptFact::Irq(*it)),
-            Fact::Virq(it) => self.see(it.period().start, || KeptFact::Virq(*it)),
+            Fact::Exit(task, it) => {
+                self.see_selectable(it.period.start, || KeptFact::Exit(task, *it))
+            }
+            Fact::Call(it) => self.see_selectable(it.start, || KeptFact::Call(*it)),
+            Fact::Irq(it) => self.see_selectable(it.start, || KeptFact::Irq(*it)),
+            Fact::Virq(it) => self.see_selectable(it.period().start, || KeptFact::Virq(*it)),
             Fact::Switch(it) => self.see(it.time, || KeptFact::Switch(*it)),
             Fact::DeepIdle(it) => self.see(it.period.start, || KeptFact::DeepIdle(*it)),
-            Fact::Activity(_, origin, activity) => self.see_activity(origin.track, activity),
+            Fact::Activity(machine, origin, activity) => {
+                self.see_activity(origin, machine.now(), activity)
+            }
             Fact::Delay(_, delay) => {
                 if delay.period.start <= self.latest {
+                    self.ties.add(Tie::Delay, delay.period.start);
                     keep_delay(&mut self.by_checkpoint, delay.period);
                 }
             }

@@ -6,7 +6,7 @@ use hvtrace_model::{CheckpointStore, Totals, Trace};
 
 use super::crossing::Crossings;
 use super::stored::{
-    Blob, Blobs, Checkpoint, End, Finish, Index, Start, TrackEnd, TrackStart, fingerprint,
+    Blob, Blobs, Checkpoint, End, Index, Start, TrackEnd, TrackStart, fingerprint,
 };
 use crate::machine::Machine;
 use crate::merge::{ActivityBookmark, Interpreting, Reach, RunMerge};
@@ -48,7 +48,7 @@ impl Recording {
     /// Tells `out` every fact of `trace`, and returns the finished machine and the trace's counts.
     pub fn replay(mut self, trace: &Trace, out: &mut impl Observer) -> (Machine, Totals) {
         let mut machine = Machine::new(trace);
-        let mut crossings = Crossings::new(trace.tracks().len(), out);
+        let mut crossings = Crossings::new(trace, out);
         let tracks = Interpreting::each_track(trace).map(Interpreting::leaving_bookmarks);
         let mut pass = Unordered::new(trace, tracks, &mut machine, &mut crossings);
         let mut next_checkpoint = self.store.spacing();
@@ -127,8 +127,10 @@ impl Recording {
         let index = Index {
             fingerprint: fingerprint(trace),
             checkpoints,
-            finish: self.blobs.add(&Finish { machine, totals: totals.clone() }),
-            backward_steps: totals.sum(|tally| tally.backward_steps),
+            beginnings: crossings.ties.finish(),
+            finished: self.blobs.add(machine),
+            totals: totals.clone(),
+            memo: crossings.out.memo().map(|memo| self.blobs.add(&memo)),
             has_devices: crossings.has_devices,
             has_writers: crossings.has_writers,
             has_messages: crossings.has_messages,

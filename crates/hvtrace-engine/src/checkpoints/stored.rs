@@ -5,11 +5,12 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use hvtrace_model::{CheckpointStore, Totals, Trace};
+use hvtrace_model::{CheckpointStore, Saved, Totals, Trace};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::crossing::{CrossingDelay, CrossingFacts};
+use super::ties::Beginnings;
 use crate::machine::Machine;
 use crate::merge::ActivityBookmark;
 use crate::time::Moment;
@@ -22,9 +23,12 @@ pub(super) struct Index {
     /// See [`fingerprint`].
     pub fingerprint: u32,
     pub checkpoints: Vec<Checkpoint>,
-    pub finish: Blob<Finish>,
-    /// In the whole trace, how many events are stamped earlier than the one before them.
-    pub backward_steps: u64,
+    /// For each piece.
+    pub beginnings: Vec<Beginnings>,
+    pub finished: Blob<Machine>,
+    pub totals: Totals,
+    /// See [`crate::Observer::memo`].
+    pub memo: Option<Blob<Saved>>,
     pub has_devices: bool,
     pub has_writers: bool,
     pub has_messages: bool,
@@ -34,7 +38,7 @@ pub(super) struct Index {
 pub(super) struct Checkpoint {
     /// No activity before it is later than this.
     pub time: Moment,
-    /// As [`Index::backward_steps`], of those that are known to lie before it.
+    /// Of the events known to lie before it, how many are stamped earlier than the one before them.
     pub backward_steps: u64,
     /// Some track is inside a gap, or inside a span that it has marked.
     pub is_inside_pair: bool,
@@ -71,12 +75,6 @@ pub(super) struct TrackEnd {
     pub activities: u64,
     /// How many of its batches hold those, and every entry that is no later.
     pub batches: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(super) struct Finish<M = Machine> {
-    pub machine: M,
-    pub totals: Totals,
 }
 
 /// Where a `T` lies, counted from the end of the index.

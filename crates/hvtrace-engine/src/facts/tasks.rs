@@ -121,10 +121,18 @@ pub struct Call {
     pub start: Moment,
     /// `None` if its end is not in the trace.
     pub end: Option<Moment>,
+    /// The part of it in which its task was not seen to run.
+    pub off_cpu: Duration,
     pub selected: bool,
 }
 
 impl Call {
+    /// A selected call that has just been made.
+    #[inline]
+    pub fn new(lane: usize, task: TaskId, code: CodeId, start: Moment) -> Self {
+        Self { lane, task, code, start, end: None, off_cpu: Duration::ZERO, selected: true }
+    }
+
     /// From its start to its end; empty if it has none.
     #[inline]
     pub fn period(&self) -> Period {

@@ -33,7 +33,7 @@ impl Machine {
     #[inline]
     fn new_call(&mut self, origin: &Origin, code: CodeId, out: &mut impl Observer) -> Call {
         let task = self.actor(origin, out);
-        Call { lane: origin.lane, task, code, start: self.now, end: None, selected: self.selected }
+        Call { selected: self.selected, ..Call::new(origin.lane, task, code, self.now) }
     }
 }
 

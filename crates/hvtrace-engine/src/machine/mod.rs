@@ -51,6 +51,7 @@ use crate::state::irqs::Irqs;
 use crate::state::memory::Memory;
 use crate::state::messages::Messages;
 use crate::state::quotas::Quotas;
+use crate::state::recent_past::RecentPast;
 use crate::state::restraints::Restraints;
 use crate::state::run_states::RunStates;
 use crate::state::systems::Systems;
@@ -66,6 +67,7 @@ pub struct Machine {
     now: Moment,
     rate: Rate,
     selected: bool,
+    has_samples: bool,
 
     systems: Systems,
     codes: Codes,
@@ -80,6 +82,7 @@ pub struct Machine {
     states: RunStates,
     /// Kept only while delays are looked for.
     habits: PerTask<Habits>,
+    recent_past: RecentPast,
     exits: Exits,
     calls: Calls,
     irqs: Irqs,
@@ -236,12 +239,12 @@ impl Machine {
                 }
             }
 
+            Activity::Sample(_) => self.has_samples = true,
             Activity::GapBegin => self.gap_begin(origin, out),
             Activity::GapEnd => self.gap_end(origin, out),
 
             // These change nothing here. Observers take them from `Fact::Activity`.
-            Activity::Sample(_)
-            | Activity::Device(_)
+            Activity::Device(_)
             | Activity::Transfer(_)
             | Activity::Counter { .. }
             | Activity::Marker(_)

@@ -33,6 +33,11 @@ impl Machine {
         self.selected
     }
 
+    /// Whether there has been any stack sample.
+    pub fn has_samples(&self) -> bool {
+        self.has_samples
+    }
+
     /// How often a record showed that others are missing, outside any known gap.
     pub fn contradictions(&self) -> u64 {
         self.states.contradictions()

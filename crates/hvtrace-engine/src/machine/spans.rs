@@ -43,13 +43,24 @@ impl Machine {
         self.habits.get(id).copied().unwrap_or_default()
     }
 
+    /// When the recent past begins. It moves on in steps, which are the same wherever a pass began.
+    /// Only a machine that looks for delays keeps it.
+    #[inline]
+    pub fn start_of_recent_past(&self) -> Moment {
+        self.recent_past.start()
+    }
+
     /// Tells the task's span, and starts an empty one of the same state.
     #[inline]
     pub(super) fn close_span(&mut self, id: TaskId, end: SpanEnd, out: &mut impl Observer) {
         let (span, sleep_grounds) = self.span(id, end);
         self.tell_conditions(&span, sleep_grounds, out);
         out.observe(Fact::State(&span));
+        if span.state != RunState::Running {
+            self.calls.add_time_off_cpu(id, span.period.length());
+        }
         if out.wants_delays() {
+            self.recent_past.add_span(self.now);
             self.habits.entry(id).add_span(&span);
             self.find_delay_in_span(&span, sleep_grounds);
         }

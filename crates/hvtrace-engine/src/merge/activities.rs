@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::heads::{Buffer, Head, Merge};
 use super::prefetch::{Job, items_per_buffer};
-use crate::warming::warm_long;
+use crate::warming::{warm_all, warm_long};
 
 /// The activities in a long buffer. A run ends with its buffer, and in one this long each of a CPU's
 /// tasks runs many times while its state is in the cache.
@@ -292,14 +292,13 @@ impl Head<Interpreted> {
         &self.buffer.activities[self.next]
     }
 
-    /// Now and then, loads the next few cache lines together. A CPU's own prefetcher follows too
+    /// Now and then, asks for the next few cache lines together. A CPU's own prefetcher follows too
     /// few streams for a large host, and the merge would wait for each line in turn.
     #[inline]
     fn warm_cache(&self) {
         const AHEAD: usize = 32;
         if self.next.is_multiple_of(AHEAD) {
-            let lines = self.rest().iter().take(AHEAD).step_by(2);
-            std::hint::black_box(lines.fold(0, |all, (time, _)| all | time));
+            warm_all(self.rest());
         }
     }
 }

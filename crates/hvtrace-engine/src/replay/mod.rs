@@ -2,21 +2,23 @@
 
 mod counting;
 mod filtered;
+mod pieces;
 mod scout;
 mod seeking;
 mod unordered;
 
 use hvtrace_model::{Entry, Origin, Selector, Totals, Trace};
 
-use crate::checkpoints::{Checkpoints, Needs, Part};
+use crate::checkpoints::{Checkpoints, Need, Part};
 use crate::merge::InTimeOrder;
 use crate::{Machine, Observer};
 use counting::Counter;
 pub use counting::count_selected;
 use filtered::Wanted;
+pub use pieces::{Piecewise, memo, replay_in_pieces};
 pub use seeking::{
     Cutting, Focus, cut_out, leave_checkpoints, narrowed, replay_delays, replay_focused,
-    replay_in_pieces, replay_window, totals,
+    replay_window, totals, with_known_times,
 };
 pub(crate) use unordered::Unordered;
 
@@ -34,16 +36,15 @@ pub fn replay(
 }
 
 /// As [`replay_window`], and in the same pass gives `each` the entries that `selector` takes. They
-/// are in their tracks' order, and close to time order. The observer gets all of [`Needs::Pairs`].
+/// are in their tracks' order, and close to time order. The observer gets all of [`Need::COPY`].
 pub fn replay_with_entries<O: Observer>(
     trace: &Trace,
     selector: &Selector,
     observer: &mut O,
     each: impl FnMut(&mut O, &Origin, &Entry<'_>),
 ) {
-    // A saved machine has not marked what a filter on events selects.
-    let checkpoints = selector.events.is_all().then(|| Checkpoints::of(trace)).flatten();
-    let part = checkpoints.and_then(|it| it.part_around(selector.window.into(), Needs::Pairs));
+    let needs = Need::under_filter(Need::COPY, selector);
+    let part = Checkpoints::of(trace).and_then(|it| it.part_around(selector.window.into(), &needs));
     let Part { trace, mut machine, ending } = part.unwrap_or_else(|| Part::whole(trace));
     let read = filtered::replay(&trace, selector, &mut machine, observer, Wanted::Everything, each);
     ending.tell(&mut machine, &read, observer);

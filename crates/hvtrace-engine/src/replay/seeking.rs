@@ -1,27 +1,22 @@
 //! Replays that use a trace's checkpoints, and leave some where there are none.
 
-use std::panic;
-use std::thread;
-
 use hvtrace_model::{Selector, Totals, Trace};
 
 use super::{Counts, Replayed, run, run_from};
-use crate::checkpoints::{Checkpoints, Needs, Part, Recording};
-use crate::follower::Follower;
+use crate::checkpoints::{Checkpoints, Need, Part, Recording};
 use crate::machine::Machine;
+use crate::merge::InTimeOrder;
 use crate::observer::Observer;
-use crate::time::Period;
-
-/// Each thread has a machine and an observer of its own, so memory grows with their number.
-const MOST_THREADS: usize = 32;
+use crate::time::{Moment, Period};
 
 /// A question about a part of a trace's time.
 #[derive(Clone, Copy, Debug)]
 pub struct Focus {
     /// The selector's window, or a part of it.
     pub period: Period,
-    /// What the observer must be told of that period. It must ignore all else that it is told.
-    pub needs: Needs,
+    /// What the observer must be told, besides that period's activities and the facts that touch it.
+    /// It must ignore all else that it is told.
+    pub needs: &'static [Need],
     /// Whether [`Replayed::selected`] is wanted.
     pub counts: Counts,
 }
@@ -35,9 +30,8 @@ pub fn replay_focused(
     observer: &mut impl Observer,
 ) -> Replayed {
     let counts = focus.counts.for_selector(selector);
-    // A saved machine has not marked what a filter on events selects.
-    let can_seek = focus.period != Period::ALWAYS && selector.events.is_all();
-    let Some((part, finished, all)) = can_seek.then(|| find_part(trace, focus)).flatten() else {
+    let needs = Need::under_filter(focus.needs, selector);
+    let Some((part, finished, all)) = find_part(trace, focus.period, &needs) else {
         return run(trace, selector, counts, observer);
     };
     let Part { trace, mut machine, ending } = part;
@@ -49,36 +43,41 @@ pub fn replay_focused(
 /// As [`replay_focused`], for an observer that takes only the facts that touch the selector's
 /// window. Returns the finished machine.
 pub fn replay_window(trace: &Trace, selector: &Selector, observer: &mut impl Observer) -> Machine {
-    let focus = Focus { period: selector.window.into(), needs: Needs::Facts, counts: Counts::All };
+    let focus = Focus { period: selector.window.into(), needs: &[], counts: Counts::All };
     replay_focused(trace, selector, focus, observer).machine
 }
 
 /// As [`replay_focused`], for an observer of the delays in `period`. Finding those is most of the
-/// work of leaving checkpoints, so its first pass leaves them too, whatever its period.
+/// work of leaving checkpoints, so its first pass leaves them too, whatever its period. It also
+/// replaces those that lack its [memo](Observer::memo).
 pub fn replay_delays(
     trace: &Trace,
     selector: &Selector,
     period: Period,
     observer: &mut impl Observer,
 ) -> Replayed {
+    let will_do = |found: Checkpoints<'_>| observer.memo().is_none() || found.memo().is_some();
     if selector.events.is_all()
-        && Checkpoints::of(trace).is_none()
+        && !Checkpoints::of(trace).is_some_and(will_do)
         && let Some(recording) = Recording::new(trace)
     {
         let (machine, all) = recording.replay(trace, observer);
         return Replayed { machine, selected: all.clone(), all };
     }
-    let focus = Focus { period, needs: Needs::Delays, counts: Counts::All };
+    let focus = Focus { period, needs: &[Need::Delays], counts: Counts::All };
     replay_focused(trace, selector, focus, observer)
 }
 
-/// The part to read, the finished machine and the whole trace's counts. `None` if the trace can have
-/// no checkpoints.
-fn find_part(trace: &Trace, focus: Focus) -> Option<(Part, Machine, Totals)> {
+/// The part to read, the finished machine and the whole trace's counts. `None` if `period` is all
+/// time, or the trace can have no checkpoints.
+fn find_part(trace: &Trace, period: Period, needs: &[Need]) -> Option<(Part, Machine, Totals)> {
+    if period == Period::ALWAYS {
+        return None;
+    }
     let load = || {
         let checkpoints = Checkpoints::of(trace)?;
-        let (finished, all) = checkpoints.finish()?;
-        Some((checkpoints.part_around(focus.period, focus.needs)?, finished, all))
+        let part = checkpoints.part_around(period, needs)?;
+        Some((part, checkpoints.finished_machine()?, checkpoints.totals().clone()))
     };
     // Checkpoints that cannot be loaded are made anew.
     load().or_else(|| {
@@ -101,8 +100,18 @@ fn record(trace: &Trace) -> Option<()> {
 
 /// The counts of each track, which take a reading of the trace unless it has checkpoints.
 pub fn totals(trace: &Trace) -> Totals {
-    let finish = Checkpoints::of(trace).and_then(|checkpoints| checkpoints.finish());
-    finish.map_or_else(|| trace.totals(), |(_, totals)| totals)
+    Checkpoints::of(trace).map_or_else(|| trace.totals(), |found| found.totals().clone())
+}
+
+/// The same trace, with the [times](Trace::known_times) that its checkpoints know.
+pub fn with_known_times(trace: &Trace) -> Trace {
+    let known_times = Checkpoints::of(trace).and_then(|checkpoints| {
+        let totals = checkpoints.totals();
+        Some(totals.first()?..=totals.last()?)
+    });
+    let mut trace = trace.clone();
+    trace.known_times = known_times;
+    trace
 }
 
 /// A trace with every entry that `selector` takes, and as few others as the checkpoints allow.
@@ -110,59 +119,44 @@ pub fn narrowed(trace: &Trace, selector: &Selector) -> Trace {
     // Which VM an entry belongs to follows from all before it.
     let can_skip = selector.vms.is_all() && !selector.window.is_all();
     let checkpoints = can_skip.then(|| Checkpoints::of(trace)).flatten();
-    let part = checkpoints.and_then(|it| it.part_around(selector.window.into(), Needs::Entries));
+    let part = checkpoints.and_then(|it| it.part_around(selector.window.into(), &[Need::Entries]));
     part.map_or_else(|| trace.clone(), |part| part.trace)
 }
 
-/// As much of a trace as a copy of one window needs.
+/// What a copy of one window needs to know of a trace.
 pub struct Cutting {
-    /// It has the entries that [`Needs::Pairs`] says.
+    /// It has the entries that [`Need::COPY`] says.
     pub trace: Trace,
-    /// It is at the start of that trace.
-    pub follower: Follower,
+    /// The machine as the window begins.
+    pub opening: Machine,
+    /// How many tasks there have been when the window ends.
+    pub tasks_by_end: usize,
     /// The machine at the end of the whole trace, which knows every name.
-    pub finished: Machine,
+    pub last: Machine,
 }
 
-/// `None` if the trace has no checkpoints.
-pub fn cut_out(trace: &Trace, window: Period) -> Option<Cutting> {
-    let checkpoints = Checkpoints::of(trace)?;
-    let Part { trace, machine, .. } = checkpoints.part_around(window, Needs::Pairs)?;
-    let (finished, _) = checkpoints.finish()?;
-    Some(Cutting { follower: Follower::resume(&trace, machine), trace, finished })
-}
-
-/// Replays a whole trace in pieces, one on each core, and returns their observers in time order.
-/// Between them they are told every fact once. `None` if the trace has no checkpoints.
-pub fn replay_in_pieces<O: Observer + Send>(
-    trace: &Trace,
-    new_observer: impl Fn() -> O + Sync,
-) -> Option<(Replayed, Vec<O>)> {
-    let checkpoints = Checkpoints::of(trace)?;
-    let (machine, all) = checkpoints.finish()?;
-    let pieces = checkpoints.piece_count();
-    let threads = (trace.workers + 1).min(MOST_THREADS).min(pieces);
-
-    let replay_share = |share: usize| {
-        let own_pieces = share * pieces / threads..(share + 1) * pieces / threads;
-        let Part { mut trace, mut machine, ending } = checkpoints.part(own_pieces)?;
-        trace.workers = 0;
-        let mut observer = new_observer();
-        run_from(&mut machine, &trace, &Selector::default(), Counts::All, &mut observer);
-        // What crosses the end of any other share is told in a later one.
-        if ending.is_end_of_trace() {
-            ending.tell(&mut machine, &all, &mut observer);
+/// Reads as little as the trace's checkpoints allow.
+pub fn cut_out(trace: &Trace, window: Period) -> Cutting {
+    let stored = Checkpoints::of(trace).and_then(|checkpoints| {
+        Some((checkpoints.part_around(window, Need::COPY)?, checkpoints.finished_machine()?))
+    });
+    let (part, finished) = stored.unzip();
+    let Part { trace, mut machine, .. } = part.unwrap_or_else(|| Part::whole(trace));
+    let mut opening = None;
+    let mut tasks_by_end = None;
+    trace.activities(|origin, time, activity| {
+        if Moment::at(time) >= window.start {
+            opening.get_or_insert_with(|| machine.clone());
         }
-        Some(observer)
-    };
-    let observers = thread::scope(|scope| {
-        let spawn = |share| thread::Builder::new().spawn_scoped(scope, move || replay_share(share));
-        let workers: Vec<_> = (0..threads).map(spawn).collect();
-        let observers = workers.into_iter().map(|worker| {
-            // Cancelling unwinds, and must go on doing so in the thread that asked.
-            worker.ok()?.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
-        });
-        observers.collect::<Option<Vec<O>>>()
-    })?;
-    Some((Replayed { machine, selected: all.clone(), all }, observers))
+        if Moment::at(time) >= window.end {
+            tasks_by_end.get_or_insert(machine.task_count());
+        }
+        machine.apply(origin, time, activity, &mut ());
+    });
+    Cutting {
+        trace,
+        opening: opening.unwrap_or_else(|| machine.clone()),
+        tasks_by_end: tasks_by_end.unwrap_or(machine.task_count()),
+        last: finished.unwrap_or(machine),
+    }
 }

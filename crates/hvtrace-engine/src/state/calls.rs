@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::MOST_OPEN;
 use crate::facts::Call;
 use crate::ids::{PerTask, TaskId};
+use crate::time::Duration;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Calls {
@@ -26,6 +27,14 @@ impl Calls {
     #[inline]
     pub fn pop(&mut self, task: TaskId) -> Option<Call> {
         self.open.entry(task).pop()
+    }
+
+    /// The task has spent `time` off any CPU, inside all of its open calls.
+    #[inline]
+    pub fn add_time_off_cpu(&mut self, task: TaskId, time: Duration) {
+        if self.open.get(task).is_some() {
+            self.open[task].iter_mut().for_each(|call| call.off_cpu += time);
+        }
     }
 
     /// Gives an anonymous task's calls to the task that it turned out to be.

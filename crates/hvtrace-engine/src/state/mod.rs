@@ -13,6 +13,7 @@ pub mod irqs;
 pub mod memory;
 pub mod messages;
 pub mod quotas;
+pub mod recent_past;
 pub mod restraints;
 pub mod run_states;
 pub mod systems;

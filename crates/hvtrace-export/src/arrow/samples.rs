@@ -2,8 +2,9 @@
 
 use std::cell::LazyCell;
 
-use hvtrace_analysis::profile::{Owner, Period, Sampled, Sampler};
-use hvtrace_analysis::{Fact, Observer, replay};
+use hvtrace_analysis::profile::{Owner, Period, Sampled, Sampler, replay_samples};
+use hvtrace_analysis::{Fact, Observer};
+use hvtrace_engine::replay_window;
 use hvtrace_model::{Selector, Ticks, Trace};
 
 use super::batches::{Batches, Cell, Column, Type};
@@ -34,7 +35,7 @@ impl<F: FnMut(usize, Ticks, Sampled<'_>)> Observer for Samples<F> {
 
 pub fn read(trace: &Trace, selector: &Selector, out: &mut Batches<'_>) {
     // Names may come late. Most traces have no sample, and are spared that reading.
-    let names = LazyCell::new(|| replay(trace, selector, &mut ()).0);
+    let names = LazyCell::new(|| replay_window(trace, selector, &mut ()));
     let lanes = trace.lanes();
     let write = |lane: usize, time: Ticks, sampled: Sampled<'_>| {
         let (kind, count, rest) = match sampled {
@@ -56,6 +57,6 @@ pub fn read(trace: &Trace, selector: &Selector, out: &mut Batches<'_>) {
         out.push(&[time, cpu, kind, count, vm, name, process, sidekick, pc, callers]);
     };
     let mut samples = Samples(Sampler::new(trace, selector, Period::of(trace, None)), write);
-    replay(trace, selector, &mut samples);
+    replay_samples(trace, selector, &mut samples);
     samples.0.finish(&mut samples.1);
 }

@@ -2,10 +2,12 @@
 
 use std::io::{self, Write};
 
-use hvtrace_engine::{Cutting, Follower, InTimeOrder, cut_out};
-use hvtrace_model::{Activity, Batch, CpuSet, Entry, Mark, Origin, Source, Ticks, Trace, Window};
+use hvtrace_engine::{InTimeOrder, cut_out};
+use hvtrace_model::{
+    Activities, Activity, Batch, CpuSet, Entry, Mark, Origin, Source, Ticks, Trace, Window,
+};
 
-use super::opening::Opening;
+use super::opening;
 use super::parts::Standing;
 use super::write_trace::Copier;
 use super::{Codec, TrackId, Writer};
@@ -24,23 +26,31 @@ pub fn write_excerpt<W: Write>(
 ) -> io::Result<W> {
     let (mut copier, ids) = Copier::new(trace, out, codec, cpus)?;
     let mut tracks: Vec<_> = ids.into_iter().map(|id| id.map(TrackExcerpt::new)).collect();
-    let times = window.clip(0..Ticks::MAX);
-    let from = times.start;
-    let (mut entries, follower, finished) = match cut_out(trace, window.into()) {
-        Some(Cutting { trace, follower, finished }) => (trace.entries(), follower, Some(finished)),
-        None => (trace.entries(), Follower::new(trace), None),
-    };
-    let mut opening = Opening::new(trace, follower, times);
+    let from = window.from.unwrap_or(0);
+    let cutting = cut_out(trace, window.into());
+    let mut sources = trace.sources().to_vec();
+    let mut interpreters = cutting.trace.track_interpreters();
+    let mut activities = Activities::new();
+    let mut has_begun = false;
     let mut has_every_state = true;
 
+    let mut entries = cutting.trace.entries();
     while let Some((origin, entry)) = entries.next() {
         let is_kept = accepts(origin, &entry) || matches!(entry, Entry::Mark(..));
+        has_begun |= entry.time() >= from;
         let mut says_who_runs = false;
         let mut wakes = false;
-        opening.follow(origin, &entry, |activity| {
-            says_who_runs |= matches!(activity, Activity::Running(_) | Activity::State { .. });
-            wakes |= matches!(activity, Activity::Wake(_) | Activity::WakeByInterrupt(_));
-        });
+        interpreters[origin.track].interpret_entry(&entry, &mut activities);
+        for (_, activity) in activities.drain(..) {
+            match activity {
+                Activity::Running(_) | Activity::State { .. } => says_who_runs = true,
+                Activity::Wake(_) | Activity::WakeByInterrupt(_) => wakes = true,
+                Activity::Device(fact) if !has_begun => {
+                    opening::note_device(&mut sources[origin.source].devices, &fact);
+                }
+                _ => {}
+            }
+        }
         let track = tracks[origin.track].as_mut();
         if window.contains(entry.time()) {
             has_every_state &= !(says_who_runs || wakes) || (is_kept && track.is_some());
@@ -63,7 +73,7 @@ pub fn write_excerpt<W: Write>(
         track.enter(from, &mut copier.writer)?;
     }
 
-    let mut sources = opening.into_sources(finished, &trace.lanes(), has_every_state);
+    let mut sources = opening::with_tasks(sources, &cutting, has_every_state);
     sources.iter_mut().for_each(mark_as_excerpt);
     copier.update_sources(&sources)?;
     copier.finish(trace)

@@ -2,27 +2,15 @@
 //! doing when it starts, and where the devices lie.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
-use hvtrace_engine::{Follower, Machine, TaskId};
+use hvtrace_engine::{Cutting, Machine, TaskId};
 use hvtrace_model::{
-    Activity, DeviceAction, DeviceActivity, Entry, GroupInfo, Lane, Origin, RunState, Source,
-    SystemId, TaskInfo, TaskKey, TaskKind, Ticks, Topic, Trace,
+    DeviceAction, DeviceActivity, GroupInfo, RunState, Source, SystemId, TaskInfo, TaskKey,
+    TaskKind, Topic,
 };
 
 /// A source keeps at most this many facts about its devices.
 const MOST_DEVICE_FACTS: usize = 4096;
-
-/// Follows a trace to its end, since a name may be logged at any time.
-pub(super) struct Opening {
-    follower: Follower,
-    window: Range<Ticks>,
-    sources: Vec<Source>,
-    /// Each task that there was when the window began, by its index. `None` until then.
-    at_start: Option<Vec<Standing>>,
-    /// How many tasks there had been when the window ended.
-    tasks_by_end: Option<usize>,
-}
 
 #[derive(Clone, Copy)]
 enum Standing {
@@ -31,85 +19,58 @@ enum Standing {
     Other(RunState),
 }
 
-impl Opening {
-    pub fn new(trace: &Trace, follower: Follower, window: Range<Ticks>) -> Self {
-        let sources = trace.sources().to_vec();
-        Self { follower, window, sources, at_start: None, tasks_by_end: None }
+/// The `sources` with the tasks of `cutting`. Only an excerpt that has every change of state
+/// `keeps_states`: in any other, a state would seem to last.
+pub(super) fn with_tasks(
+    sources: Vec<Source>,
+    cutting: &Cutting,
+    keeps_states: bool,
+) -> Vec<Source> {
+    let machine = &cutting.last;
+    let lanes = cutting.trace.lanes();
+    let mut roster = Roster::new(sources);
+    let at_start = standings_by_real_task(cutting);
+    let mut lives = BTreeMap::new();
+    for (id, task) in machine.tasks().take(cutting.tasks_by_end) {
+        let Some(key) = task.key.filter(|&key| key != TaskKey::Idle) else { continue };
+        let system = task.system;
+        match at_start.get(&id) {
+            Some(Standing::Gone) => roster.remove(system, key),
+            // Of two tasks that have one key in turn, the later is told by the window's events.
+            _ => _ = lives.entry((system, key)).or_insert(id),
+        }
     }
 
-    /// Takes the next entry in time order, and calls `meant` with each of its activities.
-    pub fn follow(&mut self, origin: &Origin, entry: &Entry<'_>, mut meant: impl FnMut(&Activity)) {
-        let machine = self.follower.machine();
-        if self.at_start.is_none() && entry.time() >= self.window.start {
-            self.at_start = Some(machine.tasks().map(|(id, _)| standing(machine, id)).collect());
+    for ((system, key), id) in lives {
+        let task = machine.task(id);
+        let standing = at_start.get(&id);
+        let group = machine.group(id);
+        if let Some(group) = group {
+            roster.name_group(system, group.id, group.name.as_ref());
         }
-        if self.tasks_by_end.is_none() && entry.time() >= self.window.end {
-            self.tasks_by_end = Some(machine.task_count());
+        // Listing it would make it exist from the start.
+        if standing.is_none() && key.group().is_some() {
+            continue;
         }
-        let is_before = self.at_start.is_none();
-        let devices = &mut self.sources[origin.source].devices;
-        self.follower.follow_and(origin, entry, &mut (), |_, activity| {
-            if let (Activity::Device(activity), true) = (activity, is_before) {
-                note_device(devices, activity);
+        let (info, default_kind) = roster.task(system, key);
+        info.name = task.name.clone().or(info.name.take());
+        if key.group().is_none() {
+            info.group = group.map(|group| group.id).or(info.group);
+            info.vcpu = task.vcpu_number().or(info.vcpu);
+        }
+        if standing.is_some() && task.kind != default_kind {
+            info.kind = Some(task.kind);
+        }
+        match standing.filter(|_| keeps_states) {
+            Some(&Standing::Running { lane }) => {
+                info.initial_state = Some(RunState::Running);
+                info.initial_cpu = Some(lanes[lane].number).filter(|_| lanes[lane].physical);
             }
-            meant(activity);
-        });
+            Some(Standing::Other(RunState::Unknown) | Standing::Gone) | None => {}
+            Some(&Standing::Other(state)) => info.initial_state = Some(state),
+        }
     }
-
-    /// The sources of the excerpt. Only one that has every change of state `keeps_states`: in any
-    /// other, a state would seem to last. `finished` stands in for the rest of a trace that was
-    /// not followed to its end.
-    pub fn into_sources(
-        self,
-        finished: Option<Machine>,
-        lanes: &[Lane],
-        keeps_states: bool,
-    ) -> Vec<Source> {
-        let machine = finished.as_ref().unwrap_or(self.follower.machine());
-        let mut roster = Roster::new(self.sources);
-        let at_start = standings_by_real_task(machine, self.at_start.unwrap_or_default());
-        let mut lives = BTreeMap::new();
-        for (id, task) in machine.tasks().take(self.tasks_by_end.unwrap_or(usize::MAX)) {
-            let Some(key) = task.key.filter(|&key| key != TaskKey::Idle) else { continue };
-            let system = task.system;
-            match at_start.get(&id) {
-                Some(Standing::Gone) => roster.remove(system, key),
-                // Of two tasks that have one key in turn, the later is told by the window's events.
-                _ => _ = lives.entry((system, key)).or_insert(id),
-            }
-        }
-
-        for ((system, key), id) in lives {
-            let task = machine.task(id);
-            let standing = at_start.get(&id);
-            let group = machine.group(id);
-            if let Some(group) = group {
-                roster.name_group(system, group.id, group.name.as_ref());
-            }
-            // Listing it would make it exist from the start.
-            if standing.is_none() && key.group().is_some() {
-                continue;
-            }
-            let (info, default_kind) = roster.task(system, key);
-            info.name = task.name.clone().or(info.name.take());
-            if key.group().is_none() {
-                info.group = group.map(|group| group.id).or(info.group);
-                info.vcpu = task.vcpu_number().or(info.vcpu);
-            }
-            if standing.is_some() && task.kind != default_kind {
-                info.kind = Some(task.kind);
-            }
-            match standing.filter(|_| keeps_states) {
-                Some(&Standing::Running { lane }) => {
-                    info.initial_state = Some(RunState::Running);
-                    info.initial_cpu = Some(lanes[lane].number).filter(|_| lanes[lane].physical);
-                }
-                Some(Standing::Other(RunState::Unknown) | Standing::Gone) | None => {}
-                Some(&Standing::Other(state)) => info.initial_state = Some(state),
-            }
-        }
-        roster.into_sources()
-    }
+    roster.into_sources()
 }
 
 fn standing(machine: &Machine, id: TaskId) -> Standing {
@@ -122,21 +83,19 @@ fn standing(machine: &Machine, id: TaskId) -> Standing {
 }
 
 /// A task that ran before anything said who it is gives its place to the one that it proved to be.
-fn standings_by_real_task(
-    machine: &Machine,
-    by_index: Vec<Standing>,
-) -> BTreeMap<TaskId, Standing> {
-    let mut standings: BTreeMap<_, _> = machine.tasks().map(|(id, _)| id).zip(by_index).collect();
+fn standings_by_real_task(Cutting { opening, last, .. }: &Cutting) -> BTreeMap<TaskId, Standing> {
+    let mut standings: BTreeMap<_, _> =
+        opening.tasks().map(|(id, _)| (id, standing(opening, id))).collect();
     for (id, standing) in standings.clone() {
         if let Standing::Running { .. } = standing {
-            standings.insert(machine.resolve(id), standing);
+            standings.insert(last.resolve(id), standing);
         }
     }
     standings
 }
 
 /// Keeps `facts` to what a later access needs: the names of devices, and their regions.
-fn note_device(facts: &mut Vec<DeviceActivity>, activity: &DeviceActivity) {
+pub(super) fn note_device(facts: &mut Vec<DeviceActivity>, activity: &DeviceActivity) {
     use DeviceAction::{Ended, Mapped, Named, Region, Unmapped};
     if !matches!(
         activity.action,

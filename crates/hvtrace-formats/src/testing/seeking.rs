@@ -28,9 +28,15 @@ impl CheckpointStore for Dense {
 
 /// The same trace, after a pass that has left a checkpoint every `spacing` activities.
 pub fn with_checkpoints(trace: &Trace, spacing: u64) -> Trace {
+    let trace = with_empty_store(trace, spacing);
+    leave_checkpoints(&trace);
+    trace
+}
+
+/// The same trace, before such a pass.
+pub fn with_empty_store(trace: &Trace, spacing: u64) -> Trace {
     let mut trace = trace.clone();
     trace.checkpoints = Some(Arc::new(Dense { bytes: CheckpointsInMemory::default(), spacing }));
-    leave_checkpoints(&trace);
     trace
 }
 

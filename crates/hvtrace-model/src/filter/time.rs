@@ -68,7 +68,7 @@ fn wall_time(text: &str) -> Option<u64> {
 }
 
 impl Moment {
-    /// The moment on the trace's clock. One counted from the end costs a pass over the trace.
+    /// The moment on the trace's clock. One counted from the end may cost a pass over the trace.
     pub fn resolve(self, trace: &Trace) -> Result<Ticks, FilterError> {
         let clock = &trace.clock;
         let first = || trace.first_time().unwrap_or(0);
@@ -88,7 +88,7 @@ impl Moment {
             Self::After(duration) => ticks(duration)?.saturating_add(first()),
             Self::TicksAfter(ticks) => ticks.saturating_add(first()),
             Self::BeforeEnd(duration) => Self::TicksBeforeEnd(ticks(duration)?).resolve(trace)?,
-            Self::TicksBeforeEnd(ticks) => trace.totals().last().unwrap_or(0).saturating_sub(ticks),
+            Self::TicksBeforeEnd(ticks) => trace.last_time().unwrap_or(0).saturating_sub(ticks),
             Self::Wall(ns) => clock.at_wall_ns(ns).ok_or_else(no_wall_clock)?,
             Self::TimeOfDay(ns) => {
                 let start = clock.wall_ns(first()).ok_or_else(no_wall_clock)?;

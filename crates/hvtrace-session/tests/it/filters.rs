@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use hvtrace_analysis::summary::summarise;
-use hvtrace_engine::{Counts, Focus, InTimeOrder, Needs, Selection, replay_focused};
+use hvtrace_engine::{Counts, Focus, InTimeOrder, Selection, replay_focused};
 use hvtrace_model::{Batch, Clock, Cursor, Filter, Selector, Totals, Trace};
 use hvtrace_session::Session;
 
@@ -45,7 +45,7 @@ fn a_replay_counts_the_events_that_print_would_show() {
         for filter in filters(vm) {
             let selector = session.select(&filter).unwrap();
             let period = selector.window.into();
-            let focus = Focus { period, needs: Needs::Facts, counts: Counts::Selected };
+            let focus = Focus { period, needs: &[], counts: Counts::Selected };
             let replayed = replay_focused(session.trace(), &selector, focus, &mut ());
             assert_eq!(replayed.selected, counted_entry_by_entry(session.trace(), &selector));
             assert!((1..replayed.all.events()).contains(&replayed.selected.events()), "{filter:?}");

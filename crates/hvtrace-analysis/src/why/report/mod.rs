@@ -15,6 +15,7 @@ use hvtrace_model::{Totals, Trace};
 
 use super::handlers::Handlers;
 use super::history::History;
+use super::inversions::Inversions;
 use super::ledger::Ledger;
 use super::placement::Placement;
 use super::question::Question;
@@ -35,6 +36,7 @@ pub(super) struct Gathered<'a> {
     pub ledger: &'a Ledger,
     pub worst: &'a Worst,
     pub placement: &'a Placement,
+    pub inversions: &'a Inversions,
     pub storms: &'a Storms,
     pub wakers: &'a Wakers,
     pub correspondents: &'a HashSet<TaskId>,

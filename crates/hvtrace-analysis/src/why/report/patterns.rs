@@ -184,7 +184,7 @@ impl Reporter<'_> {
     }
 
     fn find_inversions(&self, all: &mut Vec<Pattern>) {
-        for (inversion, cases) in self.gathered.placement.inversions() {
+        for (inversion, cases) in self.gathered.inversions.iter() {
             let victim = inversion.victim;
             if self.gathered.question.chooses(self.machine, victim)
                 && self.machine.upholds(victim, inversion.proviso)
