@@ -6,7 +6,7 @@
 use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -21,11 +21,10 @@ use crate::files::Files;
 const WORTH_CACHING: u64 = 4 << 20;
 /// The latest traces are kept while there are no more than this many, in this many bytes.
 const MOST_TRACES: usize = 8;
-const MOST_BYTES: u64 = 4 << 30;
+pub(crate) const MOST_BYTES: u64 = 4 << 30;
 /// A file that is still not complete after this long was left by a process that has ended.
 const ABANDONED: Duration = Duration::from_secs(600);
 const PARTIAL: &str = "partial";
-const CHECKPOINTS: &str = "checkpoints";
 
 /// The place of one trace in a folder that holds nothing else but caches.
 #[derive(Clone, Debug)]
@@ -68,6 +67,18 @@ impl Cache {
         // This only decides what is removed first.
         let _ = file.set_modified(SystemTime::now());
         Some(file)
+    }
+
+    /// Where a part that was kept is.
+    pub(crate) fn path_in_use(&self, part: &str) -> Option<PathBuf> {
+        self.open(part).map(|_| self.path(part))
+    }
+
+    /// All of a part that was kept.
+    pub(crate) fn read(&self, part: &str) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(part)?.read_to_end(&mut bytes).ok()?;
+        Some(bytes)
     }
 
     /// A file that [`Cache::keep`] can make a part of the cache.
@@ -130,18 +141,19 @@ impl Cache {
 /// Checkpoints in a cache, or in memory where that cannot be written.
 pub(crate) struct CachedCheckpoints {
     cache: Cache,
+    part: &'static str,
     unwritten: CheckpointsInMemory,
 }
 
-impl From<Cache> for CachedCheckpoints {
-    fn from(cache: Cache) -> Self {
-        Self { cache, unwritten: CheckpointsInMemory::default() }
+impl CachedCheckpoints {
+    pub fn new(cache: Cache, part: &'static str) -> Self {
+        Self { cache, part, unwritten: CheckpointsInMemory::default() }
     }
 }
 
 impl CheckpointStore for CachedCheckpoints {
     fn write(&self, bytes: Vec<u8>) {
-        if self.cache.write(CHECKPOINTS, &bytes).is_err() {
+        if self.cache.write(self.part, &bytes).is_err() {
             self.unwritten.write(bytes);
         }
     }
@@ -150,7 +162,7 @@ impl CheckpointStore for CachedCheckpoints {
         if let Some(bytes) = self.unwritten.read(offset, length) {
             return Some(bytes);
         }
-        let file = self.cache.open(CHECKPOINTS)?;
+        let file = self.cache.open(self.part)?;
         if offset.checked_add(length as u64)? > file.metadata().ok()?.len() {
             return None;
         }

@@ -23,6 +23,7 @@
 #![warn(missing_docs)]
 
 mod cache;
+mod copy;
 mod error;
 mod files;
 mod guests;
@@ -36,6 +37,6 @@ pub use files::{Files, GuestFile, Offset};
 pub use guests::{Alignment, Basis, OpenedGuest, Unaligned};
 pub use hvtrace_engine::{CancelOnDrop, Cancelled, Watch};
 pub use hvtrace_formats::{Error as FileError, OpenOptions};
-pub use session::Session;
+pub use session::{Copying, Session};
 pub use share::Share;
 pub use timeline::OpenedFile;

@@ -3,15 +3,29 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use hvtrace_engine::{Cancelled, CheckpointsInMemory, Watch};
+use hvtrace_engine::{Cancelled, CheckpointsInMemory, Watch, with_known_times};
 use hvtrace_formats::Input;
 use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
 
 use crate::cache::{Cache, CachedCheckpoints};
+use crate::copy;
 use crate::error::OpenError;
 use crate::files::{Files, GuestFile};
 use crate::guests::{self, Aligned, Alignment, OpenedGuest};
 use crate::timeline::{self, OpenedFile};
+
+/// Parts of a [`Cache`]. A checkpoint's bookmarks hold only in the file that they were made from.
+const CHECKPOINTS: &str = "checkpoints";
+const CHECKPOINTS_OF_COPY: &str = "copy-checkpoints";
+
+/// Whether to leave a copy of a file in the cache. One that is there already is used either way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Copying {
+    /// For a question that is likely to be the only one.
+    Never,
+    /// For one after which others are likely: if opening the file takes reading all of it.
+    WhereOpeningIsSlow,
+}
 
 /// One or more files as one trace. Clones share the files, and can be asked at the same time.
 #[derive(Clone)]
@@ -36,12 +50,44 @@ impl Session {
     }
 
     /// As [`Session::open`], and keeps a large trace's checkpoints in the user's cache.
-    pub fn open_cached(files: &Files) -> Result<Self, OpenError> {
-        let cache = Cache::of(files, "checkpoints");
-        let mut session = Self::open(files)?;
-        session.trace.checkpoints =
-            cache.map(|cache| Arc::new(CachedCheckpoints::from(cache)) as _);
-        Ok(session)
+    pub fn open_cached(files: &Files, copying: Copying) -> Result<Self, OpenError> {
+        let Some(cache) = Cache::of(files, "checkpoints") else { return Self::open(files) };
+        let ([path], []) = (&files.paths[..], &files.guests[..]) else {
+            return Ok(Self::open(files)?.keeping_checkpoints_in(cache, CHECKPOINTS));
+        };
+        files.offset_of_each()?;
+        let name = name_of(path);
+        if let Some(copy) = copy::open(&cache, &name) {
+            return Ok(
+                Self::of_one_file(copy, None).keeping_checkpoints_in(cache, CHECKPOINTS_OF_COPY)
+            );
+        }
+
+        let file = Input::open(path)?;
+        let trace = hvtrace_formats::open_input(&file, &files.options)?;
+        // A reader may skip a little, such as padding.
+        let was_read_whole = file.bytes_read() >= file.len() - file.len() / 10;
+        if copying == Copying::WhereOpeningIsSlow
+            && was_read_whole
+            && copy::keep(&cache, &name, &trace).is_some()
+            && let Some(copy) = copy::open(&cache, &name)
+        {
+            return Ok(
+                Self::of_one_file(copy, None).keeping_checkpoints_in(cache, CHECKPOINTS_OF_COPY)
+            );
+        }
+        Ok(Self::of_one_file(trace, Some(file)).keeping_checkpoints_in(cache, CHECKPOINTS))
+    }
+
+    fn of_one_file(trace: Trace, only_file: Option<Input>) -> Self {
+        let session = Self { only_file, ..Self::from(trace) };
+        guests::note_missing_hosts(&session.trace);
+        session
+    }
+
+    fn keeping_checkpoints_in(mut self, cache: Cache, part: &'static str) -> Self {
+        self.trace.checkpoints = Some(Arc::new(CachedCheckpoints::new(cache, part)));
+        self
     }
 
     /// Keeps checkpoints in memory, if they have no other place: for a caller with many questions.
@@ -110,7 +156,7 @@ impl Session {
 
     /// Checks a filter against the trace, and turns its times into ticks.
     pub fn select(&self, filter: &Filter) -> Result<Selector, FilterError> {
-        filter.resolve(&self.trace)
+        filter.resolve(&with_known_times(&self.trace))
     }
 
     /// Runs `question` on the trace, until it has an answer or `watch` is cancelled.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use hvtrace_model::{Condition, EventPattern, Filter, Moment, Selector};
-use hvtrace_session::Session;
+use hvtrace_session::{Copying, Session};
 
 /// `--from`, `--until`, `--cpu`, `--vm`, `--thread`, `--event` and `--where`.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -43,6 +43,15 @@ impl Filters {
         let Self { from, until, cpu, vm, thread, event, conditions } = self;
         let listed = cpu.len() + vm.len() + thread.len() + event.len() + conditions.len();
         from.or(*until).is_none() && listed == 0
+    }
+
+    /// A question about a window is seldom the last.
+    pub fn copying(&self) -> Copying {
+        if self.from.or(self.until).is_some() {
+            Copying::WhereOpeningIsSlow
+        } else {
+            Copying::Never
+        }
     }
 
     /// The filters as written.

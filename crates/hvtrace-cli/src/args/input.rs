@@ -7,7 +7,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 use hvtrace_formats::{Error as FileError, FORMATS, Refusal};
 use hvtrace_model::{Trace, parse_hz};
 use hvtrace_session::{
-    Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
+    Copying, Files, GuestFile, Offset, OpenError, OpenOptions, Session, Unaligned, Unplaced,
 };
 
 use crate::progress::Progress;
@@ -37,7 +37,12 @@ pub struct Input {
 impl Input {
     /// Opens the files as one trace.
     pub fn open(&self) -> Result<Session> {
-        self.options.open_files(&self.files())
+        self.open_with(Copying::Never)
+    }
+
+    /// As [`Input::open`], for a question that may leave checkpoints.
+    pub fn open_with(&self, copying: Copying) -> Result<Session> {
+        self.options.open_files(&self.files(), copying)
     }
 
     /// Their place in the cache folder `name`.
@@ -91,7 +96,7 @@ pub struct InputOptions {
     #[arg(long)]
     pub strict: bool,
 
-    /// Neither use nor keep checkpoints and indexes in ~/.cache/hvtrace
+    /// Neither use nor keep checkpoints, copies and indexes in ~/.cache/hvtrace
     #[arg(long)]
     pub no_cache: bool,
 
@@ -124,14 +129,15 @@ fn format_names() -> PossibleValuesParser {
 
 impl InputOptions {
     /// Opens one file.
-    pub fn open(&self, path: &Path) -> Result<Session> {
-        self.open_files(&Files { options: self.for_formats(), ..Files::one(path) })
+    pub fn open(&self, path: &Path, copying: Copying) -> Result<Session> {
+        self.open_files(&Files { options: self.for_formats(), ..Files::one(path) }, copying)
     }
 
-    fn open_files(&self, files: &Files) -> Result<Session> {
+    fn open_files(&self, files: &Files, copying: Copying) -> Result<Session> {
         let _progress = Progress::start("Opening");
-        let open = if self.no_cache { Session::open } else { Session::open_cached };
-        open(files).map_err(with_advice)
+        let opened =
+            if self.no_cache { Session::open(files) } else { Session::open_cached(files, copying) };
+        opened.map_err(with_advice)
     }
 
     fn for_formats(&self) -> OpenOptions {

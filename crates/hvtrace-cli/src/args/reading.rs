@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use hvtrace_model::{Selector, Trace};
+use hvtrace_session::Copying;
 use serde::Serialize;
 
 use super::{Filters, Input, Report};
@@ -28,7 +29,17 @@ impl Reading {
         analyse: impl FnOnce(&Trace, Selector) -> Result<R>,
         page: impl FnOnce(&R, &Trace) -> Page,
     ) -> Result<Status> {
-        let session = self.input.open()?;
+        self.answer_with(self.filters.copying(), analyse, page)
+    }
+
+    /// As [`Reading::answer`], where the filters do not decide whether the file is copied.
+    pub fn answer_with<R: Serialize>(
+        &self,
+        copying: Copying,
+        analyse: impl FnOnce(&Trace, Selector) -> Result<R>,
+        page: impl FnOnce(&R, &Trace) -> Page,
+    ) -> Result<Status> {
+        let session = self.input.open_with(copying)?;
         let selector = self.filters.resolve(&session)?;
         let result = ask(&session, "Reading", |trace| analyse(trace, selector))??;
         let trace = session.trace();

@@ -39,7 +39,9 @@ pub fn run(args: Args) -> Result<Status> {
         args.before != *"-" || args.after != *"-",
         "only one trace can come from standard input"
     );
-    let sessions = [args.input.open(&args.before)?, args.input.open(&args.after)?];
+    let copying = args.filters.copying();
+    let sessions =
+        [args.input.open(&args.before, copying)?, args.input.open(&args.after, copying)?];
     let before = profile(&sessions[0], &args.filters)?;
     let after = profile(&sessions[1], &args.filters)?;
     let traces = sessions.map(|session| session.trace().clone());

@@ -3,6 +3,7 @@
 mod answers;
 mod arm_faults;
 mod boot;
+mod cache;
 mod causes;
 mod convert;
 mod device_logs;

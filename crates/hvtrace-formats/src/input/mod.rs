@@ -16,6 +16,7 @@ use std::io::{self, IsTerminal, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use hvtrace_model::{Diagnostics, Trace};
 
@@ -43,6 +44,8 @@ struct Shared {
     budget: Budget,
     head: Vec<u8>,
     diagnostics: Diagnostics,
+    /// It is only a count, which orders nothing, so every access is relaxed.
+    bytes_read: AtomicU64,
 }
 
 impl Input {
@@ -77,7 +80,9 @@ impl Input {
             return Ok(stored);
         }
         let store = Unpacker::within(budget).unpack(name, stored.reader_at(0), &log)?;
-        Ok(Self::new(name, Some(path), store, budget, log))
+        let unpacked = Self::new(name, Some(path), store, budget, log);
+        unpacked.0.bytes_read.store(unpacked.len(), Ordering::Relaxed);
+        Ok(unpacked)
     }
 
     /// Reads a stream to its end, into a temporary file if it is large. Compression is undone.
@@ -106,7 +111,16 @@ impl Input {
         let length = store.read_at(0, &mut head, &diagnostics);
         head.truncate(length);
         let path = path.map(Path::to_owned);
-        Self(Arc::new(Shared { name: name.into(), path, store, budget, head, diagnostics }))
+        let bytes_read = AtomicU64::new(0);
+        Self(Arc::new(Shared {
+            name: name.into(),
+            path,
+            store,
+            budget,
+            head,
+            diagnostics,
+            bytes_read,
+        }))
     }
 
     /// What messages call it.
@@ -127,6 +141,11 @@ impl Input {
     /// Whether it has no bytes.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// How much has been read or unpacked so far. What was read twice counts twice.
+    pub fn bytes_read(&self) -> u64 {
+        self.0.bytes_read.load(Ordering::Relaxed)
     }
 
     /// Its first 64 KiB.
@@ -159,7 +178,9 @@ impl Input {
     /// Fills `buffer` from `offset`, and returns how many bytes that took. They are fewer only at
     /// the end, or after a failed read, which is reported here.
     pub fn read_at(&self, offset: u64, buffer: &mut [u8]) -> usize {
-        self.0.store.read_at(offset, buffer, self.diagnostics())
+        let read = self.0.store.read_at(offset, buffer, self.diagnostics());
+        self.0.bytes_read.fetch_add(read as u64, Ordering::Relaxed);
+        read
     }
 
     /// Replaces `buffer` with up to `length` bytes from `offset`, and says whether all were there.

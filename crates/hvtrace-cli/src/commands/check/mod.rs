@@ -91,7 +91,7 @@ pub fn run(mut args: Args) -> Result<Status> {
 fn judge(args: &Args) -> Result<(Trace, Report)> {
     let rules: Rules = config::read(&args.rules)?;
     ensure!(!rules.rules.is_empty(), "{}: there is no [[rule]] in it", args.rules.display());
-    let session = args.input.open()?;
+    let session = args.input.open_with(args.filters.copying())?;
     let selector = args.filters.resolve(&session)?;
     let report = ask(&session, "Reading", |trace| check(trace, &selector, &rules))??;
     args.input.finish(session.trace())?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use hvtrace_formats::hvt::Codec;
 use hvtrace_model::Trace;
-use hvtrace_session::{Files, Session};
+use hvtrace_session::{Copying, Files, Session};
 use serde_json::json;
 
 use crate::args::{Filters, Input};
@@ -93,8 +93,10 @@ pub fn run(args: Args) -> Result<Status> {
 /// Reads a large new file once, so that even the first window of it is answered at once.
 fn leave_checkpoints(path: &Path) -> Result<()> {
     // The file is written and whole. If it cannot be read back now, that costs only time later.
-    let Ok(session) = Session::open_cached(&Files::one(path)) else { return Ok(()) };
-    ask(&session, "Indexing", hvtrace_engine::leave_checkpoints)
+    let Ok(session) = Session::open_cached(&Files::one(path), Copying::Never) else {
+        return Ok(());
+    };
+    ask(&session, "Indexing", hvtrace_analysis::why::leave_checkpoints)
 }
 
 fn to_file(

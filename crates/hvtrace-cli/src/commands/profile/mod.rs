@@ -82,7 +82,7 @@ pub fn run(args: Args) -> Result<Status> {
     inputs.extend(args.input.all_paths().cloned());
     let kind = if format == Format::Pprof { Kind::Binary } else { Kind::Text };
     let mut destination = Destination::open(&args.output, &args.force.guard(inputs), kind)?;
-    let session = args.input.open()?;
+    let session = args.input.open_with(args.filters.copying())?;
     let trace = session.trace();
     let selector = args.filters.resolve(&session)?;
     ensure!(!selector.vms.names_threads(), "a profile is of whole VMs: give --vm, not --thread");

@@ -7,6 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use hvtrace_analysis::DelayKind;
 use hvtrace_analysis::why::{Question, ask};
 use hvtrace_model::{Moment, Selector, Span, Trace};
+use hvtrace_session::Copying;
 
 use crate::{Status, args};
 
@@ -50,7 +51,8 @@ fn kinds() -> impl TypedValueParser<Value = DelayKind> {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    args.reading.answer(
+    args.reading.answer_with(
+        Copying::WhereOpeningIsSlow,
         |trace, selector| Ok(ask(trace, &question(&args, trace, selector)?)),
         |report, _| page::page(report, args.reading.report),
     )
@@ -62,7 +64,11 @@ fn question(args: &Args, trace: &Trace, selector: Selector) -> Result<Question> 
     Ok(Question {
         selector,
         vcpu: args.vcpu,
-        at: args.at.map(|at| at.resolve(trace)).transpose().context("--at")?,
+        at: args
+            .at
+            .map(|at| at.resolve(&hvtrace_engine::with_known_times(trace)))
+            .transpose()
+            .context("--at")?,
         kinds: args.kind.clone(),
         worst: report.rows(20).min(MOST_DELAYS),
         threshold: threshold.transpose().context("--threshold")?,
