@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use hvtrace_engine::CheckpointsInMemory;
-use hvtrace_model::CheckpointStore;
+use hvtrace_formats::{boot_log, pool};
+use hvtrace_model::{CheckpointStore, Trace};
 use tempfile::NamedTempFile;
 
 use crate::files::Files;
@@ -21,9 +22,11 @@ use crate::files::Files;
 const WORTH_CACHING: u64 = 4 << 20;
 /// The latest traces are kept while there are no more than this many, in this many bytes.
 const MOST_TRACES: usize = 8;
-pub(crate) const MOST_BYTES: u64 = 4 << 30;
+const MOST_BYTES: u64 = 4 << 30;
 /// A file that is still not complete after this long was left by a process that has ended.
 const ABANDONED: Duration = Duration::from_secs(600);
+/// The most that a copy of one trace may take.
+pub(crate) const MOST_BYTES_OF_COPY: u64 = MOST_BYTES / 2;
 const PARTIAL: &str = "partial";
 
 /// The place of one trace in a folder that holds nothing else but caches.
@@ -50,6 +53,13 @@ impl Cache {
         }
         let key = format!("{:016x}", hasher.finish());
         (bytes >= WORTH_CACHING).then(|| Self { folder: root.join("hvtrace").join(name), key })
+    }
+
+    /// Whether what is worked out from `trace` may be kept. A pool or a boot log may be memory that a
+    /// running program writes, and the file's times do not show that.
+    pub fn suits(trace: &Trace) -> bool {
+        let of_memory = [pool::FORMAT.name, boot_log::FORMAT.name];
+        !trace.format.split('+').any(|format| of_memory.contains(&format))
     }
 
     /// Where its files are.
@@ -93,7 +103,9 @@ impl Cache {
 
     /// Makes `file` a part.
     pub fn keep(&self, part: &str, file: NamedTempFile) -> io::Result<()> {
-        Ok(file.persist(self.path(part)).map(drop)?)
+        file.persist(self.path(part))?;
+        self.tidy();
+        Ok(())
     }
 
     /// Makes `bytes` a part.

@@ -1,16 +1,20 @@
 //! Keeps a `.hvt` copy of a file that has to be read whole just to be opened, such as text or a
 //! compressed file. Checkpoints alone would save little there.
 
-use std::io::{self, BufWriter};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
 
 use hvtrace_formats::{Input, OpenOptions, hvt};
 use hvtrace_model::{Diagnostics, Trace};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::{Cache, MOST_BYTES};
+use crate::cache::{Cache, MOST_BYTES_OF_COPY};
 
+/// Parts of the cache. The last is empty, and says that no copy could be made.
 const EVENTS: &str = "copy";
 const ORIGINAL: &str = "original";
+const FAILED: &str = "no-copy";
 
 /// What a `.hvt` does not say of the file that it was made from.
 #[derive(Serialize, Deserialize)]
@@ -28,10 +32,28 @@ struct Note {
     message: String,
 }
 
+/// A copy that is being read. Damage to a chunk shows only then, and the copy is removed afterwards.
+pub(crate) struct InUse {
+    pub original_name: String,
+    path: PathBuf,
+    diagnostics: Diagnostics,
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        if self.diagnostics.is_damaged() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
 /// The trace of the file called `name`, from its copy.
-pub(crate) fn open(cache: &Cache, name: &str) -> Option<Trace> {
+pub(crate) fn open(cache: &Cache, name: &str) -> Option<(Trace, InUse)> {
     let original: Original = serde_json::from_slice(&cache.read(ORIGINAL)?).ok()?;
-    let mut trace = open_events(&Input::open(cache.path_in_use(EVENTS)?).ok()?)?;
+    let path = cache.path_in_use(EVENTS)?;
+    let mut trace = open_events(&path)?;
+    let in_use = InUse { original_name: name.into(), path, diagnostics: trace.diagnostics.clone() };
+
     // The original's notes take their place. Damage to the copy is still told, under its own name.
     for note in trace.diagnostics.all() {
         trace.diagnostics.withdraw_note(note.kind);
@@ -42,17 +64,23 @@ pub(crate) fn open(cache: &Cache, name: &str) -> Option<Trace> {
         trace.diagnostics.for_file(&file).note(kind.leak(), || message);
     }
     trace.format = original.format;
-    Some(trace)
+    Some((trace, in_use))
 }
 
-/// Copies `trace`, which the file called `name` has. A copy that cannot be made costs only time.
-pub(crate) fn keep(cache: &Cache, name: &str, trace: &Trace) -> Option<()> {
-    if trace.diagnostics.is_damaged() {
-        return None;
+/// Copies `trace`, which the file called `name` has. A copy that cannot be made costs only time, and
+/// is not tried again.
+pub(crate) fn keep(cache: &Cache, name: &str, trace: &Trace) {
+    let is_worth_trying = !trace.diagnostics.is_damaged() && cache.open(FAILED).is_none();
+    if is_worth_trying && write(cache, name, trace).is_none() {
+        let _ = cache.write(FAILED, &[]);
     }
-    let draft = write_events(cache, trace).ok()?;
-    let input = Input::open(draft.path()).ok()?;
-    if input.len() > MOST_BYTES || !has_same_shape(&open_events(&input)?, trace) {
+}
+
+fn write(cache: &Cache, name: &str, trace: &Trace) -> Option<()> {
+    let draft = cache.create().ok()?;
+    let out = Bounded { out: draft.as_file(), room: MOST_BYTES_OF_COPY };
+    hvt::write_trace(trace, BufWriter::new(out), hvt::Codec::Lz4).ok()?.flush().ok()?;
+    if !has_same_shape(&open_events(draft.path())?, trace) {
         return None;
     }
     let notes = trace.diagnostics.all().into_iter().map(|note| Note {
@@ -65,14 +93,28 @@ pub(crate) fn keep(cache: &Cache, name: &str, trace: &Trace) -> Option<()> {
     cache.keep(EVENTS, draft).ok()
 }
 
-fn write_events(cache: &Cache, trace: &Trace) -> io::Result<tempfile::NamedTempFile> {
-    let out = hvt::write_trace(trace, BufWriter::new(cache.create()?), hvt::Codec::Lz4)?;
-    Ok(out.into_inner()?)
+/// Fails once it has no `room` left.
+struct Bounded<'a> {
+    out: &'a File,
+    room: u64,
+}
+
+impl Write for Bounded<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.room = self.room.checked_sub(bytes.len() as u64).ok_or(ErrorKind::FileTooLarge)?;
+        self.out.write_all(bytes)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 /// `None` if the copy is damaged, or its original has turned out to be.
-fn open_events(copy: &Input) -> Option<Trace> {
-    let trace = hvtrace_formats::open_input(copy, &OpenOptions::default()).ok()?;
+fn open_events(path: &Path) -> Option<Trace> {
+    let trace =
+        hvtrace_formats::open_input(&Input::open(path).ok()?, &OpenOptions::default()).ok()?;
     (!trace.diagnostics.is_damaged()).then_some(trace)
 }
 

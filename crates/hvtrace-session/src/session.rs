@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hvtrace_engine::{Cancelled, CheckpointsInMemory, Watch, with_known_times};
-use hvtrace_formats::Input;
+use hvtrace_formats::{Input, OpenOptions};
 use hvtrace_model::{Diagnostics, Filter, FilterError, Selector, Trace};
 
 use crate::cache::{Cache, CachedCheckpoints};
@@ -34,6 +34,8 @@ pub struct Session {
     pub(crate) alignments: Vec<Alignment>,
     /// The file, if there is only one and it can be read again in parts.
     pub(crate) only_file: Option<Input>,
+    /// The copy that is read in place of the only file.
+    pub(crate) copy: Option<Arc<copy::InUse>>,
 }
 
 impl Session {
@@ -52,41 +54,48 @@ impl Session {
     /// As [`Session::open`], and keeps a large trace's checkpoints in the user's cache.
     pub fn open_cached(files: &Files, copying: Copying) -> Result<Self, OpenError> {
         let Some(cache) = Cache::of(files, "checkpoints") else { return Self::open(files) };
-        let ([path], []) = (&files.paths[..], &files.guests[..]) else {
-            return Ok(Self::open(files)?.keeping_checkpoints_in(cache, CHECKPOINTS));
-        };
-        files.offset_of_each()?;
-        let name = name_of(path);
-        if let Some(copy) = copy::open(&cache, &name) {
-            return Ok(
-                Self::of_one_file(copy, None).keeping_checkpoints_in(cache, CHECKPOINTS_OF_COPY)
-            );
+        match (&files.paths[..], &files.guests[..], &files.offsets[..]) {
+            ([path], [], []) => Self::open_one_cached(path, &files.options, cache, copying),
+            _ => Ok(Self::open(files)?.keeping_checkpoints_in(cache, CHECKPOINTS)),
         }
-
-        let file = Input::open(path)?;
-        let trace = hvtrace_formats::open_input(&file, &files.options)?;
-        // A reader may skip a little, such as padding.
-        let was_read_whole = file.bytes_read() >= file.len() - file.len() / 10;
-        if copying == Copying::WhereOpeningIsSlow
-            && was_read_whole
-            && copy::keep(&cache, &name, &trace).is_some()
-            && let Some(copy) = copy::open(&cache, &name)
-        {
-            return Ok(
-                Self::of_one_file(copy, None).keeping_checkpoints_in(cache, CHECKPOINTS_OF_COPY)
-            );
-        }
-        Ok(Self::of_one_file(trace, Some(file)).keeping_checkpoints_in(cache, CHECKPOINTS))
     }
 
-    fn of_one_file(trace: Trace, only_file: Option<Input>) -> Self {
-        let session = Self { only_file, ..Self::from(trace) };
+    fn open_one_cached(
+        path: &Path,
+        options: &OpenOptions,
+        cache: Cache,
+        copying: Copying,
+    ) -> Result<Self, OpenError> {
+        let name = name_of(path);
+        if let Some(session) = Self::of_copy(&cache, &name) {
+            return Ok(session);
+        }
+        let file = Input::open(path)?;
+        let trace = hvtrace_formats::open_input(&file, options)?;
+        // A reader may skip a little, such as padding.
+        let was_read_whole = file.bytes_read() >= file.len() - file.len() / 10;
+        if copying == Copying::WhereOpeningIsSlow && was_read_whole && Cache::suits(&trace) {
+            copy::keep(&cache, &name, &trace);
+            if let Some(session) = Self::of_copy(&cache, &name) {
+                return Ok(session);
+            }
+        }
+        let session = Self { only_file: Some(file), ..Self::from(trace) };
         guests::note_missing_hosts(&session.trace);
-        session
+        Ok(session.keeping_checkpoints_in(cache, CHECKPOINTS))
+    }
+
+    fn of_copy(cache: &Cache, name: &str) -> Option<Self> {
+        let (trace, in_use) = copy::open(cache, name)?;
+        let session = Self { copy: Some(Arc::new(in_use)), ..Self::from(trace) };
+        guests::note_missing_hosts(&session.trace);
+        Some(session.keeping_checkpoints_in(cache.clone(), CHECKPOINTS_OF_COPY))
     }
 
     fn keeping_checkpoints_in(mut self, cache: Cache, part: &'static str) -> Self {
-        self.trace.checkpoints = Some(Arc::new(CachedCheckpoints::new(cache, part)));
+        if Cache::suits(&self.trace) {
+            self.trace.checkpoints = Some(Arc::new(CachedCheckpoints::new(cache, part)));
+        }
         self
     }
 
@@ -128,7 +137,7 @@ impl Session {
             1 => timeline::each_event_once(files.remove(0).trace),
             _ => timeline::combine(files)?,
         };
-        Ok(Self { trace, alignments, only_file: None })
+        Ok(Self { trace, alignments, only_file: None, copy: None })
     }
 
     /// Puts each guest's trace under its VM in this one.
@@ -141,7 +150,7 @@ impl Session {
         }
         let aligned = guests::attach(&self.trace, guests)?;
         self.alignments.extend(aligned.alignments);
-        Ok(Self { trace: aligned.trace, alignments: self.alignments, only_file: None })
+        Ok(Self { trace: aligned.trace, alignments: self.alignments, only_file: None, copy: None })
     }
 
     /// How each guest was put on its host's clock, where that was done in opening these files.
@@ -171,7 +180,8 @@ impl Session {
     /// A session whose notes, such as that a filter selects nothing, do not reach this one. What is
     /// found wrong with the files shows in both.
     pub fn with_own_notes(&self) -> Self {
-        let file_name = self.only_file.as_ref().map_or("", Input::name);
+        let of_copy = self.copy.as_ref().map(|copy| copy.original_name.as_str());
+        let file_name = self.only_file.as_ref().map(Input::name).or(of_copy).unwrap_or_default();
         let mut session = self.clone();
         session.trace.diagnostics =
             Diagnostics::join([self.trace.diagnostics.clone()]).for_file(file_name);
@@ -183,7 +193,7 @@ impl Session {
 impl From<Trace> for Session {
     fn from(trace: Trace) -> Self {
         let Aligned { trace, alignments } = guests::align_recorded(trace);
-        Self { trace: timeline::each_event_once(trace), alignments, only_file: None }
+        Self { trace: timeline::each_event_once(trace), alignments, only_file: None, copy: None }
     }
 }
 

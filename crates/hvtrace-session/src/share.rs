@@ -47,7 +47,7 @@ impl Share {
             .collect();
         let trace =
             trace.through(move |index, track| Skippable(is_read[index].then(|| track.cursor())));
-        Ok(Session { trace, alignments: whole.alignments.clone(), only_file: None })
+        Ok(Session { trace, alignments: whole.alignments.clone(), only_file: None, copy: None })
     }
 }
 

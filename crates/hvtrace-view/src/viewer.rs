@@ -115,19 +115,24 @@ impl Viewer {
                 scope.spawn(|| index.save().and_then(|()| cache.keep(INDEX, file)));
             }
             if !self.overview.is_known() {
-                self.overview.settle(self.make_overview(&asker).map_err(|error| error.to_string()));
+                self.overview
+                    .settle(self.make_overview(&asker, session).map_err(|error| error.to_string()));
             }
         });
         self.opened()?.1.spread();
         Ok(())
     }
 
-    fn make_overview(&self, asker: &Asker<'_>) -> Result<Vec<u8>> {
+    fn make_overview(&self, asker: &Asker<'_>, session: &Session) -> Result<Vec<u8>> {
         let json = serde_json::to_vec(&self.files.while_unchanged(|| asker.overview())?)?;
-        if let Some(cache) = &self.cache {
+        if let Some(cache) = self.cache_for(session) {
             let _ = cache.write(OVERVIEW, &json);
         }
         Ok(json)
+    }
+
+    fn cache_for(&self, session: &Session) -> Option<&Cache> {
+        self.cache.as_ref().filter(|_| Cache::suits(session.trace()))
     }
 
     /// Returns the index's file, if it is to be kept.
@@ -138,7 +143,7 @@ impl Viewer {
             return Ok(None);
         }
         let named =
-            self.cache.as_ref().and_then(|cache| Some((cache.create().ok()?, cache.folder())));
+            self.cache_for(session).and_then(|cache| Some((cache.create().ok()?, cache.folder())));
         let (file, folder) = match &named {
             Some((file, folder)) => (file.as_file().try_clone(), folder.to_path_buf()),
             None => (tempfile::tempfile(), std::env::temp_dir()),

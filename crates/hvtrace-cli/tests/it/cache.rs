@@ -116,3 +116,27 @@ fn a_damaged_file_is_not_copied() {
     assert!(messages.contains("the file ends at offset"), "{messages}");
     assert!(folder.copies().is_empty());
 }
+
+#[test]
+fn a_copy_whose_damage_shows_only_in_reading_is_removed() {
+    let folder = Folder::with(&made_large(&sample("kvm/known.v6.dat.zst")));
+    let original = folder.run("why trace --strict");
+    let copy = &folder.copies()[0];
+    let mut bytes = fs::read(copy).unwrap();
+    let chunk = bytes.windows(5).position(|start| start == b"\xf7HVF\x03").unwrap();
+    bytes[chunk + 70] ^= 1;
+    fs::write(copy, bytes).unwrap();
+
+    let (_, _, messages) = folder.run("summary trace");
+    assert!(messages.contains(".copy: "), "the original is not blamed: {messages}");
+    assert_eq!(folder.run("why trace --strict"), original);
+}
+
+#[test]
+fn nothing_is_kept_of_a_pool_which_a_program_may_still_be_writing() {
+    let mut pool = sample("pool/kernel-1.pool.zst");
+    pool.resize(pool.len().max(LARGE), 0);
+    let folder = Folder::with(&pool);
+    assert_eq!(folder.run("summary trace --from +1").0, 0);
+    assert!(!folder.0.path().join("hvtrace").exists());
+}
