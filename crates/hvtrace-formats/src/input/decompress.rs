@@ -107,9 +107,11 @@ impl Unpacker {
     pub fn unpack(
         &mut self,
         name: &str,
-        stream: impl Read,
+        mut stream: impl Read,
         diagnostics: &Diagnostics,
     ) -> Result<Store> {
+        // The decoders are large, and would otherwise be compiled for each type of stream.
+        let stream: &mut dyn Read = &mut stream;
         let io_error = |cause| Error::io(name, cause);
         let taken = Cell::new(0);
         let mut stream = Counted { stream, count: &taken };
