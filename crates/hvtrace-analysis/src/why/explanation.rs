@@ -88,14 +88,15 @@ impl Explanation {
         }
     }
 
-    /// Whether only its explanation shows how much of such a delay was avoidable, or that it was a
-    /// priority inversion.
+    /// From what length a delay of `kind` must be explained: to learn how much of it was avoidable,
+    /// or that it was a priority inversion. Short inversions may add up to a long time.
     #[inline]
-    pub fn is_needed_to_judge(kind: DelayKind) -> bool {
-        matches!(
-            kind,
-            DelayKind::MessageRoundTrip | DelayKind::InterruptLatency | DelayKind::LockWait
-        )
+    pub fn shortest_to_judge(kind: DelayKind, threshold: Duration) -> Duration {
+        match kind {
+            DelayKind::MessageRoundTrip | DelayKind::LockWait => threshold / 10,
+            DelayKind::InterruptLatency => threshold,
+            _ => Duration::MAX,
+        }
     }
 
     pub fn renumber(&mut self, renumbering: &Renumbering) {

@@ -6,17 +6,17 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use hvtrace_engine::warming::{Upcoming, WarmingStep, warm, warm_back};
 use hvtrace_engine::{
-    ConditionSpan, DeepIdle, Irq, Moment, PerTask, Period, RoundTrip, StateSpan, Stretch, TaskId,
+    ConditionSpan, DeepIdle, Irq, Machine, Moment, PerTask, Period, RoundTrip, StateSpan, Stretch,
+    TaskId,
 };
 use hvtrace_model::ConditionKind;
 
 use super::cause::{Cause, Holds, MemoryWait, Renumbering};
 use super::layer::Layer;
 
-/// Segments kept in each layer, over all lanes.
+/// Segments kept in each layer, over all lanes; and old spans, over all tasks.
 const KEPT: usize = 1 << 18;
 const LEAST_PER_LANE: usize = 4096;
-/// A task keeps its spans of the recent past, but no fewer and no more than these.
 const LEAST_SPANS_PER_TASK: usize = 128;
 const MOST_SPANS_PER_TASK: usize = 16_384;
 /// A task with this many spans gets room for [`LEAST_SPANS_PER_TASK`] at once. Thousands of queues that double
@@ -59,6 +59,9 @@ pub(super) struct History {
     holds: Holds,
     has_timed_irqs: bool,
     start_of_recent_past: Moment,
+    task_count: usize,
+    /// A task with fewer spans than this keeps those from before the recent past too.
+    old_spans_per_task: usize,
     asked_about: Period,
     reads_left: Cell<u64>,
     has_refused: Cell<bool>,
@@ -74,6 +77,8 @@ impl History {
             holds: Holds::default(),
             has_timed_irqs: false,
             start_of_recent_past: Moment::default(),
+            task_count: 0,
+            old_spans_per_task: KEPT,
             asked_about,
             reads_left: Cell::new(FREE_READS),
             has_refused: Cell::new(false),
@@ -229,7 +234,7 @@ impl History {
         let spans = self.spans.entry(span.task);
         let is_old = |span: &StateSpan| span.period.end < self.start_of_recent_past;
         while spans.len() >= MOST_SPANS_PER_TASK
-            || (spans.len() >= LEAST_SPANS_PER_TASK && is_old(&spans[0]))
+            || (spans.len() >= self.old_spans_per_task && is_old(&spans[0]))
         {
             spans.pop_front();
         }
@@ -239,11 +244,16 @@ impl History {
         spans.push_back(*span);
     }
 
-    /// From now on, a task keeps only a few spans from before this moment.
+    /// Learns from the machine what may be forgotten, so that it makes no difference where a pass
+    /// began.
     #[inline]
-    pub fn forget_before(&mut self, start_of_recent_past: Moment) {
-        if start_of_recent_past != self.start_of_recent_past {
-            self.start_of_recent_past = start_of_recent_past;
+    pub fn follow(&mut self, machine: &Machine) {
+        if machine.task_count() != self.task_count {
+            self.task_count = machine.task_count();
+            self.old_spans_per_task = (KEPT / self.task_count.max(1)).max(LEAST_SPANS_PER_TASK);
+        }
+        if machine.start_of_recent_past() != self.start_of_recent_past {
+            self.start_of_recent_past = machine.start_of_recent_past();
             self.sweep();
         }
     }
@@ -264,8 +274,8 @@ impl History {
         });
     }
 
-    /// Starts again with one of so many equal shares of the free readings. If none of those that
-    /// share them runs out, neither would one pass over all of their pieces.
+    /// Starts again with an equal share of the free readings. If no share runs out, neither would
+    /// one pass over the whole trace.
     pub fn share_free_reads(&mut self, shares: usize) {
         self.reads_left.set(FREE_READS / shares as u64);
         self.has_refused.set(false);

@@ -67,7 +67,7 @@ impl Cases {
         }
     }
 
-    /// As if the `later` cases had been added one by one.
+    /// As if the `later` cases had been added one by one: of two equally bad, the first stays worst.
     pub fn append(&mut self, later: &Self) {
         self.count += later.count;
         self.total += later.total;
@@ -77,7 +77,8 @@ impl Cases {
         }
     }
 
-    /// Takes in cases that are other delays.
+    /// Takes in cases that are other delays, and come in no order: of two equally bad, the one that
+    /// starts later is worst.
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.total += other.total;

@@ -14,7 +14,7 @@ use super::history::History;
 use super::inversions::{self, Inversions};
 use super::ledger::{Booking, Ledger};
 use super::painter::Past;
-use super::pieces::MOST_THREADS;
+use super::pieces::{MOST_THREADS, Memo};
 use super::placement::Placement;
 use super::question::{DEFAULT_THRESHOLD, Question};
 use super::report::{self, Gathered};
@@ -106,6 +106,11 @@ impl Why {
         report::build(&gathered, trace, machine, totals)
     }
 
+    /// Whether a limit is near. What that leaves out depends on all that came before.
+    fn is_crowded(&self) -> bool {
+        self.history.has_refused() || self.ledger.is_half_full()
+    }
+
     #[inline]
     fn is_long(&self, duration: Duration) -> bool {
         self.threshold.is_some_and(|threshold| duration >= threshold)
@@ -139,7 +144,7 @@ impl Why {
             self.placement.look_at_lane(machine, origin.lane);
         }
         self.placement.look_at_changed_lanes(machine);
-        self.history.forget_before(machine.start_of_recent_past());
+        self.history.follow(machine);
         if let Activity::Device(device) = activity {
             self.handlers.add(machine, origin, device);
         }
@@ -269,8 +274,7 @@ impl Why {
     #[inline]
     fn offer(&mut self, machine: &Machine, delay: &Delay, standing: Standing) {
         let past = Past { history: &self.history, handlers: &self.handlers, machine };
-        let is_always_explained =
-            Explanation::is_needed_to_judge(delay.kind) && self.is_long(delay.duration);
+        let is_always_explained = self.worst.always_explains(delay);
         self.worst.offer(delay, standing, || {
             let mut explanation = Explanation::new(past, delay);
             let found = inversions_within(past, &explanation, self.window);
@@ -378,17 +382,17 @@ impl Observer for Why {
         self.take_short_trips(trips);
     }
 
-    /// A storm's blocks are counted off from the start of the trace.
     fn memo(&self) -> Option<Saved> {
-        Saved::of(&self.storms).filter(|_| self.wants_all_time)
+        let memo = Memo { storms: self.storms.clone(), is_crowded: self.is_crowded() };
+        Saved::of(&memo).filter(|_| self.wants_all_time)
     }
 }
 
 impl Piecewise for Why {
     const MOST_THREADS: usize = MOST_THREADS;
 
-    fn end_lead_in(&mut self) {
-        self.history.share_free_reads(MOST_THREADS);
+    fn end_lead_in(&mut self, shares: usize) {
+        self.history.share_free_reads(shares);
         self.ledger.clear();
         self.worst.clear();
         self.placement.clear();
@@ -407,8 +411,6 @@ impl Piecewise for Why {
         for (occurs, occurs_later) in self.occurring.iter_mut().zip(later.occurring) {
             *occurs |= occurs_later;
         }
-        // Where a limit is reached, what it leaves out depends on all that came before.
-        let is_crowded = self.history.has_refused() || self.ledger.is_half_full();
-        (!is_crowded).then_some(())
+        (!self.is_crowded()).then_some(())
     }
 }

@@ -2,12 +2,23 @@
 
 use hvtrace_engine::{Replayed, replay_in_pieces};
 use hvtrace_model::Trace;
+use serde::{Deserialize, Serialize};
 
 use super::observer::Why;
 use super::question::Question;
+use super::storms::Storms;
 
 /// A big host's history takes about 100 MB in each.
 pub(super) const MOST_THREADS: usize = 16;
+
+/// What the pieces must know from a whole pass.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Memo {
+    /// Their blocks are counted off from the start of the trace.
+    pub storms: Storms,
+    /// The pass came near a limit, so the pieces would be read in vain.
+    pub is_crowded: bool,
+}
 
 /// `None` if it takes one pass in order.
 pub(super) fn gather(trace: &Trace, question: &Question) -> Option<(Replayed, Why)> {
@@ -16,7 +27,9 @@ pub(super) fn gather(trace: &Trace, question: &Question) -> Option<(Replayed, Wh
     if has_guests || !question.takes_all_time() || !question.selector.events.is_all() {
         return None;
     }
-    let storms = hvtrace_engine::memo(trace)?.load()?;
+    let Memo { storms, is_crowded: false } = hvtrace_engine::memo(trace)?.load()? else {
+        return None;
+    };
     let (replayed, why) = replay_in_pieces(trace, || Why::new(trace, question))?;
     Some((replayed, why.with_storms(storms)))
 }

@@ -131,7 +131,7 @@ impl Worst {
             is_long && !standing.is_settled && self.is_tasks_worst(delay, duration);
         let needs_explanation = self.has_place_for(delay, standing, duration)
             || is_tasks_worst
-            || (is_long && Explanation::is_needed_to_judge(kind));
+            || self.always_explains(delay);
         let explanation = needs_explanation.then(|| Arc::new(explain()));
         let avoidable = explanation.as_ref().map_or(duration, |it| it.avoidable());
         let is_alarm = avoidable >= self.threshold;
@@ -223,10 +223,16 @@ impl Worst {
     /// Whether [`Worst::offer`] may ask for the explanation of `delay`.
     #[inline]
     pub fn may_explain(&self, delay: &Delay, standing: Standing) -> bool {
-        delay.duration >= self.shortest_of_note(delay.kind, standing)
+        delay.duration >= self.shortest_of_note(delay.kind, standing) || self.always_explains(delay)
     }
 
-    /// A shorter delay is only counted.
+    /// Whether it will, whichever delays came before.
+    #[inline]
+    pub fn always_explains(&self, delay: &Delay) -> bool {
+        delay.duration >= Explanation::shortest_to_judge(delay.kind, self.threshold)
+    }
+
+    /// A shorter delay has no place among the worst.
     #[inline]
     pub fn shortest_of_note(&self, kind: DelayKind, standing: Standing) -> Duration {
         let pool = self.pool(kind, standing);

@@ -3,6 +3,7 @@
 //! Each answer here starts from the stored bytes alone, as another process would.
 
 use std::collections::HashSet;
+use std::iter::repeat;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -23,13 +24,14 @@ use hvtrace_formats::testing::seeking::{
 };
 use hvtrace_formats::{Input, OpenOptions, hvt};
 use hvtrace_model::{
-    Activity, Entry, EventSelector, Mark, Moment, Selector, Ticks, Topic, Trace, VirqTarget, Window,
+    Activity, Entry, EventSelector, Mark, MessageStep, Moment, RunState, Selector, Ticks, Topic,
+    Trace, VirqTarget, Window,
 };
 use proptest::prelude::*;
 use serde_json::json;
 
 use crate::order::varied_script;
-use crate::script::{IOIO, Script, code, exit, seeded, vcpu};
+use crate::script::{IOIO, Script, code, exit, idle, seeded, vcpu};
 
 pub fn between(from: Ticks, until: Ticks) -> Selector {
     Selector { window: Window { from: Some(from), until: Some(until) }, ..Selector::default() }
@@ -171,8 +173,31 @@ fn after_why(trace: &Trace, spacing: u64, threads: usize) -> Trace {
     trace
 }
 
+/// The answer after a first `why`, and the number of threads that have read pieces for it.
+fn why_in_pieces(
+    trace: &Trace,
+    question: &Question,
+    spacing: u64,
+    threads: usize,
+) -> (why::Report, usize) {
+    let readers = Arc::new(Mutex::new(HashSet::new()));
+    let shared = Arc::clone(&readers);
+    let interpreters = Arc::clone(trace.interpreters(0));
+    let noting_threads = move || {
+        shared.lock().unwrap().insert(thread::current().id());
+        interpreters()
+    };
+    let mut watched = trace.clone();
+    watched.update_source(0, trace.sources()[0].clone(), Arc::new(noting_threads));
+    let report = why::ask(&after_why(&watched, spacing, threads), question);
+    // The caller's own thread made the first pass.
+    let others = readers.lock().unwrap().len() - 1;
+    (report, others)
+}
+
 #[test]
 fn pieces_on_any_number_of_threads_give_the_causes_of_the_whole() {
+    let read_in_pieces = AtomicU64::new(0);
     let cases = (varied_script(), 1..20u64, 2..9usize, 8..60u64, 0..4usize, 0..8u32);
     let check =
         |(script, spacing, threads, threshold, worst, narrowing): (Script, _, _, _, _, u32)| {
@@ -186,35 +211,55 @@ fn pieces_on_any_number_of_threads_give_the_causes_of_the_whole() {
                 _ => {}
             }
             let whole = script.trace();
-            let in_pieces = after_why(&whole, spacing, threads);
-            let [whole, in_pieces] =
-                [whole, in_pieces].map(|trace| lines(&why::ask(&trace, &question)));
-            let difference = first_difference(&whole, &in_pieces);
+            let (in_pieces, threads) = why_in_pieces(&whole, &question, spacing, threads);
+            read_in_pieces.fetch_add(u64::from(threads > 1), Ordering::Relaxed);
+            let difference =
+                first_difference(&lines(&why::ask(&whole, &question)), &lines(&in_pieces));
             prop_assert!(difference.is_none(), "{}", difference.unwrap());
             Ok(())
         };
     seeded(200).run(&cases, check).unwrap();
+    assert!(read_in_pieces.load(Ordering::Relaxed) > 50, "{read_in_pieces:?} of 200");
 }
 
 #[test]
 fn why_reads_its_pieces_on_several_threads_and_still_finds_a_storm() {
     let whole = long_trace().0;
-    let readers = Arc::new(Mutex::new(HashSet::new()));
-    let shared = Arc::clone(&readers);
-    let interpreters = Arc::clone(whole.interpreters(0));
-    let noting_threads = move || {
-        shared.lock().unwrap().insert(thread::current().id());
-        interpreters()
-    };
-    let mut watched = whole.clone();
-    watched.update_source(0, whole.sources()[0].clone(), Arc::new(noting_threads));
-    let in_pieces = after_why(&watched, 4000, 4);
-    readers.lock().unwrap().clear();
-
-    let report = why::ask(&in_pieces, &Question::default());
-    assert_eq!(readers.lock().unwrap().len(), 4);
+    let (report, threads) = why_in_pieces(&whole, &Question::default(), 4000, 4);
+    assert_eq!(threads, 4);
     assert_eq!(report.patterns[0].kind, why::PatternKind::ExitStorm);
     assert_eq!(report, why::ask(&whole, &Question::default()));
+}
+
+/// ```text
+/// CPU 0                 client sends | server | idle . . . . . . . . . . . . | server replies
+/// CPU 1   two others take turns . . . . . . . . . . . . . . . . . . . . . . . . . . . . .
+/// ```
+#[test]
+fn a_window_forgets_as_much_of_a_long_delay_as_a_whole_pass() {
+    const SENT: Ticks = 30_000;
+    const REPLIED: Ticks = 105_000;
+    let [client, server, one, other] = [1, 2, 3, 4].map(vcpu);
+    let message = |step, peer| Activity::Message { step, token: 0, peer: Some(peer) };
+    let mut script = Script::default();
+    script.at(0, 0, Activity::Running(client)).at(1, 0, Activity::Running(one));
+    for time in (1..REPLIED + 100).step_by(2) {
+        script.switch(1, time, one, RunState::Runnable, other);
+        script.switch(1, time + 1, other, RunState::Runnable, one);
+    }
+    script.at(0, SENT, message(MessageStep::Send, server));
+    script.switch(0, SENT, client, RunState::Blocked, server);
+    script.switch(0, SENT + 100, server, RunState::Runnable, idle(0));
+    script.switch(0, REPLIED - 100, idle(0), RunState::Runnable, server);
+    script.at(0, REPLIED, message(MessageStep::Reply, client));
+
+    let whole = script.trace();
+    let kinds = vec![DelayKind::MessageRoundTrip];
+    let question = Question { at: Some(REPLIED - 1), kinds, ..Question::default() };
+    let expected = why::ask(&whole, &question);
+    let causes = &expected.delays[0].causes;
+    assert!(causes.iter().any(|cause| cause.kind == why::CauseKind::Unknown), "{causes:?}");
+    assert_eq!(why::ask(&with_checkpoints(&whole, 10_000), &question), expected);
 }
 
 #[test]
@@ -352,4 +397,25 @@ fn spoilt_checkpoints_and_those_of_another_trace_are_not_used() {
     store.write(bytes);
     other.checkpoints = Some(store);
     assert_eq!(summarise(&other, &between(1000, 2000)), expected);
+}
+
+#[test]
+fn a_task_that_sleeps_for_good_does_not_make_a_rule_on_response_times_read_on() {
+    let [sleeper, worker] = [1, 2].map(vcpu);
+    let mut script = Script::default();
+    script.at(0, 0, Activity::Running(idle(0)));
+    for (time, task) in
+        (10..1_000_000).step_by(20).zip([sleeper; 2].into_iter().chain(repeat(worker)))
+    {
+        script.at(0, time, Activity::Wake(task));
+        script.switch(0, time + 1, idle(0), RunState::Runnable, task);
+        script.switch(0, time + 5, task, RunState::Blocked, idle(0));
+    }
+    let (whole, read) = counting_reads(&script.trace());
+    let entered = with_checkpoints(&whole, 4000);
+    read.store(0, Ordering::Relaxed);
+    let rules = rules_of(&["max(response_time) < 10"]);
+    let outcome = &check(&entered, &between(500_000, 500_200), &rules).unwrap().rules[0];
+    assert_eq!((outcome.samples, outcome.value), (10, Some(5.0)));
+    assert!(read.load(Ordering::Relaxed) < 40_000, "{read:?} of 250,000 events");
 }

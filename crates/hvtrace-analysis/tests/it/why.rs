@@ -110,6 +110,32 @@ fn a_device_wait_is_a_delay_and_a_halt_is_not() {
     }
 }
 
+#[test]
+fn short_inversions_add_up_however_few_delays_are_listed() {
+    let [client, server, hog] = [1, 2, 3].map(vcpu);
+    let message = |step, peer| Activity::Message { step, token: 0, peer: Some(peer) };
+    let mut script = Script::default();
+    for (task, priority) in [(client, 10), (server, 1), (hog, 5)] {
+        script.at(0, 0, Activity::Priority { task, priority });
+    }
+    script.at(0, 0, Running(client));
+    for time in (0..10_000).step_by(100) {
+        script.at(0, time, message(MessageStep::Send, server));
+        script.switch(0, time, client, Blocked, server);
+        script.switch(0, time + 1, server, Runnable, hog);
+        script.switch(0, time + 21, hog, Runnable, server);
+        script.at(0, time + 22, message(MessageStep::Reply, client));
+        script.at(0, time + 22, change(client, Blocked, Runnable));
+        script.switch(0, time + 22, server, Runnable, client);
+    }
+    for worst in [1, 20] {
+        let question = Question { threshold: Some(50), worst, ..Question::default() };
+        let patterns = ask(&script.trace(), &question).patterns;
+        let found = patterns.iter().find(|it| it.kind == PatternKind::PriorityInversion).unwrap();
+        assert_eq!((found.count, found.ticks, found.alarm), (Some(100), 2000, true));
+    }
+}
+
 // client 1 | sends |--------------- waits for the reply ---------------|
 // server 2         | sends |------------ waits ------------| replies   |
 // server 3                 |  |--- runnable ---|  replies  |

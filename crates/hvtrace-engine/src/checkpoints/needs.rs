@@ -93,7 +93,10 @@ impl Checkpoints<'_> {
             Need::Delays => self.with_whole_delays(window, own)?,
             Need::Selection => self.with_whole_ties(Tie::Selection, window, own),
             Need::Samples => self.with_whole_ties(Tie::Sampling, window, own),
-            Need::Work => self.with_whole_ties(Tie::Work, window, own),
+            Need::Work => {
+                // The sleep that ends it is told only by a checkpoint that is later than its start.
+                self.until_later_checkpoint(self.with_whole_ties(Tie::Work, window, own))
+            }
         })
     }
 
@@ -127,6 +130,13 @@ impl Checkpoints<'_> {
             }
         }
         self.piece_at(earliest)..end
+    }
+
+    /// Lengthens `pieces` until the time of their end has moved on.
+    fn until_later_checkpoint(&self, pieces: Range<usize>) -> Range<usize> {
+        let checkpoints = &self.stored.index().checkpoints;
+        let Some(end) = checkpoints.get(pieces.end - 1) else { return pieces };
+        pieces.start..checkpoints.partition_point(|other| other.time <= end.time) + 1
     }
 
     /// Widens `pieces` to checkpoints at which no track is inside a gap or a marked span.

@@ -16,7 +16,7 @@ pub enum Tie {
     Selection,
     /// The time from one stack sample to the next on the same lane.
     Sampling,
-    /// A task's work, from the end of a sleep that it chose to the end of the next.
+    /// A task's work, from the end of a sleep that it chose to the start of the next.
     Work,
 }
 
@@ -82,11 +82,10 @@ impl Ties {
 
     #[inline]
     pub fn add_span(&mut self, span: &StateSpan) {
-        if let Some(&Some(woken)) = self.last_woken.get(span.task) {
-            self.add(Tie::Work, woken);
-        }
         if span.sleep == Some(Sleep::Chosen) {
             *self.last_woken.entry(span.task) = Some(span.period.end);
+        } else if let Some(&Some(woken)) = self.last_woken.get(span.task) {
+            self.add(Tie::Work, woken);
         }
     }
 

@@ -24,7 +24,7 @@ pub trait Piecewise: Observer + Send + Sized {
 
     /// One that wants delays is first told a lead-in: the earlier pieces in which the delays of its
     /// share began. Another observer counts those, so it must now forget what it has counted.
-    fn end_lead_in(&mut self) {}
+    fn end_lead_in(&mut self, _shares: usize) {}
 
     /// Takes in the observer of the next share. `None` if the result might not be a whole pass's.
     fn append(&mut self, later: Self) -> Option<()>;
@@ -36,22 +36,22 @@ pub fn memo(trace: &Trace) -> Option<Saved> {
 }
 
 /// Gives what a whole replay would, with a share of the trace on each core. `None` if there is only
-/// one core, the trace has no checkpoints, or its pieces do not stand alone.
+/// one core, the trace has no checkpoints, or its pieces depend too much on one another.
 pub fn replay_in_pieces<O: Piecewise>(
     trace: &Trace,
     new_observer: impl Fn() -> O + Sync,
 ) -> Option<(Replayed, O)> {
     let checkpoints = &Checkpoints::of(trace).filter(|_| trace.workers > 0)?;
-    let pieces = checkpoints.piece_count();
-    let threads = (trace.workers + 1).min(O::MOST_THREADS).min(pieces);
+    let threads = (trace.workers + 1).min(O::MOST_THREADS);
+    let shares = share_out(checkpoints, threads, new_observer().wants_delays())?;
+    let share_count = shares.len();
     let new_observer = &new_observer;
     let machine = checkpoints.finished_machine()?;
 
     let observer = thread::scope(|scope| {
         let mut workers = Vec::new();
-        for share in 0..threads {
-            let own = share * pieces / threads..(share + 1) * pieces / threads;
-            let work = move || replay_share(checkpoints, own, new_observer());
+        for share in shares {
+            let work = move || replay_share(checkpoints, share, share_count, new_observer());
             workers.push(thread::Builder::new().spawn_scoped(scope, work).ok());
         }
         // Every thread is joined before any failure counts, so that none's panic is lost.
@@ -65,6 +65,32 @@ pub fn replay_in_pieces<O: Piecewise>(
     Some((Replayed { machine, selected: all.clone(), all }, observer))
 }
 
+/// The pieces that one thread reads.
+struct Share {
+    lead_in: Range<usize>,
+    own: Range<usize>,
+}
+
+/// `None` if some thread would read so much that one pass, with others decoding, is as fast.
+fn share_out(
+    checkpoints: &Checkpoints<'_>,
+    threads: usize,
+    has_delays: bool,
+) -> Option<Vec<Share>> {
+    let pieces = checkpoints.piece_count();
+    let count = threads.min(pieces);
+    let mut shares = Vec::new();
+    for index in 0..count {
+        let own = index * pieces / count..(index + 1) * pieces / count;
+        let lead_in = if has_delays { checkpoints.lead_in(own.clone())? } else { 0..0 };
+        if lead_in.len() + own.len() > pieces * 3 / 4 {
+            return None;
+        }
+        shares.push(Share { lead_in, own });
+    }
+    Some(shares)
+}
+
 /// Cancelling unwinds, and must go on doing so in the thread that asked.
 fn join<T>(worker: thread::ScopedJoinHandle<'_, T>) -> T {
     worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause))
@@ -72,16 +98,14 @@ fn join<T>(worker: thread::ScopedJoinHandle<'_, T>) -> T {
 
 fn replay_share<O: Piecewise>(
     checkpoints: &Checkpoints<'_>,
-    own: Range<usize>,
+    Share { lead_in, own }: Share,
+    share_count: usize,
     mut observer: O,
 ) -> Option<O> {
-    if observer.wants_delays() {
-        let lead_in = checkpoints.lead_in(own.clone())?;
-        if !lead_in.is_empty() {
-            replay_part(checkpoints, lead_in, &mut observer)?;
-        }
-        observer.end_lead_in();
+    if !lead_in.is_empty() {
+        replay_part(checkpoints, lead_in, &mut observer)?;
     }
+    observer.end_lead_in(share_count);
     replay_part(checkpoints, own, &mut observer)?;
     Some(observer)
 }

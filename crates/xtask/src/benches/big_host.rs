@@ -103,10 +103,13 @@ impl Setting {
         }
 
         measure(&mut self.hvtrace("why", &wide))?;
-        let [again] = in_turn(ROUNDS, [self.hvtrace("summary", &wide)])?;
-        let first = Some(("first pass", summary.wall));
-        report("summary in pieces: wall time", "s", again.wall, first, Target::None);
-        report("  cores busy", "cores", again.cpu / again.wall, None, Target::AtLeast(1.8));
+        for (verb, first_pass) in [("summary", summary), ("why", why)] {
+            let [again] = in_turn(ROUNDS, [self.hvtrace(verb, &wide)])?;
+            let first = Some(("first pass", first_pass.wall));
+            report(&format!("{verb} in pieces: wall time"), "s", again.wall, first, Target::None);
+            report("  cores busy", "cores", again.cpu / again.wall, None, Target::AtLeast(1.8));
+            report("  memory", "MB", again.peak_mb, None, Target::None);
+        }
         fs::remove_file(wide)?;
         Ok(fs::remove_file(narrow)?)
     }

@@ -111,22 +111,24 @@ fn a_marked_span_that_begins_and_ends_far_outside_the_window_is_drawn() {
 
 #[cfg(feature = "parquet")]
 #[test]
-fn the_table_of_intervals_has_the_same_rows() {
+fn the_tables_of_intervals_and_samples_have_the_same_rows() {
     use hvtrace_export::arrow::{IntervalKind, Table};
 
-    let rows = |trace: &Trace, selector: &Selector| {
-        let mut batches = Vec::new();
-        let mut keep = |batch| {
-            batches.push(batch);
-            Ok(())
-        };
-        Table::Intervals(IntervalKind::ALL.into()).read(trace, selector, &mut keep).unwrap();
-        batches
-    };
-    for whole in samples() {
+    let check = |table: Table, whole: Trace| {
         let selector = middle(&whole);
-        let expected = rows(&whole, &selector);
+        let [expected, found] = [whole.clone(), with_checkpoints(&whole)].map(|trace| {
+            let mut batches = Vec::new();
+            let mut keep = |batch| {
+                batches.push(batch);
+                Ok(())
+            };
+            table.read(&trace, &selector, &mut keep).unwrap();
+            batches
+        });
         assert!(expected[0].num_rows() > 0);
-        assert!(rows(&with_checkpoints(&whole), &selector) == expected, "{}", whole.format);
-    }
+        assert!(found == expected, "{}", whole.format);
+    };
+    samples().for_each(|whole| check(Table::Intervals(IntervalKind::ALL.into()), whole));
+    let path = format!("{ROOT}/samples/perf/guests.data.zst");
+    check(Table::Samples, hvtrace_formats::open(path, &OpenOptions::default()).unwrap());
 }
