@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::cache::{Cache, MOST_BYTES_OF_COPY};
 
-/// Parts of the cache. The last is empty, and says that no copy could be made.
+/// Parts of the cache. The last is empty, and says that no sound copy could be made.
 const EVENTS: &str = "copy";
 const ORIGINAL: &str = "original";
 const FAILED: &str = "no-copy";
@@ -32,9 +32,10 @@ struct Note {
     message: String,
 }
 
-/// A copy that is being read. Damage to a chunk shows only then, and the copy is removed afterwards.
+/// A copy that is being read. Damage to a chunk shows only then, and the copy is given up afterwards.
 pub(crate) struct InUse {
     pub original_name: String,
+    cache: Cache,
     path: PathBuf,
     diagnostics: Diagnostics,
 }
@@ -43,6 +44,7 @@ impl Drop for InUse {
     fn drop(&mut self) {
         if self.diagnostics.is_damaged() {
             let _ = fs::remove_file(&self.path);
+            let _ = self.cache.write(FAILED, &[]);
         }
     }
 }
@@ -52,7 +54,12 @@ pub(crate) fn open(cache: &Cache, name: &str) -> Option<(Trace, InUse)> {
     let original: Original = serde_json::from_slice(&cache.read(ORIGINAL)?).ok()?;
     let path = cache.path_in_use(EVENTS)?;
     let mut trace = open_events(&path)?;
-    let in_use = InUse { original_name: name.into(), path, diagnostics: trace.diagnostics.clone() };
+    let in_use = InUse {
+        original_name: name.into(),
+        cache: cache.clone(),
+        path,
+        diagnostics: trace.diagnostics.clone(),
+    };
 
     // The original's notes take their place. Damage to the copy is still told, under its own name.
     for note in trace.diagnostics.all() {

@@ -44,11 +44,15 @@ impl KeptFact {
     }
 }
 
-/// The facts that cross one checkpoint, serialised in the order in which they were told.
+/// Facts that cross one checkpoint, serialised in the order in which they were told.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct CrossingFacts(Vec<u8>);
+pub(super) struct CrossingFacts(#[serde(with = "serde_bytes")] Vec<u8>);
 
 impl CrossingFacts {
+    pub fn bytes(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn tell(&self, out: &mut impl Observer) {
         let mut rest = self.0.as_slice();
         while let Ok((fact, after)) = postcard::take_from_bytes::<KeptFact>(rest) {

@@ -32,7 +32,9 @@ pub(crate) use recording::Recording;
 
 use crate::machine::Machine;
 use crate::time::Period;
-use stored::{Stored, fingerprint};
+use crossing::CrossingFacts;
+use part::Ending;
+use stored::{End, Stored, fingerprint};
 
 /// The checkpoints of one trace. They cut it into pieces: piece `n` ends at checkpoint `n`, and the
 /// last one at the end of the trace.
@@ -64,7 +66,15 @@ impl<'a> Checkpoints<'a> {
             Some(after) => Some(self.stored.load(&after.end)?),
             None => None,
         };
-        Some(Part::new(self.trace, start, end))
+        let facts = match &end {
+            Some(end) => Some(self.crossing_facts(end)?),
+            None => None,
+        };
+        Some(Part::new(self.trace, start, end, Ending(facts)))
+    }
+
+    fn crossing_facts(&self, end: &End) -> Option<Vec<CrossingFacts>> {
+        end.facts.iter().map(|blob| self.stored.load(blob)).collect()
     }
 
     /// The part that a question about `window` has to read.

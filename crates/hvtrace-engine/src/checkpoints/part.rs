@@ -26,13 +26,13 @@ pub(crate) struct Part {
 }
 
 /// The facts that cross the end of a part; `None` if that is the end of the trace.
-pub(crate) struct Ending(Option<CrossingFacts>);
+pub(crate) struct Ending(pub(super) Option<Vec<CrossingFacts>>);
 
 impl Ending {
     /// Tells what is still open after the part's last activity. `all` are the whole trace's counts.
     pub fn tell(&self, machine: &mut Machine, all: &Totals, out: &mut impl Observer) {
         match &self.0 {
-            Some(facts) => facts.tell(out),
+            Some(facts) => facts.iter().for_each(|facts| facts.tell(out)),
             None => machine.finish(all.last().unwrap_or(0), out),
         }
     }
@@ -57,7 +57,12 @@ impl Part {
     }
 
     /// Without a `start` or an `end`, it has that of `trace`.
-    pub(super) fn new(trace: &Trace, start: Option<Start>, end: Option<End>) -> Self {
+    pub(super) fn new(
+        trace: &Trace,
+        start: Option<Start>,
+        end: Option<End>,
+        ending: Ending,
+    ) -> Self {
         let mut extents = Vec::new();
         for track in 0..trace.tracks().len() {
             let from = start.as_ref().map(|start| &start.tracks[track]);
@@ -76,7 +81,7 @@ impl Part {
         Self {
             trace: part,
             machine: start.map_or_else(|| Machine::new(trace), |start| start.machine),
-            ending: Ending(end.map(|end| end.facts)),
+            ending,
         }
     }
 }

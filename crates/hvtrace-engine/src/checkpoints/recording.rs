@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hvtrace_model::{CheckpointStore, Totals, Trace};
 
-use super::crossing::Crossings;
+use super::crossing::{Crossing, CrossingFacts, Crossings};
 use super::stored::{
     Blob, Blobs, Checkpoint, End, Index, Start, TrackEnd, TrackStart, fingerprint,
 };
@@ -19,6 +19,8 @@ use crate::time::Moment;
 const MOST_AT_ONE_SPACING: u64 = 512;
 /// A checkpoint of up to this many bytes is worth saving at the store's own spacing.
 const USUAL_SIZE: u64 = 1 << 20;
+/// The facts that cross a checkpoint are compressed once they take this much.
+const FACT_BYTES_WORTH_PACKING: usize = 32 << 10;
 
 pub(crate) struct Recording {
     store: Arc<dyn CheckpointStore>,
@@ -28,12 +30,12 @@ pub(crate) struct Recording {
     drafts: Vec<Draft>,
 }
 
-/// A checkpoint without what crosses it, which is known only at the end.
+/// A checkpoint with only some of what crosses it. All of that is known only at the end.
 struct Draft {
     time: Moment,
     backward_steps: u64,
     start: Blob<Start>,
-    tracks: Vec<TrackEnd>,
+    end: End,
 }
 
 impl Recording {
@@ -57,6 +59,7 @@ impl Recording {
             if applied >= next_checkpoint {
                 pass.take_own_run(turn);
                 pass.catch_up(Reach::Everyone, turn);
+                self.pack_facts(&mut pass.out.by_checkpoint, FACT_BYTES_WORTH_PACKING);
                 self.add_checkpoint(pass.machine, &pass.merge);
                 pass.out.add_checkpoint(pass.machine.now());
                 next_checkpoint = applied + self.spacing_after(applied);
@@ -102,17 +105,29 @@ impl Recording {
             time: machine.now(),
             backward_steps: self.bookmarks.iter().map(|it| it.reader.tally.backward_steps).sum(),
             start: self.blobs.add(&Start { machine, tracks: starts }),
-            tracks: ends,
+            end: End { tracks: ends, facts: Vec::new() },
         });
+    }
+
+    /// Moves each checkpoint's facts so far into a blob, if they take `least_bytes`.
+    #[cold]
+    fn pack_facts(&mut self, crossings: &mut [Crossing], least_bytes: usize) {
+        for (draft, crossing) in self.drafts.iter_mut().zip(crossings) {
+            if crossing.facts.bytes() >= least_bytes {
+                let facts: CrossingFacts = std::mem::take(&mut crossing.facts);
+                draft.end.facts.push(self.blobs.add(&facts));
+            }
+        }
     }
 
     fn write(
         mut self,
         trace: &Trace,
-        crossings: Crossings<'_, impl Observer>,
+        mut crossings: Crossings<'_, impl Observer>,
         machine: &Machine,
         totals: &Totals,
     ) {
+        self.pack_facts(&mut crossings.by_checkpoint, 1);
         let mut checkpoints = Vec::new();
         for (draft, crossing) in self.drafts.into_iter().zip(crossings.by_checkpoint) {
             checkpoints.push(Checkpoint {
@@ -120,7 +135,7 @@ impl Recording {
                 backward_steps: draft.backward_steps,
                 is_inside_pair: crossing.is_inside_pair,
                 start: draft.start,
-                end: self.blobs.add(&End { tracks: draft.tracks, facts: crossing.facts }),
+                end: self.blobs.add(&draft.end),
                 delays: self.blobs.add(&crossing.delays),
             });
         }

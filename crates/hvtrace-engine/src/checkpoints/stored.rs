@@ -66,7 +66,8 @@ pub(super) struct TrackStart {
 #[derive(Serialize, Deserialize)]
 pub(super) struct End {
     pub tracks: Vec<TrackEnd>,
-    pub facts: CrossingFacts,
+    /// In the order in which they were told.
+    pub facts: Vec<Blob<CrossingFacts>>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

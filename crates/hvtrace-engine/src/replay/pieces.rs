@@ -24,6 +24,7 @@ pub trait Piecewise: Observer + Send + Sized {
 
     /// One that wants delays is first told a lead-in: the earlier pieces in which the delays of its
     /// share began. Another observer counts those, so it must now forget what it has counted.
+    /// It is told into how many shares the trace is divided.
     fn end_lead_in(&mut self, _shares: usize) {}
 
     /// Takes in the observer of the next share. `None` if the result might not be a whole pass's.

@@ -66,7 +66,24 @@ fn run() -> Result<()> {
     let [ours, theirs] = in_turn(2, [summary, trace_cmd("report", &plain)])?;
     let peer = Some(("trace-cmd writing it", theirs.wall));
     report("summary of that report's text", "s", ours.wall, peer, Target::TimesBetter(3.0));
+    window_of_text(&hvtrace, &text, &folder.join("cache"))?;
     Ok(fs::remove_dir_all(folder)?)
+}
+
+/// The first `why` leaves a copy of the text in the cache, and a window reads that.
+fn window_of_text(hvtrace: &Path, text: &Path, cache: &Path) -> Result<()> {
+    let why = |flags: &[&str]| {
+        let mut why = command(hvtrace);
+        why.arg("why").arg(text).args(flags).env("XDG_CACHE_HOME", cache);
+        why
+    };
+    let whole = best_of(1, &mut why(&["--no-cache"]))?;
+    let uncached = Some(("without a cache", whole.wall));
+    let first = best_of(1, &mut why(&[]))?;
+    report("why of that text, which copies it", "s", first.wall, uncached, Target::None);
+    let window = best_of(3, &mut why(&["--from", "101s", "--until", "101.001s"]))?;
+    report("  then 1 ms of it", "s", window.wall, uncached, Target::RatioAtMost(0.05));
+    Ok(())
 }
 
 /// Writes the sample `copies` times over, as a version 6 file.
