@@ -4,7 +4,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use xtask::{Kind, Run, Step, cache_dir, command, debug_builds, root, source_files, target_dir};
+use xtask::{
+    Kind, Run, Step, cache_dir, cargo, command, debug_builds, root, source_files, target_dir,
+};
 
 pub const STEP: Step = Step {
     name: "python-package",
@@ -34,6 +36,8 @@ fn run() -> Result<()> {
 
     let (sdists, wheels) = (outside.join("sdists"), outside.join("wheels"));
     command("maturin").args(["sdist", "-m", "python/Cargo.toml", "-o"]).arg(&sdists).run()?;
+    // An sdist's files all have one old date, so Cargo would use what an earlier one left.
+    cargo("clean --quiet --workspace --target-dir").arg(target_dir().join("wheel")).run()?;
     pip(outside).args(["wheel", "--no-deps", "-w"]).arg(&wheels).arg(only_file(&sdists)?).run()?;
     let wheel = only_file(&wheels)?;
     place.install_and_run("wheel", &wheel)?;

@@ -37,6 +37,8 @@ fn install_all(work: &Path) -> Result<()> {
     check_command(&hvtrace)?;
     c_libraries::install(&work.join("c"), &hvtrace, &device_archive)?;
 
+    // Cargo takes a crate from git to be unchanged, and would use what an earlier commit left.
+    cargo("clean --quiet --workspace --profile dev").run()?;
     // This installs the last commit, whatever has changed since.
     let mut install = cargo_in(work, "install --quiet --locked --debug --root git --git");
     install.arg(format!("file://{}", root().display())).arg("hvtrace-cli").run()?;
