@@ -6,8 +6,8 @@ use std::sync::Arc;
 use hvtrace_engine::Tournament;
 use hvtrace_model::{Batch, Cursor, Diagnostics, Saved, Ticks};
 
+use super::Run;
 use super::row::Row;
-use super::runs::Run;
 use crate::input::Store;
 
 const BATCH_BYTES: usize = 64 << 10;

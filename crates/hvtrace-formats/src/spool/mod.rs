@@ -6,23 +6,36 @@
 
 mod merge;
 mod row;
-mod runs;
 
-use std::collections::BTreeSet;
-use std::collections::btree_map::Entry;
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use hvtrace_model::{EventType, Mark, Place, Ticks, Track};
 
+use crate::input::Store;
 use crate::{Error, Input, Result};
 use merge::Merge;
 use row::Row;
-use runs::{Load, RunWriter, Stored, TrackKey, TrackRuns};
 
-/// What [`Spool::new`] sorts at a time. It holds two such loads.
+/// What [`Spool::new`] keeps in memory.
 const MEMORY_BYTES: usize = 16 << 20;
+const WRITE_BYTES: usize = 256 << 10;
 /// Each track costs a reader a batch, so a file must not be able to name millions.
 const MAX_TRACKS: usize = 1 << 14;
+
+/// Where a run's pieces lie in the store.
+type Run = Vec<Range<u64>>;
+
+#[derive(Default)]
+struct Gathered {
+    /// The time of each record in memory, and where it starts in the spool's `rows`.
+    rows: Vec<(Ticks, usize)>,
+    runs: Vec<Run>,
+    /// The last time of the last run.
+    last: Ticks,
+}
 
 /// Takes records in any order, and gives tracks in time order. Equal times keep their order.
 ///
@@ -41,11 +54,12 @@ const MAX_TRACKS: usize = 1 << 14;
 /// # Ok::<(), hvtrace_formats::Error>(())
 /// ```
 pub struct Spool {
-    tracks: BTreeSet<TrackKey>,
-    load: Load,
-    records_in_load: usize,
+    tracks: BTreeMap<(usize, Place), Gathered>,
+    rows: Vec<u8>,
+    count: usize,
     memory_bytes: usize,
-    writer: RunWriter,
+    store: Store,
+    failure: Option<io::Error>,
     /// Records dropped for want of a track.
     homeless: u64,
 }
@@ -64,14 +78,8 @@ impl Spool {
 
     /// A spool that sorts about `memory_bytes` at a time.
     pub fn with_memory(memory_bytes: usize) -> Self {
-        Self {
-            tracks: BTreeSet::new(),
-            load: Load::default(),
-            records_in_load: 0,
-            memory_bytes,
-            writer: RunWriter::default(),
-            homeless: 0,
-        }
+        let (tracks, rows, store) = Default::default();
+        Self { tracks, rows, count: 0, memory_bytes, store, failure: None, homeless: 0 }
     }
 
     /// Adds an event of the source with index `source`. With no `seq`, it is numbered after the
@@ -102,45 +110,71 @@ impl Spool {
 
     /// The tracks, by source and place. It fails if the temporary file could not be written.
     /// `input` names the file in errors, and takes the diagnostics.
-    pub fn finish(self, input: &Input) -> Result<Vec<Track>> {
-        let stored = self.writer.finish(self.load);
-        let Stored { store, tracks } = stored.map_err(|cause| Error::io(input.name(), cause))?;
+    pub fn finish(mut self, input: &Input) -> Result<Vec<Track>> {
+        self.spill();
+        if let Some(cause) = self.failure {
+            return Err(Error::io(input.name(), cause));
+        }
         if self.homeless > 0 {
             input.diagnostics().damage("too_many_tracks", 0, || {
                 let count = self.homeless;
                 format!("{count} records were skipped: the limit is {MAX_TRACKS} CPUs or rings")
             });
         }
-        let store = Arc::new(store);
-        let all_runs = tracks.values().map(|track| track.runs.len()).sum::<usize>();
+        let store = Arc::new(self.store);
+        let all_runs = self.tracks.values().map(|gathered| gathered.runs.len()).sum::<usize>();
         let read_bytes = (MEMORY_BYTES / all_runs.max(1)).clamp(1 << 10, 64 << 10);
-        let track = |((source, place), TrackRuns { runs, .. })| {
+        let track = |((source, place), Gathered { runs, .. })| {
             let (store, log) = (Arc::clone(&store), input.diagnostics().clone());
             Track::new(source, place, move || Merge::new(&store, &runs, read_bytes, &log))
         };
-        Ok(tracks.into_iter().map(track).collect())
+        Ok(self.tracks.into_iter().map(track).collect())
     }
 
     fn add(&mut self, source: usize, place: Place, row: &Row<'_>) {
-        let key = (source, place);
-        let records = match self.load.tracks.entry(key) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(_) if self.tracks.len() == MAX_TRACKS && !self.tracks.contains(&key) => {
-                self.homeless += 1;
-                return;
-            }
-            Entry::Vacant(entry) => {
-                self.tracks.insert(key);
-                entry.insert(Vec::new())
-            }
-        };
-        records.push((row.time, self.load.rows.len()));
-        row.write(&mut self.load.rows);
-        self.records_in_load += 1;
-        let bytes = self.load.rows.len() + self.records_in_load * size_of::<(Ticks, usize)>();
-        if bytes >= self.memory_bytes {
-            self.writer.exchange(&mut self.load);
-            self.records_in_load = 0;
+        if self.tracks.len() == MAX_TRACKS && !self.tracks.contains_key(&(source, place)) {
+            self.homeless += 1;
+            return;
         }
+        self.tracks.entry((source, place)).or_default().rows.push((row.time, self.rows.len()));
+        row.write(&mut self.rows);
+        self.count += 1;
+        if self.rows.len() + self.count * size_of::<(Ticks, usize)>() >= self.memory_bytes {
+            self.spill();
+        }
+    }
+
+    fn spill(&mut self) {
+        let mut sorted = Vec::new();
+        let mut write = |store: &mut Store, sorted: &mut Vec<u8>| {
+            if self.failure.is_none() {
+                self.failure = store.append(sorted).err();
+            }
+            sorted.clear();
+        };
+        for track in self.tracks.values_mut() {
+            let mut rows = std::mem::take(&mut track.rows);
+            rows.sort_unstable();
+            let (Some(&(first, _)), Some(&(last, _))) = (rows.first(), rows.last()) else {
+                continue;
+            };
+            let start = self.store.len();
+            for (_, at) in rows {
+                let length = row::length(&self.rows[at..]).expect("the row was written whole");
+                sorted.extend_from_slice(&self.rows[at..at + length]);
+                if sorted.len() >= WRITE_BYTES {
+                    write(&mut self.store, &mut sorted);
+                }
+            }
+            write(&mut self.store, &mut sorted);
+            let piece = start..self.store.len();
+            match track.runs.last_mut().filter(|_| track.last <= first) {
+                Some(run) => run.push(piece),
+                None => track.runs.push(vec![piece]),
+            }
+            track.last = last;
+        }
+        self.rows.clear();
+        self.count = 0;
     }
 }
