@@ -6,7 +6,7 @@
 use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -79,16 +79,14 @@ impl Cache {
         Some(file)
     }
 
-    /// Where a part that was kept is.
+    /// The path of a part that was kept. Like [`Cache::open`], it marks the part as recently used.
     pub(crate) fn path_in_use(&self, part: &str) -> Option<PathBuf> {
         self.open(part).map(|_| self.path(part))
     }
 
     /// All of a part that was kept.
     pub(crate) fn read(&self, part: &str) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(part)?.read_to_end(&mut bytes).ok()?;
-        Some(bytes)
+        fs::read(self.path_in_use(part)?).ok()
     }
 
     /// A file that [`Cache::keep`] can make a part of the cache.

@@ -23,7 +23,8 @@ const CHECKPOINTS_OF_COPY: &str = "copy-checkpoints";
 pub enum Copying {
     /// For a question that is likely to be the only one.
     Never,
-    /// For one after which others are likely: if opening the file takes reading all of it.
+    /// For a question that others are likely to follow. The file is copied only if it has to be read
+    /// whole to be opened.
     WhereOpeningIsSlow,
 }
 
@@ -165,6 +166,9 @@ impl Session {
 
     /// Checks a filter against the trace, and turns its times into ticks.
     pub fn select(&self, filter: &Filter) -> Result<Selector, FilterError> {
+        if filter.from.is_none() && filter.until.is_none() {
+            return filter.resolve(&self.trace);
+        }
         filter.resolve(&with_known_times(&self.trace))
     }
 

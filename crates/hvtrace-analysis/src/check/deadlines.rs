@@ -64,7 +64,7 @@ impl Deadlines {
         Self { window: selector.window.into(), is_wanted, limits, tasks: BTreeMap::new() }
     }
 
-    pub fn times_responses(&self) -> bool {
+    pub fn limits_response_times(&self) -> bool {
         !self.limits.is_empty()
     }
 

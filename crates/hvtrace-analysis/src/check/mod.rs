@@ -28,7 +28,7 @@ pub fn check(trace: &Trace, selector: &Selector, rules: &Rules) -> Result<Report
     let watches = rules.rules.iter().map(|rule| watch(trace, selector, rule));
     let evidence = Evidence::new(selector, watches.collect::<Result<_, _>>()?);
     let deadlines = Deadlines::new(selector, &rules.rules, &evidence.watches);
-    let needs: &[Need] = if deadlines.times_responses() {
+    let needs: &[Need] = if deadlines.limits_response_times() {
         &[Need::Delays, Need::Pairs, Need::Work]
     } else {
         &[Need::Delays, Need::Pairs]

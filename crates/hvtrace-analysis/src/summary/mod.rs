@@ -35,7 +35,10 @@ fn sum(trace: &Trace, selector: &Selector) -> (Replayed, Sums) {
 }
 
 fn sum_in_pieces(trace: &Trace, selector: &Selector) -> Option<(Replayed, Sums)> {
-    selector.is_all().then(|| replay_in_pieces(trace, || Sums::new(trace, selector)))?
+    if !selector.is_all() {
+        return None;
+    }
+    replay_in_pieces(trace, || Sums::new(trace, selector))
 }
 
 impl Piecewise for Sums {

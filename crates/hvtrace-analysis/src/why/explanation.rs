@@ -21,7 +21,7 @@ pub(super) struct Explanation {
     pub delay: Delay,
     /// They add up to the delay's duration.
     pub parts: BTreeMap<Part, Duration>,
-    /// They count only if it stays among the worst delays.
+    /// The inversions in it that count only if the delay is still among the worst at the end.
     pub uncounted_inversions: Vec<inversions::Case>,
     /// The time in which a task among the causes merely slept.
     slept: Duration,

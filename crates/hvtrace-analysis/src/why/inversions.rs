@@ -1,7 +1,8 @@
 //! Priority inversions: a task waits for others, which a less urgent one keeps from running.
 //!
-//! Only an explanation shows one. Which other delays get explained depends on the order in which
-//! they come, so two sorts count: those that always are, and those that end up among the worst.
+//! An inversion shows only in a delay's explanation. Most delays are explained only if they are
+//! among the worst so far, which depends on their order. So that the total does not, it counts only
+//! the delays that are always explained, and those that are among the worst at the end.
 
 use std::collections::BTreeMap;
 

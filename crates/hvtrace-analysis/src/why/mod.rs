@@ -55,7 +55,8 @@ pub fn ask(trace: &Trace, question: &Question) -> Report {
     report
 }
 
-/// Leaves the checkpoints that serve every later question, if the trace has none and can have any.
+/// Leaves the checkpoints that serve every later question, unless the trace has them.
+/// It runs `why`, because only that gives them the memo which `why` in pieces needs.
 pub fn leave_checkpoints(trace: &Trace) {
     if trace.checkpoints.is_some() && hvtrace_engine::memo(trace).is_none() {
         gather(trace, &Question { worst: 0, ..Question::default() });

@@ -65,7 +65,8 @@ impl Checkpoints<'_> {
         Some(pieces)
     }
 
-    /// The pieces before `pieces` in which their delays began. `None` if that could be anywhere.
+    /// The pieces before `pieces` in which their delays began. `None` if the trace has devices, since
+    /// no checkpoint holds where those lie.
     pub fn lead_in(&self, pieces: Range<usize>) -> Option<Range<usize>> {
         let index = self.stored.index();
         let beginnings = index.beginnings[pieces.clone()].iter();
@@ -94,13 +95,14 @@ impl Checkpoints<'_> {
             Need::Selection => self.with_whole_ties(Tie::Selection, window, own),
             Need::Samples => self.with_whole_ties(Tie::Sampling, window, own),
             Need::Work => {
-                // The sleep that ends it is told only by a checkpoint that is later than its start.
+                // Work ends with a sleep, and a checkpoint holds only the sleeps that began before it.
                 self.until_later_checkpoint(self.with_whole_ties(Tie::Work, window, own))
             }
         })
     }
 
-    /// As [`Checkpoints::with_whole_ties`], but exactly: a big host always has some long delay.
+    /// Widens `own` to both ends of each delay that touches `window`. It looks at each delay, because
+    /// [`Checkpoints::with_whole_ties`] would follow long delays that only lie near the window.
     fn with_whole_delays(&self, window: Period, own: Range<usize>) -> Option<Range<usize>> {
         // A delay may end just where a moment is asked about, so its end counts too.
         let matters = |delay: &CrossingDelay| {
@@ -132,7 +134,7 @@ impl Checkpoints<'_> {
         self.piece_at(earliest)..end
     }
 
-    /// Lengthens `pieces` until the time of their end has moved on.
+    /// Lengthens `pieces` to the first checkpoint that is later than the one at their end.
     fn until_later_checkpoint(&self, pieces: Range<usize>) -> Range<usize> {
         let checkpoints = &self.stored.index().checkpoints;
         let Some(end) = checkpoints.get(pieces.end - 1) else { return pieces };

@@ -7,7 +7,7 @@ use crate::facts::{Sleep, StateSpan};
 use crate::ids::PerTask;
 use crate::time::Moment;
 
-/// Something that only a pass over both of its ends can tell.
+/// Something that ties pieces together: a question about it must read both of its ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tie {
     /// A delay, which is explained from all that happened during it.

@@ -56,9 +56,10 @@ pub fn replay_delays(
     period: Period,
     observer: &mut impl Observer,
 ) -> Replayed {
-    let will_do = |found: Checkpoints<'_>| observer.memo().is_none() || found.memo().is_some();
+    let has_all_it_needs =
+        |found: Checkpoints<'_>| observer.memo().is_none() || found.memo().is_some();
     if selector.events.is_all()
-        && !Checkpoints::of(trace).is_some_and(will_do)
+        && !Checkpoints::of(trace).is_some_and(has_all_it_needs)
         && let Some(recording) = Recording::new(trace)
     {
         let (machine, all) = recording.replay(trace, observer);

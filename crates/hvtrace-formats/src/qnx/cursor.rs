@@ -141,15 +141,15 @@ impl CpuCursor {
         if !goes_on {
             let Some(&extent) = self.extents.get(self.progress.next_extent) else { return false };
             self.enter(extent);
-            (self.progress.queue.after_gap, self.progress.time) =
-                (true, extent.anchor.unwrap_or(self.progress.time));
+            self.progress.queue.after_gap = true;
+            self.progress.time = extent.anchor.unwrap_or(self.progress.time);
         }
         true
     }
 
     fn enter(&mut self, extent: Extent) {
-        (self.progress.unread, self.progress.next_extent) =
-            (extent.start..extent.end, self.progress.next_extent + 1);
+        self.progress.unread = extent.start..extent.end;
+        self.progress.next_extent += 1;
     }
 
     /// Appends slots until `bytes` is `limit` long; `false` if a gap or the end comes first.
@@ -161,14 +161,13 @@ impl CpuCursor {
                     _ => return false,
                 }
             }
-            let start = self.progress.bytes.len();
-            let length =
-                (self.progress.unread.end - self.progress.unread.start).min((limit - start) as u64);
-            self.progress.bytes.resize(start + length as usize, 0);
-            let read =
-                self.input.read_at(self.progress.unread.start, &mut self.progress.bytes[start..]);
-            self.progress.bytes.truncate(start + read - read % BYTES);
-            self.progress.unread.start += length;
+            let Progress { bytes, unread, .. } = &mut self.progress;
+            let start = bytes.len();
+            let length = (unread.end - unread.start).min((limit - start) as u64);
+            bytes.resize(start + length as usize, 0);
+            let read = self.input.read_at(unread.start, &mut bytes[start..]);
+            bytes.truncate(start + read - read % BYTES);
+            unread.start += length;
         }
         true
     }
@@ -252,7 +251,8 @@ impl CpuCursor {
     }
 
     fn close(&mut self, index: usize, joined: &mut Joined) {
-        let (event, start) = (self.progress.open.remove(index), joined.start + joined.bytes.len());
+        let event = self.progress.open.remove(index);
+        let start = joined.start + joined.bytes.len();
         joined.bytes.extend_from_slice(&event.payload);
         self.progress.queue.push(event.rank, event.id, start..start + event.payload.len());
     }

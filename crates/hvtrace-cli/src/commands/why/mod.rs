@@ -61,14 +61,11 @@ pub fn run(args: Args) -> Result<Status> {
 fn question(args: &Args, trace: &Trace, selector: Selector) -> Result<Question> {
     let report = args.reading.report;
     let threshold = args.threshold.map(|span| span.ticks(&trace.clock));
+    let at = args.at.map(|at| at.resolve(&hvtrace_engine::with_known_times(trace)));
     Ok(Question {
         selector,
         vcpu: args.vcpu,
-        at: args
-            .at
-            .map(|at| at.resolve(&hvtrace_engine::with_known_times(trace)))
-            .transpose()
-            .context("--at")?,
+        at: at.transpose().context("--at")?,
         kinds: args.kind.clone(),
         worst: report.rows(20).min(MOST_DELAYS),
         threshold: threshold.transpose().context("--threshold")?,
